@@ -1,0 +1,74 @@
+import json
+import subprocess
+import sys
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from turnover_env import BatchEnv
+
+ROOT = Path(__file__).parents[1]
+AGENTS = ["player_0", "player_1"]
+KINDS = list(product(["round", "match"], ["win", "tricks", "stake"]))
+TURNOVER = [sys.executable, "-m", "turnover_cli"]
+
+# A run of a few tiny updates, 128 steps each.
+TINY = {
+    "steps": 512, "width": 8, "context": 8, "blocks": 1, "games": 16, "horizon": 8,
+    "minibatch": 64, "eval_every": 0, "report_deals": 0, "checkpoint_every": 256, "threads": 1,
+    "device": "cpu",
+}  # fmt: skip
+
+
+def random_cards(masks, rng):
+    return (masks * (1 + rng.random(masks.shape))).argmax(axis=-1)
+
+
+def random_move(env, rng):
+    return random_cards(env.observe(env.agent_selection)["action_mask"], rng)
+
+
+def play_randomly(env, rng, cards):
+    moves = []
+    while len(moves) < cards and not env.terminations["player_0"]:
+        moves.append(random_move(env, rng))
+        env.step(moves[-1])
+    return moves
+
+
+def positions(games=32, steps=60, seed=0, **options):
+    """Observations and masks from all stages of random rounds."""
+    env, rng = BatchEnv(games, **{"episode": "round", **options}), np.random.default_rng(seed)
+    seen = [env.reset(seed=seed)]
+    for _ in range(steps):
+        seen.append(env.step(random_cards(seen[-1].action_mask, rng)))
+    return tuple(
+        np.concatenate([getattr(s, f) for s in seen]) for f in ("observation", "action_mask")
+    )
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def settings(**changes):
+    return [word for k, v in {**TINY, **changes}.items() for word in ("--set", f"{k}={v}")]
+
+
+def turnover(*words, **options):
+    command = [*TURNOVER, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def wait_for_updates(run, count, process):
+    deadline, log = time.monotonic() + 200, run / "metrics.jsonl"
+    while not log.exists() or log.read_bytes().count(b"\n") < count:
+        assert process.poll() is None, "the trainer ended early"
+        assert time.monotonic() < deadline, "the trainer made no progress"
+        time.sleep(0.01)

@@ -1,0 +1,30 @@
+"""Turnover Bridge as a PettingZoo environment and as a batch of games in numpy."""
+
+import pettingzoo
+
+from turnover_env.aec import TurnoverEnv
+from turnover_env.batch import BatchEnv, BatchStep
+from turnover_env.cards import card_name, parse_card
+from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, STATE_SIZE
+from turnover_env.view import Play, View, decode_observation
+
+__all__ = [
+    "LAYOUT",
+    "OBSERVATION_SIZE",
+    "OBSERVATION_VERSION",
+    "STATE_SIZE",
+    "BatchEnv",
+    "BatchStep",
+    "Play",
+    "View",
+    "card_name",
+    "decode_observation",
+    "env",
+    "parse_card",
+    "raw_env",
+]
+
+# The env needs no wrappers, so PettingZoo's two customary names are the same thing.
+env = raw_env = TurnoverEnv
+
+pettingzoo.register("aec", "turnover/turnover_bridge-v0", entry_point="turnover_env:env")

@@ -1,0 +1,149 @@
+"""The PettingZoo AEC environment."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from turnover_env import observation
+from turnover_env.cards import CARDS, card_mask
+from turnover_env.episode import Episode
+from turnover_env.errors import one_of
+from turnover_env.game import Game
+from turnover_env.text import render_text
+
+_AGENTS = ("player_0", "player_1")
+_SEATS = {agent: seat for seat, agent in enumerate(_AGENTS)}
+_VIEWS = ("mover", *_AGENTS, "all")
+
+
+class TurnoverEnv(AECEnv):
+    """Turnover Bridge for two agents. docs/environment.md describes the options.
+
+    It checks call order and actions itself: PettingZoo's wrappers would take longer than the game.
+    """
+
+    metadata: ClassVar[dict[str, Any]] = {
+        "name": "turnover_bridge_v0",
+        "render_modes": ["ansi"],
+        "is_parallelizable": False,
+    }
+
+    def __init__(
+        self,
+        *,
+        episode: str = "match",
+        reward: str = "win",
+        target: int = 100,
+        stake: float = 1.0,
+        illegal: str = "raise",
+        render_mode: str | None = None,
+        render_view: str = "mover",
+    ) -> None:
+        one_of("render_mode", render_mode, (None, *self.metadata["render_modes"]))
+        one_of("render_view", render_view, _VIEWS)
+        self.render_mode = render_mode
+        self.render_view = render_view
+        self.possible_agents = list(_AGENTS)
+        self.observation_spaces = {agent: observation.observation_space() for agent in _AGENTS}
+        self.action_spaces: dict[str, spaces.Discrete] = {
+            agent: spaces.Discrete(CARDS) for agent in _AGENTS
+        }
+        self.state_space = spaces.Box(0, 1, (observation.STATE_SIZE,), np.float32)
+        self._game = Game(Episode(episode, reward, target, stake, illegal))
+        self._started = False
+
+    def observation_space(self, agent: str) -> spaces.Dict:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Discrete:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
+        """Start an episode. `options` may hold `dealer`, `decks` and `scores`."""
+        self._game.reset(seed, options)
+        self._started = True
+        self.agents = list(_AGENTS)
+        self.rewards = dict.fromkeys(_AGENTS, 0.0)
+        self._cumulative_rewards = dict.fromkeys(_AGENTS, 0.0)
+        self.terminations = dict.fromkeys(_AGENTS, False)
+        self.truncations = dict.fromkeys(_AGENTS, False)
+        self._skip_agent_selection = None
+        self._announce()
+
+    def step(self, action: Any) -> None:
+        """Play a card for `agent_selection`, or None once that agent is terminated."""
+        self._require_started()
+        if not self.agents:
+            raise RuntimeError("the episode is over: call reset() before step()")
+        agent = self.agent_selection
+        if self.terminations[agent] or self.truncations[agent]:
+            self._was_dead_step(action)
+            return
+        payment = self._game.play(action)
+        self.rewards = {"player_0": payment, "player_1": 0.0 - payment}
+        self._cumulative_rewards[agent] = 0.0
+        if payment:
+            self._accumulate_rewards()
+        if not self._game.legal:
+            self.terminations = dict.fromkeys(_AGENTS, True)
+        self._announce()
+
+    def observe(self, agent: str) -> dict[str, np.ndarray]:
+        self._require_started()
+        game, seat = self._game, _SEATS[agent]
+        # The mover's mask would show the secret hand to the waiting player.
+        legal = game.legal if seat == game.position.mover else 0
+        return {"observation": game.observe(seat), "action_mask": card_mask(legal)}
+
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._require_started()
+        return super().last(observe)
+
+    def agent_iter(self, max_iter: int = 2**63) -> Any:
+        self._require_started()
+        return super().agent_iter(max_iter)
+
+    def state(self) -> np.ndarray:
+        """Everything, hidden cards included, float32 (S,)."""
+        self._require_started()
+        return self._game.state()
+
+    def render(self, view: str | None = None) -> str | None:
+        """The table as text. `view` takes the place of `render_view` for this call."""
+        self._require_started()
+        if self.render_mode is None:
+            gymnasium.logger.warn("render() needs an env made with render_mode='ansi'")
+            return None
+        view = self.render_view if view is None else view
+        one_of("view", view, _VIEWS)
+        seat = _SEATS[{"mover": self.agent_selection, "all": "player_0"}.get(view, view)]
+        return render_text(self._game, seat, reveal=view == "all")
+
+    def close(self) -> None:
+        """The env holds nothing that needs releasing."""
+
+    def _require_started(self) -> None:
+        if not self._started:
+            raise RuntimeError("call reset() first")
+
+    def _announce(self) -> None:
+        """Publish whose turn it is, and fresh infos."""
+        game = self._game
+        p, last, score = game.position, game.last_tricks, game.score
+        tricks = p.tricks0, p.tricks1
+        self.agent_selection = _AGENTS[p.mover]
+        self.infos = {
+            agent: {
+                "tricks": tricks[seat],
+                "opponent_tricks": tricks[1 - seat],
+                "last_tricks": last[seat],
+                "opponent_last_tricks": last[1 - seat],
+                "score": score[seat],
+                "opponent_score": score[1 - seat],
+            }
+            for agent, seat in _SEATS.items()
+        }

@@ -1,0 +1,79 @@
+"""Seeds to decks, and decks to positions.
+
+A game's random stream is a key and a count of the decks it has had. A deck is a hash of the two,
+so it cannot depend on the play or on other games, and a stream is saved as two integers.
+"""
+
+import hashlib
+import secrets
+
+import numpy as np
+
+from turnover_env import rules
+from turnover_env.cards import CARDS, NO_CARD
+
+MAX_SEED = 2**64 - 1
+
+# SplitMix64's increment and multipliers.
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_CARD_NUMBERS = np.arange(CARDS, dtype=np.uint64)
+_CARD_OFFSETS = (_CARD_NUMBERS + np.uint64(1)) * _GAMMA
+_LOW_SIX = np.uint64(63)
+_ROW_CARDS = 2 * rules.PILES
+
+
+def _mix(x: np.ndarray) -> np.ndarray:
+    """SplitMix64's output function, a bijection on uint64."""
+    x = x ^ x >> 30
+    x *= _MULTIPLIERS[0]
+    x ^= x >> 27
+    x *= _MULTIPLIERS[1]
+    x ^= x >> 31
+    return x
+
+
+def derive_seed(*labels: int | str) -> int:
+    """A 64-bit seed for one purpose, unrelated to that of any other list of labels."""
+    text = "/".join(str(label) for label in labels)
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
+
+
+def random_seed() -> int:
+    """A seed from the operating system."""
+    return secrets.randbits(64)
+
+
+def spread_seed(seed: int, start: int, stop: int) -> np.ndarray:
+    """The seeds, uint64 (stop - start,), of games `start..stop - 1`. Game 0 keeps `seed` itself."""
+    games = np.arange(start, stop, dtype=np.uint64)
+    # Hashed, since with `seed + game` neighbouring seeds would share all but one of their games.
+    spread = _mix(_mix(np.array([seed], np.uint64)) + games * _GAMMA)
+    return np.where(games == 0, np.uint64(seed), spread)
+
+
+def stream_keys(seeds: np.ndarray) -> np.ndarray:
+    """The stream keys, uint64 (N,), of per-game seeds, uint64 (N,)."""
+    return _mix(seeds + _GAMMA)
+
+
+def draw(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Deck number `counts` of each stream, int64 (N, 52), and a first dealer for it, int64 (N,)."""
+    state = _mix(keys + counts.astype(np.uint64) * _GAMMA)
+    # Each card rides in the low bits of its random sort key: faster than argsort, and never tied.
+    order = _mix(state[:, None] + _CARD_OFFSETS)
+    order &= ~_LOW_SIX
+    order |= _CARD_NUMBERS
+    order.sort(axis=1)
+    order &= _LOW_SIX
+    return order.view(np.int64), (state >> 63).view(np.int64)
+
+
+def lay_out(decks: np.ndarray, dealers: np.ndarray) -> tuple[rules.Position, np.ndarray]:
+    """Deal `decks` (N, 52): the openings, and the card beneath each card, int8 (N, 52)."""
+    bits = np.left_shift(1, decks.T, order="C")
+    beneath = np.full(decks.shape, NO_CARD, np.int8)
+    tops = slice(_ROW_CARDS, 2 * _ROW_CARDS)
+    beneath[np.arange(len(decks))[:, None], decks[:, tops]] = decks[:, :_ROW_CARDS]
+    position = rules.opening(dealers, bits[::2].sum(0), bits[tops.stop :].sum(0), bits[tops].sum(0))
+    return position, beneath

@@ -1,0 +1,69 @@
+"""The options of an environment: when an episode ends and what it pays."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from turnover_env import rules
+from turnover_env.cards import Ints
+from turnover_env.errors import InputError, integer, one_of
+
+EPISODES = ("match", "round")
+REWARDS = ("win", "tricks", "stake")
+MAX_TARGET = 10_000
+MAX_STAKE = 1e9
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Checked options. The methods take plain ints or arrays (N,), like the rules."""
+
+    kind: str
+    reward: str
+    target: int
+    stake: float
+    illegal: str
+
+    def __post_init__(self) -> None:
+        one_of("episode", self.kind, EPISODES)
+        one_of("reward", self.reward, REWARDS)
+        one_of("illegal", self.illegal, ("raise", "forfeit"))
+        stake = self.stake
+        if not (isinstance(stake, Real) and 0 < stake <= MAX_STAKE):
+            raise InputError(f"stake must be above 0 and at most {MAX_STAKE:g}, not {stake!r}")
+        object.__setattr__(self, "stake", float(self.stake))
+        object.__setattr__(self, "target", integer("target", self.target, 1, MAX_TARGET))
+
+    @property
+    def is_match(self) -> bool:
+        return self.kind == "match"
+
+    def points_needed(self, score: Ints) -> Ints:
+        """Points short of the target: none once past it, and none outside a match."""
+        return np.maximum(self.target - score, 0) * self.is_match
+
+    def settle(self, tricks0: Ints, tricks1: Ints, score0: Ints, score1: Ints) -> tuple[Ints, Ints]:
+        """At a round's end, with its tricks scored: (the episode is over, seat 0's payment).
+
+        The payment leaves out the "tricks" reward, which is paid trick by trick.
+        """
+        over = rules.match_over(score0, score1, self.target) | (not self.is_match)
+        round_result = np.sign(tricks0 - tricks1)
+        if self.reward == "win":
+            return over, np.sign(score0 - score1) * over if self.is_match else round_result
+        return over, round_result * (self.stake if self.reward == "stake" else 0)
+
+    def forfeit(self, tricks: Ints, other_tricks: Ints, score: Ints, other_score: Ints) -> Ints:
+        """What a player is paid for an illegal card: the loss of every remaining trick."""
+        if self.reward == "win":
+            return tricks * 0 - 1
+        other_final = np.minimum(rules.TRICKS_TO_WIN, rules.TRICKS - tricks)
+        other_score = other_score + other_final
+        over, payment = self.settle(tricks, other_final, score + tricks, other_score)
+        # A tie at or past the target needs no points, but still one more round.
+        rounds_to_target = -(-self.points_needed(other_score) // rules.TRICKS_TO_WIN)
+        later_rounds = np.where(over, 0, np.maximum(rounds_to_target, 1))
+        if self.reward == "stake":
+            return payment - later_rounds * self.stake
+        return other_tricks - other_final - later_rounds * rules.TRICKS_TO_WIN

@@ -1,0 +1,37 @@
+"""The error for a caller's mistake, and checks that every layer shares."""
+
+import difflib
+import operator
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and is fit to show without a traceback."""
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    """`value` as a plain int in `low..high`. Numpy integers count; floats and booleans do not."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        pass
+    else:
+        if low <= number <= high and not isinstance(value, bool | np.bool_):
+            return number
+    raise InputError(f"{name} must be an integer in {low}..{high}, not {value!r}")
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse a `value` that is not among `choices`."""
+    if value not in tuple(choices):
+        listed = ", ".join(repr(choice) for choice in choices)
+        raise InputError(f"{name} must be one of {listed}, not {value!r}")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A hint naming the known word nearest to a misspelt one, or nothing if none is near."""
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""

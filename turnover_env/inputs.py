@@ -1,0 +1,108 @@
+"""Checks on what callers pass to `reset` and `step`, made before anything is changed."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from turnover_env import dealing, rules
+from turnover_env.cards import CARDS, SUIT_NAMES, card_name
+from turnover_env.episode import MAX_TARGET
+from turnover_env.errors import InputError, integer
+
+MAX_SCORE = 100 * MAX_TARGET
+
+
+class Start(NamedTuple):
+    """The `options` of a reset, for N games."""
+
+    dealer: np.ndarray | None  # (N,), or None to draw it from the seed
+    decks: np.ndarray  # int8 (N, R, 52); R may be 0
+    scores: np.ndarray  # (N, 2)
+
+
+def array(name: str, value: Any, kinds: str = "iu") -> np.ndarray:
+    """`value` as an array whose dtype is of one of numpy's `kinds`."""
+    try:
+        result = np.asarray(value)
+    except ValueError:
+        raise InputError(f"{name} must have rows of equal length") from None
+    if result.size and result.dtype.kind not in kinds:
+        wanted = "booleans" if kinds == "b" else "integers"
+        raise InputError(f"{name} must hold {wanted}, not {result.dtype}")
+    return result
+
+
+def per_game(name: str, value: Any, games: int, kinds: str = "iu") -> np.ndarray:
+    """`value` as an array (games,)."""
+    result = array(name, value, kinds)
+    if result.shape != (games,):
+        raise InputError(f"{name} must have shape ({games},), not {result.shape}")
+    return result
+
+
+def game_seeds(seed: Any, games: int) -> np.ndarray:
+    """One seed, or one for each game, as uint64 (games,)."""
+    if isinstance(seed, list | tuple | range):
+        # One by one, since numpy turns a list that mixes small and 64-bit seeds into floats.
+        seed = np.array([integer("seed", one, 0, dealing.MAX_SEED) for one in seed], np.uint64)
+    if np.ndim(seed) == 0:
+        return dealing.spread_seed(integer("seed", seed, 0, dealing.MAX_SEED), 0, games)
+    seeds = per_game("seed", seed, games)
+    integer("seed", int(seeds.min()), 0, dealing.MAX_SEED)
+    return seeds.astype(np.uint64)
+
+
+def _option(name: str, value: Any, shape: tuple[int, ...], chosen: np.ndarray) -> np.ndarray:
+    """The `chosen` games' rows of an option that has `shape` (-1 is free) for one game."""
+    given = array(name, value)
+    rows = np.broadcast_to(given, chosen.shape + given.shape) if given.ndim == len(shape) else given
+    wanted = chosen.shape + shape
+    if rows.ndim != len(wanted) or any(
+        size not in (-1, actual) for size, actual in zip(wanted, rows.shape, strict=True)
+    ):
+        text = str(wanted if len(chosen) > 1 else shape).replace("-1", "rounds")
+        raise InputError(f"{name} must have shape {text}, not {given.shape}")
+    return rows[chosen]
+
+
+def start(options: Mapping[str, Any] | None, chosen: np.ndarray, target: int) -> Start:
+    """The options of the games marked in `chosen`, bool (N,).
+
+    Unknown keys are ignored, because PettingZoo's own tests pass some.
+    """
+    if options is None:
+        options = {}
+    if not isinstance(options, Mapping):
+        raise InputError(f"options must be a dict, not {type(options).__name__}")
+    games = int(chosen.sum())
+    dealer, decks, scores = None, np.zeros((games, 0, CARDS)), np.zeros((games, 2))
+    if options.get("dealer") is not None:
+        dealer = _option("dealer", options["dealer"], (), chosen).astype(np.int64)
+        if ((dealer != 0) & (dealer != 1)).any():
+            raise InputError("dealer must be seat 0 or 1")
+    if options.get("decks") is not None and array("decks", options["decks"]).size:
+        decks = _option("decks", options["decks"], (-1, CARDS), chosen)
+        if (np.sort(decks, axis=2) != np.arange(CARDS)).any():
+            raise InputError("each of the decks must be a permutation of 0..51")
+    if options.get("scores") is not None:
+        scores = _option("scores", options["scores"], (2,), chosen)
+        if ((scores < 0) | (scores > MAX_SCORE)).any():
+            raise InputError(f"scores must be in 0..{MAX_SCORE}")
+        decided = rules.match_over(scores[:, 0], scores[:, 1], target)
+        if decided.any():
+            raise InputError(
+                f"scores {scores[decided][0].tolist()} already decide a match to {target}"
+            )
+    return Start(dealer, decks.astype(np.int8), scores.astype(np.int64))
+
+
+def broken_rule(p: rules.Position, card: int) -> str:
+    """Why the mover of one game may not play `card`. It tells nothing of where hidden cards lie."""
+    if p.played >> card & 1:
+        rule = "it has already been played"
+    elif (p.playable & p.owned) >> card & 1:
+        rule = f"{SUIT_NAMES[rules.suit_of(p.last)]} were led, and the player must follow suit"
+    else:
+        rule = "only a player's own face-up and hand cards are playable"
+    return f"player_{p.mover} cannot play {card_name(card)} (card {card}): {rule}"

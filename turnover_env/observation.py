@@ -1,0 +1,141 @@
+"""The observation's layout, and what goes in it.
+
+An observation has three parts: flags, each 0 or 1; times, which are the same for both seats; and
+gauges. Each part is a multiple of 8 long, which the batch encoder relies on.
+"""
+
+from itertools import accumulate
+from types import MappingProxyType
+
+import numpy as np
+from gymnasium import spaces
+
+from turnover_env import rules
+from turnover_env.cards import ALL_CARDS, CARDS, RANKS, SUITS, Ints, card_masks
+
+OBSERVATION_VERSION = 1
+
+_PLANES = (
+    "hand", "row", "opponent_row", "covering", "led", "played", "opponent_played", "from_hand",
+)  # fmt: skip
+_SIZES = {
+    **dict.fromkeys(_PLANES, CARDS),
+    "voids": SUITS,
+    "opponent_voids": SUITS,
+    "opponent_hand_size": rules.HAND_CARDS + 1,
+    "following": 1,
+    "led_uncovered": 1,
+    "to_move": 1,
+    "dealer": 1,
+    "deck_suits": SUITS,
+    "deck_ranks": RANKS,
+    "played_at": CARDS,
+    "turned_at": CARDS,
+    "cards_played": 1,
+    "tricks": 1,
+    "opponent_tricks": 1,
+    "tricks_needed": 1,
+    "opponent_tricks_needed": 1,
+    "match": 1,
+    "points_needed": 1,
+    "opponent_points_needed": 1,
+}
+LAYOUT = MappingProxyType(
+    {
+        name: slice(stop - size, stop)
+        for (name, size), stop in zip(_SIZES.items(), accumulate(_SIZES.values()), strict=True)
+    }
+)
+OBSERVATION_SIZE = sum(_SIZES.values())
+STATE_SIZE = OBSERVATION_SIZE + 4 * CARDS
+FLAGS = LAYOUT["played_at"].start
+TIMES = 2 * CARDS
+POINTS_SCALE = 100
+
+_HAND_SIZE, _FOLLOWING, _LED_UNCOVERED, _TO_MOVE, _DEALER, _DECK = (
+    LAYOUT[name].start - LAYOUT["voids"].start
+    for name in (
+        "opponent_hand_size", "following", "led_uncovered", "to_move", "dealer", "deck_suits",
+    )
+)  # fmt: skip
+_FULL_DECK = (1 << SUITS + RANKS) - 1 << _DECK
+
+
+def _any(cards: Ints) -> Ints:
+    """1 if the set has a card, else 0."""
+    return -cards >> 63 & 1
+
+
+def flags(p: rules.Position, seat: Ints, live: Ints) -> tuple[Ints, ...]:
+    """The flags that `seat` sees, as bit sets: eight of 52 cards, then one holding the rest.
+
+    `live` is 1 until the episode ends, and 0 after.
+    """
+    waiting = seat ^ p.mover
+    own = p.owned ^ ALL_CARDS * waiting
+    following = p.count & 1
+    in_hands = p.playable & p.hands
+    in_rows = p.playable ^ in_hands
+    hand, row, played = in_hands & own, in_rows & own, p.played & own
+    secret = in_hands ^ hand
+    secret_size = _any(secret) + _any(secret & secret - 1)
+    rest = (
+        p.voids * 0x101 >> SUITS * seat & 0xFF  # rotates the observer's four bits to the front
+        | 1 << _HAND_SIZE << secret_size
+        | following << _FOLLOWING
+        | _any(p.uncovered) << _LED_UNCOVERED
+        | (live & ~waiting) << _TO_MOVE
+        | (seat ^ p.dealer ^ 1) << _DEALER
+        | _FULL_DECK
+    )
+    return (
+        hand,
+        row,
+        in_rows ^ row,
+        in_rows & p.tops,
+        following << p.last,
+        played,
+        p.played ^ played,
+        p.played & p.hands,
+        rest,
+    )
+
+
+def time_of(count: Ints) -> Ints:
+    """The time of an event that came with the round's `count`-th card."""
+    return count / CARDS
+
+
+def points_gauge(points_needed: Ints) -> Ints:
+    """Points as a fraction below 1, on one scale for every target."""
+    return points_needed / (points_needed + POINTS_SCALE)
+
+
+def gauges(
+    p: rules.Position, seat: Ints, is_match: bool, points: Ints, opponent_points: Ints
+) -> tuple[Ints, ...]:
+    """The eight gauges that `seat` sees. The points have been through `points_gauge`."""
+    tricks = p.tricks0 + (p.tricks1 - p.tricks0) * seat
+    own = tricks / rules.TRICKS_TO_WIN
+    other = ((p.count >> 1) - tricks) / rules.TRICKS_TO_WIN
+    return time_of(p.count), own, other, 1 - own, 1 - other, is_match, points, opponent_points
+
+
+def states(observations: np.ndarray, p: rules.Position, beneath: np.ndarray) -> np.ndarray:
+    """Seat 0's `observations` (N, D) with all that they hide, float32 (N, S).
+
+    `p` holds arrays (N,), and `beneath` (N, 52) is the card dealt under each card.
+    """
+    seat0 = p.owned ^ ALL_CARDS * p.mover
+    face_down = ALL_CARDS ^ p.playable ^ p.played
+    sets = p.playable & p.hands & ~seat0, face_down & seat0, face_down & ~seat0
+    piles = (beneath + 1) % (CARDS + 1) / CARDS
+    return np.concatenate([observations, *map(card_masks, sets), piles], axis=1, dtype=np.float32)
+
+
+def observation_space() -> spaces.Dict:
+    """The space of one player's dict observation."""
+    return spaces.Dict(
+        observation=spaces.Box(0, 1, (OBSERVATION_SIZE,), np.float32),
+        action_mask=spaces.Box(0, 1, (CARDS,), np.int8),
+    )

@@ -1,0 +1,114 @@
+"""The rules of Turnover Bridge. Nothing else in the project states them.
+
+Each player has a row of 12 face-down cards under 12 face-up cards, and a secret hand of 2. Face-up
+and hand cards are playable. The non-dealer leads; the follower must follow suit if able. The higher
+spade wins the trick, else the higher card of the suit led, and the winner leads next. Uncovered
+cards are turned once the trick is complete. A round ends at 14 tricks or 13-13. Every trick scores
+a point, and a match ends after a round that leaves one player ahead and at the target.
+
+The functions have no branches, so each runs unchanged on plain ints and on arrays of games. A set
+of cards is an integer with bit `card` set for each member.
+"""
+
+from typing import NamedTuple
+
+from turnover_env.cards import ALL_CARDS, CARDS, CLUBS, RANKS, SPADES, SUITS, Ints
+
+PILES = 12
+HAND_CARDS = 2
+TRICKS = CARDS // 2
+TRICKS_TO_WIN = TRICKS // 2 + 1
+
+
+class Position(NamedTuple):
+    """A round in progress, apart from which card lies under which."""
+
+    dealer: Ints  # seat
+    hands: Ints  # set: dealt to either hand
+    tops: Ints  # set: dealt face up to either row
+    mover: Ints  # seat
+    owned: Ints  # set: dealt to the mover, played or not
+    playable: Ints  # set: face up or in hand, of either player
+    played: Ints  # set
+    count: Ints  # cards played; odd when the mover is following
+    last: Ints  # the last card played, which is the card led when `count` is odd
+    uncovered: Ints  # set: what the lead uncovered, still face down
+    voids: Ints  # bit 4 * seat + suit: that seat has failed to follow that suit
+    tricks0: Ints  # tricks taken by seat 0
+    tricks1: Ints
+
+
+def opening(dealer: Ints, non_dealer_cards: Ints, hands: Ints, tops: Ints) -> Position:
+    """The position before the first lead."""
+    zero = dealer * 0
+    return Position(
+        dealer, hands, tops, 1 - dealer, non_dealer_cards, hands | tops,
+        zero, zero, zero, zero, zero, zero, zero,
+    )  # fmt: skip
+
+
+def suit_of(card: Ints) -> Ints:
+    """`card // 13` for 0..51, without a slow division."""
+    return card * 5 >> 6
+
+
+def suit_cards(suit: Ints) -> Ints:
+    """The set of all cards of a suit."""
+    return CLUBS << RANKS * suit
+
+
+def beaters(led: Ints) -> Ints:
+    """The set of cards that win a trick against the card `led`."""
+    # Spades have the highest numbers, so "numbered higher" covers trumping too.
+    return (suit_cards(suit_of(led)) | SPADES) & (-2 << led)
+
+
+def replies(playable: Ints, suit_led: Ints) -> Ints:
+    """The cards of `playable` that obey the duty to follow the set `suit_led` (empty on lead)."""
+    follow = playable & suit_led
+    # The shift gives all ones when `follow` is empty, and zero otherwise.
+    return follow | (playable & (follow - 1 >> 63))
+
+
+def legal_cards(p: Position) -> Ints:
+    """The set of cards that the mover may play."""
+    return replies(p.playable & p.owned, suit_cards(suit_of(p.last)) * (p.count & 1))
+
+
+def play(p: Position, card: Ints, beneath: Ints) -> Position:
+    """The position after a legal `card` that lay on the card `beneath`, or on NO_CARD."""
+    following = p.count & 1
+    bit = 1 << card
+    suit_led = suit_of(p.last)
+    # The turn passes after every card but a reply that wins the trick.
+    passes = 1 - (beaters(p.last) >> card & following)
+    mover = p.mover ^ passes
+    failed_to_follow = following & ~(suit_cards(suit_led) >> card)
+    uncovered = p.uncovered | (1 << beneath & ALL_CARDS)
+    turned = uncovered * following
+    won_by_seat1 = following & mover
+    return Position(
+        p.dealer,
+        p.hands,
+        p.tops,
+        mover,
+        p.owned ^ ALL_CARDS * passes,
+        p.playable ^ bit | turned,
+        p.played | bit,
+        p.count + 1,
+        card,
+        uncovered ^ turned,
+        p.voids | failed_to_follow << SUITS * p.mover + suit_led,
+        p.tricks0 + (following ^ won_by_seat1),
+        p.tricks1 + won_by_seat1,
+    )
+
+
+def round_over(tricks0: Ints, tricks1: Ints) -> Ints:
+    """Whether a round with these tricks has ended."""
+    return (tricks0 == TRICKS_TO_WIN) | (tricks1 == TRICKS_TO_WIN) | (tricks0 + tricks1 == TRICKS)
+
+
+def match_over(score0: Ints, score1: Ints, target: int) -> Ints:
+    """Whether these scores, taken at a round's end, decide a match."""
+    return ((score0 >= target) | (score1 >= target)) & (score0 != score1)
