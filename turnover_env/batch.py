@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turnover_env import dealing, inputs, observation, rules
+from turnover_env import dealing, inputs, kernels, observation, rules
+from turnover_env.buffers import Recycler
 from turnover_env.cards import CARDS, card_masks
-from turnover_env.encoder import BatchEncoder
 from turnover_env.episode import Episode
 from turnover_env.errors import InputError, integer
 from turnover_env.streams import DeckStreams
 
 MAX_GAMES = 1 << 20
+COMPILED_FROM = 4096  # games; a smaller batch seldom wins back the time that numba takes to load
 SNAPSHOT_VERSION = 1
 
 
@@ -33,7 +35,7 @@ class BatchStep:
 
 
 def _by_seat(seat0: np.ndarray, seat1: np.ndarray, dtype: type) -> np.ndarray:
-    pair = np.empty((len(seat0), 2), dtype)
+    pair: np.ndarray = np.empty((len(seat0), 2), dtype)
     pair[:, 0], pair[:, 1] = seat0, seat1
     return pair
 
@@ -42,7 +44,8 @@ class BatchEnv:
     """`num_games` independent games, with the options, observations and rewards of `env()`.
 
     With `autoreset`, a finished game is dealt again within the same step. Without, it stays
-    finished, with a zero mask, until it is reset.
+    finished, with a zero mask, until it is reset. `compiled` runs the heavy parts of a step
+    through numba, with the same results; by default, large batches do.
     """
 
     def __init__(
@@ -55,19 +58,22 @@ class BatchEnv:
         stake: float = 1.0,
         illegal: str = "raise",
         autoreset: bool = True,
+        compiled: bool | None = None,
     ) -> None:
         self.num_games = n = integer("num_games", num_games, 1, MAX_GAMES)
         self._episode = Episode(episode, reward, target, stake, illegal)
         self._autoreset = autoreset
         self._streams = DeckStreams(n)
-        self._encoder = BatchEncoder(n)
-        self._position = rules.Position(*np.zeros((len(rules.Position._fields), n), np.int64))
+        self._compiled = n >= COMPILED_FROM if compiled is None else compiled
+        # Padded: rows a power of two apart would all compete for the same cache lines.
+        self._fields = np.zeros((len(rules.Position._fields), n + 8), np.int64)[:, :n]
+        self._times = np.zeros((n, observation.TIMES), np.uint8)
         self._beneath = np.zeros((n, CARDS), np.int8)
         self._score = np.zeros((n, 2), np.int64)
-        self._points = np.zeros((n, 2), np.float32)  # the score, as the observation shows it
+        self._points = np.zeros((n, 2))  # the score, as the observation shows it
         self._live = np.zeros(n, np.int64)  # 0 once an episode has ended
         self._legal = np.zeros(n, np.int64)
-        self._games = np.arange(n)
+        self._observations = Recycler(n, observation.OBSERVATION_SIZE)
         self._started = False
 
     def reset(
@@ -111,13 +117,14 @@ class BatchEnv:
         offenders = np.flatnonzero(playing != moving)
         if offenders.size and self._episode.illegal == "raise":
             game = int(offenders[0])
-            position = rules.Position(*(int(field[game]) for field in self._position))
+            position = rules.Position(*self._fields[:, game].tolist())
             raise InputError(f"game {game}: {inputs.broken_rule(position, int(cards[game]))}")
 
-        before, p = self._position, self._play(cards, playing)
+        self._kernels.play(self._fields, self._beneath, self._times, cards, playing)
+        p = self._position
         payment = np.zeros(self.num_games, np.float32)  # to seat 0
         if self._episode.reward == "tricks":
-            payment[:] = p.tricks0 - before.tricks0 - p.tricks1 + before.tricks1
+            payment[:] = (playing & ~p.count) * (1 - 2 * p.mover)  # a trick's winner is on lead
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
         round_done = rules.round_over(p.tricks0, p.tricks1) & (playing != 0)
         done = np.zeros(self.num_games, bool)
@@ -150,6 +157,16 @@ class BatchEnv:
         """Everything, hidden cards included, float32 (N, S)."""
         return observation.states(self.observe(0), self._position, self._beneath)
 
+    def hidden_cards(self) -> np.ndarray:
+        """What each mover cannot see, int8 (N, 3, 52), for a critic.
+
+        The planes are the opponent's hand, the mover's face-down cards and the opponent's.
+        """
+        self._require_started()
+        p = self._position
+        sets = np.stack(observation.hidden_cards(p, p.mover), axis=1)
+        return card_masks(sets.ravel()).reshape(self.num_games, 3, CARDS)
+
     def snapshot(self) -> dict[str, np.ndarray]:
         """The games and their deck streams, as plain arrays that `restore` takes."""
         self._require_started()
@@ -172,9 +189,22 @@ class BatchEnv:
         self._streams.supplied = arrays["supplied"] = np.empty_like(snapshot["supplied"], np.int8)
         for name, array in arrays.items():
             array[...] = snapshot[name]
-        self._set_score(self._games, self._score)
+        self._set_score(np.arange(self.num_games), self._score)
         self._started = True
         return self._still()
+
+    # Properties, since a stored view or module would not survive a copy or a pickle.
+    @property
+    def _position(self) -> rules.Position:
+        return rules.Position(*self._fields)
+
+    @property
+    def _kernels(self) -> ModuleType:
+        if not self._compiled:
+            return kernels
+        from turnover_env import compiled_kernels
+
+        return compiled_kernels
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -183,7 +213,7 @@ class BatchEnv:
             **self._position._asdict(),
             **vars(self._streams),
             "beneath": self._beneath,
-            "times": self._encoder.times,
+            "times": self._times,
             "score": self._score,
             "live": self._live,
         }
@@ -194,28 +224,6 @@ class BatchEnv:
 
     def _where(self, where: ArrayLike) -> np.ndarray:
         return inputs.per_game("where", where, self.num_games, kinds="b")
-
-    def _play(self, cards: np.ndarray, playing: np.ndarray) -> rules.Position:
-        """Play `cards` (N,) in the games where `playing` (N,) is 1, and note the times."""
-        before = self._position
-        starts = self._games * CARDS
-        beneath = self._beneath.take(starts + cards).astype(np.int64)
-        after = rules.play(before, cards, beneath)
-        time = observation.time_of(after.count).astype(np.float32)
-        if playing.all():
-            self._encoder.mark_played(slice(None), cards, time)
-        else:
-            games = np.flatnonzero(playing)
-            self._encoder.mark_played(games, cards[games], time[games])
-            after = rules.Position(
-                *(np.where(playing, new, old) for new, old in zip(after, before, strict=True))
-            )
-        turning = np.flatnonzero(after.playable & ~before.playable != 0)
-        beneath_lead = self._beneath.take((starts + before.last)[turning]).astype(np.int64)
-        self._encoder.mark_turned(turning, beneath_lead, time[turning])
-        self._encoder.mark_turned(turning, beneath[turning], time[turning])
-        self._position = after
-        return after
 
     def _forfeit(self, games: np.ndarray, tricks: np.ndarray) -> np.ndarray:
         """Seat 0's payment (K,) when the movers of `games` (K,) forfeit."""
@@ -245,19 +253,15 @@ class BatchEnv:
 
     def _deal(self, games: np.ndarray, decks: np.ndarray, dealers: np.ndarray) -> None:
         opening, self._beneath[games] = dealing.lay_out(decks, dealers)
-        for field, values in zip(self._position, opening, strict=True):
-            field[games] = values
-        self._encoder.times[games] = 0
+        self._fields[:, games] = opening
+        self._times[games] = 0
 
     def _observe(self, seat: np.ndarray) -> np.ndarray:
-        p, is_match = self._position, self._episode.is_match
-        points: tuple[Any, Any] = 0, 0
-        if is_match:
-            own = 2 * self._games + seat
-            points = self._points.take(own), self._points.take(own ^ 1)
-        return self._encoder.encode(
-            observation.flags(p, seat, self._live), observation.gauges(p, seat, is_match, *points)
+        result, is_match = self._observations.empty(), self._episode.is_match
+        self._kernels.observe(
+            result, self._fields, self._times, seat, self._live, self._points, is_match
         )
+        return result
 
     def _still(self) -> BatchStep:
         """A step in which no card was played."""
@@ -274,14 +278,15 @@ class BatchEnv:
         tricks: np.ndarray,
         score: np.ndarray,
     ) -> BatchStep:
-        self._legal = rules.legal_cards(self._position) * self._live
+        self._legal, masks = self._kernels.legal(self._fields, self._live)
+        mover = self._position.mover.copy()
         return BatchStep(
-            action_mask=card_masks(self._legal),
-            player=self._position.mover.copy(),
+            observation=self._observe(mover),
+            action_mask=masks,
+            player=mover,
             reward=_by_seat(payment, 0 - payment, np.float32),
             done=done,
             round_done=round_done,
             tricks=tricks,
             score=score,
-            observation=self._observe(self._position.mover),
         )

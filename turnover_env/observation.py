@@ -1,7 +1,7 @@
 """The observation's layout, and what goes in it.
 
 An observation has three parts: flags, each 0 or 1; times, which are the same for both seats; and
-gauges. Each part is a multiple of 8 long, which the batch encoder relies on.
+gauges. The flags fill whole 64-bit words, which the batch kernels rely on.
 """
 
 from itertools import accumulate
@@ -50,6 +50,7 @@ OBSERVATION_SIZE = sum(_SIZES.values())
 STATE_SIZE = OBSERVATION_SIZE + 4 * CARDS
 FLAGS = LAYOUT["played_at"].start
 TIMES = 2 * CARDS
+TIME_SCALE = 64  # a power of two, so that every time is exact in float32
 POINTS_SCALE = 100
 
 _HAND_SIZE, _FOLLOWING, _LED_UNCOVERED, _TO_MOVE, _DEALER, _DECK = (
@@ -61,7 +62,7 @@ _HAND_SIZE, _FOLLOWING, _LED_UNCOVERED, _TO_MOVE, _DEALER, _DECK = (
 _FULL_DECK = (1 << SUITS + RANKS) - 1 << _DECK
 
 
-def _any(cards: Ints) -> Ints:
+def any_of(cards: Ints) -> Ints:
     """1 if the set has a card, else 0."""
     return -cards >> 63 & 1
 
@@ -78,12 +79,12 @@ def flags(p: rules.Position, seat: Ints, live: Ints) -> tuple[Ints, ...]:
     in_rows = p.playable ^ in_hands
     hand, row, played = in_hands & own, in_rows & own, p.played & own
     secret = in_hands ^ hand
-    secret_size = _any(secret) + _any(secret & secret - 1)
+    secret_size = any_of(secret) + any_of(secret & secret - 1)
     rest = (
         p.voids * 0x101 >> SUITS * seat & 0xFF  # rotates the observer's four bits to the front
         | 1 << _HAND_SIZE << secret_size
         | following << _FOLLOWING
-        | _any(p.uncovered) << _LED_UNCOVERED
+        | any_of(p.uncovered) << _LED_UNCOVERED
         | (live & ~waiting) << _TO_MOVE
         | (seat ^ p.dealer ^ 1) << _DEALER
         | _FULL_DECK
@@ -103,7 +104,7 @@ def flags(p: rules.Position, seat: Ints, live: Ints) -> tuple[Ints, ...]:
 
 def time_of(count: Ints) -> Ints:
     """The time of an event that came with the round's `count`-th card."""
-    return count / CARDS
+    return count / TIME_SCALE
 
 
 def points_gauge(points_needed: Ints) -> Ints:
@@ -112,7 +113,7 @@ def points_gauge(points_needed: Ints) -> Ints:
 
 
 def gauges(
-    p: rules.Position, seat: Ints, is_match: bool, points: Ints, opponent_points: Ints
+    p: rules.Position, seat: Ints, is_match: Ints, points: Ints, opponent_points: Ints
 ) -> tuple[Ints, ...]:
     """The eight gauges that `seat` sees. The points have been through `points_gauge`."""
     tricks = p.tricks0 + (p.tricks1 - p.tricks0) * seat
@@ -121,14 +122,19 @@ def gauges(
     return time_of(p.count), own, other, 1 - own, 1 - other, is_match, points, opponent_points
 
 
+def hidden_cards(p: rules.Position, seat: Ints) -> tuple[Ints, Ints, Ints]:
+    """The sets that `seat` cannot see: the other hand, its own face-down cards, the other's."""
+    own = p.owned ^ ALL_CARDS * (seat ^ p.mover)
+    face_down = ALL_CARDS ^ p.playable ^ p.played
+    return p.playable & p.hands & ~own, face_down & own, face_down & ~own
+
+
 def states(observations: np.ndarray, p: rules.Position, beneath: np.ndarray) -> np.ndarray:
     """Seat 0's `observations` (N, D) with all that they hide, float32 (N, S).
 
     `p` holds arrays (N,), and `beneath` (N, 52) is the card dealt under each card.
     """
-    seat0 = p.owned ^ ALL_CARDS * p.mover
-    face_down = ALL_CARDS ^ p.playable ^ p.played
-    sets = p.playable & p.hands & ~seat0, face_down & seat0, face_down & ~seat0
+    sets = hidden_cards(p, 0)
     piles = (beneath + 1) % (CARDS + 1) / CARDS
     return np.concatenate([observations, *map(card_masks, sets), piles], axis=1, dtype=np.float32)
 

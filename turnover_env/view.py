@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
-from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, POINTS_SCALE
+from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, POINTS_SCALE, TIME_SCALE
 from turnover_env.rules import TRICKS_TO_WIN
 
 
@@ -67,7 +66,7 @@ def decode_observation(observation: ArrayLike) -> View:
         return round(POINTS_SCALE * number(name) / (1 - number(name)))
 
     def time(name: str, card: int) -> int:
-        return round(float(values[LAYOUT[name].start + card]) * CARDS)
+        return round(float(values[LAYOUT[name].start + card]) * TIME_SCALE)
 
     own_plays, from_hand = members("played"), members("from_hand")
     own_cards = own_plays + members("row")

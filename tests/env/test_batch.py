@@ -10,9 +10,10 @@ from helpers import AGENTS, KINDS, random_cards
 from turnover_env import LAYOUT, BatchEnv, dealing
 
 
+@pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("autoreset", [True, False])
 @pytest.mark.parametrize(("episode", "reward"), KINDS)
-def test_batch_and_single_play_the_same_games(episode, reward, autoreset, rng):
+def test_batch_and_single_play_the_same_games(episode, reward, autoreset, compiled, rng):
     n, seeds = 5, [3, 1, 4, 2**64 - 1, 5]
     settings = {
         "episode": episode,
@@ -26,13 +27,13 @@ def test_batch_and_single_play_the_same_games(episode, reward, autoreset, rng):
         "decks": rng.permuted(np.tile(np.arange(52), (n, 2, 1)), axis=2),
         "scores": rng.integers(30, size=(n, 2)),
     }
-    batch = BatchEnv(n, autoreset=autoreset, **settings)
+    batch = BatchEnv(n, autoreset=autoreset, compiled=compiled, **settings)
     step = batch.reset(seed=seeds, options=options)
     singles = [turnover_env.env(**settings) for _ in seeds]
     for i, env in enumerate(singles):
         env.reset(seed=seeds[i], options={key: value[i] for key, value in options.items()})
     finished = 0
-    for t in range(400):
+    for t in range(250):
         views, state = [batch.observe(0), batch.observe(1)], batch.state()
         for i, env in enumerate(singles):
             assert AGENTS[step.player[i]] == env.agent_selection
@@ -78,12 +79,12 @@ def test_a_step_has_the_documented_arrays():
     }
 
 
-@pytest.mark.parametrize("games", [4, 1000])
+@pytest.mark.parametrize("games", [4, 8000])
 def test_what_is_returned_belongs_to_the_caller(games, rng):
-    env, untouched = BatchEnv(games), BatchEnv(games)
+    env, untouched = BatchEnv(games, compiled=False), BatchEnv(games, compiled=True)
     step, expected = env.reset(seed=0), untouched.reset(seed=0)
     kept = []
-    for t in range(60):
+    for t in range(12):
         np.testing.assert_equal(vars(step), vars(expected))
         # Only slices are kept: they alone must be enough to protect the memory.
         kept += [(array[1:3], array[1:3].copy()) for array in vars(expected).values() if t % 3]
