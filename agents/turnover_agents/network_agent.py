@@ -1,0 +1,66 @@
+"""A network as a player."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from turnover_agents import checkpoint
+from turnover_agents.network import Output, SuitNetwork, log_policy
+from turnover_agents.rows import checked, observation_rows
+
+_CHUNK = 1024  # rows in one forward pass, which bounds memory and keeps the work in cache
+
+
+def sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One card (N,) from each row of `probabilities` (N, 52), never one of probability 0."""
+    so_far = probabilities.cumsum(axis=1)
+    return (so_far > rng.random((len(so_far), 1)) * so_far[:, -1:]).argmax(axis=1)
+
+
+class NetworkAgent:
+    """Samples from a network's policy, or with `deterministic` plays its likeliest card."""
+
+    def __init__(
+        self, network: SuitNetwork, *, seed: int | None = None, deterministic: bool = False
+    ) -> None:
+        self.network = network
+        self.deterministic = deterministic
+        self.seed(seed)
+
+    def seed(self, n: int | None) -> None:
+        self._rng = np.random.default_rng(n)
+
+    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        policy = self.probabilities(observations, action_masks)
+        return policy.argmax(axis=1) if self.deterministic else sample(policy, self._rng)
+
+    def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        """The network's policy (N, 52), whether or not the agent samples from it."""
+        rows, legal = checked(observations, action_masks)
+        policy = log_policy(self._run(rows, legal).logits, torch.from_numpy(legal)).exp()
+        return policy.numpy() * legal
+
+    def expected_margin(self, observations: np.ndarray) -> np.ndarray:
+        """The final margin (N,) in this round, for observers who are to move."""
+        return self._run(observation_rows(observations)).margin.numpy()
+
+    @torch.no_grad()
+    def _run(self, rows: np.ndarray, legal: np.ndarray | None = None) -> Output:
+        network, parts = self.network, []
+
+        def chunk(array: np.ndarray, start: int) -> torch.Tensor:
+            part = np.require(array[start : start + _CHUNK], requirements=["C", "W"])
+            return torch.from_numpy(part).to(network.device)
+
+        for start in range(0, max(len(rows), 1), _CHUNK):
+            features = network.features(chunk(rows, start))
+            parts.append(network(features, None if legal is None else chunk(legal, start)))
+        return Output(*(torch.cat(field).cpu() for field in zip(*parts, strict=True)))
+
+
+def load_network_agent(
+    path: Path, *, seed: int | None = None, deterministic: bool = False
+) -> NetworkAgent:
+    """The agent in a checkpoint file."""
+    return NetworkAgent(checkpoint.load(path).network, seed=seed, deterministic=deterministic)

@@ -1,0 +1,118 @@
+"""The outcome of an evaluation, and its statistics."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Interval = tuple[float, float]
+
+# One row per episode, from the evaluated agent's side.
+GAME = np.dtype(
+    [
+        ("deal", np.int32),
+        ("seat", np.int8),
+        ("dealer", np.int8),  # the seat that dealt first
+        ("tricks", np.int16),  # over all the episode's rounds
+        ("opponent_tricks", np.int16),
+        ("rounds", np.int16),
+        ("outcome", np.int8),  # 1 won, 0 drawn, -1 lost
+    ]
+)
+_MAX_MARGIN = 14.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """Share and margin, with their 95% intervals."""
+
+    share: float
+    share_ci: Interval
+    margin: float
+    margin_ci: Interval
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON-ready values."""
+        return {
+            "share": self.share,
+            "share_ci": list(self.share_ci),
+            "margin": self.margin,
+            "margin_ci": list(self.margin_ci),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Summary):
+    """How `agent` did against `opponent`."""
+
+    agent: str
+    opponent: str
+    episode: str
+    deals: int
+    wins: int
+    draws: int
+    losses: int
+    as_dealer: Summary | None  # None for matches, in which the deal alternates
+    as_non_dealer: Summary | None
+    games: np.ndarray = field(repr=False, compare=False)  # GAME (2 * deals,), by deal then seat
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the row per game, as JSON-ready values."""
+        roles = {"as_dealer": self.as_dealer, "as_non_dealer": self.as_non_dealer}
+        return {
+            "opponent": self.opponent,
+            "deals": self.deals,
+            **super().to_dict(),
+            "wins": self.wins,
+            "draws": self.draws,
+            "losses": self.losses,
+            **{name: role.to_dict() for name, role in roles.items() if role},
+        }
+
+
+def ratio(totals: np.ndarray, counts: np.ndarray, bounds: Interval) -> tuple[float, Interval]:
+    """`totals.sum() / counts.sum()` over independent units (N,), and its 95% interval.
+
+    This is Student's interval on the residuals `totals - estimate * counts` (the delta method),
+    which is the usual interval for a mean when the counts are equal. It is cut to `bounds`.
+    """
+    from scipy.special import stdtrit
+
+    units = len(totals)
+    estimate = float(totals.sum() / counts.sum())
+    if units < 2:
+        return estimate, bounds
+    error = (totals - estimate * counts).std(ddof=1) / counts.mean() / np.sqrt(units)
+    half = float(stdtrit(units - 1, 0.975) * error)
+    return estimate, (max(bounds[0], estimate - half), min(bounds[1], estimate + half))
+
+
+def _figures(games: np.ndarray) -> dict[str, Any]:
+    """The fields of a Summary for `games` (deals, K). A deal's K games are not independent."""
+    points = (games["outcome"] + 1).sum(axis=1) / 2
+    share, share_ci = ratio(points, np.full(len(games), games.shape[1]), (0.0, 1.0))
+    tricks = (games["tricks"] - games["opponent_tricks"]).sum(axis=1)
+    margin, margin_ci = ratio(tricks, games["rounds"].sum(axis=1), (-_MAX_MARGIN, _MAX_MARGIN))
+    return {"share": share, "share_ci": share_ci, "margin": margin, "margin_ci": margin_ci}
+
+
+def summarize(games: np.ndarray, *, agent: str, opponent: str, episode: str) -> Result:
+    """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1."""
+
+    def role(rows: np.ndarray) -> Summary | None:
+        return Summary(**_figures(games[rows][:, None])) if episode == "round" else None
+
+    dealt = games["seat"] == games["dealer"]
+    return Result(
+        agent=agent,
+        opponent=opponent,
+        episode=episode,
+        deals=len(games),
+        wins=int((games["outcome"] > 0).sum()),
+        draws=int((games["outcome"] == 0).sum()),
+        losses=int((games["outcome"] < 0).sum()),
+        as_dealer=role(dealt),
+        as_non_dealer=role(~dealt),
+        games=games.reshape(-1),
+        **_figures(games),
+    )
