@@ -1,0 +1,257 @@
+import errno
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from helpers import TINY, contents, metrics, positions
+from turnover_agents import checkpoint, load_agent
+from turnover_train import Config, hardware, learner, load_config, train
+from turnover_train.errors import DivergedError
+
+EVERYTHING = {
+    **TINY, "steps": 3000, "episode": "match", "target": 20, "kl": 0.1, "checkpoint_every": 700,
+    "opponents": {"random": 0.25}, "pool_share": 0.5, "pool_size": 2, "pool_every": 400,
+}  # fmt: skip
+
+
+class Killed(BaseException):
+    """Ends a run without letting it save."""
+
+
+def after(update, action):
+    return lambda progress: progress.metrics["update"] == update and action()
+
+
+def kill():
+    raise Killed
+
+
+def agent_bytes(run):
+    return (run / "agent.safetensors").read_bytes()
+
+
+def learned(run):
+    """The metrics, without those that depend on the clock."""
+    timed = ("wall_time", "speed/", "time/")
+    return [{k: v for k, v in row.items() if not k.startswith(timed)} for row in metrics(run)]
+
+
+def events(run, tag):
+    files = (LegacyEventFileLoader(str(file)) for file in run.glob("events.out.*"))
+    found = (
+        (event.step, value) for f in files for event in f.Load() for value in event.summary.value
+    )
+    return [(step, value.simple_value) for step, value in found if value.tag == tag]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    run = tmp_path_factory.mktemp("unbroken")
+    train(Config(**EVERYTHING), run)
+    return run
+
+
+def test_a_run_folder_holds_its_config_code_and_metrics(tmp_path):
+    config = Config(**{**TINY, "eval_every": 300, "eval_deals": 4})
+    train(config, tmp_path)
+    assert load_config(tmp_path / "config.toml") == config
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    assert manifest["format_version"] == 1
+    assert manifest["launches"][0]["code"]["torch"] == torch.__version__
+    rows = metrics(tmp_path)
+    assert [row["step"] for row in rows] == [128, 256, 384, 512]
+    assert [row["step"] for row in rows if "margin/expert" in row] == [384, 512]
+    for tag in (tag for tag in rows[-1] if "/" in tag):
+        assert events(tmp_path, tag) == [(r["step"], np.float32(r[tag])) for r in rows if tag in r]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_seed_decides_the_weights(threads, tmp_path):
+    wide = {**TINY, "games": 256, "minibatch": 1024, "width": 32, "steps": 4000, "threads": threads}
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        train(Config(**wide, seed=seed), tmp_path / name)
+    assert agent_bytes(tmp_path / "a") == agent_bytes(tmp_path / "b")
+    assert learned(tmp_path / "a") == learned(tmp_path / "b") != learned(tmp_path / "c")
+
+
+def test_measuring_strength_changes_nothing_that_is_learned(tiny_run, tmp_path):
+    train(Config(**{**TINY, "eval_every": 200, "eval_deals": 2}), tmp_path)
+    weights = [load_agent(run).network.state_dict() for run in (tiny_run, tmp_path)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("number", "update"), [(signal.SIGINT, 1), (signal.SIGTERM, 7)])
+def test_a_signal_saves_and_the_run_resumes_bit_for_bit(unbroken, tmp_path, number, update):
+    handler = signal.getsignal(number)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        train(
+            Config(**EVERYTHING),
+            tmp_path,
+            callback=after(update, lambda: signal.raise_signal(number)),
+        )
+    assert stop.value.signal_number == number and signal.getsignal(number) == handler
+    saved = checkpoint.load(tmp_path / "agent.safetensors").metadata["step"]
+    assert saved == metrics(unbroken)[update - 1]["step"]
+    train(None, tmp_path, resume=True)
+    assert agent_bytes(tmp_path) == agent_bytes(unbroken)
+    assert learned(tmp_path) == learned(unbroken)
+
+
+@pytest.mark.parametrize("update", [2, 9])
+def test_after_a_kill_between_checkpoints_each_step_shows_once(unbroken, tmp_path, update):
+    with pytest.raises(Killed):
+        train(Config(**EVERYTHING), tmp_path, callback=after(update, kill))
+    saved = checkpoint.load(tmp_path / "agent.safetensors").metadata["step"]
+    assert saved < metrics(tmp_path)[-1]["step"]
+    with (tmp_path / "metrics.jsonl").open("a") as log:
+        log.write('{"step": 12')
+    train(Config(**EVERYTHING), tmp_path, resume=True)
+    assert agent_bytes(tmp_path) == agent_bytes(unbroken)
+    assert learned(tmp_path) == learned(unbroken)
+    assert events(tmp_path, "loss/total") == events(unbroken, "loss/total")
+
+
+@pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
+def test_a_fault_at_any_write_leaves_a_run_that_resumes(tiny_run, tmp_path, monkeypatch, fault):
+    real_fsync = os.fsync
+    for failing in range(100):
+        calls = iter(range(1000))
+
+        def fsync(descriptor, calls=calls, failing=failing):
+            if next(calls) == failing:
+                raise fault
+            real_fsync(descriptor)
+
+        run = tmp_path / str(failing)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", fsync)
+            try:
+                train(Config(**TINY), run)
+                break
+            except type(fault):
+                pass
+        for file in run.rglob("*.safetensors"):
+            load_agent(file)
+        train(Config(**TINY), run, resume=True)
+        assert agent_bytes(run) == agent_bytes(tiny_run) and learned(run) == learned(tiny_run)
+    assert failing > 15
+
+
+def test_checkpoints_are_bounded_and_milestones_kept(tmp_path):
+    keeping = {"steps": 1280, "checkpoint_every": 1, "keep_checkpoints": 2, "milestone_every": 500}
+    train(Config(**{**TINY, **keeping}), tmp_path)
+    for folder, steps in (("checkpoints", [1152, 1280]), ("milestones", [512, 1024])):
+        files = sorted((tmp_path / folder).iterdir())
+        assert [checkpoint.load(file).metadata["step"] for file in files] == steps
+
+
+def test_the_pool_keeps_the_latest_snapshots(tmp_path):
+    pooled = {
+        "pool_share": 0.5,
+        "pool_size": 2,
+        "pool_every": 1,
+        "milestone_every": 1,
+        "steps": 900,
+    }
+    train(Config(**{**TINY, **pooled}), tmp_path)
+    pool = checkpoint.under("pool/", checkpoint.load(max(tmp_path.glob("checkpoints/*"))).extras)
+    assert {name.split("/")[0] for name in pool} == {"0", "1"}
+    for index, file in enumerate(sorted(tmp_path.glob("milestones/*"))[-2:]):
+        weights = dict(checkpoint.load(file).network.state_dict())
+        torch.testing.assert_close(checkpoint.under(f"{index}/", pool), weights, rtol=0, atol=0)
+
+
+def test_a_run_can_start_from_other_weights_and_resume_without_them(tiny_run, tmp_path):
+    source, run = shutil.copytree(tiny_run, tmp_path / "source"), tmp_path / "run"
+    config = Config(**{**TINY, "width": 32, "episode": "match", "start_from": str(source)})
+    with pytest.raises(Killed):
+        train(config, run, callback=after(1, kill))
+    rows = positions(4, episode="match")
+    assert np.allclose(*(load_agent(r).probabilities(*rows) for r in (run, source)), atol=1e-6)
+    shutil.rmtree(source)
+    assert train(config, run, resume=True).width == 8
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_state(tmp_path, monkeypatch):
+    real_loss = learner.ppo_loss
+
+    def poisoned(output, batch, config, step):
+        return real_loss(output._replace(value=output.value / (step < 384)), batch, config, step)
+
+    monkeypatch.setattr(learner, "ppo_loss", poisoned)
+    with pytest.raises(DivergedError, match=r"not finite in update 4.*step 256"):
+        train(Config(**TINY), tmp_path)
+    assert checkpoint.load(tmp_path / "agent.safetensors").metadata["step"] == 256
+
+
+def test_a_finished_run_can_be_made_longer(tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "moved")
+    train(None, run, resume=True)
+    assert agent_bytes(run) == agent_bytes(tiny_run)
+    train(Config(**{**TINY, "steps": 640}), run, resume=True)
+    assert [row["step"] for row in metrics(run)] == [128, 256, 384, 512, 640]
+
+
+def truncate_latest(run):
+    os.truncate(max(run.glob("checkpoints/*")), 1000)
+
+
+@pytest.mark.parametrize(
+    ("damage", "changes", "resume", "message"),
+    [
+        (None, {}, False, "already holds a run"),
+        (None, {"seed": 4}, True, r"cannot change seed \(the run has 0, not 4\)"),
+        (truncate_latest, {}, True, "truncated.*move it away"),
+        (lambda run: shutil.rmtree(run / "checkpoints"), {}, True, "lost its checkpoints"),
+        (lambda run: (run / "run.json").unlink(), {}, True, "would write over"),
+        (lambda run: (run / "run.json").write_text("[]"), {}, True, "not the record"),
+        (lambda run: (run / "run.json").write_text('{"format_version": 2}'), {}, True, "upgrade"),
+    ],
+)
+def test_a_refused_folder_is_left_as_it_was(tiny_run, tmp_path, damage, changes, resume, message):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    if damage:
+        damage(run)
+    before = contents(run)
+    with pytest.raises(ValueError, match=message):
+        train(Config(**TINY, **changes), run, resume=resume)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"opponents": {"nobody": 0.5}}, "unknown agent 'nobody'"),
+        ({"opponents": {"greedy": 0.01}}, "none of 16 games"),
+        ({"eval_opponents": ["nobody"]}, "unknown agent 'nobody'"),
+        ({"start_from": "greedy"}, "start_from"),
+        ({"device": "cuda:99"}, "GPU 99"),
+    ],
+)
+def test_a_config_that_cannot_run_leaves_no_folder(changes, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        train(Config(**{**TINY, **changes}), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("quota", "variables", "threads"),
+    [
+        ("max 100000", {}, 8),
+        ("250000 100000", {}, 3),
+        ("max 100000", {"OMP_NUM_THREADS": "2"}, 2),
+        ("max 100000", {"OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}, 4),
+    ],
+)
+def test_threads_default_to_the_allowed_cpus(quota, variables, threads, tmp_path, monkeypatch):
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(hardware, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+    monkeypatch.setattr(os, "environ", variables)
+    assert hardware.default_threads() == threads

@@ -1,0 +1,158 @@
+"""Every training setting: its default, its limits and its one description."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from turnover_agents.arena import MAX_DEALS
+from turnover_agents.loading import BASELINES
+from turnover_env.episode import MAX_STAKE, MAX_TARGET
+
+MAX_STEPS = 10**13
+MAX_ROLLOUT = 1 << 21
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _whole(value: Any) -> Any:
+    """Let a quoted "1e6" be a count, as a bare 1e6 is."""
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            pass
+    return _not_boolean(value)
+
+
+Count = Annotated[int, BeforeValidator(_whole)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+
+
+class Config(BaseModel):
+    """A training run's settings. A step is one card played."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    format_version: Literal[1] = 1
+    """Version of this file format."""
+    seed: Count = Field(default=0, ge=0, le=2**63 - 1)
+    """Fixes the deals, the first weights and every random choice."""
+    steps: Count = Field(default=2_000_000, ge=1, le=MAX_STEPS)
+    """Cards played in training, over all ranks. The run ends with the update that reaches it."""
+
+    episode: Literal["round", "match"] = "round"
+    """The episode kind. Only a network trained on matches sees the score."""
+    reward: Literal["tricks", "win", "stake"] = "tricks"
+    """The reward to maximize. `tricks` learns fastest."""
+    target: Count = Field(default=100, ge=1, le=MAX_TARGET)
+    """Points that end a match."""
+    stake: Number = Field(default=1.0, gt=0, le=MAX_STAKE)
+    """What a round pays under the `stake` reward. Learning does not depend on its size."""
+
+    width: Count = Field(default=64, ge=1, le=1024)
+    """Units that describe each suit."""
+    context: Count = Field(default=64, ge=1, le=2048)
+    """Units that describe the whole table."""
+    blocks: Count = Field(default=2, ge=1, le=16)
+    """Exchanges between the suits and the table."""
+    start_from: str = ""
+    """A checkpoint, run folder or shipped network to take the first weights from. Its shape
+    replaces `width`, `context` and `blocks`."""
+
+    games: Count = Field(default=1024, ge=1, le=1 << 17)
+    """Games played side by side, shared out among the ranks."""
+    horizon: Count = Field(default=16, ge=1, le=4096)
+    """The learner's decisions in each game between updates."""
+    epochs: Count = Field(default=1, ge=1, le=100)
+    """Passes over each update's decisions."""
+    minibatch: Count = Field(default=1024, ge=1, le=1 << 16)
+    """Decisions in a gradient step, shared out among the ranks."""
+    gamma: Share = 1.0
+    """Discount per decision."""
+    gae_lambda: Share = 0.9
+    """GAE's λ: 0 trusts the critic, and 1 the rewards."""
+    hindsight: bool = True
+    """The critic also sees the hidden cards, which takes luck out of the advantages. The policy
+    never does."""
+    clip: Number = Field(default=0.2, gt=0, le=1000)
+    """PPO's limit on the change in a card's probability ratio."""
+    value_weight: Number = Field(default=1.0, ge=0, le=1000)
+    """Weight of the critic's loss."""
+    margin_weight: Number = Field(default=1.0, ge=0, le=1000)
+    """Weight of the loss that trains `expected_margin`."""
+
+    optimizer: Literal["muon", "adam"] = "muon"
+    """`muon` orthogonalizes the updates of the hidden layers, and leaves the rest to Adam."""
+    learning_rate: Number = Field(default=1e-2, gt=0, le=1)
+    """Step size at the start."""
+    final_learning_rate: Number = Field(default=0.0, ge=0, le=1)
+    """Step size at the end. Every schedule runs in a straight line."""
+    weight_decay: Share = 0.0
+    """Each gradient step shrinks the hidden layers by this times the learning rate."""
+    max_grad_norm: Number = Field(default=1.0, gt=0, le=1e9)
+    """Longer gradients are scaled down to this norm."""
+    entropy: Number = Field(default=0.05, ge=0, le=100)
+    """Weight of the entropy bonus at the start: a pull toward uniform play."""
+    final_entropy: Number = Field(default=0.005, ge=0, le=100)
+    """Its weight at the end."""
+    kl: Number = Field(default=0.0, ge=0, le=100)
+    """Weight at the start of KL(new ‖ old), a pull toward the policy that played the games."""
+    final_kl: Number = Field(default=0.0, ge=0, le=100)
+    """Its weight at the end."""
+
+    opponents: dict[str, Share] = Field(default={}, max_length=64)
+    """Agents to train against, each with its share of the games: `{ expert = 0.2 }`."""
+    pool_share: Share = 0.0
+    """Share of the games played against past snapshots. The games left over are self-play."""
+    pool_size: Count = Field(default=4, ge=1, le=64)
+    """Snapshots in the pool. A new one replaces the oldest."""
+    pool_every: Count = Field(default=500_000, ge=1, le=MAX_STEPS)
+    """Steps between snapshots."""
+
+    eval_opponents: list[str] = Field(default=list(BASELINES), max_length=64)
+    """Agents that strength is measured against."""
+    eval_every: Count = Field(default=500_000, ge=0, le=MAX_STEPS)
+    """Steps between measurements, with one more at the end; 0 for none."""
+    eval_deals: Count = Field(default=250, ge=1, le=MAX_DEALS)
+    """Paired deals of one round in each measurement."""
+    report_deals: Count = Field(default=2000, ge=0, le=MAX_DEALS)
+    """Paired deals behind the table that `turnover train` ends with; 0 for no table."""
+    checkpoint_every: Count = Field(default=500_000, ge=1, le=MAX_STEPS)
+    """Steps between checkpoints, with one more at the start, the end and any interruption."""
+    keep_checkpoints: Count = Field(default=3, ge=1, le=10_000)
+    """How many of the latest checkpoints are kept."""
+    milestone_every: Count = Field(default=0, ge=0, le=MAX_STEPS)
+    """Steps between agents that are kept for good; 0 for none."""
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d{1,3})?)$")
+    """`cpu`, `cuda`, `cuda:N`, or `auto` for CUDA when it is there."""
+    threads: Count = Field(default=0, ge=0, le=1024)
+    """Threads for each rank; 0 for its part of the CPUs that the process is allowed."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.games * self.horizon > MAX_ROLLOUT:
+            raise ValueError(f"games * horizon must be at most {MAX_ROLLOUT:,}")
+        if self.pool_share + sum(self.opponents.values()) > 1 + 1e-9:
+            raise ValueError("pool_share and the shares of opponents must add up to at most 1")
+        return self
+
+    def scheduled(self, name: str, step: int) -> float:
+        """The value at `step` of a setting that has a `final_` twin."""
+        start, end = getattr(self, name), getattr(self, f"final_{name}")
+        return start + (end - start) * min(step / self.steps, 1.0)
+
+
+# Only `steps` among these changes what is learned: it stretches the schedules.
+CHANGEABLE_ON_RESUME = frozenset(
+    {
+        "steps", "eval_opponents", "eval_every", "eval_deals", "report_deals",
+        "checkpoint_every", "keep_checkpoints", "milestone_every", "device", "threads",
+    }
+)  # fmt: skip

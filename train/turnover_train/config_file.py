@@ -1,0 +1,122 @@
+"""Configs as people type them: presets, TOML files and `key=value` overrides."""
+
+import codecs
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from turnover_agents.loading import parse_value, shipped_folder
+from turnover_env.errors import InputError, suggestion
+from turnover_train.config import Config
+
+MAX_FILE_BYTES = 1 << 20
+_NEXT_NAME = re.compile(r",(?!\s*\w+\s*=)")  # a comma that does not start an agent's option
+
+# What other trainers call our keys, where the spelling would not lead to them.
+_OTHER_NAMES = {
+    "lr": "learning_rate",
+    "total_timesteps": "steps",
+    "num_envs": "games",
+    "n_envs": "games",
+    "num_steps": "horizon",
+    "n_steps": "horizon",
+    "batch_size": "minibatch",
+    "ent_coef": "entropy",
+    "vf_coef": "value_weight",
+    "clip_range": "clip",
+    "clip_coef": "clip",
+}
+
+
+def presets() -> dict[str, Path]:
+    """The shipped configs, by name."""
+    return {file.stem: file for file in sorted(shipped_folder(__file__, "configs").glob("*.toml"))}
+
+
+def load_config(source: str | os.PathLike[str], /, **overrides: Any) -> Config:
+    """The config in a shipped preset or a TOML file, with some keys replaced."""
+    return make_config({**_read(_find(os.fspath(source))), **overrides})
+
+
+def make_config(settings: Mapping[str, Any]) -> Config:
+    """A checked config. The error names every key that is wrong."""
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explain, error.errors()))) from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """The settings in texts of the form `key=value`."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set takes key=value, not {assignment!r}")
+        value = parse_value(text)
+        wanted = Config.model_fields[key].annotation if key in Config.model_fields else None
+        if wanted is str and not isinstance(value, str):
+            value = text  # such as a run folder named 2026-01-31
+        elif wanted == list[str] and isinstance(value, str):
+            # The shell has taken the quotes out of ["a", "b"].
+            value = [name.strip() for name in _NEXT_NAME.split(value.strip("[]")) if name.strip()]
+        if key.startswith("opponents."):
+            key, value = "opponents", {key.removeprefix("opponents."): value}
+        if isinstance(value, dict) and isinstance(settings.get(key), dict):
+            value = settings[key] | value
+        settings[key] = value
+    return settings
+
+
+def to_toml(config: Config) -> str:
+    """Every key of `config`, as a file that `load_config` reads back."""
+    return tomli_w.dumps(config.model_dump())
+
+
+def _find(source: str) -> Path:
+    known = presets()
+    if source in known:
+        return known[source]
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on an unknown user)
+    if path.is_dir():
+        raise InputError(f"{source!r} is a folder, not a config; to continue a run, use --resume")
+    if not path.exists():
+        raise InputError(
+            f"no config {source!r}{suggestion(source, known)}. "
+            f"Name a TOML file or one of {', '.join(known)}"
+        )
+    return path
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is too large for a config: the limit is {MAX_FILE_BYTES:,} bytes")
+    # Windows PowerShell's `>` writes UTF-16.
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} is not UTF-8 text (at line {line}): save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        hint = suggestion(_OTHER_NAMES.get(key, key), Config.model_fields)
+        if isinstance(problem["input"], dict) and not hint:
+            hint = f" (settings go at the top level, not under [{key}])"
+        return f"unknown config key {key!r}{hint}"
+    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key} = {problem['input']!r}: {reason}" if key else reason

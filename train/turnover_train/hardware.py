@@ -1,0 +1,42 @@
+"""Which device and how many threads a rank uses."""
+
+import math
+import os
+from pathlib import Path
+
+import torch
+
+from turnover_env.errors import InputError
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def allowed_cpus() -> int:
+    """The CPUs that this process may use: its affinity, within any container quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):  # no such file, or a quota of "max"
+        return cpus
+    return min(cpus, math.ceil(quota / period))
+
+
+def default_threads() -> int:
+    """This rank's part of the allowed CPUs."""
+    if "LOCAL_WORLD_SIZE" in os.environ:
+        # torchrun sets OMP_NUM_THREADS to 1 unasked, so there it says nothing of the user's wish.
+        return max(1, allowed_cpus() // int(os.environ["LOCAL_WORLD_SIZE"]))
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(allowed_cpus(), int(asked))) if asked.isdecimal() else allowed_cpus()
+
+
+def pick_device(name: str) -> torch.device:
+    """The device for a config's `device`. Under torchrun, each local rank takes its own GPU."""
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+    if index >= torch.cuda.device_count():
+        raise InputError(
+            f"device = {name!r} needs GPU {index}, and torch finds {torch.cuda.device_count()} GPUs"
+        )
+    return torch.device("cuda", index)

@@ -1,0 +1,35 @@
+"""Turns Ctrl-C and SIGTERM into a request to stop at the next safe moment."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FrameType
+
+
+@dataclass
+class StopRequest:
+    signal_number: int = 0  # 0 until a signal comes
+
+
+@contextmanager
+def deferred_signals() -> Iterator[StopRequest]:
+    """Note the signals in the yielded request, in place of their usual effect.
+
+    A repeat changes nothing, since launchers pass on signals that the terminal has also sent.
+    """
+    request = StopRequest()
+
+    def note(number: int, frame: FrameType | None) -> None:
+        request.signal_number = request.signal_number or number
+
+    # Python lets only the main thread handle signals.
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield request
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

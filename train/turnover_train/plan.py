@@ -1,0 +1,69 @@
+"""Works out what a call to `train` starts from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from turnover_agents import checkpoint
+from turnover_agents.loading import checkpoint_file
+from turnover_env.errors import InputError
+from turnover_train.config import CHANGEABLE_ON_RESUME, Config
+from turnover_train.config_file import make_config
+from turnover_train.run_folder import RunFolder
+
+_SHAPE_KEYS = ("width", "context", "blocks")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The leader makes it and sends it to the other ranks, so they need not see its disk."""
+
+    config: Config
+    weights: dict[str, Tensor] | None = None
+    counters: dict[str, Any] | None = None  # None for a run that has not begun
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+
+
+def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan:
+    """Start `config` afresh, or go on with the run in `folder`. Changes nothing on disk."""
+    if not resume and folder.holds_run():
+        raise InputError(
+            f"{folder.path} already holds a run: continue it with --resume, or choose another"
+        )
+    config = config or folder.stored_config()
+    if config is None:
+        raise InputError(f"{folder.path} holds no run to resume: name a config to start one")
+    if folder.holds_run() and (latest := folder.latest_checkpoint()):
+        began_with = make_config(latest.metadata["config"])
+        if config.start_from:
+            config = _with_shape_of(config, latest)
+        _refuse_changes(began_with, config)
+        return Plan(config, latest.network.state_dict(), latest.metadata["trainer"], latest.extras)
+    if config.start_from:
+        try:
+            source = checkpoint.load(checkpoint_file(config.start_from))
+        except InputError as error:
+            raise InputError(f"start_from needs a trained network: {error}") from None
+        return Plan(_with_shape_of(config, source), source.network.state_dict())
+    return Plan(config)
+
+
+def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
+    shape = {key: getattr(source.network.shape, key) for key in _SHAPE_KEYS}
+    return make_config({**config.model_dump(), **shape})
+
+
+def _refuse_changes(old: Config, new: Config) -> None:
+    def setting(config: Config, key: str) -> Any:
+        value = getattr(config, key)
+        # The order of the opponents decides which games each one gets.
+        return list(value.items()) if isinstance(value, dict) else value
+
+    changes = [
+        f"{key} (the run has {getattr(old, key)!r}, not {getattr(new, key)!r})"
+        for key in Config.model_fields
+        if key not in CHANGEABLE_ON_RESUME and setting(old, key) != setting(new, key)
+    ]
+    if changes:
+        raise InputError(f"a resumed run cannot change {', '.join(changes)}")

@@ -1,0 +1,145 @@
+"""The folder that holds a run. docs/training.md lists its files."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+from torch import Tensor
+
+from turnover_agents import checkpoint
+from turnover_agents.files import PARTIAL, write_atomically
+from turnover_agents.loading import RUN_AGENT
+from turnover_agents.network import SuitNetwork
+from turnover_env.errors import InputError
+from turnover_train.config import Config
+from turnover_train.config_file import load_config, to_toml
+from turnover_train.metrics import METRICS
+from turnover_train.provenance import code_version
+
+FORMAT_VERSION = 1
+_MANIFEST, _CONFIG, _CHECKPOINTS, _MILESTONES = (
+    "run.json",
+    "config.toml",
+    "checkpoints",
+    "milestones",
+)
+_STEP_FILE = re.compile(r"step-(\d+)\.safetensors")
+
+
+def _step_file(step: int) -> str:
+    return f"step-{step:012d}.safetensors"
+
+
+class RunFolder:
+    """Writes are ordered so that a kill between any two leaves a folder that resumes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other processes out. The system releases the lock if this process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"another process is training in {self.path}") from None
+        with held:
+            for folder in (self.path, self.path / _CHECKPOINTS, self.path / _MILESTONES):
+                for leftover in folder.glob(f".*{PARTIAL}"):
+                    leftover.unlink()
+            yield
+
+    def holds_run(self) -> bool:
+        """Whether a run was started here. Other files under our names are an error."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, so it cannot hold a run")
+        if (self.path / _MANIFEST).exists():
+            self._manifest()
+            return True
+        for name in (_CONFIG, RUN_AGENT, METRICS, _CHECKPOINTS, _MILESTONES):
+            if (self.path / name).exists():
+                raise InputError(
+                    f"{self.path} holds no run, but has a {name} that a run would write over: "
+                    "choose another folder"
+                )
+        return False
+
+    def stored_config(self) -> Config | None:
+        """The config of the run here, if one got as far as writing it."""
+        path = self.path / _CONFIG
+        return load_config(path.absolute()) if self.holds_run() and path.exists() else None
+
+    def begin(self, config: Config, launch: Mapping[str, Any]) -> None:
+        """Record a start or a resumption: its config, its code, and the facts in `launch`."""
+        launches = self._manifest()["launches"] if self.holds_run() else []
+        launches.append({**launch, "code": code_version()})
+        manifest = json.dumps({"format_version": FORMAT_VERSION, "launches": launches}, indent=2)
+        write_atomically(self.path / _MANIFEST, f"{manifest}\n".encode())
+        write_atomically(self.path / _CONFIG, to_toml(config).encode())
+
+    def latest_checkpoint(self) -> checkpoint.Checkpoint | None:
+        """The state to resume from, or None if training never began."""
+        if files := self._checkpoints():
+            try:
+                latest = checkpoint.load(files[-1])
+            except InputError as error:
+                advice = "; move it away to resume from the one before" if files[:-1] else ""
+                raise InputError(f"{error}{advice}") from None
+            if "trainer" not in latest.metadata:
+                raise InputError(f"{files[-1]} holds an agent, but no state to resume from")
+            return latest
+        if (self.path / RUN_AGENT).exists():
+            raise InputError(
+                f"{self.path} has lost its {_CHECKPOINTS}, so it cannot resume; "
+                "start a new run from its weights with start_from"
+            )
+        return None
+
+    def save_checkpoint(
+        self,
+        network: SuitNetwork,
+        config: Config,
+        counters: Mapping[str, Any],
+        tensors: Mapping[str, Tensor],
+    ) -> None:
+        """Save the whole state and the latest agent, then drop the oldest checkpoints."""
+        step = counters["step"]
+        (self.path / _CHECKPOINTS).mkdir(exist_ok=True)
+        metadata = {**self._about(config, step), "trainer": counters}
+        checkpoint.save(self.path / _CHECKPOINTS / _step_file(step), network, metadata, tensors)
+        checkpoint.save(self.path / RUN_AGENT, network, self._about(config, step))
+        for old in self._checkpoints()[: -config.keep_checkpoints]:
+            old.unlink()
+
+    def save_milestone(self, network: SuitNetwork, config: Config, step: int) -> None:
+        (self.path / _MILESTONES).mkdir(exist_ok=True)
+        path = self.path / _MILESTONES / _step_file(step)
+        checkpoint.save(path, network, self._about(config, step))
+
+    @staticmethod
+    def _about(config: Config, step: int) -> dict[str, Any]:
+        return {"config": config.model_dump(), "step": step}
+
+    def _checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        found = ((_STEP_FILE.fullmatch(f.name), f) for f in (self.path / _CHECKPOINTS).glob("*"))
+        return [file for _, file in sorted((int(name[1]), file) for name, file in found if name)]
+
+    def _manifest(self) -> dict[str, Any]:
+        path = self.path / _MANIFEST
+        try:
+            manifest = json.loads(path.read_bytes())
+            version = manifest["format_version"]
+            if version == FORMAT_VERSION:
+                return {"launches": list(manifest["launches"])}
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{path} is not the record of a turnover-bridge run") from None
+        raise InputError(
+            f"{self.path} has run format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}: upgrade turnover-bridge"
+        )

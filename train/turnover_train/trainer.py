@@ -1,0 +1,122 @@
+"""Everything that changes as a run trains, and one update of it."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from turnover_agents.checkpoint import build_network, prefixed, under
+from turnover_agents.network import Shape, SuitNetwork
+from turnover_env.dealing import derive_seed
+from turnover_env.errors import InputError
+from turnover_train.cluster import Cluster
+from turnover_train.collector import Collector
+from turnover_train.config import Config
+from turnover_train.learner import Learner
+from turnover_train.stopwatch import Stopwatch
+
+_COUNTERS = ("step", "updates", "seconds", "cpu_seconds")
+
+
+class Cost(NamedTuple):
+    """What one update took."""
+
+    steps: int  # over all ranks
+    seconds: float
+    parts: dict[str, float]  # seconds in the env, inference and learning
+
+
+def deal_seed(seed: int, rank: int) -> int:
+    """The seed of a rank's training games."""
+    return derive_seed("training", seed, rank)
+
+
+class Trainer:
+    """One rank's network, optimizers, games and opponents.
+
+    Each update draws its random numbers from the seed, the rank and the update's number, so there
+    is no generator to save.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        cluster: Cluster,
+        device: torch.device,
+        weights: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        if config.games % cluster.size:
+            raise InputError(
+                f"games = {config.games} must be a multiple of the {cluster.size} ranks"
+            )
+        self.config, self.cluster = config, cluster
+        self.step = self.updates = 0
+        self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
+        self._last_step = 0
+        shape = Shape(
+            width=config.width,
+            context=config.context,
+            blocks=config.blocks,
+            sees_score=config.episode == "match",
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed("weights", config.seed))
+            self.network = build_network(shape, weights) if weights else SuitNetwork(shape)
+        self.network.to(device)
+        seed = deal_seed(config.seed, cluster.rank)
+        self._collector = Collector(config, config.games // cluster.size, self.network, seed)
+        self._learner = Learner(config, self.network, cluster)
+
+    def update(self) -> tuple[dict[str, float], Cost]:
+        """Play, then learn. Returns figures by tag, and the cost."""
+        config, cluster = self.config, self.cluster
+        clock, start, cpu_start = Stopwatch(), time.perf_counter(), time.process_time()
+        rng = np.random.default_rng(derive_seed("update", config.seed, cluster.rank, self.updates))
+        decisions, cards = self._collector.collect(rng, clock)
+        with clock("learning"):
+            figures = self._learner.update(decisions, self.step, rng)
+        for name in ("learning_rate", "entropy", "kl"):
+            figures[f"schedule/{name}"] = config.scheduled(name, self.step)
+        steps, cpu_seconds = cluster.table([cards, time.process_time() - cpu_start]).sum(0).tolist()
+        cost = Cost(int(steps), time.perf_counter() - start, dict(clock.seconds))
+        self._last_step = self.step
+        self.step += cost.steps
+        self.updates += 1
+        self.seconds += cost.seconds
+        self.cpu_seconds += cpu_seconds
+        if self.just_passed(config.pool_every):
+            self._collector.opponents.remember()
+        return figures, cost
+
+    def just_passed(self, every: int) -> bool:
+        """Whether the last update reached a multiple of `every` steps. Never, for 0."""
+        return every > 0 and self.step // every > self._last_step // every
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.config.steps
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """All but the weights: counters, and tensors gathered from every rank."""
+        tensors = prefixed("optimizer/", self._learner.state())
+        tensors |= prefixed("pool/", self._collector.opponents.state())
+        for rank, games in enumerate(self.cluster.on_all(self._collector.state)):
+            tensors |= prefixed(f"games/{rank}/", games)
+        counters = {name: getattr(self, name) for name in _COUNTERS}
+        return {**counters, "ranks": self.cluster.size}, tensors
+
+    def load_state(self, counters: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        if counters["ranks"] != self.cluster.size:
+            raise InputError(
+                f"the run has {counters['ranks']} rank(s), so it cannot resume on "
+                f"{self.cluster.size}; start a new run with start_from to change that"
+            )
+        for name in _COUNTERS:
+            setattr(self, name, counters[name])
+        self._last_step = self.step
+        self._learner.load_state(under("optimizer/", tensors))
+        self._collector.opponents.load_state(under("pool/", tensors))
+        self._collector.load_state(under(f"games/{self.cluster.rank}/", tensors))
