@@ -1,0 +1,115 @@
+"""Real processes: signals, locks, a full disk, and two ranks."""
+
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from helpers import TINY, TURNOVER, metrics, settings, turnover, wait_for_updates
+from turnover_agents import checkpoint, load_agent
+from turnover_train import Config, train
+
+LONG = {"steps": 20_000, "checkpoint_every": 1000, "pool_share": 0.25, "pool_every": 2000}
+
+
+@pytest.fixture
+def start():
+    with ExitStack() as stack:
+
+        def launch(command, **options):
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            process = stack.enter_context(
+                subprocess.Popen(list(map(str, command)), **pipes, **options)
+            )
+            stack.callback(process.terminate)
+            return process
+
+        yield launch
+
+
+def test_a_run_survives_every_way_of_being_stopped(start, tmp_path):
+    run, config = tmp_path / "run", Config(**{**TINY, **LONG})
+    command = [*TURNOVER, "train", "smoke", "--out", run, "--resume", *settings(**LONG)]
+    for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
+        process = start(command)
+        wait_for_updates(run, 10 + (len(metrics(run)) if run.exists() else 0), process)
+        with pytest.raises(ValueError, match="another process is training"):
+            train(config, run, resume=True)
+        process.send_signal(number)
+        _, errors = process.communicate(timeout=60)
+        saved = checkpoint.load(run / "agent.safetensors").metadata["step"]
+        if number != signal.SIGKILL:
+            assert process.returncode == 128 + number and "Traceback" not in errors
+            assert f"Saved at step {saved:,}" in errors and saved == metrics(run)[-1]["step"]
+    stored = train(None, run, resume=True)
+    train(stored, tmp_path / "unbroken")
+    agents = [folder / "agent.safetensors" for folder in (run, tmp_path / "unbroken")]
+    assert agents[0].read_bytes() == agents[1].read_bytes()
+
+
+def test_running_out_of_room_is_reported_and_the_run_resumes(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+
+    roomy = settings(steps=16_000, checkpoint_every=2000)
+    done = turnover("train", "smoke", "--out", tmp_path, *roomy, preexec_fn=limit)
+    assert done.returncode == 1 and "File too large" in done.stderr
+    assert "Traceback" not in done.stderr
+    load_agent(tmp_path)
+    train(None, tmp_path, resume=True)
+    assert [row["step"] for row in metrics(tmp_path)] == list(range(128, 16_001, 128))
+
+
+def loopback():
+    """A free port, and an environment that keeps gloo on the loopback interface."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    return port, {**os.environ, "GLOO_SOCKET_IFNAME": interface}
+
+
+def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
+    words = settings(**{**LONG, "steps": 8000})
+    port, variables = loopback()
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
+    torchrun += ["--master-addr", "127.0.0.1", "--master-port", port, "-m", "turnover_cli"]
+    whole = start([*torchrun, "train", "smoke", "--out", tmp_path / "whole", *words], env=variables)
+    output, errors = whole.communicate(timeout=200)
+    assert whole.returncode == 0, errors
+    assert output.count("See the run") == 1
+
+    def ranks(*words):
+        """Started by hand, to signal just one and to give the second a folder of its own."""
+        port, variables = loopback()
+        variables |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+        return [
+            start(
+                [*TURNOVER, "train", "--out", tmp_path / f"host{rank}", *words],
+                env={**variables, "RANK": rank},
+            )
+            for rank in "01"
+        ]
+
+    run = tmp_path / "host0"
+    leader, other = ranks("smoke", *words)
+    wait_for_updates(run, 15, leader)
+    other.send_signal(signal.SIGTERM)
+    assert [process.wait(timeout=60) for process in (leader, other)] == [143, 143]
+    assert metrics(run)[-1]["step"] < 8000
+    with pytest.raises(ValueError, match="2 rank"):
+        train(None, run, resume=True)
+    assert [process.wait(timeout=200) for process in ranks("--resume")] == [0, 0]
+
+    agents = [folder / "agent.safetensors" for folder in (run, tmp_path / "whole")]
+    assert agents[0].read_bytes() == agents[1].read_bytes()
+    assert [r["step"] for r in metrics(run)] == [r["step"] for r in metrics(tmp_path / "whole")]
+    assert not (tmp_path / "host1").exists()
+    state = checkpoint.load(max(run.glob("checkpoints/*"))).extras
+    keys = np.concatenate([state[f"games/{rank}/keys"].numpy() for rank in (0, 1)])
+    assert len(set(keys)) == TINY["games"]
