@@ -1,0 +1,149 @@
+"""Steps per CPU-second, for our environments and the peers'.
+
+A step is a random legal move with the next observation and mask. Dealing is timed; choosing the
+move is not. One-game environments choose their moves first, and are timed on a replay.
+"""
+
+import random
+from collections.abc import Callable
+from functools import partial
+from time import process_time
+from typing import Any
+
+import numpy as np
+
+import turnover_env
+from benchmarks.harness import isolated, ratios, spread
+from turnover_cli.tables import print_table
+
+BATCH = 4096
+_WARM_UP = 60  # steps, enough for the games to fall out of phase
+
+
+def _random_moves(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    so_far = masks.cumsum(axis=1, dtype=np.int8)
+    return (so_far > (rng.random(len(masks)) * so_far[:, -1]).astype(np.int8)[:, None]).argmax(1)
+
+
+def batch_env(games: int = BATCH, steps: int = 500, compiled: bool | None = None) -> float:
+    env, rng = turnover_env.BatchEnv(games, compiled=compiled), np.random.default_rng(0)
+    step, seconds = env.reset(seed=0), 0.0
+    for index in range(_WARM_UP + steps):
+        cards = _random_moves(step.action_mask, rng)
+        start = process_time()
+        step = env.step(cards)
+        seconds += (process_time() - start) * (index >= _WARM_UP)
+    return games * steps / seconds
+
+
+def numpy_batch_env() -> float:
+    return batch_env(compiled=False)
+
+
+def pgx_leduc(steps: int = 500) -> float:
+    import jax
+    import pgx
+    from pgx.experimental import auto_reset
+
+    env, rng = pgx.make("leduc_holdem"), np.random.default_rng(0)
+    advance = jax.jit(jax.vmap(auto_reset(env.step, env.init)))
+    state = jax.jit(jax.vmap(env.init))(jax.random.split(jax.random.PRNGKey(0), BATCH))
+    seconds = 0.0
+    for index in range(_WARM_UP + steps):
+        moves = _random_moves(np.asarray(state.legal_action_mask), rng).astype(np.int32)
+        keys = jax.random.split(jax.random.PRNGKey(index + 1), BATCH)
+        inputs = jax.block_until_ready((jax.device_put(moves), keys))
+        start = process_time()
+        state = jax.block_until_ready(advance(state, *inputs))
+        seconds += (process_time() - start) * (index >= _WARM_UP)
+    return BATCH * steps / seconds
+
+
+def openspiel_spades(games: int = 3000) -> float:
+    import pyspiel
+    from open_spiel.python.observation import make_observation
+
+    game, rng = pyspiel.load_game("spades"), random.Random(0)
+    observation = make_observation(game)
+    steps, seconds = 0, 0.0
+    for _ in range(games):
+        state, deal, moves = game.new_initial_state(), list[int](), list[int]()
+        while not state.is_terminal():
+            action = rng.choice(state.legal_actions())
+            (deal if state.is_chance_node() else moves).append(action)
+            state.apply_action(action)
+        start = process_time()
+        state = game.new_initial_state()
+        for card in deal:
+            state.apply_action(card)
+        for action in moves:
+            observation.set_from(state, state.current_player())
+            state.legal_actions_mask()
+            state.apply_action(action)
+        seconds += process_time() - start
+        steps += len(moves)
+    return steps / seconds
+
+
+def _aec(make: Callable[[], Any], steps: int) -> float:
+    env, rng = make(), np.random.default_rng(0)
+    moves: list[int | None] = []
+    episodes = 0
+    env.reset(seed=0)
+    while len(moves) < steps:
+        for _ in env.agent_iter():
+            seen, _, terminated, truncated, _ = env.last()
+            over = terminated or truncated
+            moves.append(None if over else int(rng.choice(np.flatnonzero(seen["action_mask"]))))
+            env.step(moves[-1])
+        env.reset()
+        episodes += 1
+    env.reset(seed=0)
+    replay, start = iter(moves), process_time()
+    for _ in range(episodes):
+        for _ in env.agent_iter():
+            env.last()
+            env.step(next(replay))
+        env.reset()
+    return sum(move is not None for move in moves) / (process_time() - start)
+
+
+def aec_env() -> float:
+    return _aec(turnover_env.env, 60_000)
+
+
+def pettingzoo_leduc() -> float:
+    import pettingzoo
+
+    return _aec(partial(pettingzoo.make, "aec", "classic/leduc_holdem-v4"), 12_000)
+
+
+_PAIRINGS = [
+    ("BatchEnv(4096)", batch_env, "Pgx leduc_holdem", pgx_leduc),
+    ("BatchEnv(4096)", batch_env, "OpenSpiel spades", openspiel_spades),
+    ("the same, compiled=False", numpy_batch_env, "Pgx leduc_holdem", pgx_leduc),
+    ("env()", aec_env, "PettingZoo leduc_holdem_v4", pettingzoo_leduc),
+]
+
+
+def report(repeats: int) -> None:
+    rates: dict[Callable[..., float], list[float]] = {
+        measure: [] for _, ours, _, peer in _PAIRINGS for measure in (ours, peer)
+    }
+    # In turn, so that a slow spell of the machine falls on every side.
+    for _ in range(repeats):
+        for measure, found in rates.items():
+            found.append(isolated(measure))
+    print_table(
+        ["ours", "steps per CPU-second", "peer", "steps per CPU-second", "ratio"],
+        (
+            [
+                name,
+                spread(rates[ours]),
+                other,
+                spread(rates[peer]),
+                ratios(rates[ours], rates[peer]),
+            ]
+            for name, ours, other, peer in _PAIRINGS
+        ),
+    )

@@ -1,0 +1,65 @@
+"""Training speed on one core and on two, and where the time goes."""
+
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.harness import isolated, ratios, spread
+from turnover_cli.tables import print_table
+
+_SETTINGS = ("steps=250_000", "eval_every=0", "report_deals=0", "device=cpu")
+
+
+def steady_rows(run: Path) -> list[dict[str, Any]]:
+    """A run's metrics from the end of its second update, when memory has been touched."""
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()][1:]
+
+
+def steps_per_second(rows: list[dict[str, Any]]) -> float:
+    """By the wall clock, so logging and checkpoints count."""
+    return (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["wall_time"] - rows[0]["wall_time"])
+
+
+def quick(ranks: int) -> list[dict[str, Any]]:
+    """The metrics of a short `turnover train quick` on all the cores allowed."""
+    launcher: list[str] = []
+    if ranks > 1:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            address = f"--master-addr=127.0.0.1 --master-port={server.getsockname()[1]}"
+        launcher = f"-m torch.distributed.run --nproc-per-node={ranks} {address}".split()
+    with TemporaryDirectory() as folder:
+        words = ["-m", "turnover_cli", "train", "quick", "--out", folder, "--set", *_SETTINGS]
+        variables = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+        subprocess.run(
+            [sys.executable, *launcher, *words], check=True, capture_output=True, env=variables
+        )
+        return steady_rows(Path(folder))
+
+
+def report(repeats: int) -> None:
+    setups = {"one core": (1, 1), "two threads": (1, 2), "two ranks": (2, 2)}
+    runs: dict[str, list[list[dict[str, Any]]]] = {name: [] for name in setups}
+    for _ in range(repeats):
+        for name, (ranks, cores) in setups.items():
+            runs[name].append(isolated(quick, ranks, cores=cores))
+    rates = {name: [steps_per_second(rows) for rows in runs[name]] for name in setups}
+    parts = ("env", "inference", "learning")
+
+    def share(name: str, part: str) -> str:
+        return (
+            f"{statistics.mean(r[f'speed/{part}_share'] for rows in runs[name] for r in rows):.0%}"
+        )
+
+    print_table(
+        ["quick on", "steps per second", "against one core", *parts],
+        (
+            [name, spread(rate), ratios(rate, rates["one core"]), *(share(name, p) for p in parts)]
+            for name, rate in rates.items()
+        ),
+    )
