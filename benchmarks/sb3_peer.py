@@ -1,6 +1,7 @@
 """sb3-contrib's MaskablePPO on this game, with every advantage that setup can give it.
 
 It gets our batch engine, a reward at every trick, no discount, and `greedy` itself to train on.
+Its settings are the best of four that were each tried for 45 seconds.
 """
 
 from collections.abc import Sequence
@@ -77,19 +78,18 @@ class Player:
         return self._model.predict(observations, action_masks=action_masks, deterministic=True)[0]
 
 
-def make(seed: int, **changes: Any) -> tuple[MaskablePPO, AgainstGreedy]:
+def make(seed: int) -> tuple[MaskablePPO, AgainstGreedy]:
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
     games = AgainstGreedy(64, seed)
-    settings = {
+    settings: dict[str, Any] = {
         "n_steps": 128,
-        "batch_size": 512,
+        "batch_size": 1024,
         "n_epochs": 2,
-        "learning_rate": 1e-3,
+        "learning_rate": 2e-3,
         "gamma": 1.0,
-        "gae_lambda": 0.7,
+        "gae_lambda": 0.5,
         "ent_coef": 0.01,
         "policy_kwargs": {"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
-        **changes,
     }
     return MaskablePPO("MlpPolicy", games, seed=seed, device="cpu", **settings), games

@@ -25,7 +25,7 @@ def _training(**settings: int) -> float:
 
 
 def training_batch(games: int) -> float:
-    return _training(games=games, steps=240_000)
+    return _training(games=games, steps=160_000)
 
 
 def run_length(steps: int) -> float:
@@ -47,8 +47,8 @@ def report(repeats: int) -> None:
     rows = []
     for name, rate, small in (
         ("BatchEnv, games", batch, 4096),
-        ("training, games", training_batch, 1024),
-        ("training, steps", run_length, 80_000),
+        ("training, games", training_batch, 512),
+        ("training, steps", run_length, 65_536),
         ("evaluation, deals", evaluation, 4096),
     ):
         for size in (small, 10 * small):

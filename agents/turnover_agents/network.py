@@ -74,8 +74,11 @@ class SuitNetwork(nn.Module):
         self.values = nn.Linear(shape.context, 2)
         self.hindsight = nn.Linear(shape.width, 2 * HIDDEN_FEATURES)
         with torch.no_grad():
-            self.card_in.weight *= 3  # its input is sparse
-            self.policy.weight *= 0.1
+            # A strong head on weak inputs: the policy starts near uniform, but moves quickly.
+            self.policy.weight *= 4
+            self.card_in.weight *= 0.3
+            self.advice.weight *= 0.3
+            self.advice.bias.zero_()
             self.hindsight.weight.zero_()
             self.hindsight.bias.zero_()
             # So that weights trained on rounds play the same when they first see a score.

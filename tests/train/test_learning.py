@@ -60,7 +60,7 @@ def test_orthogonalizing_levels_the_singular_values(shape):
     torch.manual_seed(0)
     matrix = torch.randn(shape) * 1e-3
     u, _, v = torch.linalg.svd(matrix, full_matrices=False)
-    core = u.T @ orthogonalize(matrix) @ v.T
+    core = u.T @ orthogonalize(torch.stack([matrix, 1e3 * matrix])) @ v.T
     assert (core - torch.eye(16)).abs().max() < 0.35
 
 

@@ -66,13 +66,13 @@ class Config(BaseModel):
     """A checkpoint, run folder or shipped network to take the first weights from. Its shape
     replaces `width`, `context` and `blocks`."""
 
-    games: Count = Field(default=1024, ge=1, le=1 << 17)
+    games: Count = Field(default=2048, ge=1, le=1 << 17)
     """Games played side by side, shared out among the ranks."""
-    horizon: Count = Field(default=16, ge=1, le=4096)
+    horizon: Count = Field(default=8, ge=1, le=4096)
     """The learner's decisions in each game between updates."""
     epochs: Count = Field(default=1, ge=1, le=100)
     """Passes over each update's decisions."""
-    minibatch: Count = Field(default=1024, ge=1, le=1 << 16)
+    minibatch: Count = Field(default=2048, ge=1, le=1 << 16)
     """Decisions in a gradient step, shared out among the ranks."""
     gamma: Share = 1.0
     """Discount per decision."""
@@ -81,7 +81,7 @@ class Config(BaseModel):
     hindsight: bool = True
     """The critic also sees the hidden cards, which takes luck out of the advantages. The policy
     never does."""
-    clip: Number = Field(default=0.2, gt=0, le=1000)
+    clip: Number = Field(default=0.4, gt=0, le=1000)
     """PPO's limit on the change in a card's probability ratio."""
     value_weight: Number = Field(default=1.0, ge=0, le=1000)
     """Weight of the critic's loss."""
@@ -90,17 +90,17 @@ class Config(BaseModel):
 
     optimizer: Literal["muon", "adam"] = "muon"
     """`muon` orthogonalizes the updates of the hidden layers, and leaves the rest to Adam."""
-    learning_rate: Number = Field(default=1e-2, gt=0, le=1)
+    learning_rate: Number = Field(default=0.015, gt=0, le=1)
     """Step size at the start."""
     final_learning_rate: Number = Field(default=0.0, ge=0, le=1)
     """Step size at the end. Every schedule runs in a straight line."""
-    weight_decay: Share = 0.0
+    weight_decay: Share = 0.05
     """Each gradient step shrinks the hidden layers by this times the learning rate."""
     max_grad_norm: Number = Field(default=1.0, gt=0, le=1e9)
     """Longer gradients are scaled down to this norm."""
-    entropy: Number = Field(default=0.05, ge=0, le=100)
+    entropy: Number = Field(default=0.08, ge=0, le=100)
     """Weight of the entropy bonus at the start: a pull toward uniform play."""
-    final_entropy: Number = Field(default=0.005, ge=0, le=100)
+    final_entropy: Number = Field(default=0.015, ge=0, le=100)
     """Its weight at the end."""
     kl: Number = Field(default=0.0, ge=0, le=100)
     """Weight at the start of KL(new ‖ old), a pull toward the policy that played the games."""

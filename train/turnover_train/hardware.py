@@ -1,7 +1,9 @@
 """Which device and how many threads a rank uses."""
 
+import ctypes
 import math
 import os
+import platform
 from pathlib import Path
 
 import torch
@@ -28,6 +30,14 @@ def default_threads() -> int:
         return max(1, allowed_cpus() // int(os.environ["LOCAL_WORLD_SIZE"]))
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(allowed_cpus(), int(asked))) if asked.isdecimal() else allowed_cpus()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep what a minibatch frees, so that the next does not fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def pick_device(name: str) -> torch.device:

@@ -44,7 +44,8 @@ class Learner:
         """Train on `decisions`, with the schedules at `step`. Returns mean figures by tag."""
         config, cluster = self._config, self._cluster
         for optimizer in self._optimizers:
-            optimizer.param_groups[0]["lr"] = config.scheduled("learning_rate", step)
+            for group in optimizer.param_groups:
+                group["lr"] = config.scheduled("learning_rate", step)
         gain_mean, gain_variance = self._moments(decisions.advantage)
         _, return_variance = self._moments(decisions.value_target)
         scaled = (decisions.advantage - gain_mean) / (math.sqrt(gain_variance) + 1e-8)
@@ -75,7 +76,7 @@ class Learner:
     def load_state(self, tensors: Mapping[str, Tensor]) -> None:
         names = {weight: name for name, weight in self._weights.items()}
         for optimizer in self._optimizers:
-            for weight in optimizer.param_groups[0]["params"]:
+            for weight in (w for group in optimizer.param_groups for w in group["params"]):
                 moments = under(f"{names[weight]}/", tensors)
                 optimizer.state[weight] = {k: t.to(weight.device) for k, t in moments.items()}
 

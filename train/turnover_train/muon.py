@@ -3,6 +3,7 @@
 torch's own version works in bfloat16, which most CPUs emulate slowly. This one stays in float32.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,15 +15,15 @@ _QUINTIC = 3.4445, -4.7750, 2.0315  # drives every singular value to between abo
 _ITERATIONS = 5
 
 
-def orthogonalize(matrix: Tensor) -> Tensor:
-    """`matrix` (R, C) with its singular values brought near 1, by Newton-Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalize(matrix.T).T
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """`matrices` (K, R, C) with their singular values brought near 1, by Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT).mT
     a, b, c = _QUINTIC
-    x = matrix / (matrix.norm() + 1e-12)
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(_ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x
 
 
@@ -30,15 +31,22 @@ class Muon(torch.optim.Optimizer):
     """For 2-D weights. Updates are sized like Adam's, so that one learning rate serves both."""
 
     def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
-        super().__init__(weights, {"lr": lr})
+        # A group for each shape, so that its small matrices are worked on as one batch.
+        by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        for weight in weights:
+            by_shape[weight.shape].append(weight)
+        super().__init__([{"params": group} for group in by_shape.values()], {"lr": lr})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for weight in group["params"]:
-                state = self.state[weight]
-                if not state:
-                    state["momentum"] = torch.zeros_like(weight)
-                state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-                update = orthogonalize(weight.grad.lerp(state["momentum"], _MOMENTUM))
+            updates = orthogonalize(torch.stack([self._direction(w) for w in group["params"]]))
+            for weight, update in zip(group["params"], updates, strict=True):
                 weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+
+    def _direction(self, weight: Any) -> Tensor:
+        """Nesterov momentum."""
+        state = self.state[weight]
+        if not state:
+            state["momentum"] = torch.zeros_like(weight)
+        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)

@@ -99,6 +99,7 @@ class _Run:
     def _build(self, plan: Plan) -> None:
         config = plan.config
         torch.set_num_threads(config.threads or hardware.default_threads())
+        hardware.keep_freed_memory()
         device = hardware.pick_device(config.device)
         if device.type == "cuda":
             torch.cuda.set_device(device)
