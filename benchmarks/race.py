@@ -1,14 +1,13 @@
-"""CPU time to train to a margin of +2.0 against `greedy`: our `quick` and sb3-contrib's PPO.
+"""CPU time to train to a margin of +2.0 against `greedy`: our presets and sb3-contrib's PPO.
 
 Both are scored by their likeliest card on the same deals, with the clock stopped, each time their
 training time has grown by a tenth. Imports are not timed.
 """
 
 import math
-import statistics
 from time import process_time
 
-from benchmarks.harness import isolated, spread
+from benchmarks.harness import isolated, ratios, spread
 from turnover_agents import Agent
 from turnover_agents.arena import play_pairs
 from turnover_cli.tables import print_table
@@ -37,7 +36,7 @@ class Referee:
         return self.margin >= GOAL or self.seconds >= LIMIT_SECONDS
 
 
-def ours(seed: int) -> tuple[float, int, float]:
+def ours(preset: str, seed: int) -> tuple[float, int, float]:
     """CPU seconds, cards played and the margin reached."""
     import torch
 
@@ -47,7 +46,7 @@ def ours(seed: int) -> tuple[float, int, float]:
     from turnover_train.trainer import Trainer
 
     torch.set_num_threads(1)
-    trainer = Trainer(load_config("quick", seed=seed), Cluster(), torch.device("cpu"))
+    trainer = Trainer(load_config(preset, seed=seed), Cluster(), torch.device("cpu"))
     agent, referee = NetworkAgent(trainer.network, deterministic=True), Referee()
     while not referee.stops(agent):
         trainer.update()
@@ -66,19 +65,12 @@ def maskable_ppo(seed: int) -> tuple[float, int, float]:
 
 
 def report(repeats: int) -> None:
-    # The peer runs once, as it may take the whole half hour.
-    runs = {
-        "quick": [isolated(ours, seed) for seed in range(repeats)],
-        "MaskablePPO": [isolated(maskable_ppo, 0)],
-    }
-    columns = {name: list(zip(*results, strict=True)) for name, results in runs.items()}
-    print_table(
-        ["trainer", "CPU seconds", "cards played", "margin reached"],
-        (
-            [name, spread(t, ".1f"), spread(n), spread(m, "+.2f")]
-            for name, (t, n, m) in columns.items()
-        ),
-    )
-    seconds, _, margin = runs["MaskablePPO"][0]
-    bound = "" if margin >= GOAL else "more than "
-    print(f"ratio: {bound}{seconds / statistics.median(columns['quick'][0]):.0f}")
+    runs = {name: [isolated(ours, name, s) for s in range(repeats)] for name in ("smoke", "quick")}
+    runs["MaskablePPO"] = peer = [isolated(maskable_ppo, seed) for seed in range(repeats)]
+    bound = "" if all(margin >= GOAL for _, _, margin in peer) else "more than "
+    rows = []
+    for name, results in runs.items():
+        seconds, cards, margins = zip(*results, strict=True)
+        saving = "" if results is peer else bound + ratios([run[0] for run in peer], seconds)
+        rows.append([name, spread(seconds, ".1f"), spread(cards), spread(margins, "+.2f"), saving])
+    print_table(["trainer", "CPU seconds", "cards played", "margin reached", "times less"], rows)

@@ -25,7 +25,7 @@ def _training(**settings: int) -> float:
 
 
 def training_batch(games: int) -> float:
-    return _training(games=games, steps=160_000)
+    return _training(games=games, steps=180_000)
 
 
 def run_length(steps: int) -> float:
@@ -48,7 +48,7 @@ def report(repeats: int) -> None:
     for name, rate, small in (
         ("BatchEnv, games", batch, 4096),
         ("training, games", training_batch, 512),
-        ("training, steps", run_length, 65_536),
+        ("training, steps", run_length, 73_728),
         ("evaluation, deals", evaluation, 4096),
     ):
         for size in (small, 10 * small):

@@ -73,9 +73,9 @@ def test_every_episode_kind_and_reward_trains(episode, reward, tmp_path):
     assert load_agent(tmp_path).network.shape.sees_score == (episode == "match")
 
 
-@pytest.mark.parametrize("changes", [{}, {"optimizer": "adam"}, {"reward": "win", "steps": 60_000}])
+@pytest.mark.parametrize("changes", [{}, {"optimizer": "adam"}, {"reward": "win"}])
 def test_a_short_run_beats_random(changes, tmp_path):
-    train(load_config("smoke", threads=1, eval_every=0, **changes), tmp_path)
+    train(load_config("smoke", threads=1, eval_every=0, steps=50_000, **changes), tmp_path)
     assert evaluate(tmp_path, "random", deals=200).margin_ci[0] > 1.5
 
 

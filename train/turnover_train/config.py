@@ -44,7 +44,7 @@ class Config(BaseModel):
     """Version of this file format."""
     seed: Count = Field(default=0, ge=0, le=2**63 - 1)
     """Fixes the deals, the first weights and every random choice."""
-    steps: Count = Field(default=2_000_000, ge=1, le=MAX_STEPS)
+    steps: Count = Field(default=3_000_000, ge=1, le=MAX_STEPS)
     """Cards played in training, over all ranks. The run ends with the update that reaches it."""
 
     episode: Literal["round", "match"] = "round"
@@ -68,11 +68,11 @@ class Config(BaseModel):
 
     games: Count = Field(default=2048, ge=1, le=1 << 17)
     """Games played side by side, shared out among the ranks."""
-    horizon: Count = Field(default=8, ge=1, le=4096)
+    horizon: Count = Field(default=12, ge=1, le=4096)
     """The learner's decisions in each game between updates."""
     epochs: Count = Field(default=1, ge=1, le=100)
     """Passes over each update's decisions."""
-    minibatch: Count = Field(default=2048, ge=1, le=1 << 16)
+    minibatch: Count = Field(default=4096, ge=1, le=1 << 16)
     """Decisions in a gradient step, shared out among the ranks."""
     gamma: Share = 1.0
     """Discount per decision."""
@@ -90,7 +90,7 @@ class Config(BaseModel):
 
     optimizer: Literal["muon", "adam"] = "muon"
     """`muon` orthogonalizes the updates of the hidden layers, and leaves the rest to Adam."""
-    learning_rate: Number = Field(default=0.015, gt=0, le=1)
+    learning_rate: Number = Field(default=0.02, gt=0, le=1)
     """Step size at the start."""
     final_learning_rate: Number = Field(default=0.0, ge=0, le=1)
     """Step size at the end. Every schedule runs in a straight line."""
