@@ -102,7 +102,7 @@ class BatchEnv:
         self._deal(games, decks, dealers if start.dealer is None else start.dealer)
         self._live[games] = 1
         self._started = True
-        return self._still()
+        return self.current()
 
     def step(self, actions: ArrayLike, *, where: ArrayLike | None = None) -> BatchStep:
         """Play `actions` (N,), a card for each game's mover, or only in the games of `where`."""
@@ -143,6 +143,14 @@ class BatchEnv:
         if ended.size:
             self._move_on(ended, done[ended])
         return self._report(payment, done, round_done, tricks, score)
+
+    def current(self) -> BatchStep:
+        """The games as they stand, as a step in which no card was played."""
+        self._require_started()
+        n, p = self.num_games, self._position
+        tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
+        nothing = np.zeros(n, np.float32), np.zeros(n, bool), np.zeros(n, bool)
+        return self._report(*nothing, tricks, self._score.copy())
 
     def observe(self, seat: ArrayLike) -> np.ndarray:
         """What `seat` sees, float32 (N, D). It is 0 or 1, or an array (N,) of them."""
@@ -191,7 +199,7 @@ class BatchEnv:
             array[...] = snapshot[name]
         self._set_score(np.arange(self.num_games), self._score)
         self._started = True
-        return self._still()
+        return self.current()
 
     # Properties, since a stored view or module would not survive a copy or a pickle.
     @property
@@ -262,13 +270,6 @@ class BatchEnv:
             result, self._fields, self._times, seat, self._live, self._points, is_match
         )
         return result
-
-    def _still(self) -> BatchStep:
-        """A step in which no card was played."""
-        n, p = self.num_games, self._position
-        tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
-        nothing = np.zeros(n, np.float32), np.zeros(n, bool), np.zeros(n, bool)
-        return self._report(*nothing, tricks, self._score.copy())
 
     def _report(
         self,

@@ -27,7 +27,8 @@ _PLANES, _REST = divmod(FLAGS // 4, _PLANE)
 
 
 @register_jitable
-def _position(f: np.ndarray, g: int) -> rules.Position:
+def position_at(f: np.ndarray, g: int) -> rules.Position:
+    """The position of game `g` in the fields `f`."""
     return rules.Position(
         f[0, g], f[1, g], f[2, g], f[3, g], f[4, g], f[5, g], f[6, g],
         f[7, g], f[8, g], f[9, g], f[10, g], f[11, g], f[12, g],
@@ -45,7 +46,7 @@ def play(
     for game in range(len(cards)):
         if not playing[game]:
             continue
-        before, card = _position(fields, game), cards[game]
+        before, card = position_at(fields, game), cards[game]
         after = rules.play(before, card, np.int64(beneath[game, card]))
         times[game, card] = after.count
         if before.count & 1:
@@ -99,7 +100,7 @@ def observe(
     # A result too large for the cache would only push the games out of it.
     streaming = result.nbytes >= _CACHE_BYTES and (result.ctypes.data | row.ctypes.data) % 16 == 0
     for game in range(len(seat)):
-        p, own = _position(fields, game), seat[game]
+        p, own = position_at(fields, game), seat[game]
         flags = observation.flags(p, own, live[game])
         for plane in range(_PLANES):
             for k in range(_PLANE):
@@ -124,7 +125,7 @@ def legal(fields: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     sets = np.empty(len(live), np.int64)
     masks = np.empty((len(live), _PLANE), np.uint32)
     for game in range(len(live)):
-        sets[game] = cards = rules.legal_cards(_position(fields, game)) * live[game]
+        sets[game] = cards = rules.legal_cards(position_at(fields, game)) * live[game]
         for k in range(_PLANE):
             masks[game, k] = _AS_BYTES[cards >> 4 * k & 15]
     return sets, masks.view(np.int8)

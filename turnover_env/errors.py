@@ -24,6 +24,12 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     raise InputError(f"{name} must be an integer in {low}..{high}, not {value!r}")
 
 
+def count(name: str, value: Any, low: int, high: int) -> int:
+    """`integer`, for a size that people type: 1e4 is a whole number too."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return integer(name, int(value) if is_whole else value, low, high)
+
+
 def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
     """Refuse a `value` that is not among `choices`."""
     if value not in tuple(choices):

@@ -3,12 +3,14 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.extending import register_jitable
 
-from turnover_env import cards, observation, rules
+from turnover_env import observation, rules
 
 for _function in (
     rules.opening, rules.suit_of, rules.suit_cards, rules.beaters, rules.replies,
@@ -17,16 +19,19 @@ for _function in (
 ):  # fmt: skip
     register_jitable(_function)
 
-_RULES_DIGEST = hashlib.blake2b(
-    "".join(map(inspect.getsource, (cards, rules, observation))).encode(), digest_size=6
-).hexdigest()
+
+@cache
+def _digest(folder: Path) -> str:
+    """A hash of the source in this package and in `folder`."""
+    files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
+    return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on first use, and kept on disk where that is possible."""
-    # numba watches only a function's own file. With the rules in the cached file's name, an edit
-    # to them cannot leave old rules running.
-    function.__qualname__ += f"_{_RULES_DIGEST}"
+    # numba watches only a function's own file. With a hash of what it may call in the cached
+    # file's name, an edit to the rules cannot leave old rules running.
+    function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
     try:
         return numba.njit(function, cache=True, nogil=True, error_model="numpy")
     except RuntimeError:  # nowhere to write

@@ -1,7 +1,8 @@
 """Plays two agents against each other on paired deals."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -9,15 +10,18 @@ from turnover_agents.loading import load_agent
 from turnover_agents.protocol import Agent
 from turnover_agents.results import GAME, Result, summarize
 from turnover_agents.rows import ask
-from turnover_env import BatchEnv
+from turnover_env import BatchEnv, BatchStep, rules
 from turnover_env.batch import MAX_GAMES
 from turnover_env.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.episode import EPISODES
 from turnover_env.errors import InputError, integer, one_of
 
 MAX_DEALS = 10_000_000
+BATCH = 2048
 
 Player = Agent | str | os.PathLike[str]
+# From observations and masks to a legal card, or a negated `faults.Fault`, for each row.
+Side = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def evaluate(
@@ -27,7 +31,7 @@ def evaluate(
     deals: int = 1000,
     episode: str = "round",
     seed: int = 0,
-    batch_size: int = 2048,
+    batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
 ) -> Result:
     """Score `agent` against `opponent`. Each is an agent, or a name that `load_agent` takes.
@@ -35,13 +39,12 @@ def evaluate(
     Every deal is played twice with the seats swapped. The deals follow from `seed` alone, and are
     never those of a training run. `progress` is called with each number of episodes just finished.
     """
-    seed = integer("seed", seed, 0, MAX_SEED)
     return play_pairs(
         agent,
         opponent,
         deals=deals,
         episode=episode,
-        stream=derive_seed("evaluation", seed),
+        stream=evaluation_stream(seed),
         batch_size=batch_size,
         progress=progress,
     )
@@ -54,65 +57,112 @@ def play_pairs(
     deals: int,
     episode: str,
     stream: int,
-    batch_size: int = 2048,
+    batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
 ) -> Result:
     """`evaluate` on the deals of any `stream`, so that monitoring and tuning can have their own."""
-    deals = integer("deals", deals, 1, MAX_DEALS)
-    batch_size = integer("batch_size", batch_size, 1, MAX_GAMES)
-    one_of("episode", episode, EPISODES)
-    names = _name(agent), _name(opponent)
-    games = np.zeros((deals, 2), GAME)
-    for seat in (0, 1):
-        # Fresh instances, so that nothing seen of a deal is remembered in the other seat. Their
-        # seeds are a one-way hash of the stream.
-        sides = [
-            (_instance(player, derive_seed("agent", stream, seat, side)), names[side])
-            for side, player in enumerate((agent, opponent))
-        ]
-        for start in range(0, deals, batch_size):
-            rows = games[start : start + batch_size, seat]
-            rows["deal"], rows["seat"] = np.arange(start, start + len(rows)), seat
-            seeds = spread_seed(stream, start, start + len(rows))
-            _play(rows, seeds, sides, seat, episode, progress)
-    return summarize(games, agent=names[0], opponent=names[1], episode=episode)
+    sizes = even_sizes(checked_deals(deals), integer("batch_size", batch_size, 1, MAX_GAMES))
+    players = agent, opponent
+    batches = pair_batches(players, sizes=sizes, episode=episode, stream=stream, progress=progress)
+    games = np.concatenate(list(batches))
+    return summarize(games, agent=name_of(agent), opponent=name_of(opponent), episode=episode)
 
 
-def _name(player: Player) -> str:
+def evaluation_stream(seed: int) -> int:
+    """The stream of deals that a user's seed stands for."""
+    return derive_seed("evaluation", integer("seed", seed, 0, MAX_SEED))
+
+
+def checked_deals(deals: int) -> int:
+    return integer("deals", deals, 1, MAX_DEALS)
+
+
+def even_sizes(deals: int, batch_size: int) -> Iterator[int]:
+    return (min(batch_size, deals - start) for start in range(0, deals, batch_size))
+
+
+def name_of(player: Player) -> str:
     return os.fspath(player) if isinstance(player, str | os.PathLike) else type(player).__name__
 
 
-def _instance(player: Player, seed: int) -> Agent:
-    if isinstance(player, str | os.PathLike):
-        return load_agent(player, seed=seed % 2**32)  # the range that every library accepts
-    if not callable(getattr(player, "act", None)):
-        raise InputError(f"{_name(player)} is not an agent: it has no act() method")
-    return player
+def _strict_side(player: Player, seed: int) -> Side:
+    """A side whose faults are errors."""
+    agent = load_agent(player, seed=seed) if isinstance(player, str | os.PathLike) else player
+    if not callable(getattr(agent, "act", None)):
+        raise InputError(f"{name_of(player)} is not an agent: it has no act() method")
+    return partial(ask, agent, name_of(player))
+
+
+def pair_batches(
+    players: tuple[Player, Player],
+    *,
+    sizes: Iterable[int],
+    episode: str,
+    stream: int,
+    progress: Callable[[int], object] | None = None,
+    make_side: Callable[[Player, int], Side] = _strict_side,
+) -> Iterator[np.ndarray]:
+    """The games, GAME (size, 2), of each next few deals of `stream`, from the first's side."""
+    one_of("episode", episode, EPISODES)
+    # An instance for each seat, so that nothing seen of a deal is remembered in the other. Their
+    # seeds are a one-way hash of the stream, in the range that every library accepts.
+    halves = [
+        [make_side(p, derive_seed("agent", stream, seat, i) % 2**32) for i, p in enumerate(players)]
+        for seat in (0, 1)
+    ]
+    start = 0
+    for size in sizes:
+        games = np.zeros((size, 2), GAME)
+        games["deal"], games["seat"] = np.arange(start, start + size)[:, None], (0, 1)
+        seeds = spread_seed(stream, start, start + size)
+        for seat, sides in enumerate(halves):
+            _play(games[:, seat], seeds, sides, seat, episode, progress)
+        start += size
+        yield games
 
 
 def _play(
     rows: np.ndarray,
     seeds: np.ndarray,
-    sides: list[tuple[Agent, str]],
+    sides: list[Side],
     seat: int,
     episode: str,
     progress: Callable[[int], object] | None,
 ) -> None:
     """Play out one episode per seed, with the first side in `seat`, and fill in `rows` (N,)."""
-    env = BatchEnv(len(rows), episode=episode, reward="win", autoreset=False)
+    env = BatchEnv(len(rows), episode=episode, reward="tricks", illegal="forfeit", autoreset=False)
     step = env.reset(seed=seeds)
     rows["dealer"] = 1 - step.player
     live = np.ones(len(rows), bool)
-    cards = np.zeros(len(rows), np.int64)
     while live.any():
-        for side, (player, name) in enumerate(sides):
-            turn = live & (step.player == seat ^ side)
+        cards = np.zeros(len(rows), np.int64)
+        for index, side in enumerate(sides):
+            turn = live & (step.player == seat ^ index)
             if turn.any():
-                cards[turn] = ask(player, name, step.observation[turn], step.action_mask[turn])
+                cards[turn] = side(step.observation[turn], step.action_mask[turn])
+        faults = np.flatnonzero(cards < 0)
+        causes = -cards[faults]
+        cards[faults] = step.action_mask[faults].argmin(axis=1)
         step = env.step(cards)
         rows["rounds"] += step.round_done
-        rows["outcome"][step.done] = step.reward[step.done, seat]
+        finished = step.done & step.round_done
+        rows["tricks"][finished] = step.score[finished, seat]
+        rows["opponent_tricks"][finished] = step.score[finished, 1 - seat]
+        rows["outcome"][finished] = np.sign(rows["tricks"] - rows["opponent_tricks"])[finished]
+        for game, cause in zip(faults.tolist(), causes, strict=True):
+            _charge(rows[game], step, game, seat, cause)
         live &= ~step.done
         if progress and step.done.any():
             progress(int(step.done.sum()))
-    rows["tricks"], rows["opponent_tricks"] = step.score[:, seat], step.score[:, 1 - seat]
+
+
+def _charge(row: np.void, step: BatchStep, game: int, seat: int, cause: int) -> None:
+    """Fill in the row of a forfeited game: the offender loses it, and every trick still to come."""
+    offender = int(step.reward[game].argmin())
+    lost = int(-step.reward[game, offender])
+    totals = step.score[game] + step.tricks[game]
+    totals[1 - offender] += lost
+    row["tricks"], row["opponent_tricks"] = totals[seat], totals[1 - seat]
+    row["rounds"] += -(-(step.tricks[game, 1 - offender] + lost) // rules.TRICKS_TO_WIN)
+    row["outcome"] = -1 if offender == seat else 1
+    row["fault" if offender == seat else "opponent_fault"] = cause

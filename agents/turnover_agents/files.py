@@ -1,14 +1,36 @@
-"""Writing a file so that a crash or a full disk leaves the old one whole."""
+"""Files that stay whole through a crash, a full disk or a second process."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-PARTIAL = ".partial"
+from turnover_env.errors import InputError
+
+_PARTIAL = ".partial"
+
+
+@contextmanager
+def locked(folder: Path, refusal: str) -> Iterator[None]:
+    """Make `folder` and keep other processes out. The system releases the lock if this one dies."""
+    import filelock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{refusal} in {folder}") from None
+    with held:
+        yield
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Put `data` at `path`: readers see the old content or the new, never a part."""
-    partial = path.with_name(f".{path.name}{PARTIAL}")
+    """Put `data` at `path`: readers see the old content or the new, never a part.
+
+    A folder may have only one writer at a time.
+    """
+    # One name for the whole folder, so that what kills leave behind cannot pile up.
+    partial = path.with_name(_PARTIAL)
     try:
         with partial.open("wb") as file:
             file.write(data)

@@ -20,12 +20,17 @@ from turnover_env.errors import InputError, integer, one_of, suggestion
 BASELINES = ("random", "greedy", "expert")
 RUN_AGENT = "agent.safetensors"
 
+_SEARCHERS = {  # named, not imported, since they load numba
+    "rollout": ("classic", "RolloutAgent"),
+    "ismcts": ("classic", "IsmctsAgent"),
+    "search": ("guided", "SearchAgent"),
+}
 _RULE_PLAYERS: dict[str, Callable[..., Agent]] = {
     "random": RandomAgent,
     "greedy": lambda seed: GreedyAgent(),
     "expert": lambda seed: ExpertAgent(),
 }
-_FACTORY = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
+_FACTORY = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _OPTION_START = re.compile(r",(?=\s*\w+\s*=)")
 
 
@@ -105,11 +110,19 @@ def checkpoint_file(name: str) -> Path:
         return path / RUN_AGENT if path.is_dir() else path
     if path.suffix == ".safetensors" or len(path.parts) > 1:
         raise InputError(f"no checkpoint or run folder at {name}")
-    known = [*_RULE_PLAYERS, *shipped]
+    known = [*_RULE_PLAYERS, *_SEARCHERS, *shipped]
+    if name in known:
+        raise InputError(f"{name!r} is not a trained network")
     raise InputError(
         f"unknown agent {name!r}{suggestion(name, known)}. Name one of {', '.join(known)}, "
         "a checkpoint file, a run folder or module:factory, with any options as ,key=value"
     )
+
+
+def is_factory(name: str) -> bool:
+    """Whether loading `name` would run a user's code."""
+    base, _ = split_options(name)
+    return bool(_FACTORY.fullmatch(base)) and not _exists(base)
 
 
 def _exists(name: str) -> bool:
@@ -120,9 +133,11 @@ def _exists(name: str) -> bool:
 def _factory(name: str) -> Callable[..., Agent]:
     if name in _RULE_PLAYERS:
         return _RULE_PLAYERS[name]
-    match = _FACTORY.fullmatch(name)
-    if match and not _exists(name):
-        return _import_factory(*match.groups())
+    if name in _SEARCHERS:
+        module, attribute = _SEARCHERS[name]
+        return getattr(importlib.import_module(f"turnover_agents.search.{module}"), attribute)
+    if is_factory(name):
+        return _import_factory(*name.split(":"))
     path = checkpoint_file(name)
     from turnover_agents.network_agent import load_network_agent  # loads torch
 

@@ -17,9 +17,11 @@ GAME = np.dtype(
         ("opponent_tricks", np.int16),
         ("rounds", np.int16),
         ("outcome", np.int8),  # 1 won, 0 drawn, -1 lost
+        ("fault", np.int8),  # in a tournament, the `faults.Fault` that ended the episode; else 0
+        ("opponent_fault", np.int8),
     ]
 )
-_MAX_MARGIN = 14.0
+MAX_MARGIN = 14.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,19 +72,25 @@ class Result(Summary):
         }
 
 
-def ratio(totals: np.ndarray, counts: np.ndarray, bounds: Interval) -> tuple[float, Interval]:
-    """`totals.sum() / counts.sum()` over independent units (N,), and its 95% interval.
+def ratio_error(totals: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """`totals.sum() / counts.sum()` over two or more independent units, and its standard error.
 
-    This is Student's interval on the residuals `totals - estimate * counts` (the delta method),
-    which is the usual interval for a mean when the counts are equal. It is cut to `bounds`.
+    The error comes from the residuals `totals - estimate * counts` (the delta method), and is the
+    usual one for a mean when the counts are equal.
     """
+    estimate = float(totals.sum() / counts.sum())
+    spread = (totals - estimate * counts).std(ddof=1)
+    return estimate, float(spread / counts.mean() / np.sqrt(len(totals)))
+
+
+def ratio(totals: np.ndarray, counts: np.ndarray, bounds: Interval) -> tuple[float, Interval]:
+    """The same ratio, with Student's 95% interval cut to `bounds`."""
     from scipy.special import stdtrit
 
     units = len(totals)
-    estimate = float(totals.sum() / counts.sum())
     if units < 2:
-        return estimate, bounds
-    error = (totals - estimate * counts).std(ddof=1) / counts.mean() / np.sqrt(units)
+        return float(totals[0] / counts[0]), bounds
+    estimate, error = ratio_error(totals, counts)
     half = float(stdtrit(units - 1, 0.975) * error)
     return estimate, (max(bounds[0], estimate - half), min(bounds[1], estimate + half))
 
@@ -92,7 +100,7 @@ def _figures(games: np.ndarray) -> dict[str, Any]:
     points = (games["outcome"] + 1).sum(axis=1) / 2
     share, share_ci = ratio(points, np.full(len(games), games.shape[1]), (0.0, 1.0))
     tricks = (games["tricks"] - games["opponent_tricks"]).sum(axis=1)
-    margin, margin_ci = ratio(tricks, games["rounds"].sum(axis=1), (-_MAX_MARGIN, _MAX_MARGIN))
+    margin, margin_ci = ratio(tricks, games["rounds"].sum(axis=1), (-MAX_MARGIN, MAX_MARGIN))
     return {"share": share, "share_ci": share_ci, "margin": margin, "margin_ci": margin_ci}
 
 

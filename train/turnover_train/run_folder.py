@@ -2,16 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import filelock
 from torch import Tensor
 
 from turnover_agents import checkpoint
-from turnover_agents.files import PARTIAL, write_atomically
+from turnover_agents.files import locked, write_atomically
 from turnover_agents.loading import RUN_AGENT
 from turnover_agents.network import SuitNetwork
 from turnover_env.errors import InputError
@@ -40,19 +39,8 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Keep other processes out. The system releases the lock if this process dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"another process is training in {self.path}") from None
-        with held:
-            for folder in (self.path, self.path / _CHECKPOINTS, self.path / _MILESTONES):
-                for leftover in folder.glob(f".*{PARTIAL}"):
-                    leftover.unlink()
-            yield
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.path, "another process is training")
 
     def holds_run(self) -> bool:
         """Whether a run was started here. Other files under our names are an error."""
@@ -84,7 +72,7 @@ class RunFolder:
 
     def latest_checkpoint(self) -> checkpoint.Checkpoint | None:
         """The state to resume from, or None if training never began."""
-        if files := self._checkpoints():
+        if files := self._step_files(_CHECKPOINTS):
             try:
                 latest = checkpoint.load(files[-1])
             except InputError as error:
@@ -100,6 +88,12 @@ class RunFolder:
             )
         return None
 
+    def snapshots(self) -> list[Path]:
+        """The run's milestones and latest checkpoint, or else its checkpoints. Oldest first."""
+        checkpoints = self._step_files(_CHECKPOINTS)
+        files = self._step_files(_MILESTONES) + checkpoints[-1:]
+        return list({file.name: file for file in (files if files[1:] else checkpoints)}.values())
+
     def save_checkpoint(
         self,
         network: SuitNetwork,
@@ -113,7 +107,7 @@ class RunFolder:
         metadata = {**self._about(config, step), "trainer": counters}
         checkpoint.save(self.path / _CHECKPOINTS / _step_file(step), network, metadata, tensors)
         checkpoint.save(self.path / RUN_AGENT, network, self._about(config, step))
-        for old in self._checkpoints()[: -config.keep_checkpoints]:
+        for old in self._step_files(_CHECKPOINTS)[: -config.keep_checkpoints]:
             old.unlink()
 
     def save_milestone(self, network: SuitNetwork, config: Config, step: int) -> None:
@@ -125,9 +119,9 @@ class RunFolder:
     def _about(config: Config, step: int) -> dict[str, Any]:
         return {"config": config.model_dump(), "step": step}
 
-    def _checkpoints(self) -> list[Path]:
+    def _step_files(self, folder: str) -> list[Path]:
         """Oldest first."""
-        found = ((_STEP_FILE.fullmatch(f.name), f) for f in (self.path / _CHECKPOINTS).glob("*"))
+        found = ((_STEP_FILE.fullmatch(f.name), f) for f in (self.path / folder).glob("*"))
         return [file for _, file in sorted((int(name[1]), file) for name, file in found if name)]
 
     def _manifest(self) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+"""How likely each possible hand of the opponent is, given how the opponent has played."""
+
+import numpy as np
+
+from turnover_agents.network_agent import NetworkAgent
+from turnover_agents.search.bits import lowest
+from turnover_agents.search.knowledge import read
+from turnover_agents.search.worlds import FIELDS, Worlds, sample_worlds
+from turnover_env import rules
+from turnover_env.cards import ALL_CARDS, CARDS
+from turnover_env.compiled_kernels import position_at
+from turnover_env.jit import compiled
+from turnover_env.observation import TIMES
+
+_RECENT = 6  # the opponent's choices that are weighed
+_DOUBT = 0.05  # added to each choice's probability, since the opponent may not play as we would
+
+
+@compiled
+def possible_hands(observation: np.ndarray) -> np.ndarray:
+    """Every set that the opponent's hand could be, int64 (K,), with K at most 325."""
+    known = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8))
+    hands = [0]
+    for _ in range(known.secret_size):
+        # Adding only cards below those held makes each set once.
+        hands = [
+            hand | 1 << card
+            for hand in hands
+            for card in range(lowest(hand | 1 << CARDS))
+            if known.maybe_secret >> card & 1
+        ]
+    return np.array(hands)
+
+
+@compiled
+def _replay(fields: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Seat 1's latest choices in each game, as rows of (game, card, the position's fields)."""
+    found, size = np.empty((len(times) * _RECENT, 2 + FIELDS), np.int64), 0
+    order = np.zeros(256, np.int64)  # by time, for any time that a byte can hold
+    for game in range(len(times)):
+        now = position_at(fields, game)
+        for card in range(CARDS):
+            order[times[game, card]] = card
+        non_dealer_cards = now.owned ^ ALL_CARDS * (now.mover == now.dealer)
+        p, choices = rules.opening(now.dealer, non_dealer_cards, now.hands, now.tops), 0
+        for card in order[1 : now.count + 1]:
+            # Forced plays count too: under another hand they would not have been forced.
+            if p.mover == 1:
+                row = found[size + choices % _RECENT]
+                row[0], row[1] = game, card
+                for index in range(FIELDS):
+                    row[2 + index] = p[index]
+                choices += 1
+            p = rules.play(p, card, np.int64(beneath[game, card]))
+        size += min(choices, _RECENT)
+    return found[:size]
+
+
+def past_choices(worlds: Worlds) -> tuple[np.ndarray, np.ndarray, Worlds]:
+    """Seat 1's latest choices: the world (P,) and the card (P,) of each, and the game as it was."""
+    found = _replay(worlds.fields, worlds.beneath, worlds.times)
+    then = worlds.take(found[:, 0])._replace(fields=np.ascontiguousarray(found[:, 2:].T))
+    then.times[then.times > then.position.count[:, None]] = 0
+    return found[:, 0], found[:, 1], then
+
+
+def weigh_hands(
+    model: NetworkAgent, observation: np.ndarray, limit: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `limit` possible hands (K,), and their chances (K,) if the opponent is `model`."""
+    hands = rng.permutation(possible_hands(observation))[:limit]
+    weights = np.ones(len(hands))
+    if len(hands) > 1:
+        world, card, then = past_choices(sample_worlds(observation[None], hands[None], rng))
+        policy = model.probabilities(*then.observe())
+        np.multiply.at(weights, world, policy[np.arange(len(card)), card] + _DOUBT)
+    return hands, weights / weights.sum()

@@ -1,0 +1,118 @@
+"""The two standard baselines: flat rollouts and information-set Monte Carlo tree search."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from turnover_agents.rows import checked
+from turnover_agents.search.bits import any_one, lowest
+from turnover_agents.search.knowledge import any_hand, read, redeal
+from turnover_agents.search.playout import play_out
+from turnover_agents.search.worlds import playable_rows
+from turnover_env import BatchEnv, rules
+from turnover_env.cards import CARDS
+from turnover_env.errors import count
+from turnover_env.jit import compiled
+from turnover_env.observation import TIMES
+
+MAX_BUDGET = 1_000_000
+_EXPLORATION = 6.0  # tricks; of the order of a playout's spread
+
+
+@compiled
+def _rollouts(observation: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """Each card's total margin (52,). All cards meet the same deals, so their luck cancels."""
+    beneath, totals = np.empty(CARDS, np.int8), np.zeros(CARDS)
+    known = read(observation, beneath, np.empty(TIMES, np.uint8))
+    for _ in range(budget):
+        p = redeal(known, any_hand(known, rng), beneath, rng)
+        cards = rules.legal_cards(p)
+        while cards:
+            card = lowest(cards)
+            cards ^= 1 << card
+            totals[card] += play_out(rules.play(p, card, np.int64(beneath[card])), beneath)
+    return totals
+
+
+@compiled
+def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """Each card's visits (52,) in single-observer ISMCTS, whose nodes are sequences of plays."""
+    beneath = np.empty(CARDS, np.int8)
+    known = read(observation, beneath, np.empty(TIMES, np.uint8))
+    children = np.zeros((budget + 1, CARDS), np.int32)  # 0, the root, stands for no child yet
+    tried = np.zeros(budget + 1, np.int64)  # the set of cards that have a child
+    visits, totals, offers = np.zeros(budget + 1), np.zeros(budget + 1), np.ones(budget + 1)
+    path, sides = np.empty(CARDS, np.int64), np.empty(CARDS, np.int64)
+    nodes = 1
+    for _ in range(budget):
+        p = redeal(known, any_hand(known, rng), beneath, rng)
+        node = depth = untried = 0
+        while not (untried or rules.round_over(p.tricks0, p.tricks1)):
+            legal = rules.legal_cards(p)
+            untried, options = legal & ~tried[node], legal & tried[node]
+            card, best = 0, -np.inf
+            while options:
+                option = lowest(options)
+                options ^= 1 << option
+                child = children[node, option]
+                # A card is legal in only some deals, so it is measured against its own chances.
+                offers[child] += 1
+                bonus = _EXPLORATION * np.sqrt(np.log(offers[child]) / visits[child])
+                if totals[child] / visits[child] + bonus > best:
+                    card, best = option, totals[child] / visits[child] + bonus
+            if untried:
+                card = any_one(untried, rng)
+                children[node, card] = nodes
+                tried[node] |= 1 << card
+                nodes += 1
+            node = path[depth] = children[node, card]
+            sides[depth] = 1 - 2 * p.mover
+            depth += 1
+            p = rules.play(p, card, np.int64(beneath[card]))
+        margin = play_out(p, beneath)
+        for index in range(depth):
+            visits[path[index]] += 1
+            totals[path[index]] += sides[index] * margin
+    return visits[children[0]]
+
+
+class _Searcher:
+    _scores: ClassVar[Callable[..., np.ndarray]]
+
+    def __init__(self, seed: int | None, budget: int) -> None:
+        self._budget = count("budget", budget, 1, MAX_BUDGET)
+        self.seed(0)
+        opening = BatchEnv(1).reset(seed=0).observation
+        # Compiled now, so that it does not count against the time for a move.
+        type(self)._scores(playable_rows(opening)[0], 1, self._rng)
+        self.seed(seed)
+
+    def seed(self, n: int | None) -> None:
+        self._rng = np.random.default_rng(n)
+
+    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        rows, legal = checked(observations, action_masks)
+        cards, choices = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
+        for index, row in zip(choices, playable_rows(rows[choices]), strict=True):
+            scores = type(self)._scores(row, self._budget, self._rng)
+            cards[index] = np.where(legal[index], scores, -np.inf).argmax()
+        return cards
+
+
+class RolloutAgent(_Searcher):
+    """Plays each legal card out in `budget` sampled deals, and takes the best on average."""
+
+    _scores = _rollouts
+
+    def __init__(self, seed: int | None = None, budget: int = 200) -> None:
+        super().__init__(seed, budget)
+
+
+class IsmctsAgent(_Searcher):
+    """Grows one tree over `budget` sampled deals, and takes the card visited most."""
+
+    _scores = _tree_search
+
+    def __init__(self, seed: int | None = None, budget: int = 2000) -> None:
+        super().__init__(seed, budget)

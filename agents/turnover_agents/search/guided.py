@@ -1,0 +1,120 @@
+"""A network with search at play time."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from turnover_agents.loading import checkpoint_file
+from turnover_agents.network import SuitNetwork
+from turnover_agents.network_agent import load_network_agent
+from turnover_agents.rows import checked
+from turnover_agents.search.beliefs import weigh_hands
+from turnover_agents.search.solver import solve
+from turnover_agents.search.worlds import Worlds, playable_rows, sample_worlds
+from turnover_env import LAYOUT, BatchEnv, observation, rules
+from turnover_env.cards import CARDS, card_masks
+from turnover_env.errors import count
+
+MAX_BUDGET = 10_000
+_UNLIKELY = 0.01  # a card below this probability is not searched
+_PRIOR = 0.03  # tricks per nat: how far the policy is trusted against the noise of the samples
+_ENDING_CARDS = 14  # the solver is tried with this many cards left, or fewer
+_POSITIONS_PER_DEAL = 10_000  # about the solver's work in the time that one sampled deal takes
+
+
+class SearchAgent:
+    """Tries the network's likeliest cards in sampled deals, and solves endings.
+
+    `budget` is the number of deals. Up to `width` cards are each played on for `depth` cards by the
+    network, which then gives the value. Within a deal, each side sees only its own observation.
+    """
+
+    def __init__(
+        self,
+        seed: int | None = None,
+        network: str | Path = "quick",
+        budget: int = 64,
+        width: int = 4,
+        depth: int = 8,
+    ) -> None:
+        self._budget = count("budget", budget, 1, MAX_BUDGET)
+        self._width = count("width", width, 1, rules.PILES + rules.HAND_CARDS)
+        self._depth = count("depth", depth, 0, CARDS)
+        self._model = load_network_agent(checkpoint_file(str(network)), deterministic=True)
+        self._compile()
+        self.seed(seed)
+
+    def seed(self, n: int | None) -> None:
+        self._rng = np.random.default_rng(n)
+
+    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        rows, legal = checked(observations, action_masks)
+        cards, choices = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
+        rows, legal = playable_rows(rows[choices]), legal[choices]
+        policies = self._model.probabilities(rows, legal)
+        for index, row, allowed, policy in zip(choices, rows, legal, policies, strict=True):
+            cards[index] = np.where(allowed, self._scores(row, policy), -np.inf).argmax()
+        return cards
+
+    def expected_margin(self, observations: np.ndarray) -> np.ndarray:
+        """The network's own estimate, without search."""
+        return self._model.expected_margin(observations)
+
+    def _compile(self) -> None:
+        """Run the compiled parts once, so that this does not count against the time for a move."""
+        row, rng = BatchEnv(1).reset(seed=0).observation, np.random.default_rng(0)
+        hands, _ = weigh_hands(self._model, playable_rows(row)[0], 2, rng)
+        solve(row[0], hands, 0)
+        worlds = sample_worlds(row, hands[None], rng)
+        worlds.play(worlds.observe()[1].argmax(axis=1))
+
+    def _scores(self, row: np.ndarray, policy: np.ndarray) -> np.ndarray:
+        """A score (52,) for each card, given one observation and the network's policy for it."""
+        cards = np.argsort(-policy, kind="stable")[: self._width]
+        cards = cards[policy[cards] >= _UNLIKELY]
+        cards_left = CARDS - row[LAYOUT["cards_played"].start] * observation.TIME_SCALE
+        is_ending = cards_left <= _ENDING_CARDS
+        if len(cards) == 1 and not is_ending:
+            return policy
+        hands, weights = weigh_hands(self._model, row, self._budget, self._rng)
+        trust = np.log(policy + 1e-6)
+        if is_ending and len(values := solve(row, hands, self._budget * _POSITIONS_PER_DEAL)):
+            return (weights[:, None] * values).sum(axis=0) + 1e-6 * trust  # only to break ties
+        # Evenly spaced draws give each hand its share of the deals, with the least noise.
+        draws = (np.arange(self._budget) + self._rng.random()) / self._budget
+        dealt = hands[np.searchsorted(weights.cumsum()[:-1], draws)]
+        deals = sample_worlds(row[None], dealt[None], self._rng)
+        # Every card meets the same deals, so their luck cancels.
+        worlds = deals.take(np.tile(np.arange(self._budget), len(cards)))
+        worlds.play(cards.repeat(self._budget))
+        margins = _play_on(self._model.network, worlds, self._depth).reshape(len(cards), -1)
+        scores = np.full(CARDS, -np.inf)
+        scores[cards] = margins.mean(axis=1) + _PRIOR * trust[cards]
+        return scores
+
+
+@torch.inference_mode()
+def _play_on(network: SuitNetwork, worlds: Worlds, depth: int) -> np.ndarray:
+    """Seat 0's final margin (M,) in each world, as estimated after `depth` more cards."""
+    margins = np.zeros(len(worlds.times))
+    games = np.arange(len(margins))
+    for ply in range(depth + 1):
+        p = worlds.position
+        if (over := rules.round_over(p.tricks0, p.tricks1)).any():
+            margins[games[over]] = (p.tricks0 - p.tricks1)[over]
+            games, worlds = games[~over], worlds.take(np.flatnonzero(~over))
+            p = worlds.position
+        if not len(games):
+            break
+        seen, masks = map(torch.from_numpy, worlds.observe())
+        if ply < depth:
+            logits = network(network.features(seen), masks != 0).logits
+            worlds.play(logits.masked_fill_(masks == 0, -torch.inf).argmax(dim=1).numpy())
+        else:
+            # The sampled hidden cards go to the value alone, where they cancel the luck of which
+            # cards each line happened to turn up.
+            hidden = card_masks(np.stack(observation.hidden_cards(p, p.mover), axis=1).ravel())
+            features = network.features(seen, torch.from_numpy(hidden).view(-1, 3, CARDS))
+            margins[games] = network(features).margin.numpy() * (1 - 2 * p.mover)
+    return margins

@@ -1,0 +1,107 @@
+"""Exact values of endings in which both hands are known and the face-down cards are chance.
+
+Solving one sampled deal would let both players plan around cards that neither can see. Here a
+face-down card is drawn only when it is turned.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from turnover_agents.search.bits import lowest
+from turnover_agents.search.knowledge import read, with_hand
+from turnover_env import rules
+from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD
+from turnover_env.jit import compiled
+from turnover_env.observation import TIMES
+
+_NOTHING = 1 << NO_CARD  # the one outcome of turning no card
+
+
+@register_jitable
+def _distinct(p: rules.Position) -> int:
+    """The legal cards, less each that plays the same as the next live card below it."""
+    cards = rest = rules.legal_cards(p)
+    live = ALL_CARDS ^ p.played | (p.count & 1) << p.last
+    while rest:
+        card = lowest(rest)
+        rest ^= 1 << card
+        above = live & rules.suit_cards(rules.suit_of(card)) & -2 << card
+        twin = above & -above & rest
+        if twin and bool(twin & p.tops) == bool(p.tops >> card & 1):
+            cards ^= twin
+    return cards
+
+
+@register_jitable
+def _placing(p: rules.Position, under_lead: int, under_reply: int) -> rules.Position:
+    """A follower's position, with these cards (or NO_CARD) found under the trick's two."""
+    first, second = 1 << under_lead & ALL_CARDS, 1 << under_reply & ALL_CARDS
+    return rules.Position(
+        p.dealer, p.hands, p.tops, p.mover, p.owned & ~first | second, p.playable,
+        p.played, p.count, p.last, first, p.voids, p.tricks0, p.tricks1,
+    )  # fmt: skip
+
+
+@register_jitable
+def _turnable(p: rules.Position, top: int, pool: int) -> int:
+    """The cards of `pool` that the mover's play could turn up from under `top`."""
+    return pool if p.count & p.tops >> top & 1 else _NOTHING
+
+
+@compiled
+def _value(
+    p: rules.Position, card: int, pool: int, alpha: float, beta: float, fuel: np.ndarray
+) -> float:
+    """Seat 0's expected final margin after `card`, if that lies between `alpha` and `beta`.
+
+    `pool` is the set of face-down cards. Each position burns one of `fuel` (1,), and the value
+    means nothing once that has gone below zero.
+    """
+    total, outcomes = 0.0, 0
+    firsts = _turnable(p, p.last, pool)
+    while firsts:
+        first = lowest(firsts)
+        firsts ^= 1 << first
+        seconds = _turnable(p, card, pool & ~(1 << first))
+        while seconds:
+            second = lowest(seconds)
+            seconds ^= 1 << second
+            outcomes += 1
+            fuel[0] -= 1
+            after = rules.play(_placing(p, first, second), card, second)
+            if rules.round_over(after.tricks0, after.tricks1) or fuel[0] < 0:
+                total += after.tricks0 - after.tricks1
+                continue
+            # Bounds on an average say nothing of its terms.
+            certain = outcomes == 1 and not (firsts or seconds)
+            low, high = (alpha, beta) if certain else (-np.inf, np.inf)
+            cards, left = _distinct(after), pool & ~after.playable
+            while cards and low < high:
+                option = lowest(cards)
+                cards ^= 1 << option
+                value = _value(after, option, left, low, high, fuel)
+                if after.mover:
+                    high = min(high, value)
+                else:
+                    low = max(low, value)
+            total += high if after.mover else low
+    return total / outcomes
+
+
+@compiled
+def solve(observation: np.ndarray, hands: np.ndarray, positions: int) -> np.ndarray:
+    """The observer's expected final margin (K, 52) for each of the opponent's `hands` (K,).
+
+    The observer is to move. Illegal cards get -inf. The result is empty if more than `positions`
+    positions would have to be looked at.
+    """
+    known = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8))
+    values, fuel = np.full((len(hands), CARDS), -np.inf), np.full(1, positions)
+    for index, hand in enumerate(hands):
+        p = with_hand(known, hand, 0, 0)
+        cards = rules.legal_cards(p)
+        while cards:
+            card = lowest(cards)
+            cards ^= 1 << card
+            values[index, card] = _value(p, card, known.unseen ^ hand, -np.inf, np.inf, fuel)
+    return values if fuel[0] >= 0 else values[:0]

@@ -1,0 +1,105 @@
+"""A sequential probability ratio test over deal pairs: is one agent stronger than another?"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from turnover_agents import arena
+from turnover_agents.results import MAX_MARGIN, Result, ratio_error, summarize
+from turnover_env.errors import InputError
+
+# The variance is estimated from the pairs, which takes about this many to be trusted.
+_FIRST_LOOK = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hypotheses:
+    """A margin of 0 against a margin of `margin`, each wrongly refused at a rate of `error`."""
+
+    margin: float = 0.2
+    error: float = 0.05
+
+    def __post_init__(self) -> None:
+        if not 0 < self.margin <= MAX_MARGIN:
+            raise InputError(f"the test's margin must be above 0 and at most 14, not {self.margin}")
+        if not 0 < self.error < 0.5:
+            raise InputError(f"the test's error must be between 0 and 0.5, not {self.error}")
+
+    @property
+    def bound(self) -> float:
+        """Wald's bound on the log-likelihood ratio, on either side of zero."""
+        return math.log((1 - self.error) / self.error)
+
+    def evidence(self, games: np.ndarray) -> float:
+        """The log-likelihood ratio of `games`, GAME (deals, 2), in its normal approximation."""
+        tricks = (games["tricks"] - games["opponent_tricks"]).sum(axis=1)
+        estimate, error = ratio_error(tricks, games["rounds"].sum(axis=1))
+        # Two agents that always play alike have no variance at all.
+        return self.margin * (estimate - self.margin / 2) / max(error**2, 1e-9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """The end of a sequential test."""
+
+    decision: str  # "stronger", "not stronger", or "undecided" if the deals ran out
+    log_likelihood_ratio: float
+    hypotheses: Hypotheses
+    result: Result  # its intervals take no account of the early stop
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result's JSON-ready values, with the test's under `sprt`."""
+        test = {"decision": self.decision, "log_likelihood_ratio": self.log_likelihood_ratio}
+        limits = {**vars(self.hypotheses), "bound": self.hypotheses.bound}
+        return {**self.result.to_dict(), "sprt": test | limits}
+
+
+def looks(deals: int) -> list[int]:
+    """Batch sizes that add up to `deals`. Each adds a tenth, so little is played in vain."""
+    sizes: list[int] = []
+    while (played := sum(sizes)) < deals:
+        sizes.append(min(max(_FIRST_LOOK, played // 10), arena.BATCH, deals - played))
+    return sizes
+
+
+def decide(batches: Iterable[np.ndarray], hypotheses: Hypotheses) -> tuple[str, float, np.ndarray]:
+    """Take batches of games until the evidence suffices: the decision, the evidence, the games."""
+    seen = []
+    for batch in batches:
+        seen.append(batch)
+        games = np.concatenate(seen)
+        evidence = hypotheses.evidence(games) if len(games) >= _FIRST_LOOK else 0.0
+        if abs(evidence) >= hypotheses.bound:
+            return "stronger" if evidence > 0 else "not stronger", evidence, games
+    return "undecided", evidence, games
+
+
+def sequential_test(
+    agent: arena.Player,
+    opponent: arena.Player,
+    *,
+    margin: float = 0.2,
+    error: float = 0.05,
+    deals: int = 100_000,
+    episode: str = "round",
+    seed: int = 0,
+    progress: Callable[[int], object] | None = None,
+) -> Verdict:
+    """Play the deals of `evaluate`, at most `deals` of them, until it is known who is stronger."""
+    hypotheses = Hypotheses(margin=margin, error=error)
+    batches = arena.pair_batches(
+        (agent, opponent),
+        sizes=looks(arena.checked_deals(deals)),
+        episode=episode,
+        stream=arena.evaluation_stream(seed),
+        progress=progress,
+    )
+    decision, evidence, games = decide(batches, hypotheses)
+    names = {"agent": arena.name_of(agent), "opponent": arena.name_of(opponent)}
+    result = summarize(games, episode=episode, **names)
+    return Verdict(
+        decision=decision, log_likelihood_ratio=evidence, hypotheses=hypotheses, result=result
+    )

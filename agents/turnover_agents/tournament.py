@@ -1,0 +1,138 @@
+"""A round robin that keeps each pairing's games on disk, so that it can be stopped and resumed."""
+
+import io
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from turnover_agents import arena
+from turnover_agents.faults import Guarded, Isolated
+from turnover_agents.files import locked, write_atomically
+from turnover_agents.loading import is_factory, load_agent
+from turnover_agents.results import GAME
+from turnover_agents.standings import Standings, tabulate
+from turnover_env.dealing import derive_seed
+from turnover_env.episode import EPISODES
+from turnover_env.errors import InputError, integer, one_of
+
+FORMAT_VERSION = 1
+MAX_AGENTS = 100
+_MANIFEST = "tournament.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What every pairing of a tournament has in common."""
+
+    deals: int = 500
+    episode: str = "round"
+    seed: int = 0
+    time_limit: float | None = None  # seconds for a move; with one, agents run in own processes
+
+    def __post_init__(self) -> None:
+        integer("deals", self.deals, 2, arena.MAX_DEALS)
+        one_of("episode", self.episode, EPISODES)
+        arena.evaluation_stream(self.seed)
+        if self.time_limit is not None and not 0 < self.time_limit <= 3600:
+            raise InputError(
+                f"the time limit must be above 0 and at most 3600, not {self.time_limit}"
+            )
+
+
+def run_tournament(
+    agents: Sequence[str],
+    terms: Terms,
+    folder: Path,
+    *,
+    resume: bool = False,
+    progress: Callable[[int], object] | None = None,
+) -> Standings:
+    """Play every pairing of `agents` that `folder` does not already hold."""
+    pairings = list(combinations(agents, 2))
+    _check_field(agents, terms, len(pairings))
+    _check_folder(folder, terms, resume)
+    with locked(folder, "another process is playing a tournament"):
+        _check_folder(folder, terms, resume)
+        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": list(agents)}
+        write_atomically(folder / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
+        (folder / "pairings").mkdir(exist_ok=True)
+        games = [_pairing(names, terms, folder, progress) for names in pairings]
+    return tabulate(agents, games, terms.episode)
+
+
+def stored(folder: Path) -> dict[str, Any]:
+    """The agents and terms of the tournament in `folder`; nothing if there is none."""
+    if not (folder / _MANIFEST).is_file():
+        return {}
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if (version := manifest["format_version"]) == FORMAT_VERSION:
+            return {key: manifest[key] for key in ("agents", *asdict(Terms()))}
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
+    raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
+
+
+def _check_field(agents: Sequence[str], terms: Terms, pairings: int) -> None:
+    integer("the number of agents", len(agents), 2, MAX_AGENTS)
+    if repeated := [name for name in agents if agents.count(name) > 1]:
+        raise InputError(f"agent {repeated[0]!r} is named twice")
+    if pairings * terms.deals > arena.MAX_DEALS:
+        raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
+    for name in agents:
+        # Under a time limit, a user's code never runs in this process.
+        if terms.time_limit is None or not is_factory(name):
+            load_agent(name, seed=0)
+
+
+def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
+    if not (earlier := stored(folder)):
+        if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise InputError(f"{folder} holds other files: choose a new or empty folder")
+    elif not resume:
+        raise InputError(f"{folder} already holds a tournament: continue it with --resume")
+    for key, value in asdict(terms).items():
+        if earlier.get(key, value) != value:
+            raise InputError(f"the tournament in {folder} has {key} {earlier[key]}, not {value}")
+
+
+def _pairing(
+    names: tuple[str, str], terms: Terms, folder: Path, progress: Callable[[int], object] | None
+) -> np.ndarray:
+    """The games, GAME (deals, 2), from the first agent's side."""
+    path = folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
+    if path.exists():
+        try:
+            games = np.load(path, allow_pickle=False)
+        except (ValueError, EOFError):
+            games = np.zeros(0)
+        if (games.dtype, games.shape) != (GAME, (terms.deals, 2)):
+            raise InputError(f"{path} is damaged: move it away to play that pairing again")
+        if progress:
+            progress(games.size)
+        return games
+    with ExitStack() as stack:
+
+        def seat(name: Any, seed: int) -> arena.Side:
+            if terms.time_limit is None:
+                return Guarded(name, seed)
+            return stack.enter_context(closing(Isolated(name, seed, move_seconds=terms.time_limit)))
+
+        batches = arena.pair_batches(
+            names,
+            sizes=arena.even_sizes(terms.deals, arena.BATCH),
+            episode=terms.episode,
+            stream=arena.evaluation_stream(terms.seed),
+            progress=progress,
+            make_side=seat,
+        )
+        games = np.concatenate(list(batches))
+    np.save(data := io.BytesIO(), games, allow_pickle=False)
+    write_atomically(path, data.getvalue())
+    return games
