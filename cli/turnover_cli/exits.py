@@ -17,8 +17,14 @@ def fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which every command then handles as it does Ctrl-C."""
+
+    signal_number = signal.SIGTERM
+
+
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    sys.exit(128 + number)
+    raise _Terminated
 
 
 @contextmanager

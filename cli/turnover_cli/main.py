@@ -3,7 +3,7 @@
 import os
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,22 @@ app = typer.Typer(
 )
 
 AGENT_HELP = "A shipped name, a checkpoint, a run folder or module:factory, then any ,key=value."
+Agent = Annotated[str, typer.Argument(metavar="AGENT", help=AGENT_HELP)]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to write. Default: new, under runs/.")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Continue in DIR, or start there if it holds nothing.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Replaces a config key. May be repeated."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
 
 
 def _show_version(asked: bool) -> None:
@@ -42,25 +58,15 @@ def _train(
     config: Annotated[
         str | None,
         typer.Argument(
-            metavar="[CONFIG]", help="A shipped preset, such as smoke or quick, or a TOML file."
+            metavar="[CONFIG]", help="A preset, such as smoke or quick, or a TOML file."
         ),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: new, under runs/.")
-    ] = None,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Replaces the config's seed.")
-    ] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Replaces a key. May be repeated."),
-    ] = None,
-    resume: Annotated[
-        bool,
-        typer.Option("--resume", help="Continue the run in DIR, or start it if there is none."),
-    ] = False,
+    out: Out = None,
+    seed: Annotated[int | None, _option("N", "Replaces the config's seed.")] = None,
+    overrides: Overrides = None,
+    resume: Resume = False,
 ) -> None:
-    """Train an agent by self-play PPO, then score it against the baselines."""
+    """Train an agent by self-play PPO, and score it."""
     with exit_statuses():
         from turnover_cli import training
 
@@ -69,26 +75,114 @@ def _train(
 
 @app.command("eval")
 def _eval(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help=AGENT_HELP)],
+    agent: Agent,
     opponents: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[OPPONENT]...", help="Named likewise. Default: random, greedy, expert."
-        ),
+        typer.Argument(metavar="[OPPONENT]...", help="Default: random, greedy and expert."),
     ] = None,
     deals: Annotated[
-        int, typer.Option(metavar="N", help="Deals, each played from both seats.")
-    ] = 1000,
-    episode: Annotated[str, typer.Option(metavar="round|match", help="What a deal is.")] = "round",
-    seed: Annotated[int, typer.Option(metavar="N", help="Chooses the deals.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+        int | None,
+        _option("N", "Deals, each played from both seats. Default: 1000, or 100000 with --sprt."),
+    ] = None,
+    episode: Annotated[str, _option("round|match", "What is played.")] = "round",
+    seed: Annotated[int, _option("N", "Chooses the deals.")] = 0,
+    sprt: Annotated[
+        bool, typer.Option("--sprt", help="Stop once it is known whether AGENT is stronger.")
+    ] = False,
+    sprt_margin: Annotated[
+        float | None, _option("TRICKS", "The margin that counts as stronger. Default: 0.2.")
+    ] = None,
+    sprt_error: Annotated[
+        float | None, _option("RATE", "The rate of each wrong verdict. Default: 0.05.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
     """Score an agent on paired deals, with 95% intervals."""
     with exit_statuses():
         from turnover_cli import scoring
 
+        given = {"margin": sprt_margin, "error": sprt_error}
+        test = {name: value for name, value in given.items() if value is not None}
         scoring.run(
-            agent, opponents or [], deals=deals, episode=episode, seed=seed, as_json=as_json
+            agent,
+            opponents or [],
+            deals=deals,
+            episode=episode,
+            seed=seed,
+            sprt=test if sprt or test else None,
+            as_json=as_json,
+        )
+
+
+@app.command("tournament")
+def _tournament(
+    agents: Annotated[
+        list[str] | None, typer.Argument(metavar="[AGENT]...", help=AGENT_HELP)
+    ] = None,
+    snapshots: Annotated[
+        list[Path] | None, _option("RUN", "Enters a run's saved agents. May be repeated.")
+    ] = None,
+    deals: Annotated[int | None, _option("N", "Paired deals per pairing. Default: 500.")] = None,
+    episode: Annotated[str | None, _option("round|match", "Default: round.")] = None,
+    seed: Annotated[int | None, _option("N", "Chooses the deals. Default: 0.")] = None,
+    isolate: Annotated[
+        bool,
+        typer.Option(
+            "--isolate", help="Run each agent in its own process, with a time limit. No sandbox."
+        ),
+    ] = False,
+    time_limit: Annotated[
+        float | None, _option("SECONDS", "For one move; implies --isolate. Default: 2.")
+    ] = None,
+    out: Out = None,
+    resume: Resume = False,
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the pairings as CSV.")] = False,
+) -> None:
+    """Play a round robin, for a cross table and ratings."""
+    with exit_statuses():
+        from turnover_cli import round_robin
+
+        round_robin.run(
+            agents or [],
+            snapshots=snapshots or [],
+            flags={"deals": deals, "episode": episode, "seed": seed, "time_limit": time_limit},
+            isolate=isolate,
+            out=out,
+            resume=resume,
+            as_json=as_json,
+            as_csv=as_csv,
+        )
+
+
+@app.command("exploit")
+def _exploit(
+    agent: Agent,
+    steps: Annotated[str | None, _option("N", "Cards played in training. Default: 4e6.")] = None,
+    reward: Annotated[str | None, _option("tricks|win|stake", "Default: tricks.")] = None,
+    start_from: Annotated[
+        str | None,
+        _option("NAME", "A trained network, or scratch. Default: AGENT's weights, else quick's."),
+    ] = None,
+    deals: Annotated[int | None, _option("N", "Fresh paired deals. Default: 5000.")] = None,
+    seed: Annotated[int | None, _option("N", "Default: 0.")] = None,
+    overrides: Overrides = None,
+    out: Out = None,
+    resume: Resume = False,
+    as_json: Json = False,
+) -> None:
+    """Train a best response, to bound an agent's exploitability."""
+    with exit_statuses():
+        from turnover_cli import exploiting
+
+        exploiting.run(
+            agent,
+            start_from=start_from,
+            flags={"steps": steps, "reward": reward, "report_deals": deals, "seed": seed},
+            assignments=overrides or [],
+            out=out,
+            resume=resume,
+            as_json=as_json,
         )
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from turnover_agents import Result
 from turnover_agents.results import Interval
+from turnover_agents.sequential import Verdict
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -28,11 +29,33 @@ def with_interval(value: float, interval: Interval, form: str) -> str:
     return f"{value:{form}} ±{half:{form.lstrip('+')}}"
 
 
+def describe(episode: str, deals: int) -> str:
+    return f"{'rounds' if episode == 'round' else 'matches'}, {deals:,} paired deals"
+
+
+def print_verdicts(verdicts: Sequence[Verdict]) -> None:
+    """One agent's sequential tests, a row for each opponent."""
+    agent, test = verdicts[0].result.agent, verdicts[0].hypotheses
+    print(f"{agent}: is its margin 0 or {test.margin:+g}? Error rate {100 * test.error:g}%")
+    print_table(
+        ["opponent", "verdict", "paired deals", "margin", f"LLR (bound ±{test.bound:.2f})"],
+        (
+            [
+                v.result.opponent,
+                v.decision,
+                f"{v.result.deals:,}",
+                with_interval(v.result.margin, v.result.margin_ci, "+.2f"),
+                f"{v.log_likelihood_ratio:+.2f}",
+            ]
+            for v in verdicts
+        ),
+    )
+
+
 def print_results(results: Sequence[Result]) -> None:
     """One agent's results, a row for each opponent."""
     first = results[0]
-    kind = "rounds" if first.episode == "round" else "matches"
-    print(f"{first.agent}: {kind}, {first.deals:,} paired deals, 95% intervals")
+    print(f"{first.agent}: {describe(first.episode, first.deals)}, 95% intervals")
     roles = ["as dealer", "as non-dealer"] if first.as_dealer else []
     rows = [
         [

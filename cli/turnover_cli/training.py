@@ -4,9 +4,7 @@ import os
 import shlex
 import shutil
 import sys
-import time
 from contextlib import closing
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +13,7 @@ from tqdm import tqdm
 import turnover_train
 from turnover_cli import scoring
 from turnover_cli.exits import FAILED, fail
+from turnover_cli.places import agent_name, output_folder
 from turnover_env.errors import InputError
 from turnover_train import Config, load_config
 from turnover_train.config_file import parse_overrides
@@ -39,16 +38,15 @@ def run(
     if len(sources) > 1:
         raise InputError(f"one config is enough, but got {' and '.join(map(repr, sources))}")
     overrides = parse_overrides(assignments + extra) | ({} if seed is None else {"seed": seed})
-    if resume and out is None:
-        raise InputError("--resume needs --out DIR, the run to continue")
-    out = out and Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib raises on an unknown user)
-    if sources:
-        config = load_config(sources[0], **overrides)
-        _train(config, out or _new_folder(Path(sources[0]).stem), resume)
-    elif resume and out:
-        _train(_stored(out, overrides), out, resume)
-    else:
+    config = load_config(sources[0], **overrides) if sources else None
+    if not (config or resume):
         raise InputError("name a config, as in `turnover train quick`")
+    out = output_folder(out, Path(sources[0]).stem if sources else "", resume=resume)
+    config = train_with_bar(config or _stored(out, overrides), out, resume, watched="greedy")
+    if is_leader():
+        if config.report_deals and config.eval_opponents:
+            scoring.run(agent_name(out), config.eval_opponents, deals=config.report_deals)
+        print(f"\nSee the run with: {_command('tensorboard')} --logdir {shlex.quote(str(out))}")
 
 
 def _stored(out: Path, overrides: dict[str, object]) -> Config | None:
@@ -57,33 +55,27 @@ def _stored(out: Path, overrides: dict[str, object]) -> Config | None:
     return load_config(path, **overrides) if overrides and path.exists() else None
 
 
-def _new_folder(name: str) -> Path:
-    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    folders = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-    return next(folder for folder in folders if not folder.exists())
+def _has_ranks() -> bool:
+    return int(os.environ.get("WORLD_SIZE", "1")) > 1
 
 
-def _train(config: Config | None, out: Path, resume: bool) -> None:
-    launched = int(os.environ.get("WORLD_SIZE", 1)) > 1
-    is_leader = not launched or int(os.environ.get("RANK", 0)) == 0
-    folder = shlex.quote(str(out))
+def is_leader() -> bool:
+    """Whether this process is the one that reports."""
+    return not _has_ranks() or os.environ.get("RANK") == "0"
+
+
+def train_with_bar(config: Config | None, out: Path, resume: bool, *, watched: str) -> Config:
+    """Train, showing the margin against the opponent `watched`. Returns the resolved config."""
     try:
-        with closing(_Bar(out)) as bar:
-            config = turnover_train.train(config, out, resume=resume, callback=bar.show)
+        with closing(_Bar(out, watched)) as bar:
+            return turnover_train.train(config, out, resume=resume, callback=bar.show)
     except DivergedError as error:
         fail(str(error), FAILED)
     except Interrupted as stop:
-        if is_leader:
-            again = "the same command and --resume" if launched else None
-            again = again or f"{_command('turnover')} train --out {folder} --resume"
-            print(f"Saved at step {stop.step:,}. Continue with: {again}", file=sys.stderr)
+        if is_leader():
+            again = f"the same command and --out {shlex.quote(str(out))} --resume"
+            print(f"Saved at step {stop.step:,}. Continue with {again}", file=sys.stderr)
         raise
-    if is_leader:
-        if config.report_deals and config.eval_opponents:
-            # A bare folder name such as `quick` would mean the shipped agent.
-            agent = str(out) if len(out.parts) > 1 else f".{os.sep}{out}"
-            scoring.run(agent, config.eval_opponents, deals=config.report_deals)
-        print(f"\nSee the run with: {_command('tensorboard')} --logdir {folder}")
 
 
 def _command(name: str) -> str:
@@ -97,8 +89,8 @@ def _command(name: str) -> str:
 class _Bar:
     """A progress bar that appears with the first update, once the input has been accepted."""
 
-    def __init__(self, out: Path) -> None:
-        self._out = out
+    def __init__(self, out: Path, watched: str) -> None:
+        self._out, self._watched = out, watched
         self._bar: tqdm | None = None
 
     def show(self, progress: "Progress") -> None:
@@ -113,9 +105,8 @@ class _Bar:
                 dynamic_ncols=True,
                 mininterval=0.2 if sys.stderr.isatty() else 30,  # a log file keeps every redraw
             )
-        if "margin/greedy" in progress.metrics:
-            margin = progress.metrics["margin/greedy"]
-            self._bar.set_postfix_str(f"{margin:+.2f} v greedy", refresh=False)
+        if (margin := progress.metrics.get(f"margin/{self._watched}")) is not None:
+            self._bar.set_postfix_str(f"{margin:+.2f} v {self._watched}", refresh=False)
         self._bar.update(step - self._bar.n)
 
     def close(self) -> None:

@@ -4,19 +4,10 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
 from helpers import contents, metrics, settings
 from turnover_agents import evaluate
-from turnover_cli.main import app
 from turnover_train import load_config
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(
@@ -63,6 +54,12 @@ def test_the_table_shows_the_figures(run, episode):
     assert ("as dealer" in table) == (episode == "round")
 
 
+def test_a_sequential_test_gives_its_verdict(run):
+    (result,) = json.loads(run("eval", "expert", "greedy", "--sprt", "--json").stdout)["results"]
+    assert (result["sprt"]["decision"], result["deals"]) == ("stronger", 100)
+    assert "not stronger" in run("eval", "expert", "greedy", "--sprt-margin", 12).stdout
+
+
 def test_train_scores_its_agent_and_says_how_to_see_the_run(run, tmp_path):
     done = run("train", "smoke", "--out", "été 1", "--seed", 9, *settings(report_deals=5), "kl=1")
     assert done.exit_code == 0
@@ -94,6 +91,8 @@ def test_resume_starts_a_run_or_goes_on_with_it(run, tmp_path):
         ("eval greedy --deals 0", "deals must be"),
         ("eval greedy --deals 99999999999", "deals must be"),
         ("eval greedy --seed -1", "seed must be"),
+        ("eval greedy --sprt-error 0.5", "error must be"),
+        ("eval greedy --sprt-margin nan", "margin must be"),
         ("train", "name a config"),
         ("train quik", "did you mean 'quick'"),
         ("train smoke quick", "one config"),

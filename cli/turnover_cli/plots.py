@@ -1,0 +1,45 @@
+"""Figures, as PNG files."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from turnover_agents.files import write_atomically
+from turnover_agents.standings import Entry
+from turnover_train.exploiter import Point
+
+_INK = "#1f5f8b"
+
+
+def _save(figure: Figure, path: Path) -> None:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="0.9")
+        axes.set_axisbelow(True)
+    figure.savefig(data := io.BytesIO(), format="png", dpi=130, bbox_inches="tight")
+    write_atomically(path, data.getvalue())
+
+
+def plot_ratings(entries: Sequence[Entry], title: str, path: Path) -> None:
+    figure = Figure(figsize=(6, 0.8 + 0.35 * len(entries)))
+    axes, places = figure.subplots(), -np.arange(len(entries))
+    axes.hlines(places, *np.array([entry.rating_ci for entry in entries]).T, color=_INK)
+    axes.plot([entry.rating for entry in entries], places, "o", color=_INK, markersize=4)
+    # Names are users' text, in which $ is not the start of a formula.
+    axes.set_yticks(places, [entry.agent for entry in entries], parse_math=False)
+    axes.set(xlabel="Elo rating, with 95% interval", title=title, ylim=(0.5 - len(entries), 0.5))
+    _save(figure, path)
+
+
+def plot_curve(curve: Sequence[Point], title: str, path: Path) -> None:
+    figure = Figure(figsize=(6, 3.5))
+    axes, steps = figure.subplots(), [point.step / 1e6 for point in curve]
+    low, high = ([point.margin_ci[side] for point in curve] for side in (0, 1))
+    axes.fill_between(steps, low, high, color=_INK, alpha=0.2, linewidth=0)
+    axes.plot(steps, [point.margin for point in curve], "o-", color=_INK, markersize=4)
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel="cards played, millions", ylabel="margin per round, with 95% interval")
+    _save(figure, path)

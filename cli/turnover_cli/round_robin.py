@@ -1,0 +1,132 @@
+"""`turnover tournament`."""
+
+import csv
+import io
+import json
+import shlex
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from turnover_agents.files import write_atomically
+from turnover_agents.standings import Standings
+from turnover_agents.tournament import Terms, run_tournament, stored
+from turnover_cli.places import output_folder
+from turnover_cli.scoring import JSON_VERSION, games_bar
+from turnover_cli.tables import describe, print_table, with_interval
+from turnover_env.errors import InputError
+
+DEFAULT_TIME_LIMIT = 2.0
+
+
+def run(
+    agents: list[str],
+    *,
+    snapshots: list[Path],
+    flags: dict[str, Any],
+    isolate: bool,
+    out: Path | None,
+    resume: bool,
+    as_json: bool,
+    as_csv: bool,
+) -> None:
+    """`flags` are the terms, None where the user gave no flag."""
+    if as_json and as_csv:
+        raise InputError("choose one of --json and --csv; both are always saved in the folder")
+    out = output_folder(out, "tournament", resume=resume)
+    settings = (stored(out) if resume else {}) | {k: v for k, v in flags.items() if v is not None}
+    earlier = settings.pop("agents", [])
+    agents = [*agents, *(file for folder in snapshots for file in _snapshots(folder))] or earlier
+    if isolate and settings.get("time_limit") is None:
+        settings["time_limit"] = DEFAULT_TIME_LIMIT
+    terms = Terms(**settings)
+    total = len(agents) * (len(agents) - 1) * terms.deals
+    try:
+        with redirect_stdout(sys.stderr), games_bar(total) as bar:
+            standings = run_tournament(agents, terms, out, resume=resume, progress=bar.update)
+    except KeyboardInterrupt:
+        again = f"turnover tournament --out {shlex.quote(str(out))} --resume"
+        print(f"Finished pairings are saved. Continue with: {again}", file=sys.stderr)
+        raise
+
+    report = {"format_version": JSON_VERSION, **asdict(terms), **standings.to_dict()}
+    texts = {
+        "results.json": json.dumps(report, indent=2) + "\n",
+        "results.csv": _csv(report["results"]),
+        "ratings.csv": _csv(report["ratings"]),
+    }
+    for name, text in texts.items():
+        write_atomically(out / name, text.encode())
+    from turnover_cli.plots import plot_ratings
+
+    title = describe(terms.episode, terms.deals)
+    plot_ratings(standings.entries, title, out / "ratings.png")
+    if as_json or as_csv:
+        print(texts["results.json" if as_json else "results.csv"], end="")
+    else:
+        _print(standings, title, terms.episode)
+        print(f"\nJSON, CSV and a plot are in {out}")
+
+
+def _snapshots(folder: Path) -> list[str]:
+    from turnover_train.run_folder import RunFolder  # loads torch
+
+    if files := RunFolder(folder).snapshots():
+        return [str(file) for file in files]
+    raise InputError(f"{folder} is not a run folder with snapshots")
+
+
+def _cells(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A nested record as one flat row."""
+    cells: dict[str, Any] = {}
+    for key, value in record.items():
+        name = prefix + key
+        if isinstance(value, dict):
+            cells |= _cells(value, f"{name}_")
+        elif name.endswith("_ci"):
+            cells[f"{name[:-3]}_low"], cells[f"{name[:-3]}_high"] = value
+        elif isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+            cells[name] = f"'{value}"  # or a spreadsheet would run it as a formula
+        else:
+            cells[name] = value
+    return cells
+
+
+def _csv(records: list[dict[str, Any]]) -> str:
+    rows = [_cells(record) for record in records]
+    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _print(standings: Standings, title: str, episode: str) -> None:
+    entries = standings.entries
+    measure, form = ("margin", "+.2f") if episode == "round" else ("share", ".3f")
+
+    def cell(agent: str, opponent: str) -> str:
+        if agent == opponent:
+            return ""
+        result = standings.results[agent, opponent]
+        return with_interval(getattr(result, measure), getattr(result, f"{measure}_ci"), form)
+
+    print(f"The row's {measure} against the column: {title}, 95% intervals")
+    print_table(
+        ["agent", "Elo", *(str(place) for place in range(1, len(entries) + 1))],
+        (
+            [
+                f"{place} {entry.agent}",
+                with_interval(entry.rating, entry.rating_ci, "+.0f"),
+                *(cell(entry.agent, other.agent) for other in entries),
+            ]
+            for place, entry in enumerate(entries, start=1)
+        ),
+    )
+    if faulty := [entry for entry in entries if any(entry.faults.values())]:
+        print("\nEpisodes lost by a fault")
+        print_table(
+            ["agent", *faulty[0].faults],
+            ([entry.agent, *map(str, entry.faults.values())] for entry in faulty),
+        )
