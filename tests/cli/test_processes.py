@@ -74,6 +74,13 @@ def loopback():
     return port, {**os.environ, "GLOO_SOCKET_IFNAME": interface}
 
 
+def two_ranks():
+    """The environments that a launcher would give two ranks."""
+    port, variables = loopback()
+    variables |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    return [{**variables, "RANK": rank} for rank in "01"]
+
+
 def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
     words = settings(**{**LONG, "steps": 8000})
     port, variables = loopback()
@@ -86,14 +93,9 @@ def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
 
     def ranks(*words):
         """Started by hand, to signal just one and to give the second a folder of its own."""
-        port, variables = loopback()
-        variables |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
         return [
-            start(
-                [*TURNOVER, "train", "--out", tmp_path / f"host{rank}", *words],
-                env={**variables, "RANK": rank},
-            )
-            for rank in "01"
+            start([*TURNOVER, "train", "--out", tmp_path / f"host{rank}", *words], env=variables)
+            for rank, variables in enumerate(two_ranks())
         ]
 
     run = tmp_path / "host0"
@@ -113,3 +115,18 @@ def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
     state = checkpoint.load(max(run.glob("checkpoints/*"))).extras
     keys = np.concatenate([state[f"games/{rank}/keys"].numpy() for rank in (0, 1)])
     assert len(set(keys)) == TINY["games"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
+def test_no_gloo_thread_outlives_training(start, tmp_path):
+    """One that does can abort the process at exit, though only now and then."""
+    code = (
+        "import glob, turnover_train as t;"
+        "names = lambda: [open(f).read() for f in glob.glob('/proc/self/task/*/comm')];"
+        "threads = lambda: sum('gloo' in name for name in names());"
+        f"t.train(t.Config(**{TINY}), {str(tmp_path)!r}, callback=lambda _: print(threads()));"
+        "print(threads())"
+    )
+    leader, other = (start([sys.executable, "-c", code], env=env) for env in two_ranks())
+    during, *_, after = leader.communicate(timeout=200)[0].split()
+    assert int(during) > 0 and after == "0" and other.wait(timeout=60) == 0

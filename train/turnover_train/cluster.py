@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -76,6 +77,9 @@ def join() -> Iterator[Cluster]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Cluster()
         return
+    # Building an optimizer imports this. Imported later, it would keep the process group in its
+    # default arguments, and gloo's threads would live on to abort the process as it exits.
+    import_module("torch._dynamo")
     # With both, gradients on a GPU go by NCCL, and everything on a CPU by gloo.
     gpus = torch.cuda.is_available() and dist.is_nccl_available()
     dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
