@@ -39,7 +39,11 @@ class NetworkAgent:
         """The network's policy (N, 52), whether or not the agent samples from it."""
         rows, legal = checked(observations, action_masks)
         policy = log_policy(self._run(rows, legal).logits, torch.from_numpy(legal)).exp()
-        return policy.numpy() * legal
+        best = policy.amax(dim=1, keepdim=True)
+        # Cards that mirror each other differ only by rounding, which depends on the batch. Made
+        # equal, they give a deterministic agent the same choice in any batch.
+        policy = torch.where(policy > best * (1 - 1e-4), best, policy)
+        return (policy / policy.sum(dim=1, keepdim=True)).numpy() * legal
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The final margin (N,) in this round, for observers who are to move."""

@@ -39,10 +39,11 @@ def test_an_agent_draws_exactly_with_itself_and_swapping_mirrors(episode):
     assert ab.margin_ci == pytest.approx([-ba.margin_ci[1], -ba.margin_ci[0]])
 
 
-def test_batch_size_and_deal_count_change_no_game():
-    whole = evaluate("expert", "greedy", deals=50)
-    assert np.array_equal(evaluate("expert", "greedy", deals=50, batch_size=17).games, whole.games)
-    assert np.array_equal(evaluate("expert", "greedy", deals=20).games, whole.games[:40])
+@pytest.mark.parametrize("name", ["expert", "quick,deterministic=true"])
+def test_batch_size_and_deal_count_change_no_game(name):
+    whole = evaluate(name, "greedy", deals=100).games
+    assert np.array_equal(evaluate(name, "greedy", deals=100, batch_size=13).games, whole)
+    assert np.array_equal(evaluate(name, "greedy", deals=20).games, whole[:40])
 
 
 @pytest.mark.parametrize("episode", ["round", "match"])
