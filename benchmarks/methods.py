@@ -1,0 +1,60 @@
+"""One change at a time to a short `quick` run, over seeds: python -m benchmarks.methods"""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+import torch
+
+from benchmarks.harness import spread
+from turnover_agents.arena import play_pairs
+from turnover_agents.network_agent import NetworkAgent
+from turnover_cli.tables import print_table
+from turnover_env.dealing import derive_seed
+from turnover_train import hardware, load_config
+from turnover_train.cluster import Cluster
+from turnover_train.config_file import parse_overrides
+from turnover_train.trainer import Trainer
+
+STEPS, DEALS, SEEDS = 1_200_000, 3000, (101, 102, 103)
+OPPONENTS = ("quick,deterministic=true", "greedy")
+CHANGES = (
+    "",
+    "hindsight=false",
+    "optimizer=adam learning_rate=0.01",
+    "minibatch=2048 learning_rate=0.015",
+    "gae_lambda=0.7",
+    "entropy=0.02 final_entropy=0",
+    "clip=1000 kl=0.3 final_kl=0.1",
+    "pool_share=0.3 pool_every=100_000",
+)
+
+
+def trial(change: str, seed: int) -> list[float]:
+    """CPU seconds, then the margin against each opponent, on deals kept for tuning."""
+    torch.set_num_threads(1)
+    hardware.keep_freed_memory()
+    config = load_config("quick", steps=STEPS, seed=seed, **parse_overrides(change.split()))
+    trainer = Trainer(config, Cluster(), torch.device("cpu"))
+    while not trainer.finished:
+        trainer.update()
+    agent, stream = NetworkAgent(trainer.network, deterministic=True), derive_seed("tuning")
+    results = (play_pairs(agent, x, deals=DEALS, episode="round", stream=stream) for x in OPPONENTS)
+    figures = [trainer.cpu_seconds, *(result.margin for result in results)]
+    print(change or "none", f"seed {seed}:", *(f"{figure:.2f}" for figure in figures), flush=True)
+    return figures
+
+
+def main() -> None:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(hardware.default_threads(), context) as pool:
+        trials = {key: pool.submit(trial, *key) for key in product(CHANGES, SEEDS)}
+    rows = []
+    for change in CHANGES:
+        seconds, *margins = zip(*(trials[change, seed].result() for seed in SEEDS), strict=True)
+        rows.append([change or "none", spread(seconds), *(spread(m, "+.2f") for m in margins)])
+    print_table(["change", "CPU seconds", *OPPONENTS], rows)
+
+
+if __name__ == "__main__":
+    main()
