@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from turnover_agents.baselines import BEATS
 from turnover_env import LAYOUT
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
+from turnover_env.observation import points_gauge
 from turnover_env.rules import TRICKS_TO_WIN
 
 # The kinds of card that a slot can hold; 0 is none. A row card that covers another counts one more.
@@ -41,6 +42,7 @@ def _columns(*names: str) -> list[int]:
 
 
 _MATCH = _columns("dealer", "match", "points_needed", "opponent_points_needed")
+_FIRST_ROUND = [0.0, 1.0, points_gauge(100), points_gauge(100)]  # added to those of a single round
 _ROUND = _columns(
     "opponent_hand_size", "following", "led_uncovered", "cards_played",
     "tricks_needed", "opponent_tricks_needed",
@@ -82,7 +84,8 @@ def _digit_sums() -> Tensor:
 class Featurizer(nn.Module):
     """Has no weights, so a trainer can compute its output once and reuse it.
 
-    Without `sees_score`, a round of a match looks like a single round.
+    Without `sees_score`, a round of a match looks like a single round. With it, a single round
+    looks like the first of a match to 100, which is nearer to what the network was trained on.
     """
 
     def __init__(self, *, sees_score: bool) -> None:
@@ -94,6 +97,7 @@ class Featurizer(nn.Module):
         sizes = torch.tensor(_DIGIT_VALUES)
         self.columns = constant(torch.tensor(_MATCH + _ROUND))
         self.shown = constant(torch.tensor([float(sees_score)] * len(_MATCH) + [1.0] * len(_ROUND)))
+        self.first_round = constant(torch.tensor(_FIRST_ROUND + [0.0] * len(_ROUND)))
         self.one_hot = constant(torch.eye(_KINDS + 1)[:, 1:])
         self.higher = constant(torch.ones(RANKS, RANKS).tril(-1))
         self.tally = constant(torch.eye(_KINDS).repeat(RANKS, 1))
@@ -132,8 +136,9 @@ class Featurizer(nn.Module):
             live.sum(2) / 6,
         ]
         lead = TRICKS_TO_WIN * (field("tricks") - field("opponent_tricks"))
+        gauges = observations[:, self.columns] + (1 - field("match")) * self.first_round
         # The divisors bring each feature's spread near 1.
-        table = [observations[:, self.columns] * self.shown, counts.sum(1) / 8, lead / 5]
+        table = [gauges * self.shown, counts.sum(1) / 8, lead / 5]
         suits = [filled, counts / 2, torch.stack(marks, dim=2)]
 
         tallies, nearby = (filled @ self.digit_sums).long().split(RANKS, dim=2)

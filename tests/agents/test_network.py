@@ -4,7 +4,8 @@ import torch
 
 from helpers import positions, random_cards
 from turnover_agents import load_agent
-from turnover_agents.network_agent import sample
+from turnover_agents.network import Shape, SuitNetwork
+from turnover_agents.network_agent import NetworkAgent, sample
 from turnover_env import BatchEnv
 
 
@@ -29,6 +30,27 @@ def test_an_agent_trained_on_rounds_plays_a_matchs_round_the_same(tiny_run):
     in_round, in_match = positions(steps=27), positions(steps=27, episode="match")
     assert not np.array_equal(in_round[0], in_match[0])
     assert np.array_equal(agent.probabilities(*in_round), agent.probabilities(*in_match))
+
+
+def test_an_agent_that_sees_the_score_plays_a_round_as_the_first_of_a_match():
+    torch.manual_seed(0)
+    agent = NetworkAgent(SuitNetwork(Shape(width=8, context=8, blocks=1, sees_score=True)))
+    with torch.no_grad():
+        agent.network.table_in.weight.normal_()
+    single, first, late = (
+        agent.expected_margin(positions(steps=27, **options)[0])
+        for options in ({}, {"episode": "match"}, {"episode": "match", "target": 5})
+    )
+    assert np.array_equal(single, first) and not np.allclose(single, late)
+
+
+def test_only_the_values_see_hidden_cards():
+    network, env = load_agent("quick").network, BatchEnv(50)
+    step = env.reset(seed=0)
+    seen, legal = torch.from_numpy(step.observation), torch.from_numpy(step.action_mask != 0)
+    blind = network(network.features(seen), legal)
+    told = network(network.features(seen, torch.from_numpy(env.hidden_cards())), legal)
+    assert torch.equal(blind.logits, told.logits) and not torch.allclose(blind.value, told.value)
 
 
 def test_expected_margin_predicts_the_final_margin():

@@ -193,3 +193,15 @@ def test_decks_and_dealers_are_uniform(along):
     assert stats.chisquare(places.ravel()).pvalue > 0.001
     assert stats.chisquare(successive).pvalue > 0.001
     assert stats.chisquare(np.bincount(dealers * 52 + decks[:, 0])).pvalue > 0.001
+
+
+def test_hidden_cards_are_the_movers(rng):
+    env = BatchEnv(20)
+    step = env.reset(seed=0)
+    for _ in range(30):
+        hand, own, other = env.hidden_cards().swapaxes(0, 1)
+        face_down = env.state()[:, 612:716].reshape(20, 2, 52)
+        assert np.array_equal(hand, env.observe(1 - step.player)[:, LAYOUT["hand"]])
+        assert np.array_equal(own, face_down[range(20), step.player])
+        assert np.array_equal(other, face_down[range(20), 1 - step.player])
+        step = env.step(random_cards(step.action_mask, rng))

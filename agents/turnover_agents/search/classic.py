@@ -1,14 +1,13 @@
 """The two standard baselines: flat rollouts and information-set Monte Carlo tree search."""
 
-from collections.abc import Callable
-from typing import ClassVar
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from turnover_agents.rows import checked
 from turnover_agents.search.bits import any_one, lowest
 from turnover_agents.search.knowledge import any_hand, read, redeal
 from turnover_agents.search.playout import play_out
+from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.worlds import playable_rows
 from turnover_env import BatchEnv, rules
 from turnover_env.cards import CARDS
@@ -77,42 +76,26 @@ def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator)
     return visits[children[0]]
 
 
-class _Searcher:
-    _scores: ClassVar[Callable[..., np.ndarray]]
-
-    def __init__(self, seed: int | None, budget: int) -> None:
-        self._budget = count("budget", budget, 1, MAX_BUDGET)
-        self.seed(0)
-        opening = BatchEnv(1).reset(seed=0).observation
+class _Classic(Searcher):
+    def __init__(self, method: Callable[..., np.ndarray], seed: int | None, budget: int) -> None:
+        self._method, self._budget = method, count("budget", budget, 1, MAX_BUDGET)
         # Compiled now, so that it does not count against the time for a move.
-        type(self)._scores(playable_rows(opening)[0], 1, self._rng)
+        method(playable_rows(BatchEnv(1).reset(seed=0).observation)[0], 1, np.random.default_rng(0))
         self.seed(seed)
 
-    def seed(self, n: int | None) -> None:
-        self._rng = np.random.default_rng(n)
-
-    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
-        rows, legal = checked(observations, action_masks)
-        cards, choices = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
-        for index, row in zip(choices, playable_rows(rows[choices]), strict=True):
-            scores = type(self)._scores(row, self._budget, self._rng)
-            cards[index] = np.where(legal[index], scores, -np.inf).argmax()
-        return cards
+    def _search(self, rows: np.ndarray, legal: np.ndarray) -> Iterable[np.ndarray]:
+        return (self._method(row, self._budget, self._rng) for row in rows)
 
 
-class RolloutAgent(_Searcher):
+class RolloutAgent(_Classic):
     """Plays each legal card out in `budget` sampled deals, and takes the best on average."""
 
-    _scores = _rollouts
-
     def __init__(self, seed: int | None = None, budget: int = 200) -> None:
-        super().__init__(seed, budget)
+        super().__init__(_rollouts, seed, budget)
 
 
-class IsmctsAgent(_Searcher):
+class IsmctsAgent(_Classic):
     """Grows one tree over `budget` sampled deals, and takes the card visited most."""
 
-    _scores = _tree_search
-
     def __init__(self, seed: int | None = None, budget: int = 2000) -> None:
-        super().__init__(seed, budget)
+        super().__init__(_tree_search, seed, budget)

@@ -1,5 +1,6 @@
 """A network with search at play time."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,8 @@ import torch
 from turnover_agents.loading import checkpoint_file
 from turnover_agents.network import SuitNetwork
 from turnover_agents.network_agent import load_network_agent
-from turnover_agents.rows import checked
 from turnover_agents.search.beliefs import weigh_hands
+from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.solver import solve
 from turnover_agents.search.worlds import Worlds, playable_rows, sample_worlds
 from turnover_env import LAYOUT, BatchEnv, observation, rules
@@ -23,7 +24,7 @@ _ENDING_CARDS = 14  # the solver is tried with this many cards left, or fewer
 _POSITIONS_PER_DEAL = 10_000  # about the solver's work in the time that one sampled deal takes
 
 
-class SearchAgent:
+class SearchAgent(Searcher):
     """Tries the network's likeliest cards in sampled deals, and solves endings.
 
     `budget` is the number of deals. Up to `width` cards are each played on for `depth` cards by the
@@ -45,18 +46,6 @@ class SearchAgent:
         self._compile()
         self.seed(seed)
 
-    def seed(self, n: int | None) -> None:
-        self._rng = np.random.default_rng(n)
-
-    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
-        rows, legal = checked(observations, action_masks)
-        cards, choices = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
-        rows, legal = playable_rows(rows[choices]), legal[choices]
-        policies = self._model.probabilities(rows, legal)
-        for index, row, allowed, policy in zip(choices, rows, legal, policies, strict=True):
-            cards[index] = np.where(allowed, self._scores(row, policy), -np.inf).argmax()
-        return cards
-
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The network's own estimate, without search."""
         return self._model.expected_margin(observations)
@@ -68,6 +57,9 @@ class SearchAgent:
         solve(row[0], hands, 0)
         worlds = sample_worlds(row, hands[None], rng)
         worlds.play(worlds.observe()[1].argmax(axis=1))
+
+    def _search(self, rows: np.ndarray, legal: np.ndarray) -> Iterable[np.ndarray]:
+        return map(self._scores, rows, self._model.probabilities(rows, legal))
 
     def _scores(self, row: np.ndarray, policy: np.ndarray) -> np.ndarray:
         """A score (52,) for each card, given one observation and the network's policy for it."""

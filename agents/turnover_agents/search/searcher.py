@@ -1,0 +1,27 @@
+"""What the searching players share."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from turnover_agents.rows import checked
+from turnover_agents.search.worlds import playable_rows
+
+
+class Searcher:
+    """Plays the legal card that its search scores highest. A forced card is not searched."""
+
+    def seed(self, n: int | None) -> None:
+        self._rng = np.random.default_rng(n)
+
+    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        rows, legal = checked(observations, action_masks)
+        cards, choices = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
+        found = self._search(playable_rows(rows[choices]), legal[choices])
+        for index, scores in zip(choices, found, strict=True):
+            cards[index] = np.where(legal[index], scores, -np.inf).argmax()
+        return cards
+
+    def _search(self, rows: np.ndarray, legal: np.ndarray) -> Iterable[np.ndarray]:
+        """Scores (52,) for each of the observations `rows` (N, D), whose masks are `legal`."""
+        raise NotImplementedError
