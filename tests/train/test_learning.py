@@ -79,6 +79,13 @@ def test_a_short_run_beats_random(changes, tmp_path):
     assert evaluate(tmp_path, "random", deals=200).margin_ci[0] > 1.5
 
 
+def test_magnetic_mirror_descent_learns(tmp_path):
+    small = load_config("smoke", threads=1, eval_every=0, steps=50_000)
+    train(load_config("mmd", **small.model_dump(exclude_unset=True)), tmp_path)
+    assert all(row["schedule/kl"] > 0 for row in metrics(tmp_path))
+    assert evaluate(tmp_path, "random", deals=200).margin_ci[0] > 1.5
+
+
 def test_the_schedules_run_from_start_to_final_values(tmp_path):
     ends = {"entropy": 0.2, "final_entropy": 0.1, "kl": 0, "final_kl": 0.4, "learning_rate": 0.004}
     train(Config(**TINY, **ends), tmp_path)
