@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from turnover_env import dealing, inputs, kernels, observation, rules
 from turnover_env.buffers import Recycler
-from turnover_env.cards import CARDS, card_masks
+from turnover_env.cards import CARDS
 from turnover_env.episode import Episode
 from turnover_env.errors import InputError, integer
 from turnover_env.streams import DeckStreams
@@ -172,8 +172,7 @@ class BatchEnv:
         """
         self._require_started()
         p = self._position
-        sets = np.stack(observation.hidden_cards(p, p.mover), axis=1)
-        return card_masks(sets.ravel()).reshape(self.num_games, 3, CARDS)
+        return observation.hidden_cards(p, p.mover)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """The games and their deck streams, as plain arrays that `restore` takes."""

@@ -112,6 +112,11 @@ def points_gauge(points_needed: Ints) -> Ints:
     return points_needed / (points_needed + POINTS_SCALE)
 
 
+def gauge_points(gauge: Ints) -> Ints:
+    """The reverse of `points_gauge`."""
+    return np.round(POINTS_SCALE * gauge / (1 - gauge)).astype(np.int64)
+
+
 def gauges(
     p: rules.Position, seat: Ints, is_match: Ints, points: Ints, opponent_points: Ints
 ) -> tuple[Ints, ...]:
@@ -122,11 +127,15 @@ def gauges(
     return time_of(p.count), own, other, 1 - own, 1 - other, is_match, points, opponent_points
 
 
-def hidden_cards(p: rules.Position, seat: Ints) -> tuple[Ints, Ints, Ints]:
-    """The sets that `seat` cannot see: the other hand, its own face-down cards, the other's."""
+def hidden_cards(p: rules.Position, seat: Ints) -> np.ndarray:
+    """What `seat` cannot see of N games, as masks, int8 (N, 3, 52).
+
+    The planes are the other hand, its own face-down cards and the other's.
+    """
     own = p.owned ^ ALL_CARDS * (seat ^ p.mover)
     face_down = ALL_CARDS ^ p.playable ^ p.played
-    return p.playable & p.hands & ~own, face_down & own, face_down & ~own
+    sets = np.stack([p.playable & p.hands & ~own, face_down & own, face_down & ~own], axis=1)
+    return card_masks(sets.ravel()).reshape(-1, 3, CARDS)
 
 
 def states(observations: np.ndarray, p: rules.Position, beneath: np.ndarray) -> np.ndarray:
@@ -134,9 +143,9 @@ def states(observations: np.ndarray, p: rules.Position, beneath: np.ndarray) -> 
 
     `p` holds arrays (N,), and `beneath` (N, 52) is the card dealt under each card.
     """
-    sets = hidden_cards(p, 0)
+    hidden = hidden_cards(p, 0).reshape(-1, 3 * CARDS)
     piles = (beneath + 1) % (CARDS + 1) / CARDS
-    return np.concatenate([observations, *map(card_masks, sets), piles], axis=1, dtype=np.float32)
+    return np.concatenate([observations, hidden, piles], axis=1, dtype=np.float32)
 
 
 def observation_space() -> spaces.Dict:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_env.errors import InputError
-from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, POINTS_SCALE, TIME_SCALE
+from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, TIME_SCALE, gauge_points
 from turnover_env.rules import TRICKS_TO_WIN
 
 
@@ -63,7 +63,7 @@ def decode_observation(observation: ArrayLike) -> View:
         return round(number(name) * TRICKS_TO_WIN)
 
     def points(name: str) -> int:
-        return round(POINTS_SCALE * number(name) / (1 - number(name)))
+        return int(gauge_points(number(name)))
 
     def time(name: str, card: int) -> int:
         return round(float(values[LAYOUT[name].start + card]) * TIME_SCALE)

@@ -10,6 +10,11 @@ from turnover_env.errors import InputError
 _PARTIAL = ".partial"
 
 
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """A path as a user typed it, with `~` expanded."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown user)
+
+
 @contextmanager
 def locked(folder: Path, refusal: str) -> Iterator[None]:
     """Make `folder` and keep other processes out. The system releases the lock if this one dies."""

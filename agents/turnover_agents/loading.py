@@ -13,6 +13,7 @@ from typing import Any
 
 from turnover_agents.baselines import GreedyAgent, RandomAgent
 from turnover_agents.expert import ExpertAgent
+from turnover_agents.files import user_path
 from turnover_agents.protocol import Agent
 from turnover_env.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer, one_of, suggestion
@@ -31,7 +32,8 @@ _RULE_PLAYERS: dict[str, Callable[..., Agent]] = {
     "expert": lambda seed: ExpertAgent(),
 }
 _FACTORY = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
-_OPTION_START = re.compile(r",(?=\s*\w+\s*=)")
+OPTION_KEY = r"\s*\w+\s*="  # after a comma, this starts an option and not another name
+_OPTION_START = re.compile(f",(?={OPTION_KEY})")
 
 
 def shipped_folder(module_file: str, name: str) -> Path:
@@ -103,7 +105,7 @@ def checkpoint_file(name: str) -> Path:
     shipped = shipped_checkpoints()
     if name in shipped:
         return shipped[name]
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown user)
+    path = user_path(name)
     if name and _exists(name):
         if path.is_dir() and not (path / RUN_AGENT).is_file():
             raise InputError(f"{name} is not a run folder: it has no {RUN_AGENT}")

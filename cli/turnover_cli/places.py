@@ -5,13 +5,14 @@ import time
 from itertools import count
 from pathlib import Path
 
+from turnover_agents.files import user_path
 from turnover_env.errors import InputError
 
 
 def output_folder(out: Path | None, name: str, *, resume: bool) -> Path:
     """`--out`, or a new folder under runs/ that starts with `name`."""
     if out is not None:
-        return Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib raises on an unknown user)
+        return user_path(out)
     if resume:
         raise InputError("--resume needs --out DIR, the folder to continue in")
     stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"

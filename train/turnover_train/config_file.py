@@ -11,12 +11,13 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from turnover_agents.loading import parse_value, shipped_folder
+from turnover_agents.files import user_path
+from turnover_agents.loading import OPTION_KEY, parse_value, shipped_folder
 from turnover_env.errors import InputError, suggestion
 from turnover_train.config import Config
 
 MAX_FILE_BYTES = 1 << 20
-_NEXT_NAME = re.compile(r",(?!\s*\w+\s*=)")  # a comma that does not start an agent's option
+_NEXT_NAME = re.compile(f",(?!{OPTION_KEY})")
 
 # What other trainers call our keys, where the spelling would not lead to them.
 _OTHER_NAMES = {
@@ -83,7 +84,7 @@ def _find(source: str) -> Path:
     known = presets()
     if source in known:
         return known[source]
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on an unknown user)
+    path = user_path(source)
     if path.is_dir():
         raise InputError(f"{source!r} is a folder, not a config; to continue a run, use --resume")
     if not path.exists():

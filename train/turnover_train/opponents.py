@@ -68,10 +68,9 @@ class Opponents:
 
     def load_state(self, tensors: Mapping[str, Tensor]) -> None:
         self._pool.clear()
-        while weights := under(f"{len(self._pool)}/", tensors):
-            self._add(weights)
-            if len(self._pool) == self._pool.maxlen:
-                break
+        for index in range(self._pool.maxlen or 0):
+            if weights := under(f"{index}/", tensors):
+                self._add(weights)
 
     def _add(self, weights: Mapping[str, Tensor]) -> None:
         network = build_network(self._learner.shape, weights)

@@ -14,7 +14,7 @@ from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.solver import solve
 from turnover_agents.search.worlds import Worlds, playable_rows, sample_worlds
 from turnover_env import LAYOUT, BatchEnv, observation, rules
-from turnover_env.cards import CARDS, card_masks
+from turnover_env.cards import CARDS
 from turnover_env.errors import count
 
 MAX_BUDGET = 10_000
@@ -106,7 +106,7 @@ def _play_on(network: SuitNetwork, worlds: Worlds, depth: int) -> np.ndarray:
         else:
             # The sampled hidden cards go to the value alone, where they cancel the luck of which
             # cards each line happened to turn up.
-            hidden = card_masks(np.stack(observation.hidden_cards(p, p.mover), axis=1).ravel())
-            features = network.features(seen, torch.from_numpy(hidden).view(-1, 3, CARDS))
+            hidden = torch.from_numpy(observation.hidden_cards(p, p.mover))
+            features = network.features(seen, hidden)
             margins[games] = network(features).margin.numpy() * (1 - 2 * p.mover)
     return margins

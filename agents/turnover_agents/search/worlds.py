@@ -13,7 +13,7 @@ from turnover_env.batch import MAX_GAMES
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError, integer
 from turnover_env.jit import compiled
-from turnover_env.observation import POINTS_SCALE, TIMES
+from turnover_env.observation import TIMES, gauge_points
 
 FIELDS = len(rules.Position._fields)
 ANY_HAND = -1
@@ -125,7 +125,7 @@ def sample_deals(
     if worlds.match.any() != worlds.match.all():
         raise InputError("the observations must be all of matches or all of single rounds")
     is_match = bool(worlds.match.any())
-    needed = np.round(POINTS_SCALE * worlds.points / (1 - worlds.points)).astype(np.int64)
+    needed = gauge_points(worlds.points)
     settings = {"target": int(needed.max(initial=100)), "autoreset": False, **options}
     env = BatchEnv(len(needed), episode="match" if is_match else "round", **settings)
     if needed.max() > settings["target"]:
