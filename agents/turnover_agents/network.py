@@ -101,7 +101,7 @@ class SuitNetwork(nn.Module):
         for block in self.blocks:
             suits, table = block(suits, table)
 
-        values = self.values(self.critic(table).relu_())
+        values = _exact(self.values, self.critic(table).relu_())
         if features.hidden.shape[2]:
             # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
             worth = self.hindsight(suits).view(SUITS, n, 2, HIDDEN_FEATURES)
@@ -109,13 +109,19 @@ class SuitNetwork(nn.Module):
             values = values + luck / MARGIN_SCALE
         value, to_come = values.unbind(1)
 
-        logits = table.new_zeros(n, CARDS)
+        logits = values.new_zeros(n, CARDS)
         if legal is not None:
             row, card = legal.nonzero(as_tuple=True)
             advice = self.advice(suits).flatten(0, 1).index_select(0, card // RANKS * n + row)
             surroundings = self.card_in(self.features.unpack(features.cards[row, card]))
-            logits[row, card] = self.policy((advice + surroundings).relu_())[:, 0]
+            logits[row, card] = _exact(self.policy, (advice.float() + surroundings).relu_())[:, 0]
         return Output(logits, value, features.lead + MARGIN_SCALE * to_come)
+
+
+def _exact(head: nn.Linear, inputs: Tensor) -> Tensor:
+    """`head(inputs)` in float32 even under autocast, whose rounding would swamp small gaps."""
+    with torch.autocast(inputs.device.type, enabled=False):
+        return head(inputs.float())
 
 
 def log_policy(logits: Tensor, legal: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from turnover_agents.network_agent import sample
 from turnover_env import BatchEnv
 from turnover_train.advantages import advantages
 from turnover_train.config import Config
+from turnover_train.hardware import arithmetic
 from turnover_train.opponents import Opponents
 from turnover_train.stopwatch import Stopwatch
 
@@ -87,7 +88,7 @@ class Collector:
                 for store, field in zip(self._features, features, strict=True):
                     store[t] = field
                 legal = torch.from_numpy(self._step.action_mask != 0).to(self._device)
-                output = self._network(features, legal)
+                output = self._think(features, legal)
                 # A diverged network must still pick legal cards, for the loss check to report it.
                 log_p = log_policy(output.logits.nan_to_num().clamp(-1e6, 1e6), legal)
                 cards = sample(log_p.softmax(dim=1).cpu().numpy(), rng)
@@ -97,7 +98,7 @@ class Collector:
             outcomes.append(self._advance(cards, clock))
         with clock("inference"):
             players.append(self._step.player)
-            outputs.append(self._network(self._look()))
+            outputs.append(self._think(self._look()))
         with clock("learning"):
             targets = self._targets(np.stack(players), outputs, outcomes)
             decisions = Decisions(
@@ -112,6 +113,10 @@ class Collector:
         if self._config.hindsight:
             arrays.append(self._env.hidden_cards())
         return self._network.features(*(torch.from_numpy(a).to(self._device) for a in arrays))
+
+    def _think(self, features: Features, legal: Tensor | None = None) -> Output:
+        with arithmetic(self._config.precision, self._device):
+            return self._network(features, legal)
 
     def _advance(self, cards: np.ndarray | None, clock: Stopwatch) -> _Outcome:
         """Play the learner's `cards` (N,), if any, then opponents' until it has every turn."""

@@ -132,6 +132,9 @@ class Config(BaseModel):
     """Steps between agents that are kept for good; 0 for none."""
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d{1,3})?)$")
     """`cpu`, `cuda`, `cuda:N`, or `auto` for CUDA when it is there."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """The arithmetic of the hidden layers in training; weights and play stay in float32.
+    `bfloat16` is faster on hardware that has it, and much slower on any other."""
     threads: Count = Field(default=0, ge=0, le=1024)
     """Threads for each rank; 0 for its part of the CPUs that the process is allowed."""
 
@@ -149,10 +152,11 @@ class Config(BaseModel):
         return start + (end - start) * min(step / self.steps, 1.0)
 
 
-# Only `steps` among these changes what is learned: it stretches the schedules.
+# Rounding aside, only `steps` among these changes what is learned: it stretches the schedules.
 CHANGEABLE_ON_RESUME = frozenset(
     {
         "steps", "eval_opponents", "eval_every", "eval_deals", "report_deals",
-        "checkpoint_every", "keep_checkpoints", "milestone_every", "device", "threads",
+        "checkpoint_every", "keep_checkpoints", "milestone_every", "device", "precision",
+        "threads",
     }
 )  # fmt: skip

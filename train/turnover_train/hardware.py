@@ -40,6 +40,11 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
+def arithmetic(precision: str, device: torch.device) -> torch.autocast:
+    """A context in which layers work at a config's `precision`."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+
+
 def pick_device(name: str) -> torch.device:
     """The device for a config's `device`. Under torchrun, each local rank takes its own GPU."""
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):

@@ -14,6 +14,7 @@ from turnover_train.cluster import Cluster
 from turnover_train.collector import Decisions
 from turnover_train.config import Config
 from turnover_train.errors import DivergedError
+from turnover_train.hardware import arithmetic
 from turnover_train.loss import ppo_loss
 from turnover_train.muon import Muon
 
@@ -33,7 +34,8 @@ class Learner:
             torch.optim.Adam(rest, config.learning_rate, betas=(0.9, 0.99), fused=True)
         ]
         if hidden:
-            self._optimizers.append(Muon(hidden, config.learning_rate))
+            dtype = getattr(torch, config.precision)
+            self._optimizers.append(Muon(hidden, config.learning_rate, dtype))
         # Every gradient is a view of one buffer, which is summed over ranks and clipped whole.
         sizes = [weight.numel() for weight in self._weights.values()]
         self._gradient = heads[0].new_zeros(sum(sizes))
@@ -87,9 +89,9 @@ class Learner:
         return mean, max(square - mean * mean, 0.0)
 
     def _descend(self, batch: Decisions, step: int) -> dict[str, Tensor]:
-        loss, parts = ppo_loss(
-            self._network(batch.features, batch.legal), batch, self._config, step
-        )
+        with arithmetic(self._config.precision, self._network.device):
+            output = self._network(batch.features, batch.legal)
+        loss, parts = ppo_loss(output, batch, self._config, step)
         self._gradient.zero_()
         loss.backward()
         self._cluster.average_(self._gradient)

@@ -1,6 +1,6 @@
 """Muon: momentum whose update to each weight matrix is orthogonalized.
 
-torch's own version works in bfloat16, which most CPUs emulate slowly. This one stays in float32.
+torch's own version always works in bfloat16, which most CPUs emulate slowly.
 """
 
 from collections import defaultdict
@@ -30,7 +30,8 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """For 2-D weights. Updates are sized like Adam's, so that one learning rate serves both."""
 
-    def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
+    def __init__(self, weights: Iterable[Tensor], lr: float, dtype: torch.dtype) -> None:
+        self._dtype = dtype
         # A group for each shape, so that its small matrices are worked on as one batch.
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for weight in weights:
@@ -40,7 +41,8 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            updates = orthogonalize(torch.stack([self._direction(w) for w in group["params"]]))
+            directions = torch.stack([self._direction(w) for w in group["params"]])
+            updates = orthogonalize(directions.to(self._dtype))
             for weight, update in zip(group["params"], updates, strict=True):
                 weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
 
