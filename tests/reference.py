@@ -12,14 +12,16 @@ def rank(card):
 
 
 class Round:
-    def __init__(self, deck, dealer):
-        self.dealer = dealer
+    def __init__(self, deck, dealer, piles=12):
+        self.dealer, self.deck = dealer, deck
+        self.length = len(deck) // 2
+        self.enough = next(n for n in range(99) if n > self.length - n)
         self.piles, self.hands = {}, {}
         for p, seat in enumerate([1 - dealer, dealer]):
             self.piles[seat] = [
-                {"down": deck[2 * i + p], "up": deck[24 + 2 * i + p]} for i in range(12)
+                {"down": deck[2 * i + p], "up": deck[2 * piles + 2 * i + p]} for i in range(piles)
             ]
-            self.hands[seat] = [deck[48 + p], deck[50 + p]]
+            self.hands[seat] = list(deck[4 * piles + p :: 2])
         self.mover = 1 - dealer
         self.led = None
         self.tricks = [0, 0]
@@ -66,17 +68,19 @@ class Round:
         return winner
 
     def over(self):
-        return 14 in self.tricks or self.tricks == [13, 13]
+        return self.enough in self.tricks or sum(self.tricks) == self.length
 
 
 class Episode:
-    def __init__(self, decks, dealer, episode, reward, target=100, stake=1, scores=(0, 0)):
-        self.decks = iter(decks)
+    def __init__(
+        self, decks, dealer, episode, reward, target=100, stake=1, scores=(0, 0), piles=12
+    ):
+        self.decks, self.piles = iter(decks), piles
         self.is_match, self.reward = episode == "match", reward
         self.target, self.stake = target, stake
         self.scores = list(scores)
         self.last_tricks = [0, 0]
-        self.round = Round(next(self.decks), dealer)
+        self.round = Round(next(self.decks), dealer, piles)
         self.over = False
 
     def play(self, card):
@@ -100,7 +104,7 @@ class Episode:
             pay(tricks, self.stake)
         decided = max(self.scores) >= self.target and self.scores[0] != self.scores[1]
         if self.is_match and not decided:
-            self.round = Round(next(self.decks), 1 - self.round.dealer)
+            self.round = Round(next(self.decks), 1 - self.round.dealer, self.piles)
             return rewards
         self.over = True
         if self.reward == "win":
@@ -116,10 +120,10 @@ class Episode:
         own_score, other_score = self.scores[seat], self.scores[1 - seat]
         total = 0
         while True:
-            while other < 14 and own + other < 26:
+            while other < self.round.enough and own + other < self.round.length:
                 other += 1
                 total -= self.reward == "tricks"
-            if self.reward == "stake" and other == 14:
+            if self.reward == "stake" and own != other:
                 total -= self.stake
             own_score, other_score = own_score + own, other_score + other
             decided = max(own_score, other_score) >= self.target and own_score != other_score
@@ -160,13 +164,13 @@ class Episode:
             ),
             "tricks": r.tricks[seat],
             "opponent_tricks": r.tricks[other],
-            "tricks_needed": 14 - r.tricks[seat],
-            "opponent_tricks_needed": 14 - r.tricks[other],
+            "tricks_needed": r.enough - r.tricks[seat],
+            "opponent_tricks_needed": r.enough - r.tricks[other],
             "match": self.is_match,
             "points_needed": needed[seat],
             "opponent_points_needed": needed[other],
-            "deck_suits": (0, 1, 2, 3),
-            "deck_ranks": tuple(range(13)),
+            "deck_suits": tuple(sorted({suit(card) for card in r.deck})),
+            "deck_ranks": tuple(sorted({rank(card) for card in r.deck})),
         }
 
 

@@ -6,6 +6,8 @@ from turnover_env.aec import TurnoverEnv
 from turnover_env.batch import BatchEnv, BatchStep
 from turnover_env.cards import card_name, parse_card
 from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, STATE_SIZE
+from turnover_env.record import Record
+from turnover_env.record_text import format_record, load_record
 from turnover_env.view import Play, View, decode_observation
 
 __all__ = [
@@ -16,10 +18,13 @@ __all__ = [
     "BatchEnv",
     "BatchStep",
     "Play",
+    "Record",
     "View",
     "card_name",
     "decode_observation",
     "env",
+    "format_record",
+    "load_record",
     "parse_card",
     "raw_env",
 ]

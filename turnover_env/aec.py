@@ -13,6 +13,7 @@ from turnover_env.cards import CARDS, card_mask
 from turnover_env.episode import Episode
 from turnover_env.errors import one_of
 from turnover_env.game import Game
+from turnover_env.size import FULL, Size
 from turnover_env.text import render_text
 
 _AGENTS = ("player_0", "player_1")
@@ -28,7 +29,8 @@ class TurnoverEnv(AECEnv):
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": "turnover_bridge_v0",
-        "render_modes": ["ansi"],
+        "render_modes": ["human", "ansi", "rgb_array"],
+        "render_fps": 2,
         "is_parallelizable": False,
     }
 
@@ -40,6 +42,10 @@ class TurnoverEnv(AECEnv):
         target: int = 100,
         stake: float = 1.0,
         illegal: str = "raise",
+        suits: int = FULL.suits,
+        ranks: int = FULL.ranks,
+        piles: int = FULL.piles,
+        hand_cards: int = FULL.hand_cards,
         render_mode: str | None = None,
         render_view: str = "mover",
     ) -> None:
@@ -53,8 +59,13 @@ class TurnoverEnv(AECEnv):
             agent: spaces.Discrete(CARDS) for agent in _AGENTS
         }
         self.state_space = spaces.Box(0, 1, (observation.STATE_SIZE,), np.float32)
-        self._game = Game(Episode(episode, reward, target, stake, illegal))
+        size = Size(suits, ranks, piles, hand_cards)
+        self._game = Game(Episode(episode, reward, target, stake, illegal, size))
         self._started = False
+        self._window: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_window": None}  # a copy opens its own
 
     def observation_space(self, agent: str) -> spaces.Dict:
         return self.observation_spaces[agent]
@@ -112,26 +123,40 @@ class TurnoverEnv(AECEnv):
         self._require_started()
         return self._game.state()
 
-    def render(self, view: str | None = None) -> str | None:
-        """The table as text. `view` takes the place of `render_view` for this call."""
+    def render(self, view: str | None = None) -> str | np.ndarray | None:
+        """The table, as `render_mode` says. `view` takes the place of `render_view` this once."""
         self._require_started()
         if self.render_mode is None:
-            gymnasium.logger.warn("render() needs an env made with render_mode='ansi'")
+            gymnasium.logger.warn("render() needs an env made with a render_mode")
             return None
         view = self.render_view if view is None else view
         one_of("view", view, _VIEWS)
         seat = _SEATS[{"mover": self.agent_selection, "all": "player_0"}.get(view, view)]
-        return render_text(self._game, seat, reveal=view == "all")
+        if self.render_mode == "ansi":
+            return render_text(self._game, seat, reveal=view == "all")
+        from turnover_env.picture import render_picture
+
+        picture = render_picture(self._game, seat, reveal=view == "all")
+        if self.render_mode == "rgb_array":
+            return picture
+        from turnover_env.window import Window
+
+        self._window = self._window or Window(picture)
+        if not self._window.show(picture, 1 / self.metadata["render_fps"]):
+            print(render_text(self._game, seat, reveal=view == "all"), end="\n\n")
+        return None
 
     def close(self) -> None:
-        """The env holds nothing that needs releasing."""
+        if self._window:
+            self._window.close()
+            self._window = None
 
     def _require_started(self) -> None:
         if not self._started:
             raise RuntimeError("call reset() first")
 
     def _announce(self) -> None:
-        """Publish whose turn it is, and fresh infos."""
+        """Publish whose turn it is and fresh infos, and show the table to a human."""
         game = self._game
         p, last, score = game.position, game.last_tricks, game.score
         tricks = p.tricks0, p.tricks1
@@ -147,3 +172,5 @@ class TurnoverEnv(AECEnv):
             }
             for agent, seat in _SEATS.items()
         }
+        if self.render_mode == "human":
+            self.render()

@@ -1,7 +1,7 @@
 """Many games at once, in numpy arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +13,7 @@ from turnover_env.buffers import Recycler
 from turnover_env.cards import CARDS
 from turnover_env.episode import Episode
 from turnover_env.errors import InputError, integer
+from turnover_env.size import FULL, Size
 from turnover_env.streams import DeckStreams
 
 MAX_GAMES = 1 << 20
@@ -57,13 +58,18 @@ class BatchEnv:
         target: int = 100,
         stake: float = 1.0,
         illegal: str = "raise",
+        suits: int = FULL.suits,
+        ranks: int = FULL.ranks,
+        piles: int = FULL.piles,
+        hand_cards: int = FULL.hand_cards,
         autoreset: bool = True,
         compiled: bool | None = None,
     ) -> None:
         self.num_games = n = integer("num_games", num_games, 1, MAX_GAMES)
-        self._episode = Episode(episode, reward, target, stake, illegal)
+        self._size = Size(suits, ranks, piles, hand_cards)
+        self._episode = Episode(episode, reward, target, stake, illegal, self._size)
         self._autoreset = autoreset
-        self._streams = DeckStreams(n)
+        self._streams = DeckStreams(n, self._size)
         self._compiled = n >= COMPILED_FROM if compiled is None else compiled
         # Padded: rows a power of two apart would all compete for the same cache lines.
         self._fields = np.zeros((len(rules.Position._fields), n + 8), np.int64)[:, :n]
@@ -92,7 +98,7 @@ class BatchEnv:
         chosen = np.ones(n, bool) if where is None else self._where(where)
         if not chosen.all():
             self._require_started()
-        start = inputs.start(options, chosen, self._episode.target)
+        start = inputs.start(options, chosen, self._episode)
         games = np.flatnonzero(chosen)
         if seed is not None:
             self._streams.seed(games, inputs.game_seeds(seed, n)[games])
@@ -126,7 +132,7 @@ class BatchEnv:
         if self._episode.reward == "tricks":
             payment[:] = (playing & ~p.count) * (1 - 2 * p.mover)  # a trick's winner is on lead
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
-        round_done = rules.round_over(p.tricks0, p.tricks1) & (playing != 0)
+        round_done = rules.round_over(p.tricks0, p.tricks1, self._size.tricks) & (playing != 0)
         done = np.zeros(self.num_games, bool)
         ended = np.flatnonzero(round_done)
         if ended.size:
@@ -163,7 +169,7 @@ class BatchEnv:
 
     def state(self) -> np.ndarray:
         """Everything, hidden cards included, float32 (N, S)."""
-        return observation.states(self.observe(0), self._position, self._beneath)
+        return observation.states(self.observe(0), self._position, self._beneath, self._size.deck)
 
     def hidden_cards(self) -> np.ndarray:
         """What each mover cannot see, int8 (N, 3, 52), for a critic.
@@ -172,7 +178,7 @@ class BatchEnv:
         """
         self._require_started()
         p = self._position
-        return observation.hidden_cards(p, p.mover)
+        return observation.hidden_cards(p, p.mover, self._size.deck)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """The games and their deck streams, as plain arrays that `restore` takes."""
@@ -192,7 +198,9 @@ class BatchEnv:
             if shape != array.shape and not (name == "supplied" and shape[::2] == array.shape[::2]):
                 raise InputError(f"the snapshot's {name!r} has shape {shape}, not {array.shape}")
         if not np.array_equal(snapshot["goal"], arrays["goal"]):
-            raise InputError("the snapshot was taken with another episode kind or target")
+            raise InputError(
+                "the snapshot was taken with another episode kind, target or size of game"
+            )
         self._streams.supplied = arrays["supplied"] = np.empty_like(snapshot["supplied"], np.int8)
         for name, array in arrays.items():
             array[...] = snapshot[name]
@@ -216,9 +224,9 @@ class BatchEnv:
     def _arrays(self) -> dict[str, np.ndarray]:
         return {
             "version": np.array([SNAPSHOT_VERSION]),
-            "goal": np.array([self._episode.points_needed(0)]),
+            "goal": np.array([self._episode.points_needed(0), *astuple(self._size)]),
             **self._position._asdict(),
-            **vars(self._streams),
+            **self._streams.arrays(),
             "beneath": self._beneath,
             "times": self._times,
             "score": self._score,
@@ -259,14 +267,15 @@ class BatchEnv:
             self._points[games] = observation.points_gauge(self._episode.points_needed(score))
 
     def _deal(self, games: np.ndarray, decks: np.ndarray, dealers: np.ndarray) -> None:
-        opening, self._beneath[games] = dealing.lay_out(decks, dealers)
+        opening, self._beneath[games] = dealing.lay_out(decks, dealers, self._size)
         self._fields[:, games] = opening
         self._times[games] = 0
 
     def _observe(self, seat: np.ndarray) -> np.ndarray:
-        result, is_match = self._observations.empty(), self._episode.is_match
+        result = self._observations.empty()
+        terms = self._episode.is_match, self._size.flags, self._size.tricks
         self._kernels.observe(
-            result, self._fields, self._times, seat, self._live, self._points, is_match
+            result, self._fields, self._times, seat, self._live, self._points, *terms
         )
         return result
 

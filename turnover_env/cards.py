@@ -17,6 +17,9 @@ TRUMP = 3
 
 SUIT_NAMES = ("clubs", "diamonds", "hearts", "spades")
 _NAMES = [rank + suit for suit in "CDHS" for rank in "23456789TJQKA"]
+SUIT_SYMBOLS = "♣♦♥♠"
+# Phones follow a suit's symbol with a mark that asks for its emoji or its plain form.
+_SYMBOLS = str.maketrans(SUIT_SYMBOLS + "♧♢♡♤", "CDHS" * 2, "\ufe0e\ufe0f")
 
 ALL_CARDS = (1 << CARDS) - 1
 CLUBS = (1 << RANKS) - 1
@@ -28,12 +31,22 @@ def card_name(card: int) -> str:
     return _NAMES[integer("a card", card, 0, CARDS - 1)]
 
 
+def card_label(card: int) -> str:
+    """A card as its corner shows it, such as `10♥`."""
+    return card_name(card)[0].replace("T", "10") + SUIT_SYMBOLS[card // RANKS]
+
+
 def parse_card(text: str) -> int:
-    """The number of a card in text form, in either letter case."""
-    name = text.strip().upper()
+    """The number of a card as people type it: `AS`, `as`, `10h`, `TH` or `A♠`."""
+    name = "".join(text.upper().translate(_SYMBOLS).split()).replace("10", "T")
     if name not in _NAMES:
-        raise InputError(f"{text!r} is not a card: write rank then suit, as in 2C, TD or AS")
+        raise InputError(f"{text[:20]!r} is not a card: write rank then suit, as in 2C, 10h or A♠")
     return _NAMES.index(name)
+
+
+def members(cards: int) -> list[int]:
+    """The cards of a set, in ascending order."""
+    return [card for card in range(CARDS) if cards >> card & 1]
 
 
 def card_masks(sets: np.ndarray) -> np.ndarray:

@@ -94,6 +94,8 @@ def observe(
     live: np.ndarray,
     points: np.ndarray,
     is_match: bool,
+    deck_flags: int,
+    length: int,
 ) -> None:
     row, match = np.empty(OBSERVATION_SIZE, np.float32), np.float64(is_match)
     wide = row.view(np.complex128)
@@ -101,7 +103,7 @@ def observe(
     streaming = result.nbytes >= _CACHE_BYTES and (result.ctypes.data | row.ctypes.data) % 16 == 0
     for game in range(len(seat)):
         p, own = position_at(fields, game), seat[game]
-        flags = observation.flags(p, own, live[game])
+        flags = observation.flags(p, own, live[game], deck_flags)
         for plane in range(_PLANES):
             for k in range(_PLANE):
                 wide[plane * _PLANE + k] = _AS_FLOATS[flags[plane] >> 4 * k & 15]
@@ -109,7 +111,7 @@ def observe(
             wide[_PLANES * _PLANE + k] = _AS_FLOATS[flags[_PLANES] >> 4 * k & 15]
         for k in range(TIMES):
             row[FLAGS + k] = np.float32(times[game, k]) * _TICK
-        gauges = observation.gauges(p, own, match, points[game, own], points[game, 1 - own])
+        gauges = observation.gauges(p, own, match, points[game, own], points[game, 1 - own], length)
         for k in range(len(gauges)):
             row[FLAGS + TIMES + k] = gauges[k]
         if streaming:

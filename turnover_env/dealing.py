@@ -6,21 +6,21 @@ so it cannot depend on the play or on other games, and a stream is saved as two 
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 
 import numpy as np
 
 from turnover_env import rules
 from turnover_env.cards import CARDS, NO_CARD
+from turnover_env.size import Size
 
 MAX_SEED = 2**64 - 1
 
 # SplitMix64's increment and multipliers.
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_CARD_NUMBERS = np.arange(CARDS, dtype=np.uint64)
-_CARD_OFFSETS = (_CARD_NUMBERS + np.uint64(1)) * _GAMMA
+_CARD_OFFSETS = np.arange(1, CARDS + 1, dtype=np.uint64) * _GAMMA
 _LOW_SIX = np.uint64(63)
-_ROW_CARDS = 2 * rules.PILES
 
 
 def _mix(x: np.ndarray) -> np.ndarray:
@@ -57,23 +57,31 @@ def stream_keys(seeds: np.ndarray) -> np.ndarray:
     return _mix(seeds + _GAMMA)
 
 
-def draw(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Deck number `counts` of each stream, int64 (N, 52), and a first dealer for it, int64 (N,)."""
+def draw(keys: np.ndarray, counts: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """Deck number `counts` of each stream, int64 (N, C), and a first dealer for it, int64 (N,)."""
     state = _mix(keys + counts.astype(np.uint64) * _GAMMA)
     # Each card rides in the low bits of its random sort key: faster than argsort, and never tied.
-    order = _mix(state[:, None] + _CARD_OFFSETS)
+    order = _mix(state[:, None] + _CARD_OFFSETS[size.cards])
     order &= ~_LOW_SIX
-    order |= _CARD_NUMBERS
+    order |= size.cards.view(np.uint64)
     order.sort(axis=1)
     order &= _LOW_SIX
     return order.view(np.int64), (state >> 63).view(np.int64)
 
 
-def lay_out(decks: np.ndarray, dealers: np.ndarray) -> tuple[rules.Position, np.ndarray]:
-    """Deal `decks` (N, 52): the openings, and the card beneath each card, int8 (N, 52)."""
+def lay_out(
+    decks: np.ndarray, dealers: np.ndarray, size: Size
+) -> tuple[rules.Position, np.ndarray]:
+    """Deal `decks` (N, C): the openings, and the card beneath each card, int8 (N, 52)."""
     bits = np.left_shift(1, decks.T, order="C")
-    beneath = np.full(decks.shape, NO_CARD, np.int8)
-    tops = slice(_ROW_CARDS, 2 * _ROW_CARDS)
-    beneath[np.arange(len(decks))[:, None], decks[:, tops]] = decks[:, :_ROW_CARDS]
+    beneath = np.full((len(decks), CARDS), NO_CARD, np.int8)
+    tops = slice(2 * size.piles, 4 * size.piles)
+    beneath[np.arange(len(decks))[:, None], decks[:, tops]] = decks[:, : tops.start]
     position = rules.opening(dealers, bits[::2].sum(0), bits[tops.stop :].sum(0), bits[tops].sum(0))
     return position, beneath
+
+
+def lay_out_one(deck: Sequence[int], dealer: int, size: Size) -> tuple[rules.Position, list[int]]:
+    """The same for one game, in plain ints."""
+    position, beneath = lay_out(np.array([deck]), np.array([dealer]), size)
+    return rules.Position(*(field.item() for field in position)), beneath[0].tolist()

@@ -8,6 +8,7 @@ import numpy as np
 from turnover_env import rules
 from turnover_env.cards import Ints
 from turnover_env.errors import InputError, integer, one_of
+from turnover_env.size import FULL, Size
 
 EPISODES = ("match", "round")
 REWARDS = ("win", "tricks", "stake")
@@ -24,6 +25,7 @@ class Episode:
     target: int
     stake: float
     illegal: str
+    size: Size = FULL
 
     def __post_init__(self) -> None:
         one_of("episode", self.kind, EPISODES)
@@ -58,12 +60,13 @@ class Episode:
         """What a player is paid for an illegal card: the loss of every remaining trick."""
         if self.reward == "win":
             return tricks * 0 - 1
-        other_final = np.minimum(rules.TRICKS_TO_WIN, rules.TRICKS - tricks)
+        to_win = rules.majority(self.size.tricks)
+        other_final = np.minimum(to_win, self.size.tricks - tricks)
         other_score = other_score + other_final
         over, payment = self.settle(tricks, other_final, score + tricks, other_score)
         # A tie at or past the target needs no points, but still one more round.
-        rounds_to_target = -(-self.points_needed(other_score) // rules.TRICKS_TO_WIN)
+        rounds_to_target = -(-self.points_needed(other_score) // to_win)
         later_rounds = np.where(over, 0, np.maximum(rounds_to_target, 1))
         if self.reward == "stake":
             return payment - later_rounds * self.stake
-        return other_tricks - other_final - later_rounds * rules.TRICKS_TO_WIN
+        return other_tricks - other_final - later_rounds * to_win

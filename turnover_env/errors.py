@@ -37,6 +37,14 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
         raise InputError(f"{name} must be one of {listed}, not {value!r}")
 
 
+def missing_extra(extra: str, error: ImportError) -> ImportError:
+    """The error to raise when an optional library could not be imported."""
+    return ImportError(
+        f"{error}. This needs turnover-bridge's {extra!r} extra: "
+        f"in a clone, run pip install '.[{extra}]'"
+    )
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A hint naming the known word nearest to a misspelt one, or nothing if none is near."""
     close = difflib.get_close_matches(word.lower(), list(known), n=1)

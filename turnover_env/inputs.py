@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnover_env import dealing, rules
-from turnover_env.cards import CARDS, SUIT_NAMES, card_name
-from turnover_env.episode import MAX_TARGET
+from turnover_env.cards import SUIT_NAMES, card_name
+from turnover_env.episode import MAX_TARGET, Episode
 from turnover_env.errors import InputError, integer
+from turnover_env.size import FULL
 
 MAX_SCORE = 100 * MAX_TARGET
 
@@ -17,7 +18,7 @@ class Start(NamedTuple):
     """The `options` of a reset, for N games."""
 
     dealer: np.ndarray | None  # (N,), or None to draw it from the seed
-    decks: np.ndarray  # int8 (N, R, 52); R may be 0
+    decks: np.ndarray  # int8 (N, R, C) for C cards; R may be 0
     scores: np.ndarray  # (N, 2)
 
 
@@ -66,7 +67,7 @@ def _option(name: str, value: Any, shape: tuple[int, ...], chosen: np.ndarray) -
     return rows[chosen]
 
 
-def start(options: Mapping[str, Any] | None, chosen: np.ndarray, target: int) -> Start:
+def start(options: Mapping[str, Any] | None, chosen: np.ndarray, episode: Episode) -> Start:
     """The options of the games marked in `chosen`, bool (N,).
 
     Unknown keys are ignored, because PettingZoo's own tests pass some.
@@ -75,16 +76,17 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, target: int) ->
         options = {}
     if not isinstance(options, Mapping):
         raise InputError(f"options must be a dict, not {type(options).__name__}")
-    games = int(chosen.sum())
-    dealer, decks, scores = None, np.zeros((games, 0, CARDS)), np.zeros((games, 2))
+    games, target, cards = int(chosen.sum()), episode.target, episode.size.cards
+    dealer, decks, scores = None, np.zeros((games, 0, len(cards))), np.zeros((games, 2))
     if options.get("dealer") is not None:
         dealer = _option("dealer", options["dealer"], (), chosen).astype(np.int64)
         if ((dealer != 0) & (dealer != 1)).any():
             raise InputError("dealer must be seat 0 or 1")
     if options.get("decks") is not None and array("decks", options["decks"]).size:
-        decks = _option("decks", options["decks"], (-1, CARDS), chosen)
-        if (np.sort(decks, axis=2) != np.arange(CARDS)).any():
-            raise InputError("each of the decks must be a permutation of 0..51")
+        decks = _option("decks", options["decks"], (-1, len(cards)), chosen)
+        if (np.sort(decks, axis=2) != cards).any():
+            wanted = "0..51" if episode.size == FULL else cards.tolist()
+            raise InputError(f"each of the decks must be a permutation of {wanted}")
     if options.get("scores") is not None:
         scores = _option("scores", options["scores"], (2,), chosen)
         if ((scores < 0) | (scores > MAX_SCORE)).any():
@@ -97,12 +99,15 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, target: int) ->
     return Start(dealer, decks.astype(np.int8), scores.astype(np.int64))
 
 
-def broken_rule(p: rules.Position, card: int) -> str:
+def rule_against(p: rules.Position, card: int) -> str:
     """Why the mover of one game may not play `card`. It tells nothing of where hidden cards lie."""
     if p.played >> card & 1:
-        rule = "it has already been played"
-    elif (p.playable & p.owned) >> card & 1:
-        rule = f"{SUIT_NAMES[rules.suit_of(p.last)]} were led, and the player must follow suit"
-    else:
-        rule = "only a player's own face-up and hand cards are playable"
-    return f"player_{p.mover} cannot play {card_name(card)} (card {card}): {rule}"
+        return "it has already been played"
+    if (p.playable & p.owned) >> card & 1:
+        return f"{SUIT_NAMES[rules.suit_of(p.last)]} were led, and the player must follow suit"
+    return "only a player's own face-up and hand cards are playable"
+
+
+def broken_rule(p: rules.Position, card: int) -> str:
+    """The same, as a whole message."""
+    return f"player_{p.mover} cannot play {card_name(card)} (card {card}): {rule_against(p, card)}"

@@ -14,7 +14,7 @@ from turnover_env import observation, rules
 
 for _function in (
     rules.opening, rules.suit_of, rules.suit_cards, rules.beaters, rules.replies,
-    rules.legal_cards, rules.play, rules.round_over,
+    rules.legal_cards, rules.play, rules.majority, rules.round_over,
     observation.any_of, observation.flags, observation.time_of, observation.gauges,
 ):  # fmt: skip
     register_jitable(_function)

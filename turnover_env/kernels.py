@@ -40,10 +40,12 @@ def observe(
     live: np.ndarray,
     points: np.ndarray,
     is_match: bool,
+    deck_flags: int,
+    length: int,
 ) -> None:
     """Fill `result` (N, D) with what `seat` (N,) sees. `points` (N, 2) are gauges, by seat."""
     p, n = rules.Position(*fields), len(seat)
-    word, *planes = observation.flags(p, seat, live)
+    word, *planes = observation.flags(p, seat, live, deck_flags)
     words = np.empty((n, FLAGS // 64), "<i8")
     for index, bits in enumerate(planes, start=1):
         column, shift = divmod(index * CARDS, 64)
@@ -55,7 +57,7 @@ def observe(
     result[:, FLAGS : FLAGS + TIMES] = observation.time_of(times.astype(np.float32))
     own = 2 * np.arange(n) + seat
     gauges = observation.gauges(
-        p, seat, np.full(n, is_match), points.take(own), points.take(own ^ 1)
+        p, seat, np.full(n, is_match), points.take(own), points.take(own ^ 1), length
     )
     result[:, FLAGS + TIMES :] = np.array(gauges, np.float32).T
 

@@ -59,7 +59,6 @@ _HAND_SIZE, _FOLLOWING, _LED_UNCOVERED, _TO_MOVE, _DEALER, _DECK = (
         "opponent_hand_size", "following", "led_uncovered", "to_move", "dealer", "deck_suits",
     )
 )  # fmt: skip
-_FULL_DECK = (1 << SUITS + RANKS) - 1 << _DECK
 
 
 def any_of(cards: Ints) -> Ints:
@@ -67,10 +66,10 @@ def any_of(cards: Ints) -> Ints:
     return -cards >> 63 & 1
 
 
-def flags(p: rules.Position, seat: Ints, live: Ints) -> tuple[Ints, ...]:
+def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[Ints, ...]:
     """The flags that `seat` sees, as bit sets: eight of 52 cards, then one holding the rest.
 
-    `live` is 1 until the episode ends, and 0 after.
+    `live` is 1 until the episode ends, and 0 after. `deck_flags` is `Size.flags`.
     """
     waiting = seat ^ p.mover
     own = p.owned ^ ALL_CARDS * waiting
@@ -87,7 +86,7 @@ def flags(p: rules.Position, seat: Ints, live: Ints) -> tuple[Ints, ...]:
         | any_of(p.uncovered) << _LED_UNCOVERED
         | (live & ~waiting) << _TO_MOVE
         | (seat ^ p.dealer ^ 1) << _DEALER
-        | _FULL_DECK
+        | deck_flags << _DECK
     )
     return (
         hand,
@@ -118,32 +117,35 @@ def gauge_points(gauge: Ints) -> Ints:
 
 
 def gauges(
-    p: rules.Position, seat: Ints, is_match: Ints, points: Ints, opponent_points: Ints
+    p: rules.Position, seat: Ints, is_match: Ints, points: Ints, opponent_points: Ints, length: int
 ) -> tuple[Ints, ...]:
     """The eight gauges that `seat` sees. The points have been through `points_gauge`."""
     tricks = p.tricks0 + (p.tricks1 - p.tricks0) * seat
     own = tricks / rules.TRICKS_TO_WIN
     other = ((p.count >> 1) - tricks) / rules.TRICKS_TO_WIN
-    return time_of(p.count), own, other, 1 - own, 1 - other, is_match, points, opponent_points
+    goal = rules.majority(length) / rules.TRICKS_TO_WIN
+    return time_of(p.count), own, other, goal - own, goal - other, is_match, points, opponent_points
 
 
-def hidden_cards(p: rules.Position, seat: Ints) -> np.ndarray:
-    """What `seat` cannot see of N games, as masks, int8 (N, 3, 52).
+def hidden_cards(p: rules.Position, seat: Ints, deck: int) -> np.ndarray:
+    """What `seat` cannot see of N games with the set of cards `deck`, as masks, int8 (N, 3, 52).
 
     The planes are the other hand, its own face-down cards and the other's.
     """
     own = p.owned ^ ALL_CARDS * (seat ^ p.mover)
-    face_down = ALL_CARDS ^ p.playable ^ p.played
+    face_down = deck ^ p.playable ^ p.played
     sets = np.stack([p.playable & p.hands & ~own, face_down & own, face_down & ~own], axis=1)
     return card_masks(sets.ravel()).reshape(-1, 3, CARDS)
 
 
-def states(observations: np.ndarray, p: rules.Position, beneath: np.ndarray) -> np.ndarray:
+def states(
+    observations: np.ndarray, p: rules.Position, beneath: np.ndarray, deck: int
+) -> np.ndarray:
     """Seat 0's `observations` (N, D) with all that they hide, float32 (N, S).
 
     `p` holds arrays (N,), and `beneath` (N, 52) is the card dealt under each card.
     """
-    hidden = hidden_cards(p, 0).reshape(-1, 3 * CARDS)
+    hidden = hidden_cards(p, 0, deck).reshape(-1, 3 * CARDS)
     piles = (beneath + 1) % (CARDS + 1) / CARDS
     return np.concatenate([observations, hidden, piles], axis=1, dtype=np.float32)
 

@@ -4,7 +4,8 @@ Each player has a row of 12 face-down cards under 12 face-up cards, and a secret
 and hand cards are playable. The non-dealer leads; the follower must follow suit if able. The higher
 spade wins the trick, else the higher card of the suit led, and the winner leads next. Uncovered
 cards are turned once the trick is complete. A round ends at 14 tricks or 13-13. Every trick scores
-a point, and a match ends after a round that leaves one player ahead and at the target.
+a point, and a match ends after a round that leaves one player ahead and at the target. A
+smaller game has fewer cards, and its round ends at a majority of its tricks, or with its last.
 
 The functions have no branches, so each runs unchanged on plain ints and on arrays of games. A set
 of cards is an integer with bit `card` set for each member.
@@ -17,7 +18,14 @@ from turnover_env.cards import ALL_CARDS, CARDS, CLUBS, RANKS, SPADES, SUITS, In
 PILES = 12
 HAND_CARDS = 2
 TRICKS = CARDS // 2
-TRICKS_TO_WIN = TRICKS // 2 + 1
+
+
+def majority(length: int) -> int:
+    """The tricks that win a round of `length` tricks."""
+    return length // 2 + 1
+
+
+TRICKS_TO_WIN = majority(TRICKS)
 
 
 class Position(NamedTuple):
@@ -104,9 +112,10 @@ def play(p: Position, card: Ints, beneath: Ints) -> Position:
     )
 
 
-def round_over(tricks0: Ints, tricks1: Ints) -> Ints:
-    """Whether a round with these tricks has ended."""
-    return (tricks0 == TRICKS_TO_WIN) | (tricks1 == TRICKS_TO_WIN) | (tricks0 + tricks1 == TRICKS)
+def round_over(tricks0: Ints, tricks1: Ints, length: int) -> Ints:
+    """Whether a round of at most `length` tricks has ended."""
+    enough = majority(length)
+    return (tricks0 == enough) | (tricks1 == enough) | (tricks0 + tricks1 == length)
 
 
 def match_over(score0: Ints, score1: Ints, target: int) -> Ints:

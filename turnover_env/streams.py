@@ -3,18 +3,23 @@
 import numpy as np
 
 from turnover_env import dealing
-from turnover_env.cards import CARDS
+from turnover_env.size import Size
 
 
 class DeckStreams:
     """The deck streams of N games. Methods take the indices `games` (K,) of those concerned."""
 
-    def __init__(self, games: int) -> None:
+    def __init__(self, games: int, size: Size) -> None:
+        self._size = size
         self.keys = dealing.stream_keys(dealing.spread_seed(dealing.random_seed(), 0, games))
         self.counts = np.zeros(games, np.int64)
         # Supplied decks are kept last first, so that `waiting` also says where the next one is.
-        self.supplied = np.zeros((games, 0, CARDS), np.int8)
+        self.supplied = np.zeros((games, 0, len(size.cards)), np.int8)
         self.waiting = np.zeros(games, np.int64)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that the streams remember, not copied."""
+        return {name: getattr(self, name) for name in ("keys", "counts", "supplied", "waiting")}
 
     def seed(self, games: np.ndarray, seeds: np.ndarray) -> None:
         """Restart streams from `seeds`, uint64 (K,)."""
@@ -22,7 +27,7 @@ class DeckStreams:
         self.counts[games] = 0
 
     def supply(self, games: np.ndarray, decks: np.ndarray) -> None:
-        """Have `decks` (K, R, 52) dealt next, in place of any that were waiting."""
+        """Have `decks` (K, R, C) dealt next, in place of any that were waiting."""
         rounds = decks.shape[1]
         missing = rounds - self.supplied.shape[1]
         if missing > 0:
@@ -31,9 +36,9 @@ class DeckStreams:
         self.waiting[games] = rounds
 
     def next(self, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The next decks (K, 52), and the dealers (K,) should they open an episode."""
+        """The next decks (K, C), and the dealers (K,) should they open an episode."""
         counts = self.counts[games]
-        decks, dealers = dealing.draw(self.keys[games], counts)
+        decks, dealers = dealing.draw(self.keys[games], counts, self._size)
         self.counts[games] = counts + 1
         if self.supplied.size:
             has_one = self.waiting[games] > 0

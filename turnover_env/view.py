@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from turnover_env.errors import InputError
 from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, TIME_SCALE, gauge_points
 from turnover_env.rules import TRICKS_TO_WIN
+from turnover_env.size import Size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,13 @@ class View:
     opponent_points_needed: int
     deck_suits: tuple[int, ...]
     deck_ranks: tuple[int, ...]
+
+
+def size_of(view: View) -> Size:
+    """The size of the game that `view` is of."""
+    suits, ranks = len(view.deck_suits), len(view.deck_ranks)
+    hand_cards = len(view.hand) + sum(play.own and play.from_hand for play in view.plays)
+    return Size(suits, ranks, (suits * ranks // 2 - hand_cards) // 2, hand_cards)
 
 
 def decode_observation(observation: ArrayLike) -> View:

@@ -1,7 +1,8 @@
 """Plays two agents against each other on paired deals."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -10,11 +11,13 @@ from turnover_agents.loading import load_agent
 from turnover_agents.protocol import Agent
 from turnover_agents.results import GAME, Result, summarize
 from turnover_agents.rows import ask
-from turnover_env import BatchEnv, BatchStep, rules
+from turnover_env import BatchEnv, BatchStep, Record, rules
 from turnover_env.batch import MAX_GAMES
 from turnover_env.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.episode import EPISODES
 from turnover_env.errors import InputError, integer, one_of
+from turnover_env.record import seeded_record
+from turnover_env.size import FULL, Size
 
 MAX_DEALS = 10_000_000
 BATCH = 2048
@@ -22,6 +25,8 @@ BATCH = 2048
 Player = Agent | str | os.PathLike[str]
 # From observations and masks to a legal card, or a negated `faults.Fault`, for each row.
 Side = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# Given the number of a deal, the first agent's seat, and the game.
+OnGame = Callable[[int, int, Record], object]
 
 
 def evaluate(
@@ -33,11 +38,15 @@ def evaluate(
     seed: int = 0,
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
+    on_game: OnGame | None = None,
+    **size: int,
 ) -> Result:
     """Score `agent` against `opponent`. Each is an agent, or a name that `load_agent` takes.
 
     Every deal is played twice with the seats swapped. The deals follow from `seed` alone, and are
     never those of a training run. `progress` is called with each number of episodes just finished.
+    `on_game(deal, seat, record)` is called for each episode, with `agent`'s seat in it. `size`
+    takes the env's `suits`, `ranks`, `piles` and `hand_cards`.
     """
     return play_pairs(
         agent,
@@ -47,6 +56,8 @@ def evaluate(
         stream=evaluation_stream(seed),
         batch_size=batch_size,
         progress=progress,
+        on_game=on_game,
+        size=Size(**size),
     )
 
 
@@ -59,11 +70,21 @@ def play_pairs(
     stream: int,
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
+    on_game: OnGame | None = None,
+    size: Size = FULL,
 ) -> Result:
     """`evaluate` on the deals of any `stream`, so that monitoring and tuning can have their own."""
-    sizes = even_sizes(checked_deals(deals), integer("batch_size", batch_size, 1, MAX_GAMES))
+    counts = even_counts(checked_deals(deals), integer("batch_size", batch_size, 1, MAX_GAMES))
     players = agent, opponent
-    batches = pair_batches(players, sizes=sizes, episode=episode, stream=stream, progress=progress)
+    batches = pair_batches(
+        players,
+        counts=counts,
+        episode=episode,
+        stream=stream,
+        progress=progress,
+        on_game=on_game,
+        size=size,
+    )
     games = np.concatenate(list(batches))
     return summarize(games, agent=name_of(agent), opponent=name_of(opponent), episode=episode)
 
@@ -77,7 +98,7 @@ def checked_deals(deals: int) -> int:
     return integer("deals", deals, 1, MAX_DEALS)
 
 
-def even_sizes(deals: int, batch_size: int) -> Iterator[int]:
+def even_counts(deals: int, batch_size: int) -> Iterator[int]:
     return (min(batch_size, deals - start) for start in range(0, deals, batch_size))
 
 
@@ -85,24 +106,40 @@ def name_of(player: Player) -> str:
     return os.fspath(player) if isinstance(player, str | os.PathLike) else type(player).__name__
 
 
-def _strict_side(player: Player, seed: int) -> Side:
-    """A side whose faults are errors."""
+def as_agent(player: Player, seed: int | None) -> Agent:
+    """`player` itself, or the agent that it names."""
     agent = load_agent(player, seed=seed) if isinstance(player, str | os.PathLike) else player
     if not callable(getattr(agent, "act", None)):
         raise InputError(f"{name_of(player)} is not an agent: it has no act() method")
-    return partial(ask, agent, name_of(player))
+    return agent
+
+
+def strict_side(player: Player, seed: int) -> Side:
+    """A side whose faults are errors."""
+    return partial(ask, as_agent(player, seed), name_of(player))
+
+
+def choose_cards(step: BatchStep, live: np.ndarray, sides: Sequence[Side]) -> np.ndarray:
+    """The cards (N,) that the `sides`, by seat, play in the games marked `live` (N,)."""
+    cards = np.zeros(len(live), np.int64)
+    for seat, side in enumerate(sides):
+        if (turn := live & (step.player == seat)).any():
+            cards[turn] = side(step.observation[turn], step.action_mask[turn])
+    return cards
 
 
 def pair_batches(
     players: tuple[Player, Player],
     *,
-    sizes: Iterable[int],
+    counts: Iterable[int],
     episode: str,
     stream: int,
     progress: Callable[[int], object] | None = None,
-    make_side: Callable[[Player, int], Side] = _strict_side,
+    on_game: OnGame | None = None,
+    make_side: Callable[[Player, int], Side] = strict_side,
+    size: Size = FULL,
 ) -> Iterator[np.ndarray]:
-    """The games, GAME (size, 2), of each next few deals of `stream`, from the first's side."""
+    """The games, GAME (count, 2), of each next few deals of `stream`, from the first's side."""
     one_of("episode", episode, EPISODES)
     # An instance for each seat, so that nothing seen of a deal is remembered in the other. Their
     # seeds are a one-way hash of the stream, in the range that every library accepts.
@@ -111,13 +148,23 @@ def pair_batches(
         for seat in (0, 1)
     ]
     start = 0
-    for size in sizes:
-        games = np.zeros((size, 2), GAME)
-        games["deal"], games["seat"] = np.arange(start, start + size)[:, None], (0, 1)
-        seeds = spread_seed(stream, start, start + size)
+    for count in counts:
+        games = np.zeros((count, 2), GAME)
+        games["deal"], games["seat"] = np.arange(start, start + count)[:, None], (0, 1)
+        seeds = spread_seed(stream, start, start + count)
         for seat, sides in enumerate(halves):
-            _play(games[:, seat], seeds, sides, seat, episode, progress)
-        start += size
+            moves = _play(games[:, seat], seeds, sides, seat, episode, size, progress)
+            names = name_of(players[seat]), name_of(players[1 - seat])
+            if on_game is None:
+                continue
+            for game in range(count):
+                cards, ends = moves[:, :, game].T
+                rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends) + 1)[:-1]]
+                record = seeded_record(
+                    int(seeds[game]), rounds, size, episode=episode, players=names
+                )
+                on_game(start + game, seat, record)
+        start += count
         yield games
 
 
@@ -127,42 +174,51 @@ def _play(
     sides: list[Side],
     seat: int,
     episode: str,
+    size: Size,
     progress: Callable[[int], object] | None,
-) -> None:
-    """Play out one episode per seed, with the first side in `seat`, and fill in `rows` (N,)."""
-    env = BatchEnv(len(rows), episode=episode, reward="tricks", illegal="forfeit", autoreset=False)
+) -> np.ndarray:
+    """Play out one episode per seed, with the first side in `seat`, and fill in `rows` (N,).
+
+    Returns, for each of T steps, each game's card and whether that ended a round: int8 (T, 2, N).
+    """
+    env = BatchEnv(
+        len(rows),
+        episode=episode,
+        reward="tricks",
+        illegal="forfeit",
+        autoreset=False,
+        **asdict(size),
+    )
     step = env.reset(seed=seeds)
     rows["dealer"] = 1 - step.player
-    live = np.ones(len(rows), bool)
+    live, moves = np.ones(len(rows), bool), []
     while live.any():
-        cards = np.zeros(len(rows), np.int64)
-        for index, side in enumerate(sides):
-            turn = live & (step.player == seat ^ index)
-            if turn.any():
-                cards[turn] = side(step.observation[turn], step.action_mask[turn])
+        cards = choose_cards(step, live, sides[::-1] if seat else sides)
         faults = np.flatnonzero(cards < 0)
         causes = -cards[faults]
         cards[faults] = step.action_mask[faults].argmin(axis=1)
         step = env.step(cards)
+        moves.append(np.array([cards, step.round_done], np.int8))
         rows["rounds"] += step.round_done
         finished = step.done & step.round_done
         rows["tricks"][finished] = step.score[finished, seat]
         rows["opponent_tricks"][finished] = step.score[finished, 1 - seat]
         rows["outcome"][finished] = np.sign(rows["tricks"] - rows["opponent_tricks"])[finished]
         for game, cause in zip(faults.tolist(), causes, strict=True):
-            _charge(rows[game], step, game, seat, cause)
+            _charge(rows[game], step, game, seat, cause, size)
         live &= ~step.done
         if progress and step.done.any():
             progress(int(step.done.sum()))
+    return np.stack(moves)
 
 
-def _charge(row: np.void, step: BatchStep, game: int, seat: int, cause: int) -> None:
+def _charge(row: np.void, step: BatchStep, game: int, seat: int, cause: int, size: Size) -> None:
     """Fill in the row of a forfeited game: the offender loses it, and every trick still to come."""
     offender = int(step.reward[game].argmin())
     lost = int(-step.reward[game, offender])
     totals = step.score[game] + step.tricks[game]
     totals[1 - offender] += lost
     row["tricks"], row["opponent_tricks"] = totals[seat], totals[1 - seat]
-    row["rounds"] += -(-(step.tricks[game, 1 - offender] + lost) // rules.TRICKS_TO_WIN)
+    row["rounds"] += -(-(step.tricks[game, 1 - offender] + lost) // rules.majority(size.tricks))
     row["outcome"] = -1 if offender == seat else 1
     row["fault" if offender == seat else "opponent_fault"] = cause

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from turnover_env.errors import InputError
 
@@ -29,13 +30,28 @@ def locked(folder: Path, refusal: str) -> Iterator[None]:
         yield
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    """A file to fill bit by bit. It appears at `path` once it is whole, and replaces nothing."""
+    if path.exists():
+        raise InputError(f"{path} already exists: remove it, or choose another name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.getpid()}{_PARTIAL}")
+    try:
+        with partial.open("w+b") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, *, shared_folder: bool = False) -> None:
     """Put `data` at `path`: readers see the old content or the new, never a part.
 
-    A folder may have only one writer at a time.
+    Unless it is a `shared_folder`, the folder may have only one writer at a time.
     """
     # One name for the whole folder, so that what kills leave behind cannot pile up.
-    partial = path.with_name(_PARTIAL)
+    partial = path.with_name(f".{os.getpid()}{_PARTIAL}" if shared_folder else _PARTIAL)
     try:
         with partial.open("wb") as file:
             file.write(data)

@@ -1,10 +1,8 @@
 """From a name to an agent."""
 
 import importlib
-import inspect
 import os
 import re
-import sys
 import tomllib
 from collections.abc import Callable
 from functools import partial
@@ -15,10 +13,12 @@ from turnover_agents.baselines import GreedyAgent, RandomAgent
 from turnover_agents.expert import ExpertAgent
 from turnover_agents.files import user_path
 from turnover_agents.protocol import Agent
+from turnover_agents.user_code import IMPORT_NAME, import_named, refusal
 from turnover_env.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer, one_of, suggestion
 
 BASELINES = ("random", "greedy", "expert")
+STRONGEST_NETWORK = "quick"
 RUN_AGENT = "agent.safetensors"
 
 _SEARCHERS = {  # named, not imported, since they load numba
@@ -31,7 +31,6 @@ _RULE_PLAYERS: dict[str, Callable[..., Agent]] = {
     "greedy": lambda seed: GreedyAgent(),
     "expert": lambda seed: ExpertAgent(),
 }
-_FACTORY = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 OPTION_KEY = r"\s*\w+\s*="  # after a comma, this starts an option and not another name
 _OPTION_START = re.compile(f",(?={OPTION_KEY})")
 
@@ -46,6 +45,10 @@ def shipped_checkpoints() -> dict[str, Path]:
     """The trained agents that come with the package, by name."""
     files = sorted(shipped_folder(__file__, "checkpoints").glob("*.safetensors"))
     return {file.stem: file for file in files}
+
+
+def shipped_names() -> list[str]:
+    return [*_RULE_PLAYERS, *_SEARCHERS, *shipped_checkpoints()]
 
 
 def parse_value(text: str) -> Any:
@@ -76,7 +79,8 @@ def load_agent(
     """The agent with a shipped name, in a checkpoint or run folder, or made by `module:factory`.
 
     Options may also follow the name, as in `quick,deterministic=true`, and then take precedence.
-    With `deterministic`, a network plays its likeliest card; otherwise it samples.
+    With `deterministic`, a network plays its likeliest card; otherwise it samples. The checkpoint
+    of a user's own network needs the option `module`, which names the code to import.
     """
     base, typed = split_options(os.fspath(name))
     options = {
@@ -90,10 +94,10 @@ def load_agent(
     one_of("deterministic", options.get("deterministic", False), (True, False))
     factory = _factory(base)
     # Any agent may be asked to be deterministic; only some have the choice.
-    if "deterministic" in options and _refusal(factory, options):
+    if "deterministic" in options and refusal(factory, options):
         del options["deterministic"]
-    if refusal := _refusal(factory, options):
-        raise InputError(f"agent {base!r} {refusal}")
+    if reason := refusal(factory, options):
+        raise InputError(f"agent {base!r} {reason}")
     agent = factory(**options)
     if not callable(getattr(agent, "act", None)):
         raise InputError(f"{base!r} gave a {type(agent).__name__}, which has no act() method")
@@ -112,7 +116,7 @@ def checkpoint_file(name: str) -> Path:
         return path / RUN_AGENT if path.is_dir() else path
     if path.suffix == ".safetensors" or len(path.parts) > 1:
         raise InputError(f"no checkpoint or run folder at {name}")
-    known = [*_RULE_PLAYERS, *_SEARCHERS, *shipped]
+    known = shipped_names()
     if name in known:
         raise InputError(f"{name!r} is not a trained network")
     raise InputError(
@@ -121,10 +125,14 @@ def checkpoint_file(name: str) -> Path:
     )
 
 
-def is_factory(name: str) -> bool:
-    """Whether loading `name` would run a user's code."""
-    base, _ = split_options(name)
-    return bool(_FACTORY.fullmatch(base)) and not _exists(base)
+def runs_user_code(name: str) -> bool:
+    """Whether loading `name` would."""
+    base, options = split_options(name)
+    return _is_factory(base) or "module" in options
+
+
+def _is_factory(name: str) -> bool:
+    return bool(IMPORT_NAME.fullmatch(name)) and not _exists(name)
 
 
 def _exists(name: str) -> bool:
@@ -138,36 +146,9 @@ def _factory(name: str) -> Callable[..., Agent]:
     if name in _SEARCHERS:
         module, attribute = _SEARCHERS[name]
         return getattr(importlib.import_module(f"turnover_agents.search.{module}"), attribute)
-    if is_factory(name):
-        return _import_factory(*name.split(":"))
+    if _is_factory(name):
+        return import_named(name)
     path = checkpoint_file(name)
     from turnover_agents.network_agent import load_network_agent  # loads torch
 
     return partial(load_network_agent, path)
-
-
-def _import_factory(module: str, attribute: str) -> Callable[..., Agent]:
-    # A console script, unlike `python -m`, does not search the working directory.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    importlib.invalidate_caches()
-    try:
-        found: Any = importlib.import_module(module)
-    except (ImportError, SyntaxError) as error:
-        raise InputError(f"cannot import {module!r}: {error}") from error
-    for part in attribute.split("."):
-        found = getattr(found, part, None)
-    if not callable(found):
-        raise InputError(f"module {module!r} has no function or class {attribute!r}")
-    return found
-
-
-def _refusal(factory: Callable[..., Agent], options: dict[str, Any]) -> str | None:
-    """Why `factory` cannot be called with `options`, if it cannot."""
-    try:
-        inspect.signature(factory).bind(**options)
-    except TypeError as error:
-        return f"cannot be made with the options {', '.join(options)}: {error}"
-    except ValueError:  # a compiled callable with no signature
-        pass
-    return None

@@ -1,34 +1,14 @@
-"""The policy and value network. Its weights are shared between the suits."""
+"""What the trainer, the players and search need of a network."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from turnover_agents.features import (
-    CARD_FEATURES,
-    HIDDEN_FEATURES,
-    MATCH_FEATURES,
-    SUIT_FEATURES,
-    TABLE_FEATURES,
-    Features,
-    Featurizer,
-)
-from turnover_env.cards import CARDS, RANKS, SUITS
+from turnover_env import BatchEnv
 
 MARGIN_SCALE = 4.0  # tricks; about the spread of what a round still has to pay
-_CARD_WIDTH = 32
-
-
-@dataclass(frozen=True, kw_only=True)
-class Shape:
-    """All that is needed to rebuild a network around its weights."""
-
-    width: int
-    context: int
-    blocks: int
-    sees_score: bool
 
 
 class Output(NamedTuple):
@@ -37,91 +17,28 @@ class Output(NamedTuple):
     margin: Tensor  # (N,): the observer's final margin in this round
 
 
-class _Block(nn.Module):
-    """The suits inform the table's context, and the context informs each suit."""
+class Network(nn.Module):
+    """Called as `network(network.features(observations, secrets), legal)`, for an `Output`.
 
-    def __init__(self, width: int, context: int) -> None:
-        super().__init__()
-        self.gather = nn.Linear(2 * width, context)
-        self.think = nn.Linear(context, context)
-        self.spread = nn.Linear(context, width)
-        self.inner = nn.Linear(width, width, bias=False)
-        self.outer = nn.Linear(width, width, bias=False)
+    Features are a NamedTuple of tensors (N, ...) that no weight affects, so a trainer can keep
+    them. `secrets` may be left out, and reach only the values. Without `legal`, bool (N, 52), the
+    logits may be left as zeros.
+    """
 
-    def forward(self, suits: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-        """`suits` is (4, N, width) and `table` is (N, context), in and out."""
-        clubs, diamonds, hearts, trumps = suits.unbind(0)
-        # Summing the side suits makes the network blind to their names.
-        pooled = torch.cat([clubs + diamonds + hearts, trumps], dim=1)
-        table = table + self.think((self.gather(pooled) + table).relu_())
-        return suits + self.outer((self.inner(suits) + self.spread(table)).relu_()), table
-
-
-class SuitNetwork(nn.Module):
-    """One encoder for all suits, then one scorer for all cards. It reads `self.features(...)`."""
-
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.shape = shape
-        self.features = Featurizer(sees_score=shape.sees_score)
-        self.table_in = nn.Linear(TABLE_FEATURES, shape.context)
-        self.suit_in = nn.Linear(SUIT_FEATURES, shape.width)
-        self.blocks = nn.ModuleList(_Block(shape.width, shape.context) for _ in range(shape.blocks))
-        self.card_in = nn.Linear(CARD_FEATURES, _CARD_WIDTH, bias=False)
-        self.advice = nn.Linear(shape.width, _CARD_WIDTH)
-        self.policy = nn.Linear(_CARD_WIDTH, 1, bias=False)
-        self.critic = nn.Linear(shape.context, shape.context)
-        self.values = nn.Linear(shape.context, 2)
-        self.hindsight = nn.Linear(shape.width, 2 * HIDDEN_FEATURES)
-        with torch.no_grad():
-            # A strong head on weak inputs: the policy starts near uniform, but moves quickly.
-            self.policy.weight *= 4
-            self.card_in.weight *= 0.3
-            self.advice.weight *= 0.3
-            self.advice.bias.zero_()
-            self.hindsight.weight.zero_()
-            self.hindsight.bias.zero_()
-            # So that weights trained on rounds play the same when they first see a score.
-            self.table_in.weight[:, :MATCH_FEATURES] = 0
+    features: Any
+    shape: Any  # a dataclass: all that is needed to rebuild the network around its weights
 
     @property
     def device(self) -> torch.device:
-        return self.policy.weight.device
+        return next(self.parameters()).device
 
-    @property
-    def heads(self) -> tuple[nn.Linear, ...]:
-        """The layers whose outputs leave the network."""
-        return self.policy, self.values, self.hindsight
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """The 2-D weights whose outputs do not leave the network."""
+        raise NotImplementedError
 
-    def forward(self, features: Features, legal: Tensor | None = None) -> Output:
-        """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
-        n = len(features.table)
-        suits = self.suit_in(features.suits.transpose(0, 1).contiguous()).relu()
-        table = self.table_in(features.table)
-        for block in self.blocks:
-            suits, table = block(suits, table)
-
-        values = _exact(self.values, self.critic(table).relu_())
-        if features.hidden.shape[2]:
-            # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
-            worth = self.hindsight(suits).view(SUITS, n, 2, HIDDEN_FEATURES)
-            luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
-            values = values + luck / MARGIN_SCALE
-        value, to_come = values.unbind(1)
-
-        logits = values.new_zeros(n, CARDS)
-        if legal is not None:
-            row, card = legal.nonzero(as_tuple=True)
-            advice = self.advice(suits).flatten(0, 1).index_select(0, card // RANKS * n + row)
-            surroundings = self.card_in(self.features.unpack(features.cards[row, card]))
-            logits[row, card] = _exact(self.policy, (advice.float() + surroundings).relu_())[:, 0]
-        return Output(logits, value, features.lead + MARGIN_SCALE * to_come)
-
-
-def _exact(head: nn.Linear, inputs: Tensor) -> Tensor:
-    """`head(inputs)` in float32 even under autocast, whose rounding would swamp small gaps."""
-    with torch.autocast(inputs.device.type, enabled=False):
-        return head(inputs.float())
+    def secrets(self, games: BatchEnv) -> np.ndarray | None:
+        """What the critic would see of `games` beyond the observations, if anything."""
+        raise NotImplementedError
 
 
 def log_policy(logits: Tensor, legal: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from turnover_agents import checkpoint
-from turnover_agents.network import Output, SuitNetwork, log_policy
+from turnover_agents.network import Network, Output, log_policy
 from turnover_agents.rows import checked, observation_rows
 
 _CHUNK = 1024  # rows in one forward pass, which bounds memory and keeps the work in cache
@@ -22,7 +22,7 @@ class NetworkAgent:
     """Samples from a network's policy, or with `deterministic` plays its likeliest card."""
 
     def __init__(
-        self, network: SuitNetwork, *, seed: int | None = None, deterministic: bool = False
+        self, network: Network, *, seed: int | None = None, deterministic: bool = False
     ) -> None:
         self.network = network
         self.deterministic = deterministic
@@ -64,7 +64,8 @@ class NetworkAgent:
 
 
 def load_network_agent(
-    path: Path, *, seed: int | None = None, deterministic: bool = False
+    path: Path, *, seed: int | None = None, deterministic: bool = False, module: str = ""
 ) -> NetworkAgent:
     """The agent in a checkpoint file."""
-    return NetworkAgent(checkpoint.load(path).network, seed=seed, deterministic=deterministic)
+    network = checkpoint.load(path, module).network
+    return NetworkAgent(network, seed=seed, deterministic=deterministic)

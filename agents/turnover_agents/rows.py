@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from turnover_agents.protocol import Agent
 from turnover_env import OBSERVATION_SIZE, card_name
 from turnover_env.cards import CARDS
+from turnover_env.dealing import derive_seed
 from turnover_env.errors import InputError
 
 
@@ -26,6 +27,12 @@ def checked(observations: ArrayLike, action_masks: ArrayLike) -> tuple[np.ndarra
     if legal.shape != (len(rows), CARDS):
         raise InputError(f"action_masks must have shape ({len(rows)}, {CARDS}), not {legal.shape}")
     return rows, legal
+
+
+def reseed(agent: Agent, *labels: int | str) -> None:
+    """Restart an agent's random stream, if it has one, with a seed that any library accepts."""
+    if callable(seed := getattr(agent, "seed", None)):
+        seed(derive_seed(*labels) % 2**32)
 
 
 def ask(agent: Agent, name: str, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:

@@ -10,8 +10,10 @@ import numpy as np
 from turnover_agents import arena
 from turnover_agents.results import MAX_MARGIN, Result, ratio_error, summarize
 from turnover_env.errors import InputError
+from turnover_env.size import Size
 
 # The variance is estimated from the pairs, which takes about this many to be trusted.
+DEFAULT_LIMIT = 100_000  # deals
 _FIRST_LOOK = 100
 
 
@@ -83,19 +85,23 @@ def sequential_test(
     *,
     margin: float = 0.2,
     error: float = 0.05,
-    deals: int = 100_000,
+    deals: int = DEFAULT_LIMIT,
     episode: str = "round",
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
+    on_game: arena.OnGame | None = None,
+    **size: int,
 ) -> Verdict:
     """Play the deals of `evaluate`, at most `deals` of them, until it is known who is stronger."""
     hypotheses = Hypotheses(margin=margin, error=error)
     batches = arena.pair_batches(
         (agent, opponent),
-        sizes=looks(arena.checked_deals(deals)),
+        counts=looks(arena.checked_deals(deals)),
         episode=episode,
         stream=arena.evaluation_stream(seed),
         progress=progress,
+        on_game=on_game,
+        size=Size(**size),
     )
     decision, evidence, games = decide(batches, hypotheses)
     names = {"agent": arena.name_of(agent), "opponent": arena.name_of(opponent)}

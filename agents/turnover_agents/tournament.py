@@ -14,7 +14,7 @@ import numpy as np
 from turnover_agents import arena
 from turnover_agents.faults import Guarded, Isolated
 from turnover_agents.files import locked, write_atomically
-from turnover_agents.loading import is_factory, load_agent
+from turnover_agents.loading import load_agent, runs_user_code
 from turnover_agents.results import GAME
 from turnover_agents.standings import Standings, tabulate
 from turnover_env.dealing import derive_seed
@@ -87,7 +87,7 @@ def _check_field(agents: Sequence[str], terms: Terms, pairings: int) -> None:
         raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
     for name in agents:
         # Under a time limit, a user's code never runs in this process.
-        if terms.time_limit is None or not is_factory(name):
+        if terms.time_limit is None or not runs_user_code(name):
             load_agent(name, seed=0)
 
 
@@ -126,7 +126,7 @@ def _pairing(
 
         batches = arena.pair_batches(
             names,
-            sizes=arena.even_sizes(terms.deals, arena.BATCH),
+            counts=arena.even_counts(terms.deals, arena.BATCH),
             episode=terms.episode,
             stream=arena.evaluation_stream(terms.seed),
             progress=progress,

@@ -10,7 +10,7 @@ import typer
 from turnover_cli.exits import exit_statuses
 
 app = typer.Typer(
-    help="Train and score agents for the card game Turnover Bridge.",
+    help="Train, score and play agents for the card game Turnover Bridge.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -35,6 +35,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
+
+
+Suits = Annotated[int, _option("N", "Suits in the deck.")]
+Ranks = Annotated[int, _option("N", "Ranks in each suit.")]
+Piles = Annotated[int, _option("N", "Piles in each row.")]
+HandCards = Annotated[int, _option("N", "Cards in each hand.")]
+Port = Annotated[int | None, _option("N", "The port on 127.0.0.1. Default: a free one.")]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -95,11 +103,17 @@ def _eval(
     sprt_error: Annotated[
         float | None, _option("RATE", "The rate of each wrong verdict. Default: 0.05.")
     ] = None,
+    save_games: Annotated[Path | None, _option("DIR", "Writes a record of each game.")] = None,
+    suits: Suits = 4,
+    ranks: Ranks = 13,
+    piles: Piles = 12,
+    hand_cards: HandCards = 2,
     as_json: Json = False,
 ) -> None:
     """Score an agent on paired deals, with 95% intervals."""
     with exit_statuses():
         from turnover_cli import scoring
+        from turnover_env.size import Size
 
         given = {"margin": sprt_margin, "error": sprt_error}
         test = {name: value for name, value in given.items() if value is not None}
@@ -110,6 +124,8 @@ def _eval(
             episode=episode,
             seed=seed,
             sprt=test if sprt or test else None,
+            size=Size(suits, ranks, piles, hand_cards),
+            save_games=save_games,
             as_json=as_json,
         )
 
@@ -120,7 +136,7 @@ def _tournament(
         list[str] | None, typer.Argument(metavar="[AGENT]...", help=AGENT_HELP)
     ] = None,
     snapshots: Annotated[
-        list[Path] | None, _option("RUN", "Enters a run's saved agents. May be repeated.")
+        list[str] | None, _option("RUN", "Enters a run's saved agents. May be repeated.")
     ] = None,
     deals: Annotated[int | None, _option("N", "Paired deals per pairing. Default: 500.")] = None,
     episode: Annotated[str | None, _option("round|match", "Default: round.")] = None,
@@ -184,6 +200,136 @@ def _exploit(
             resume=resume,
             as_json=as_json,
         )
+
+
+@app.command("exploitability")
+def _exploitability(
+    agent: Agent,
+    suits: Suits = 2,
+    ranks: Ranks = 3,
+    piles: Piles = 1,
+    hand_cards: HandCards = 1,
+    samples: Annotated[int, _option("N", "Answers taken from an agent with no probabilities.")] = 1,
+    seed: Annotated[int, _option("N", "The agent's seed.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Work out exact exploitability, in a game of up to 8 cards."""
+    with exit_statuses():
+        from turnover_cli import solving
+        from turnover_env.size import Size
+
+        size = Size(suits, ranks, piles, hand_cards)
+        solving.run(agent, size, samples=samples, seed=seed, as_json=as_json)
+
+
+@app.command("compare")
+def _compare(
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUNS...",
+            help="Run folders, which are grouped by their settings, or groups as NAME=PATTERN.",
+        ),
+    ],
+    metric: Annotated[
+        list[str] | None, _option("TAG", "May be repeated. Default: the measures of strength.")
+    ] = None,
+    axis: Annotated[str, _option("steps|cpu", "What the curves run along.")] = "steps",
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Compare groups of runs, with intervals across seeds."""
+    with exit_statuses():
+        from turnover_cli import comparing
+
+        comparing.run(runs, tags=metric or [], axis=axis, out=out, as_json=as_json)
+
+
+@app.command("dashboard")
+def _dashboard(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A run, or runs.")] = Path("runs"),
+    port: Port = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """Open TensorBoard on an overview of runs."""
+    with exit_statuses():
+        from turnover_cli import board
+
+        board.run(folder, port=port, browser=not no_browser)
+
+
+@app.command("data")
+def _data(
+    agent: Agent,
+    opponent: Annotated[str, typer.Argument(metavar="OPPONENT", help="The agent in seat 1.")],
+    out: Annotated[Path, _option("FILE", "A new HDF5 file.")],
+    games: Annotated[int, _option("N", "Episodes to play.")] = 1000,
+    episode: Annotated[str, _option("round|match", "What is played.")] = "round",
+    reward: Annotated[str, _option("tricks|win|stake", "What is paid.")] = "tricks",
+    seed: Annotated[int, _option("N", "Chooses the deals.")] = 0,
+    suits: Suits = 4,
+    ranks: Ranks = 13,
+    piles: Piles = 12,
+    hand_cards: HandCards = 2,
+) -> None:
+    """Write games as transitions, for offline RL and imitation."""
+    with exit_statuses():
+        from turnover_cli import recording
+        from turnover_env.episode import Episode
+        from turnover_env.size import Size
+
+        size = Size(suits, ranks, piles, hand_cards)
+        terms = Episode(episode, reward, target=100, stake=1.0, illegal="raise", size=size)
+        recording.run([agent, opponent], out, games=games, episode=terms, seed=seed)
+
+
+@app.command("play")
+def _play(
+    agent: Annotated[
+        str | None, typer.Argument(metavar="[AGENT]", help=f"{AGENT_HELP} Default: champion.")
+    ] = None,
+    terminal: Annotated[bool, typer.Option("--terminal", help="Play here, by typing.")] = False,
+    episode: Annotated[str | None, _option("round|match", "Default: match.")] = None,
+    target: Annotated[int | None, _option("N", "Points that end a match. Default: 100.")] = None,
+    stake: Annotated[float | None, _option("AMOUNT", "What each puts in a round's pot.")] = None,
+    seed: Annotated[int | None, _option("N", "Chooses the deals. Default: at random.")] = None,
+    out: Annotated[Path | None, _option("FILE", "The record. Default: new, under games/.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue FILE, or else the latest under games/.")
+    ] = False,
+    port: Port = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """Play against an agent, in the browser or the terminal."""
+    with exit_statuses():
+        from turnover_cli import playing
+
+        playing.play(
+            agent,
+            flags={"episode": episode, "target": target, "stake": stake},
+            seed=seed,
+            out=out,
+            resume=resume,
+            terminal=terminal,
+            port=port,
+            browser=not no_browser,
+        )
+
+
+@app.command("replay")
+def _replay(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A game record.")],
+    agent: Annotated[
+        str | None, _option("NAME", "Judges the plays, and plays on. Default: champion.")
+    ] = None,
+    port: Port = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """Step through a game record in the browser."""
+    with exit_statuses():
+        from turnover_cli import playing
+
+        playing.replay(file, agent=agent, port=port, browser=not no_browser)
 
 
 def main() -> None:

@@ -8,6 +8,19 @@ from pathlib import Path
 from turnover_agents.files import user_path
 from turnover_env.errors import InputError
 
+GAMES = Path("games")
+
+
+def _unused(folder: Path, prefix: str, suffix: str = "") -> Path:
+    """A name in `folder` that tells the time."""
+    stem = f"{prefix}-{time.strftime('%Y%m%d-%H%M%S')}"
+    paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def new_record_file(folder: Path) -> Path:
+    return _unused(folder, "game", ".txt")
+
 
 def output_folder(out: Path | None, name: str, *, resume: bool) -> Path:
     """`--out`, or a new folder under runs/ that starts with `name`."""
@@ -15,11 +28,10 @@ def output_folder(out: Path | None, name: str, *, resume: bool) -> Path:
         return user_path(out)
     if resume:
         raise InputError("--resume needs --out DIR, the folder to continue in")
-    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    folders = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-    return next(folder for folder in folders if not folder.exists())
+    return _unused(Path("runs"), name)
 
 
-def agent_name(run: Path) -> str:
+def agent_name(run: Path, module: str) -> str:
     """The name of a run's agent. A bare folder name such as `quick` would mean the shipped one."""
-    return str(run) if len(run.parts) > 1 else f".{os.sep}{run}"
+    folder = str(run) if len(run.parts) > 1 else f".{os.sep}{run}"
+    return f"{folder},module={module}" if module else folder

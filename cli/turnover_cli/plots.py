@@ -1,14 +1,16 @@
 """Figures, as PNG files."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from turnover_agents.files import write_atomically
 from turnover_agents.standings import Entry
+from turnover_train.comparison import Estimate
 from turnover_train.exploiter import Point
 
 _INK = "#1f5f8b"
@@ -42,4 +44,33 @@ def plot_curve(curve: Sequence[Point], title: str, path: Path) -> None:
     axes.plot(steps, [point.margin for point in curve], "o-", color=_INK, markersize=4)
     axes.set_title(title, parse_math=False)
     axes.set(xlabel="cards played, millions", ylabel="margin per round, with 95% interval")
+    _save(figure, path)
+
+
+def plot_groups(
+    curves: Mapping[str, Mapping[str, tuple[np.ndarray, Estimate]]], axis: str, path: Path
+) -> None:
+    """A panel for each metric, with a curve for each group."""
+    columns = min(len(curves), 3)
+    rows = -(-len(curves) // columns)
+    figure = Figure(figsize=(4.6 * columns, 3.4 * rows), layout="constrained")
+    for panel, (tag, groups) in enumerate(curves.items(), start=1):
+        axes = figure.add_subplot(rows, columns, panel)
+        for places, (mean, half) in groups.values():
+            (line,) = axes.plot(places, mean, marker="o" * (len(places) < 30), markersize=3)
+            shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+            axes.fill_between(places, mean - half, mean + half, **shade)
+        axes.set_title(tag, parse_math=False)
+        axes.set_xlabel(axis)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    legend = figure.legend(
+        axes.lines,
+        # A space first, since matplotlib leaves out a label that starts with an underscore.
+        [f" {name}" for name in groups],
+        loc="outside lower center",
+        title="Mean, with 95% interval across runs",
+        frameon=False,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     _save(figure, path)

@@ -1,7 +1,5 @@
 """`turnover tournament`."""
 
-import csv
-import io
 import json
 import shlex
 import sys
@@ -10,11 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.files import write_atomically
+from turnover_agents.files import user_path, write_atomically
+from turnover_agents.loading import split_options
 from turnover_agents.standings import Standings
 from turnover_agents.tournament import Terms, run_tournament, stored
 from turnover_cli.places import output_folder
 from turnover_cli.scoring import JSON_VERSION, games_bar
+from turnover_cli.spreadsheets import as_csv_text
 from turnover_cli.tables import describe, print_table, with_interval
 from turnover_env.errors import InputError
 
@@ -24,7 +24,7 @@ DEFAULT_TIME_LIMIT = 2.0
 def run(
     agents: list[str],
     *,
-    snapshots: list[Path],
+    snapshots: list[str],
     flags: dict[str, Any],
     isolate: bool,
     out: Path | None,
@@ -54,8 +54,8 @@ def run(
     report = {"format_version": JSON_VERSION, **asdict(terms), **standings.to_dict()}
     texts = {
         "results.json": json.dumps(report, indent=2) + "\n",
-        "results.csv": _csv(report["results"]),
-        "ratings.csv": _csv(report["ratings"]),
+        "results.csv": as_csv_text(report["results"]),
+        "ratings.csv": as_csv_text(report["ratings"]),
     }
     for name, text in texts.items():
         write_atomically(out / name, text.encode())
@@ -70,36 +70,14 @@ def run(
         print(f"\nJSON, CSV and a plot are in {out}")
 
 
-def _snapshots(folder: Path) -> list[str]:
+def _snapshots(run: str) -> list[str]:
+    """The agents saved in a run. Options that follow its name go to each."""
     from turnover_train.run_folder import RunFolder  # loads torch
 
-    if files := RunFolder(folder).snapshots():
-        return [str(file) for file in files]
+    folder, _ = split_options(run)
+    if files := RunFolder(user_path(folder)).snapshots():
+        return [f"{file}{run.removeprefix(folder)}" for file in files]
     raise InputError(f"{folder} is not a run folder with snapshots")
-
-
-def _cells(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A nested record as one flat row."""
-    cells: dict[str, Any] = {}
-    for key, value in record.items():
-        name = prefix + key
-        if isinstance(value, dict):
-            cells |= _cells(value, f"{name}_")
-        elif name.endswith("_ci"):
-            cells[f"{name[:-3]}_low"], cells[f"{name[:-3]}_high"] = value
-        elif isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-            cells[name] = f"'{value}"  # or a spreadsheet would run it as a formula
-        else:
-            cells[name] = value
-    return cells
-
-
-def _csv(records: list[dict[str, Any]]) -> str:
-    rows = [_cells(record) for record in records]
-    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
 
 
 def _print(standings: Standings, title: str, episode: str) -> None:

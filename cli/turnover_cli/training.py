@@ -45,8 +45,9 @@ def run(
     config = train_with_bar(config or _stored(out, overrides), out, resume, watched="greedy")
     if is_leader():
         if config.report_deals and config.eval_opponents:
-            scoring.run(agent_name(out), config.eval_opponents, deals=config.report_deals)
-        print(f"\nSee the run with: {_command('tensorboard')} --logdir {shlex.quote(str(out))}")
+            agent = agent_name(out, config.module)
+            scoring.run(agent, config.eval_opponents, deals=config.report_deals, size=config.size)
+        print(f"\nSee the run with: {_command('turnover')} dashboard {shlex.quote(str(out))}")
 
 
 def _stored(out: Path, overrides: dict[str, object]) -> Config | None:

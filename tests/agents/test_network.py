@@ -4,8 +4,8 @@ import torch
 
 from helpers import positions, random_cards
 from turnover_agents import load_agent
-from turnover_agents.network import Shape, SuitNetwork
 from turnover_agents.network_agent import NetworkAgent, sample
+from turnover_agents.suit_network import Shape, SuitNetwork
 from turnover_env import BatchEnv
 
 

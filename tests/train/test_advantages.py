@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from helpers import KINDS, TINY
-from turnover_agents.network import Shape, SuitNetwork
+from turnover_agents.suit_network import Shape, SuitNetwork
 from turnover_env import BatchEnv
 from turnover_train import Config
 from turnover_train.advantages import advantages

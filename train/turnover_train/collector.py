@@ -1,14 +1,14 @@
 """Plays games with the current policy, and turns them into training data."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from turnover_agents.features import Features
-from turnover_agents.network import MARGIN_SCALE, Output, SuitNetwork, log_policy
+from turnover_agents.network import MARGIN_SCALE, Network, Output, log_policy
 from turnover_agents.network_agent import sample
 from turnover_env import BatchEnv
 from turnover_train.advantages import advantages
@@ -21,7 +21,7 @@ from turnover_train.stopwatch import Stopwatch
 class Decisions(NamedTuple):
     """B decisions of the learner. Every figure is from the side of the player who decided."""
 
-    features: Features
+    features: Any  # as the network's `features` makes them
     legal: Tensor  # bool (B, 52)
     card: Tensor  # int64 (B,)
     log_policy: Tensor  # (B, 52), as it was when the card was chosen
@@ -30,7 +30,7 @@ class Decisions(NamedTuple):
     margin_target: Tensor  # (B,)
 
     def rows(self, index: Tensor) -> "Decisions":
-        features = Features(*(field.index_select(0, index) for field in self.features))
+        features = self.features._make(field.index_select(0, index) for field in self.features)
         _, *rest = self
         return Decisions(features, *(field.index_select(0, index) for field in rest))
 
@@ -47,7 +47,7 @@ class _Outcome(NamedTuple):
 class Collector:
     """One rank's games. They run on from one call of `collect` to the next."""
 
-    def __init__(self, config: Config, games: int, network: SuitNetwork, seed: int) -> None:
+    def __init__(self, config: Config, games: int, network: Network, seed: int) -> None:
         self._config = config
         self._network = network
         self._device = network.device
@@ -57,6 +57,7 @@ class Collector:
             reward=config.reward,
             target=config.target,
             stake=config.stake,
+            **asdict(config.size),
         )
         self._step = self._env.reset(seed=seed)
         self.opponents = Opponents(config, games, network)
@@ -64,7 +65,7 @@ class Collector:
         self._cards_played = 0
         # Filled anew by each call: allocating this much every time costs page faults.
         first = self._look()
-        self._features = Features(*(x.new_empty(config.horizon, *x.shape) for x in first))
+        self._features = first._make(x.new_empty(config.horizon, *x.shape) for x in first)
 
     def state(self) -> dict[str, Tensor]:
         """The games in progress."""
@@ -102,19 +103,19 @@ class Collector:
         with clock("learning"):
             targets = self._targets(np.stack(players), outputs, outcomes)
             decisions = Decisions(
-                Features(*(store.flatten(0, 1) for store in self._features)),
+                self._features._make(store.flatten(0, 1) for store in self._features),
                 *(torch.cat(field) for field in zip(*choices, strict=True)),
                 *(torch.from_numpy(target).flatten().to(self._device) for target in targets),
             )
         return decisions, self._cards_played
 
-    def _look(self) -> Features:
+    def _look(self) -> Any:
         arrays = [self._step.observation]
-        if self._config.hindsight:
-            arrays.append(self._env.hidden_cards())
+        if self._config.hindsight and (secrets := self._network.secrets(self._env)) is not None:
+            arrays.append(secrets)
         return self._network.features(*(torch.from_numpy(a).to(self._device) for a in arrays))
 
-    def _think(self, features: Features, legal: Tensor | None = None) -> Output:
+    def _think(self, features: Any, legal: Tensor | None = None) -> Output:
         with arithmetic(self._config.precision, self._device):
             return self._network(features, legal)
 

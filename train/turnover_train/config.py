@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 from turnover_agents.arena import MAX_DEALS
 from turnover_agents.loading import BASELINES
+from turnover_agents.user_code import IMPORT_NAME
 from turnover_env.episode import MAX_STAKE, MAX_TARGET
+from turnover_env.size import FULL, Size
 
 MAX_STEPS = 10**13
 MAX_ROLLOUT = 1 << 21
@@ -55,6 +57,14 @@ class Config(BaseModel):
     """Points that end a match."""
     stake: Number = Field(default=1.0, gt=0, le=MAX_STAKE)
     """What a round pays under the `stake` reward. Learning does not depend on its size."""
+    suits: Count = Field(default=FULL.suits, ge=1, le=FULL.suits)
+    """Suits in the deck. This and the next three keys make a smaller game."""
+    ranks: Count = Field(default=FULL.ranks, ge=1, le=FULL.ranks)
+    """Ranks in each suit."""
+    piles: Count = Field(default=FULL.piles, ge=0, le=FULL.piles)
+    """Piles in each row."""
+    hand_cards: Count = Field(default=FULL.hand_cards, ge=0, le=FULL.hand_cards)
+    """Cards in each hand."""
 
     width: Count = Field(default=64, ge=1, le=1024)
     """Units that describe each suit."""
@@ -62,9 +72,14 @@ class Config(BaseModel):
     """Units that describe the whole table."""
     blocks: Count = Field(default=2, ge=1, le=16)
     """Exchanges between the suits and the table."""
+    module: str = Field(default="", pattern=f"^({IMPORT_NAME.pattern})?$")
+    """Your own torch module, as `file:Class`, in place of the network that the last three keys
+    describe."""
+    module_options: dict[str, JsonValue] = Field(default={}, max_length=64)
+    """Keyword arguments for that module: `{ width = 256 }`."""
     start_from: str = ""
     """A checkpoint, run folder or shipped network to take the first weights from. Its shape
-    replaces `width`, `context` and `blocks`."""
+    replaces `width`, `context`, `blocks` and `module_options`."""
 
     games: Count = Field(default=2048, ge=1, le=1 << 17)
     """Games played side by side, shared out among the ranks."""
@@ -144,7 +159,14 @@ class Config(BaseModel):
             raise ValueError(f"games * horizon must be at most {MAX_ROLLOUT:,}")
         if self.pool_share + sum(self.opponents.values()) > 1 + 1e-9:
             raise ValueError("pool_share and the shares of opponents must add up to at most 1")
+        if self.module_options and not self.module:
+            raise ValueError("module_options needs a module")
+        _ = self.size
         return self
+
+    @property
+    def size(self) -> Size:
+        return Size(self.suits, self.ranks, self.piles, self.hand_cards)
 
     def scheduled(self, name: str, step: int) -> float:
         """The value at `step` of a setting that has a `final_` twin."""
@@ -152,11 +174,11 @@ class Config(BaseModel):
         return start + (end - start) * min(step / self.steps, 1.0)
 
 
-# Rounding aside, only `steps` among these changes what is learned: it stretches the schedules.
-CHANGEABLE_ON_RESUME = frozenset(
+# Rounding aside, these change nothing of what is learned.
+BOOKKEEPING = frozenset(
     {
-        "steps", "eval_opponents", "eval_every", "eval_deals", "report_deals",
-        "checkpoint_every", "keep_checkpoints", "milestone_every", "device", "precision",
-        "threads",
+        "eval_opponents", "eval_every", "eval_deals", "report_deals", "checkpoint_every",
+        "keep_checkpoints", "milestone_every", "device", "precision", "threads",
     }
 )  # fmt: skip
+CHANGEABLE_ON_RESUME = BOOKKEEPING | {"steps"}  # which stretches the schedules

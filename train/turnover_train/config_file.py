@@ -1,6 +1,5 @@
 """Configs as people type them: presets, TOML files and `key=value` overrides."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -14,6 +13,7 @@ from pydantic import ValidationError
 from turnover_agents.files import user_path
 from turnover_agents.loading import OPTION_KEY, parse_value, shipped_folder
 from turnover_env.errors import InputError, suggestion
+from turnover_env.text_files import read_text
 from turnover_train.config import Config
 
 MAX_FILE_BYTES = 1 << 20
@@ -21,6 +21,7 @@ _NEXT_NAME = re.compile(f",(?!{OPTION_KEY})")
 
 # What other trainers call our keys, where the spelling would not lead to them.
 _OTHER_NAMES = {
+    "network": "module",
     "lr": "learning_rate",
     "total_timesteps": "steps",
     "num_envs": "games",
@@ -67,8 +68,9 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         elif wanted == list[str] and isinstance(value, str):
             # The shell has taken the quotes out of ["a", "b"].
             value = [name.strip() for name in _NEXT_NAME.split(value.strip("[]")) if name.strip()]
-        if key.startswith("opponents."):
-            key, value = "opponents", {key.removeprefix("opponents."): value}
+        if key.startswith(("opponents.", "module_options.")):
+            key, _, entry = key.partition(".")
+            value = {entry: value}
         if isinstance(value, dict) and isinstance(settings.get(key), dict):
             value = settings[key] | value
         settings[key] = value
@@ -96,18 +98,8 @@ def _find(source: str) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is too large for a config: the limit is {MAX_FILE_BYTES:,} bytes")
-    # Windows PowerShell's `>` writes UTF-16.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path} is not UTF-8 text (at line {line}): save it as UTF-8") from None
+        return tomllib.loads(read_text(path, "config", MAX_FILE_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 

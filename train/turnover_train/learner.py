@@ -9,25 +9,24 @@ import torch
 from torch import Tensor
 
 from turnover_agents.checkpoint import prefixed, under
-from turnover_agents.network import SuitNetwork
+from turnover_agents.network import Network
 from turnover_train.cluster import Cluster
 from turnover_train.collector import Decisions
 from turnover_train.config import Config
 from turnover_train.errors import DivergedError
 from turnover_train.hardware import arithmetic
-from turnover_train.loss import ppo_loss
+from turnover_train.loss import extra_loss, ppo_loss
 from turnover_train.muon import Muon
 
 
 class Learner:
     """A network's optimizers."""
 
-    def __init__(self, config: Config, network: SuitNetwork, cluster: Cluster) -> None:
+    def __init__(self, config: Config, network: Network, cluster: Cluster) -> None:
         self._config, self._network, self._cluster = config, network, cluster
-        self._weights = dict(network.named_parameters())
-        heads = [layer.weight for layer in network.heads]
+        self._weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
         weights = self._weights.values()
-        self._decaying = [w for w in weights if w.ndim == 2 and all(w is not h for h in heads)]
+        self._decaying = [weight for weight in network.hidden_matrices() if weight.requires_grad]
         hidden = self._decaying if config.optimizer == "muon" else []
         rest = [weight for weight in weights if all(weight is not h for h in hidden)]
         self._optimizers: list[torch.optim.Optimizer] = [
@@ -38,7 +37,7 @@ class Learner:
             self._optimizers.append(Muon(hidden, config.learning_rate, dtype))
         # Every gradient is a view of one buffer, which is summed over ranks and clipped whole.
         sizes = [weight.numel() for weight in self._weights.values()]
-        self._gradient = heads[0].new_zeros(sum(sizes))
+        self._gradient = torch.zeros(sum(sizes), device=network.device)
         for weight, part in zip(self._weights.values(), self._gradient.split(sizes), strict=True):
             weight.grad = part.view_as(weight)
 
@@ -53,11 +52,13 @@ class Learner:
         scaled = (decisions.advantage - gain_mean) / (math.sqrt(gain_variance) + 1e-8)
         decisions = decisions._replace(advantage=scaled)
         history: dict[str, list[Tensor]] = defaultdict(list)
+        self._network.train()
         for _ in range(config.epochs):
             order = torch.from_numpy(rng.permutation(len(scaled))).to(scaled.device)
             for index in order.split(math.ceil(config.minibatch / cluster.size)):
                 for tag, figure in self._descend(decisions.rows(index), step).items():
                     history[tag].append(figure.detach())
+        self._network.eval()
         means = cluster.mean([torch.stack(figures).mean().item() for figures in history.values()])
         weights_finite = all(weight.isfinite().all() for weight in self._weights.values())
         if not (weights_finite and np.isfinite(means).all()):
@@ -91,7 +92,11 @@ class Learner:
     def _descend(self, batch: Decisions, step: int) -> dict[str, Tensor]:
         with arithmetic(self._config.precision, self._network.device):
             output = self._network(batch.features, batch.legal)
+            extra = extra_loss(self._network, batch)
         loss, parts = ppo_loss(output, batch, self._config, step)
+        if extra is not None:
+            loss = loss + extra
+            parts |= {"loss/total": loss, "loss/extra": extra}
         self._gradient.zero_()
         loss.backward()
         self._cluster.average_(self._gradient)

@@ -1,11 +1,46 @@
 """The PPO loss, with the entropy and KL terms of magnetic mirror descent."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from turnover_agents.network import MARGIN_SCALE, Output, log_policy
+from turnover_agents.network import MARGIN_SCALE, Network, Output, log_policy
+from turnover_agents.user_network import UserNetwork
+from turnover_env.errors import InputError
 from turnover_train.collector import Decisions
 from turnover_train.config import Config
+
+
+@dataclass(frozen=True, kw_only=True)
+class Minibatch:
+    """What a user's `extra_loss` gets: B decisions, each from its own player's side."""
+
+    observations: Tensor  # (B, D)
+    states: Tensor  # (B, S), from seat 0; (B, 0) without `hindsight`
+    action_masks: Tensor  # bool (B, 52)
+    actions: Tensor  # int64 (B,)
+    advantages: Tensor  # (B,), scaled to mean 0 and variance 1 over the update
+    returns: Tensor  # (B,): what the value is trained toward
+
+
+def extra_loss(network: Network, batch: Decisions) -> Tensor | None:
+    """The loss that a user's module adds, if it has one."""
+    if not (isinstance(network, UserNetwork) and hasattr(network.module, "extra_loss")):
+        return None
+    loss = network.module.extra_loss(
+        Minibatch(
+            observations=batch.features.observations,
+            states=batch.features.states,
+            action_masks=batch.legal,
+            actions=batch.card,
+            advantages=batch.advantage,
+            returns=batch.value_target,
+        )
+    )
+    if not (isinstance(loss, Tensor) and loss.ndim == 0):
+        raise InputError(f"{network.shape.module}'s extra_loss must return a tensor of shape ()")
+    return loss.float()
 
 
 def ppo_loss(

@@ -1,6 +1,7 @@
 """A run's metrics, as JSON lines and as TensorBoard events."""
 
 import json
+import math
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
+
+from turnover_train import dashboard
+from turnover_train.config import Config
 
 METRICS = "metrics.jsonl"
 _EVENTS = "events.out.tfevents"
@@ -24,10 +27,10 @@ class MetricsLog:
     SummaryWriter's, so a full disk is reported where it can be handled.
     """
 
-    def __init__(self, folder: Path, step: int) -> None:
+    def __init__(self, folder: Path, step: int, config: Config) -> None:
         path = folder / METRICS
         path.touch()
-        os.truncate(path, sum(len(line) for line, _ in _rows(path, step)))
+        os.truncate(path, sum(len(line) for line, _ in read_rows(path, step)))
         for stale in folder.glob(f"{_EVENTS}.*.turnover"):
             stale.unlink()
         # A new, later name makes a running TensorBoard drop the steps that are written again.
@@ -35,8 +38,10 @@ class MetricsLog:
         self._lines = path.open("ab")
         self._records = RecordWriter(self._events)
         version = Event(wall_time=time.time(), file_version="brain.Event:2")
-        self._records.write(version.SerializeToString())
-        for _, row in _rows(path, step):
+        about = Event(wall_time=time.time(), summary=dashboard.of_run(config))
+        for event in (version, about):
+            self._records.write(event.SerializeToString())
+        for _, row in read_rows(path, step):
             self._write_event(row)
 
     def write(self, row: Mapping[str, Any]) -> None:
@@ -57,12 +62,11 @@ class MetricsLog:
                 file.close()
 
     def _write_event(self, row: Mapping[str, Any]) -> None:
-        values = [Summary.Value(tag=tag, simple_value=row[tag]) for tag in row if "/" in tag]
-        event = Event(wall_time=row["wall_time"], step=row["step"], summary=Summary(value=values))
+        event = Event(wall_time=row["wall_time"], step=row["step"], summary=dashboard.of_row(row))
         self._records.write(event.SerializeToString())
 
 
-def _rows(path: Path, last_step: int) -> Iterator[tuple[bytes, dict[str, Any]]]:
+def read_rows(path: Path, last_step: float = math.inf) -> Iterator[tuple[bytes, dict[str, Any]]]:
     """Each line up to `last_step`, with its row. A line that a kill cut short is the end."""
     with path.open("rb") as file:
         for line in file:

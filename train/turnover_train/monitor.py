@@ -1,25 +1,42 @@
 """Measures a network's strength while it trains."""
 
-from turnover_agents.arena import play_pairs
-from turnover_agents.network import SuitNetwork
+from dataclasses import asdict, replace
+from typing import Any
+
+from turnover_agents import Result
+from turnover_agents.arena import Player, play_pairs
+from turnover_agents.exact.responses import exploitability
+from turnover_agents.exact.tree import MAX_CARDS
+from turnover_agents.network import Network
 from turnover_agents.network_agent import NetworkAgent
+from turnover_env import Record, format_record
 from turnover_env.dealing import derive_seed
 from turnover_train.config import Config
+from turnover_train.ladder import Ladder
 
 # The same deals for every run and every measurement, so that curves compare. `evaluate` never
 # deals them, so watching a curve cannot tune anything on the deals of a final result.
 _DEALS = derive_seed("monitor")
 
 
-def strength(network: SuitNetwork, config: Config) -> dict[str, float]:
-    """Margin and share in rounds against each of `eval_opponents`, by tag."""
-    figures = {}
+def measure(network: Network, config: Config, ladder: Ladder) -> dict[str, Any]:
+    """Strength in rounds by tag, and the record of a round of self-play as `sample_game`."""
+
+    def play(opponent: Player, deals: int = config.eval_deals, **more: Any) -> Result:
+        terms: dict[str, Any] = {"episode": "round", "stream": _DEALS, "size": config.size}
+        return play_pairs(NetworkAgent(network, seed=0), opponent, deals=deals, **terms, **more)
+
+    figures: dict[str, Any] = {}
     for opponent in config.eval_opponents:
-        agent = NetworkAgent(network, seed=0)
-        result = play_pairs(
-            agent, opponent, deals=config.eval_deals, episode="round", stream=_DEALS
-        )
+        result = play(opponent)
         figures[f"margin/{opponent}"] = result.margin
         figures[f"share/{opponent}"] = result.share
         figures[f"margin_low/{opponent}"], figures[f"margin_high/{opponent}"] = result.margin_ci
+    figures |= ladder.climb(lambda snapshot: play(NetworkAgent(snapshot, seed=1)))
+    if len(config.size.cards) <= MAX_CARDS:
+        agent, size = NetworkAgent(network), asdict(config.size)
+        figures["exact/exploitability"] = exploitability(agent, **size)
+    games: list[Record] = []
+    play(NetworkAgent(network, seed=1), 1, on_game=lambda deal, seat, game: games.append(game))
+    figures["sample_game"] = format_record(replace(games[0], players=("agent", "agent")))
     return figures

@@ -8,11 +8,10 @@ from torch import Tensor
 
 from turnover_agents import Agent, load_agent
 from turnover_agents.checkpoint import build_network, prefixed, under
-from turnover_agents.network import SuitNetwork
+from turnover_agents.network import Network
 from turnover_agents.network_agent import NetworkAgent
-from turnover_agents.rows import ask
+from turnover_agents.rows import ask, reseed
 from turnover_env import BatchStep
-from turnover_env.dealing import derive_seed
 from turnover_env.errors import InputError
 from turnover_train.config import Config
 
@@ -22,7 +21,7 @@ _SELF = -1
 class Opponents:
     """Each of a rank's `games` keeps one kind of opponent, and the learner one seat."""
 
-    def __init__(self, config: Config, games: int, learner: SuitNetwork) -> None:
+    def __init__(self, config: Config, games: int, learner: Network) -> None:
         self._learner = learner
         self._named = {name: load_agent(name, seed=0) for name in config.opponents}
         self._pool: deque[NetworkAgent] = deque(maxlen=config.pool_size if config.pool_share else 0)
@@ -44,8 +43,7 @@ class Opponents:
     def seed(self, seed: int) -> None:
         """Restart every opponent's random stream, so that none has to be saved."""
         for index, agent in enumerate([*self._named.values(), *self._pool]):
-            if callable(reseed := getattr(agent, "seed", None)):
-                reseed(derive_seed(seed, index) % 2**32)
+            reseed(agent, seed, index)
 
     def to_move(self, step: BatchStep) -> np.ndarray:
         """The games, bool (N,), in which someone other than the learner has the turn."""

@@ -34,7 +34,7 @@ def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan
     config = config or folder.stored_config()
     if config is None:
         raise InputError(f"{folder.path} holds no run to resume: name a config to start one")
-    if folder.holds_run() and (latest := folder.latest_checkpoint()):
+    if folder.holds_run() and (latest := folder.latest_checkpoint(config.module)):
         began_with = make_config(latest.metadata["config"])
         if config.start_from:
             config = _with_shape_of(config, latest)
@@ -42,7 +42,7 @@ def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan
         return Plan(config, latest.network.state_dict(), latest.metadata["trainer"], latest.extras)
     if config.start_from:
         try:
-            source = checkpoint.load(checkpoint_file(config.start_from))
+            source = checkpoint.load(checkpoint_file(config.start_from), config.module)
         except InputError as error:
             raise InputError(f"start_from needs a trained network: {error}") from None
         return Plan(_with_shape_of(config, source), source.network.state_dict())
@@ -50,7 +50,10 @@ def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan
 
 
 def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
-    shape = {key: getattr(source.network.shape, key) for key in _SHAPE_KEYS}
+    if config.module:
+        shape = {"module_options": source.network.shape.options}
+    else:
+        shape = {key: getattr(source.network.shape, key) for key in _SHAPE_KEYS}
     return make_config({**config.model_dump(), **shape})
 
 
@@ -58,7 +61,7 @@ def _refuse_changes(old: Config, new: Config) -> None:
     def setting(config: Config, key: str) -> Any:
         value = getattr(config, key)
         # The order of the opponents decides which games each one gets.
-        return list(value.items()) if isinstance(value, dict) else value
+        return list(value.items()) if key == "opponents" else value
 
     changes = [
         f"{key} (the run has {getattr(old, key)!r}, not {getattr(new, key)!r})"

@@ -6,18 +6,24 @@ from typing import Any
 
 from torch import Tensor
 
+from turnover_agents.checkpoint import prefixed, under
 from turnover_train import monitor
+from turnover_train.ladder import Ladder
 from turnover_train.metrics import MetricsLog
 from turnover_train.run_folder import RunFolder
 from turnover_train.trainer import Cost, Trainer
+
+_LADDER = "ladder/"
 
 
 class Recorder:
     """Lives on the leader alone."""
 
-    def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
+    def __init__(self, folder: RunFolder, trainer: Trainer, tensors: Mapping[str, Tensor]) -> None:
+        """`tensors` are those of the checkpoint that the run resumes from, if any."""
         self._folder, self._trainer = folder, trainer
-        self._log = MetricsLog(folder.path, trainer.step)
+        self._log = MetricsLog(folder.path, trainer.step, trainer.config)
+        self._ladder = Ladder(trainer.network, under(_LADDER, tensors))
 
     def record(self, figures: Mapping[str, float], cost: Cost) -> dict[str, Any]:
         """Log the update just made, measuring strength if that is due. Returns the row."""
@@ -33,7 +39,7 @@ class Recorder:
             "time/seconds": trainer.seconds,
         }
         if config.eval_every and (trainer.just_passed(config.eval_every) or trainer.finished):
-            row |= monitor.strength(trainer.network, config)
+            row |= monitor.measure(trainer.network, config, self._ladder)
         self._log.write(row)
         if trainer.just_passed(config.milestone_every):
             self._folder.save_milestone(trainer.network, config, trainer.step)
@@ -41,6 +47,7 @@ class Recorder:
 
     def save(self, counters: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self._log.sync()
+        tensors = {**tensors, **prefixed(_LADDER, self._ladder.state())}
         self._folder.save_checkpoint(self._trainer.network, self._trainer.config, counters, tensors)
 
     def close(self) -> None:

@@ -56,6 +56,7 @@ class _Run:
     """Every rank takes these steps together. Only the leader touches the disk."""
 
     trainer: Trainer
+    _start: Plan
     _recorder: Recorder
 
     def __init__(
@@ -71,7 +72,7 @@ class _Run:
 
     def prepare(self, config: Config | None, resume: bool) -> None:
         """Refuse whatever is wrong before anything is written."""
-        plan = self._cluster.on_leader(lambda: self._plan(config, resume))
+        self._start = plan = self._cluster.on_leader(lambda: self._plan(config, resume))
         self._cluster.on_all(lambda: self._build(plan))
 
     def go(self, request: StopRequest) -> None:
@@ -125,7 +126,8 @@ class _Run:
             "device": self.trainer.network.device.type,
         }
         self._folder.begin(self.trainer.config, launch)
-        self._recorder = self._stack.enter_context(closing(Recorder(self._folder, self.trainer)))
+        recorder = Recorder(self._folder, self.trainer, self._start.tensors)
+        self._recorder = self._stack.enter_context(closing(recorder))
 
     def _update(self) -> None:
         trainer = self.trainer

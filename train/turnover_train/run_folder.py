@@ -12,7 +12,7 @@ from torch import Tensor
 from turnover_agents import checkpoint
 from turnover_agents.files import locked, write_atomically
 from turnover_agents.loading import RUN_AGENT
-from turnover_agents.network import SuitNetwork
+from turnover_agents.network import Network
 from turnover_env.errors import InputError
 from turnover_train.config import Config
 from turnover_train.config_file import load_config, to_toml
@@ -70,11 +70,11 @@ class RunFolder:
         write_atomically(self.path / _MANIFEST, f"{manifest}\n".encode())
         write_atomically(self.path / _CONFIG, to_toml(config).encode())
 
-    def latest_checkpoint(self) -> checkpoint.Checkpoint | None:
+    def latest_checkpoint(self, module: str) -> checkpoint.Checkpoint | None:
         """The state to resume from, or None if training never began."""
         if files := self._step_files(_CHECKPOINTS):
             try:
-                latest = checkpoint.load(files[-1])
+                latest = checkpoint.load(files[-1], module)
             except InputError as error:
                 advice = "; move it away to resume from the one before" if files[:-1] else ""
                 raise InputError(f"{error}{advice}") from None
@@ -96,7 +96,7 @@ class RunFolder:
 
     def save_checkpoint(
         self,
-        network: SuitNetwork,
+        network: Network,
         config: Config,
         counters: Mapping[str, Any],
         tensors: Mapping[str, Tensor],
@@ -110,7 +110,7 @@ class RunFolder:
         for old in self._step_files(_CHECKPOINTS)[: -config.keep_checkpoints]:
             old.unlink()
 
-    def save_milestone(self, network: SuitNetwork, config: Config, step: int) -> None:
+    def save_milestone(self, network: Network, config: Config, step: int) -> None:
         (self.path / _MILESTONES).mkdir(exist_ok=True)
         path = self.path / _MILESTONES / _step_file(step)
         checkpoint.save(path, network, self._about(config, step))

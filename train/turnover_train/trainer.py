@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turnover_agents.checkpoint import build_network, prefixed, under
-from turnover_agents.network import Shape, SuitNetwork
+from turnover_agents.checkpoint import build_network, new_network, prefixed, under
+from turnover_agents.suit_network import Shape
+from turnover_agents.user_network import UserShape
+from turnover_env import BatchEnv
 from turnover_env.dealing import derive_seed
 from turnover_env.errors import InputError
 from turnover_train.cluster import Cluster
@@ -34,6 +36,13 @@ def deal_seed(seed: int, rank: int) -> int:
     return derive_seed("training", seed, rank)
 
 
+def _shape(config: Config) -> Shape | UserShape:
+    if config.module:
+        return UserShape(module=config.module, options=config.module_options)
+    sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
+    return Shape(**sizes, sees_score=config.episode == "match")
+
+
 class Trainer:
     """One rank's network, optimizers, games and opponents.
 
@@ -56,16 +65,12 @@ class Trainer:
         self.step = self.updates = 0
         self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
         self._last_step = 0
-        shape = Shape(
-            width=config.width,
-            context=config.context,
-            blocks=config.blocks,
-            sees_score=config.episode == "match",
-        )
+        shape = _shape(config)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed("weights", config.seed))
-            self.network = build_network(shape, weights) if weights else SuitNetwork(shape)
+            self.network = build_network(shape, weights) if weights else new_network(shape)
         self.network.to(device)
+        self._try_network()
         seed = deal_seed(config.seed, cluster.rank)
         self._collector = Collector(config, config.games // cluster.size, self.network, seed)
         self._learner = Learner(config, self.network, cluster)
@@ -74,10 +79,13 @@ class Trainer:
         """Play, then learn. Returns figures by tag, and the cost."""
         config, cluster = self.config, self.cluster
         clock, start, cpu_start = Stopwatch(), time.perf_counter(), time.process_time()
-        rng = np.random.default_rng(derive_seed("update", config.seed, cluster.rank, self.updates))
-        decisions, cards = self._collector.collect(rng, clock)
-        with clock("learning"):
-            figures = self._learner.update(decisions, self.step, rng)
+        seed = derive_seed("update", config.seed, cluster.rank, self.updates)
+        rng = np.random.default_rng(seed)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)  # for a user's dropout
+            decisions, cards = self._collector.collect(rng, clock)
+            with clock("learning"):
+                figures = self._learner.update(decisions, self.step, rng)
         for name in ("learning_rate", "entropy", "kl"):
             figures[f"schedule/{name}"] = config.scheduled(name, self.step)
         steps, cpu_seconds = cluster.table([cards, time.process_time() - cpu_start]).sum(0).tolist()
@@ -90,6 +98,12 @@ class Trainer:
         if self.just_passed(config.pool_every):
             self._collector.opponents.remember()
         return figures, cost
+
+    @torch.no_grad()
+    def _try_network(self) -> None:
+        """Run the network once, so that a wrong module is refused before anything is written."""
+        rows = torch.from_numpy(BatchEnv(2).reset(seed=0).observation).to(self.network.device)
+        self.network(self.network.features(rows))
 
     def just_passed(self, every: int) -> bool:
         """Whether the last update reached a multiple of `every` steps. Never, for 0."""

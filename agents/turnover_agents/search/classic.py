@@ -30,7 +30,8 @@ def _rollouts(observation: np.ndarray, budget: int, rng: np.random.Generator) ->
         while cards:
             card = lowest(cards)
             cards ^= 1 << card
-            totals[card] += play_out(rules.play(p, card, np.int64(beneath[card])), beneath)
+            after = rules.play(p, card, np.int64(beneath[card]))
+            totals[card] += play_out(after, beneath, known.length)
     return totals
 
 
@@ -47,7 +48,7 @@ def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator)
     for _ in range(budget):
         p = redeal(known, any_hand(known, rng), beneath, rng)
         node = depth = untried = 0
-        while not (untried or rules.round_over(p.tricks0, p.tricks1)):
+        while not (untried or rules.round_over(p.tricks0, p.tricks1, known.length)):
             legal = rules.legal_cards(p)
             untried, options = legal & ~tried[node], legal & tried[node]
             card, best = 0, -np.inf
@@ -69,7 +70,7 @@ def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator)
             sides[depth] = 1 - 2 * p.mover
             depth += 1
             p = rules.play(p, card, np.int64(beneath[card]))
-        margin = play_out(p, beneath)
+        margin = play_out(p, beneath, known.length)
         for index in range(depth):
             visits[path[index]] += 1
             totals[path[index]] += sides[index] * margin

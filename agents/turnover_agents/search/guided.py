@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from turnover_agents.loading import checkpoint_file
-from turnover_agents.network import SuitNetwork
+from turnover_agents.loading import STRONGEST_NETWORK, checkpoint_file
+from turnover_agents.network import Network
 from turnover_agents.network_agent import load_network_agent
 from turnover_agents.search.beliefs import weigh_hands
 from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.solver import solve
 from turnover_agents.search.worlds import Worlds, playable_rows, sample_worlds
+from turnover_agents.suit_network import SuitNetwork
 from turnover_env import LAYOUT, BatchEnv, observation, rules
 from turnover_env.cards import CARDS
 from turnover_env.errors import count
@@ -34,15 +35,17 @@ class SearchAgent(Searcher):
     def __init__(
         self,
         seed: int | None = None,
-        network: str | Path = "quick",
+        network: str | Path = STRONGEST_NETWORK,
         budget: int = 64,
         width: int = 4,
         depth: int = 8,
+        module: str = "",
     ) -> None:
         self._budget = count("budget", budget, 1, MAX_BUDGET)
         self._width = count("width", width, 1, rules.PILES + rules.HAND_CARDS)
         self._depth = count("depth", depth, 0, CARDS)
-        self._model = load_network_agent(checkpoint_file(str(network)), deterministic=True)
+        file = checkpoint_file(str(network))
+        self._model = load_network_agent(file, deterministic=True, module=module)
         self._compile()
         self.seed(seed)
 
@@ -65,7 +68,8 @@ class SearchAgent(Searcher):
         """A score (52,) for each card, given one observation and the network's policy for it."""
         cards = np.argsort(-policy, kind="stable")[: self._width]
         cards = cards[policy[cards] >= _UNLIKELY]
-        cards_left = CARDS - row[LAYOUT["cards_played"].start] * observation.TIME_SCALE
+        deck = row[LAYOUT["deck_suits"]].sum() * row[LAYOUT["deck_ranks"]].sum()
+        cards_left = deck - row[LAYOUT["cards_played"].start] * observation.TIME_SCALE
         is_ending = cards_left <= _ENDING_CARDS
         if len(cards) == 1 and not is_ending:
             return policy
@@ -87,13 +91,13 @@ class SearchAgent(Searcher):
 
 
 @torch.inference_mode()
-def _play_on(network: SuitNetwork, worlds: Worlds, depth: int) -> np.ndarray:
+def _play_on(network: Network, worlds: Worlds, depth: int) -> np.ndarray:
     """Seat 0's final margin (M,) in each world, as estimated after `depth` more cards."""
     margins = np.zeros(len(worlds.times))
     games = np.arange(len(margins))
     for ply in range(depth + 1):
         p = worlds.position
-        if (over := rules.round_over(p.tricks0, p.tricks1)).any():
+        if (over := rules.round_over(p.tricks0, p.tricks1, worlds.size.tricks)).any():
             margins[games[over]] = (p.tricks0 - p.tricks1)[over]
             games, worlds = games[~over], worlds.take(np.flatnonzero(~over))
             p = worlds.position
@@ -106,7 +110,7 @@ def _play_on(network: SuitNetwork, worlds: Worlds, depth: int) -> np.ndarray:
         else:
             # The sampled hidden cards go to the value alone, where they cancel the luck of which
             # cards each line happened to turn up.
-            hidden = torch.from_numpy(observation.hidden_cards(p, p.mover))
-            features = network.features(seen, hidden)
+            hidden = torch.from_numpy(observation.hidden_cards(p, p.mover, worlds.size.deck))
+            features = network.features(seen, hidden if isinstance(network, SuitNetwork) else None)
             margins[games] = network(features).margin.numpy() * (1 - 2 * p.mover)
     return margins

@@ -7,18 +7,18 @@ from numba.extending import register_jitable
 
 from turnover_agents.search.bits import any_one, lowest, size
 from turnover_env import LAYOUT, rules
-from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD, SUITS
+from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD, RANKS, SUITS
 from turnover_env.observation import TIME_SCALE, TIMES
 
 (
     _HAND, _ROW, _OPPONENT_ROW, _COVERING, _PLAYED, _OPPONENT_PLAYED, _FROM_HAND, _VOIDS,
-    _SECRET_SIZE, _LED_UNCOVERED, _TO_MOVE, _DEALER, _PLAYED_AT, _TURNED_AT, _TRICKS,
+    _SECRET_SIZE, _LED_UNCOVERED, _TO_MOVE, _DEALER, _PLAYED_AT, _TURNED_AT, _TRICKS, _DECK,
 ) = (
     LAYOUT[name].start
     for name in (
         "hand", "row", "opponent_row", "covering", "played", "opponent_played", "from_hand",
         "voids", "opponent_hand_size", "led_uncovered", "to_move", "dealer", "played_at",
-        "turned_at", "tricks",
+        "turned_at", "tricks", "deck_suits",
     )
 )  # fmt: skip
 
@@ -29,6 +29,7 @@ class Knowledge(NamedTuple):
     maybe_secret: int  # set: the unseen cards that the opponent's hand could hold
     secret_size: int
     covers: int  # set: the cards that lie, or lay, on a card still face down
+    length: int  # the tricks in a whole round
 
 
 @register_jitable
@@ -64,7 +65,11 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
                     beneath[top] = card
 
     voids = _set(observation, _VOIDS, 2 * SUITS)
-    unseen = maybe_secret = ALL_CARDS ^ playable ^ played
+    deck, ranks = 0, _set(observation, _DECK + SUITS, RANKS)
+    for suit in range(SUITS):
+        if observation[_DECK + suit]:
+            deck |= ranks << RANKS * suit
+    unseen = maybe_secret = deck ^ playable ^ played
     for suit in range(SUITS):
         if voids >> SUITS + suit & 1:
             maybe_secret &= ~rules.suit_cards(suit)
@@ -75,7 +80,7 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
     )  # fmt: skip
     covers = _set(observation, _COVERING) | int(observation[_LED_UNCOVERED]) << last
     secret_size = lowest(_set(observation, _SECRET_SIZE, rules.HAND_CARDS + 1))
-    return Knowledge(position, unseen, maybe_secret, secret_size, covers)
+    return Knowledge(position, unseen, maybe_secret, secret_size, covers, size(deck) // 2)
 
 
 @register_jitable

@@ -35,9 +35,9 @@ def choose(p: rules.Position) -> int:
 
 
 @register_jitable
-def play_out(p: rules.Position, beneath: np.ndarray) -> int:
+def play_out(p: rules.Position, beneath: np.ndarray, length: int) -> int:
     """Seat 0's final margin when both players `choose` from here on."""
-    while not rules.round_over(p.tricks0, p.tricks1):
+    while not rules.round_over(p.tricks0, p.tricks1, length):
         card = choose(p)
         p = rules.play(p, card, np.int64(beneath[card]))
     return p.tricks0 - p.tricks1

@@ -50,7 +50,13 @@ def _turnable(p: rules.Position, top: int, pool: int) -> int:
 
 @compiled
 def _value(
-    p: rules.Position, card: int, pool: int, alpha: float, beta: float, fuel: np.ndarray
+    p: rules.Position,
+    card: int,
+    pool: int,
+    alpha: float,
+    beta: float,
+    fuel: np.ndarray,
+    length: int,
 ) -> float:
     """Seat 0's expected final margin after `card`, if that lies between `alpha` and `beta`.
 
@@ -69,7 +75,7 @@ def _value(
             outcomes += 1
             fuel[0] -= 1
             after = rules.play(_placing(p, first, second), card, second)
-            if rules.round_over(after.tricks0, after.tricks1) or fuel[0] < 0:
+            if rules.round_over(after.tricks0, after.tricks1, length) or fuel[0] < 0:
                 total += after.tricks0 - after.tricks1
                 continue
             # Bounds on an average say nothing of its terms.
@@ -79,7 +85,7 @@ def _value(
             while cards and low < high:
                 option = lowest(cards)
                 cards ^= 1 << option
-                value = _value(after, option, left, low, high, fuel)
+                value = _value(after, option, left, low, high, fuel, length)
                 if after.mover:
                     high = min(high, value)
                 else:
@@ -98,10 +104,10 @@ def solve(observation: np.ndarray, hands: np.ndarray, positions: int) -> np.ndar
     known = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8))
     values, fuel = np.full((len(hands), CARDS), -np.inf), np.full(1, positions)
     for index, hand in enumerate(hands):
-        p = with_hand(known, hand, 0, 0)
+        p, pool = with_hand(known, hand, 0, 0), known.unseen ^ hand
         cards = rules.legal_cards(p)
         while cards:
             card = lowest(cards)
             cards ^= 1 << card
-            values[index, card] = _value(p, card, known.unseen ^ hand, -np.inf, np.inf, fuel)
+            values[index, card] = _value(p, card, pool, -np.inf, np.inf, fuel, known.length)
     return values if fuel[0] >= 0 else values[:0]

@@ -1,5 +1,6 @@
 """Whole deals that fit an observation, as arrays that the engine's kernels play."""
 
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from turnover_env.cards import CARDS
 from turnover_env.errors import InputError, integer
 from turnover_env.jit import compiled
 from turnover_env.observation import TIMES, gauge_points
+from turnover_env.size import Size
+from turnover_env.view import decode_observation, size_of
 
 FIELDS = len(rules.Position._fields)
 ANY_HAND = -1
@@ -28,6 +31,7 @@ class Worlds(NamedTuple):
     times: np.ndarray  # uint8 (M, 104)
     points: np.ndarray  # float64 (M, 2): the points gauges, by seat
     match: np.ndarray  # (M,): 1 in a match
+    size: Size
 
     @property
     def position(self) -> rules.Position:
@@ -35,14 +39,15 @@ class Worlds(NamedTuple):
 
     def take(self, games: np.ndarray) -> "Worlds":
         """Copies of the games at the indices `games`."""
-        return Worlds(self.fields.take(games, axis=1), *(array[games] for array in self[1:]))
+        beneath, times, points, match = (array[games] for array in self[1:-1])
+        return Worlds(self.fields.take(games, axis=1), beneath, times, points, match, self.size)
 
     def observe(self) -> tuple[np.ndarray, np.ndarray]:
         """The movers' observations (M, D) and masks (M, 52)."""
         live = np.ones(len(self.times), np.int64)
         seen = np.empty((len(live), OBSERVATION_SIZE), np.float32)
-        seat = self.position.mover
-        compiled_kernels.observe(seen, self.fields, self.times, seat, live, self.points, False)
+        seat, terms = self.position.mover, (False, self.size.flags, self.size.tricks)
+        compiled_kernels.observe(seen, self.fields, self.times, seat, live, self.points, *terms)
         seen[:, LAYOUT["match"].start] = self.match
         return seen, compiled_kernels.legal(self.fields, live)[1]
 
@@ -74,7 +79,10 @@ def _sample(
 
 
 def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Generator) -> Worlds:
-    """For each of `observations` (N, D), a world with each opposing hand in `hands` (N, K)."""
+    """For each of `observations` (N, D), a world with each opposing hand in `hands` (N, K).
+
+    The observations are of one size of game.
+    """
     count = hands.shape[1]
     fields, beneath, times = _sample(observations, hands, rng)
     return Worlds(
@@ -83,6 +91,7 @@ def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Ge
         times,
         observations[:, _POINTS].astype(np.float64).repeat(count, axis=0),
         observations[:, LAYOUT["match"].start].repeat(count),
+        size_of(decode_observation(observations[0])),
     )
 
 
@@ -92,7 +101,7 @@ def _first_unplayable(observations: np.ndarray) -> int:
     for row in range(len(observations)):
         known = read(observations[row], beneath, times)
         if (
-            rules.round_over(known.position.tricks0, known.position.tricks1)
+            rules.round_over(known.position.tricks0, known.position.tricks1, known.length)
             or size(known.unseen) != size(known.covers) + known.secret_size
             or size(known.maybe_secret) < known.secret_size
         ):
@@ -109,17 +118,26 @@ def playable_rows(observations: ArrayLike) -> np.ndarray:
     return rows
 
 
+def _sizes(rows: np.ndarray) -> np.ndarray:
+    """Each observation's suits, ranks and hand cards as dealt, (N, 3)."""
+    own_hand = rows[:, LAYOUT["hand"]] + rows[:, LAYOUT["from_hand"]] * rows[:, LAYOUT["played"]]
+    parts = rows[:, LAYOUT["deck_suits"]], rows[:, LAYOUT["deck_ranks"]], own_hand
+    return np.stack([part.sum(axis=1) for part in parts], axis=1)
+
+
 def sample_deals(
     observations: ArrayLike, count: int, *, seed: int | None = None, **options: Any
 ) -> BatchEnv:
     """`count` deals that fit each observation, (D,) or (N, D), as a BatchEnv of N * count games.
 
-    The observer has seat 0. Every deal that fits is equally likely. The episode kind and the points
-    needed come from the observations, and `options` go to BatchEnv, with `autoreset` off unless
-    asked for. `env.current()` gives the step to play from.
+    The observer has seat 0. Every deal that fits is equally likely. The game's size, the episode
+    kind and the points needed come from the observations, and `options` go to BatchEnv, with
+    `autoreset` off unless asked for. `env.current()` gives the step to play from.
     """
     rows = playable_rows(np.atleast_2d(observations))
-    count = integer("count", count, 1, MAX_GAMES // max(len(rows), 1))
+    if len(np.unique(_sizes(rows), axis=0)) != 1:
+        raise InputError("there must be at least one observation, and all of one size of game")
+    count = integer("count", count, 1, MAX_GAMES // len(rows))
     rng = np.random.default_rng(seed)
     worlds = sample_worlds(rows, np.full((len(rows), count), ANY_HAND), rng)
     if worlds.match.any() != worlds.match.all():
@@ -127,6 +145,7 @@ def sample_deals(
     is_match = bool(worlds.match.any())
     needed = gauge_points(worlds.points)
     settings = {"target": int(needed.max(initial=100)), "autoreset": False, **options}
+    settings |= asdict(worlds.size)
     env = BatchEnv(len(needed), episode="match" if is_match else "round", **settings)
     if needed.max() > settings["target"]:
         raise InputError(f"target must be at least the {needed.max()} points still needed")

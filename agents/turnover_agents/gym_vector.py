@@ -1,0 +1,125 @@
+"""Many Gymnasium environments as one, on the batch engine and with a batched opponent."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from turnover_agents.arena import Player, as_agent, name_of
+from turnover_agents.rows import ask, reseed
+from turnover_env import BatchEnv, BatchStep
+from turnover_env.cards import CARDS
+from turnover_env.errors import integer, one_of
+from turnover_env.observation import observation_space
+
+Arrays = dict[str, Any]  # each with a leading axis of games
+
+
+class TurnoverVectorEnv(VectorEnv):
+    """The games of `TurnoverGymEnv`, side by side. `options` go to `BatchEnv`."""
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        opponent: Player = "greedy",
+        seat: int = 0,
+        illegal: str = "forfeit",
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: None = None,
+        **options: Any,
+    ) -> None:
+        one_of("a vector env's render_mode", render_mode, [None])
+        mode = getattr(autoreset_mode, "value", autoreset_mode)
+        one_of("autoreset_mode", mode, [known.value for known in AutoresetMode])
+        self.autoreset_mode = AutoresetMode(mode)  # as on Gymnasium's own; TorchRL reads it
+        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
+        self._seat = integer("seat", seat, 0, 1)
+        self._games = BatchEnv(num_envs, illegal=illegal, autoreset=False, **options)
+        self._opponent, self._opponent_name = as_agent(opponent, None), name_of(opponent)
+        self.num_envs = n = self._games.num_games
+        self.single_observation_space = observation_space()
+        self.single_action_space = spaces.Discrete(CARDS)
+        self.observation_space = batch_space(self.single_observation_space, n)
+        self.action_space = batch_space(self.single_action_space, n)
+        self._over, self._masks = np.zeros(n, bool), np.zeros((n, CARDS), bool)
+        self._last_tricks = np.zeros((n, 2), np.int64)
+
+    def reset(
+        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Arrays, Arrays]:
+        """`seed` and `options` are those of `BatchEnv.reset`, with `reset_mask` for `where`."""
+        where = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        step = self._deal(where, seed, options)
+        if seed is not None:
+            reseed(self._opponent, "opponent", str(np.asarray(seed, object).tolist()))
+        return self._report(self._let_opponent_play(step, np.zeros(self.num_envs)))
+
+    def step(self, actions: Any) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, Arrays]:
+        mode, was_over = self.autoreset_mode, self._over.copy()
+        rewards = np.zeros(self.num_envs)
+        step = self._play(actions, None, rewards)
+        if mode is AutoresetMode.NEXT_STEP and was_over.any():
+            step = self._deal(was_over)
+        seen, infos = self._report(self._let_opponent_play(step, rewards))
+        ended = self._over.copy()
+        if mode is AutoresetMode.SAME_STEP and ended.any():
+            last = np.full(self.num_envs, None)
+            for game in np.flatnonzero(ended):
+                last[game] = {key: rows[game].copy() for key, rows in seen.items()}
+            final_info = {
+                key: v & ended if key[0] == "_" else v * ended for key, v in infos.items()
+            }
+            seen, infos = self._report(self._let_opponent_play(self._deal(ended), rewards))
+            infos |= _marked({"final_obs": last, "final_info": final_info}, ended)
+        return seen, rewards, ended, np.zeros(self.num_envs, bool), infos
+
+    def action_masks(self) -> np.ndarray:
+        """The learner's legal cards, bool (N, 52)."""
+        return self._masks.copy()
+
+    def _deal(self, where: Any, seed: Any = None, options: Arrays | None = None) -> BatchStep:
+        step = self._games.reset(seed, options, where=where)
+        self._over[where], self._last_tricks[where] = False, 0
+        return step
+
+    def _play(self, cards: Any, where: np.ndarray | None, rewards: np.ndarray) -> BatchStep:
+        """Play `cards` (N,), and add the learner's pay to `rewards` (N,)."""
+        step = self._games.step(cards, where=where)
+        rewards += step.reward[:, self._seat]
+        self._over |= step.done
+        self._last_tricks[step.round_done] = step.tricks[step.round_done]
+        return step
+
+    def _let_opponent_play(self, step: BatchStep, rewards: np.ndarray) -> BatchStep:
+        while (turn := (step.player != self._seat) & ~self._over).any():
+            cards = np.zeros(self.num_envs, np.int64)
+            rows = step.observation[turn], step.action_mask[turn]
+            cards[turn] = ask(self._opponent, self._opponent_name, *rows)
+            step = self._play(cards, turn, rewards)
+        return step
+
+    def _report(self, step: BatchStep) -> tuple[Arrays, Arrays]:
+        seat = self._seat
+        # Only a game that has ended can have the opponent as its mover.
+        seen = self._games.observe(seat) if (step.player != seat).any() else step.observation
+        self._masks = step.action_mask != 0
+        # A step shows the tricks of a round that it ended, even when the next has been dealt.
+        tricks = step.tricks * ~(step.round_done & ~self._over)[:, None]
+        infos = {}
+        for name, pair in (
+            ("tricks", tricks),
+            ("last_tricks", self._last_tricks),
+            ("score", step.score),
+        ):
+            infos[name], infos[f"opponent_{name}"] = pair[:, seat].copy(), pair[:, 1 - seat].copy()
+        everywhere = np.ones(self.num_envs, bool)
+        return {"observation": seen, "action_mask": step.action_mask}, _marked(infos, everywhere)
+
+
+def _marked(infos: Arrays, games: np.ndarray) -> Arrays:
+    """`infos` with Gymnasium's `_key` entries, which say that `games`, bool (N,), have each key."""
+    return infos | {f"_{key}": games.copy() for key in infos}

@@ -1,0 +1,29 @@
+"""Results as CSV."""
+
+import csv
+import io
+from typing import Any
+
+
+def _cells(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A nested record as one flat row."""
+    cells: dict[str, Any] = {}
+    for key, value in record.items():
+        name = prefix + key
+        if isinstance(value, dict):
+            cells |= _cells(value, f"{name}_")
+        elif name.endswith("_ci"):
+            cells[f"{name[:-3]}_low"], cells[f"{name[:-3]}_high"] = value
+        elif isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+            cells[name] = f"'{value}"  # or a spreadsheet would run it as a formula
+        else:
+            cells[name] = value
+    return cells
+
+
+def as_csv_text(records: list[dict[str, Any]]) -> str:
+    rows = [_cells(record) for record in records]
+    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,122 @@
+"""The page's web server. It answers this machine's browser, from its own page, and nobody else."""
+
+import logging
+import re
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
+from werkzeug.serving import BaseWSGIServer, make_server
+
+from turnover_cli.table.desk import Desk, StaleError
+from turnover_env.errors import InputError, integer
+
+HOST = "127.0.0.1"
+DEFAULT_PORT = 8514
+_MAX_REQUEST_BYTES = 4096
+# Any port, so that the page works through an SSH tunnel.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def _refuse_strangers() -> None:
+    host = request.headers.get("Host", "")
+    # A site that points its own name at this machine still sends that name.
+    if not _LOOPBACK.fullmatch(host):
+        abort(403, "The Host header must name this machine.")
+    if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+        abort(403, "Requests from other origins are refused.")
+    # A link may lead to the page, which holds nothing of the game.
+    site = request.headers.get("Sec-Fetch-Site", "none")
+    if site not in ("none", "same-origin") and request.path != "/":
+        abort(403, "Requests from other sites are refused.")
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    return response
+
+
+def make_app(desk: Desk) -> Flask:
+    app, lock = Flask(__name__), threading.Lock()
+    app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
+    app.before_request(_refuse_strangers)
+    app.after_request(_add_headers)
+
+    def answer(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        try:
+            with lock:
+                return work(*arguments, **options)
+        except StaleError:
+            return {"error": "The game had moved on in another tab. This is how it stands."}, 409
+        except InputError as error:
+            return {"error": str(error)}, 422
+        except OSError as error:
+            return {"error": f"The game could not be saved, so nothing was played: {error}"}, 507
+
+    def number(name: str) -> int | None:
+        return request.args.get(name, type=int)
+
+    @app.errorhandler(HTTPException)
+    def refusal(error: HTTPException) -> Any:
+        crashed = "The agent or the server failed: see the terminal. The game is unchanged."
+        return {"error": crashed if error.code == 500 else error.description}, error.code
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/api/state")
+    def state() -> Any:
+        return answer(desk.state)
+
+    @app.get("/api/hint")
+    def hint() -> Any:
+        return answer(desk.hint, request.args.get("version"))
+
+    @app.get("/api/frames")
+    def frames() -> Any:
+        asked = request.args.get("version"), number("round"), number("seat")
+        return answer(desk.frames, *asked, reveal=request.args.get("reveal") == "true")
+
+    @app.get("/api/opinions")
+    def opinions() -> Any:
+        return answer(desk.opinions, request.args.get("version"), number("round"))
+
+    @app.post("/api/<action>")
+    def act(action: str) -> Any:
+        try:
+            body = request.get_json()
+        except RecursionError:
+            body = None
+        if not isinstance(body, dict):
+            abort(400, "The request must be a JSON object.")
+        return answer(desk.act, action, body)
+
+    return app
+
+
+def listen(port: int | None) -> socket.socket:
+    """A socket on loopback. With no `port`, the usual one if that is free, and else any."""
+    wanted = DEFAULT_PORT if port is None else integer("port", port, 0, 65535)
+    try:
+        return socket.create_server((HOST, wanted))
+    except OSError as error:
+        if port is None:
+            return socket.create_server((HOST, 0))
+        raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
+
+
+def serve(desk: Desk, listener: socket.socket) -> BaseWSGIServer:
+    """A server on `listener`, which has yet to handle a request."""
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)  # no line for each request
+    port = listener.getsockname()[1]
+    return make_server(HOST, port, make_app(desk), threaded=True, fd=listener.fileno())

@@ -1,0 +1,101 @@
+// Steps through a record. The place in it is kept in the address, so that it survives a reload.
+import { get } from "./api.js";
+import { drawChart } from "./chart.js";
+import { byId, make, say, signed } from "./dom.js";
+import { does, drawTable, label, playerName, result } from "./table.js";
+
+let state, frames, review;
+export const place = { round: 0, seat: 0, reveal: false, count: 0 };
+
+const within = (value, last) => Math.max(0, Math.min(Math.round(Number(value)) || 0, last));
+const played = (count) => frames[count + 1].trick.at(-1).card;
+const marked = () => (review?.opinions ?? []).flatMap((o, count) => (o.is_marked ? [count] : []));
+
+export async function showReplay(newState) {
+  state = newState;
+  const asked = new URLSearchParams(location.hash.slice(1));
+  const rounds = Array.from({ length: state.rounds }, (_, i) => new Option(i + 1, i));
+  byId("round").replaceChildren(...rounds);
+  byId("seat").replaceChildren(...[0, 1].map((seat) => new Option(playerName(state, seat), seat)));
+  byId("back").hidden = !state.has_game;
+  await change({
+    round: within(asked.get("round"), state.rounds - 1),
+    seat: within(asked.get("seat"), 1),
+    reveal: asked.get("reveal") === "true",
+    count: asked.get("count"),
+  });
+}
+
+export async function change(choices) {
+  const wanted = { ...place, ...choices, version: state.version };
+  ({ frames } = await get("frames", wanted));
+  Object.assign(place, choices);
+  review = null;
+  byId("round").value = place.round;
+  byId("seat").value = place.seat;
+  byId("reveal").checked = place.reveal;
+  byId("position").max = frames.length - 1;
+  byId("chart-title").textContent = "Judging the plays…";
+  byId("slips").replaceChildren();
+  goTo(place.count);
+  // Not awaited: the cards can be stepped through while the agent thinks.
+  const asked = frames;
+  get("opinions", wanted).then(
+    (found) => frames === asked && showReview(found),
+    (error) => (byId("chart-title").textContent = error.message),
+  );
+}
+
+function slipText(count) {
+  const { seat, best, loss } = review.opinions[count];
+  return (
+    `${playerName(state, seat)} played ${label(played(count))}; ` +
+    `${label(best)} was better by ${loss.toFixed(1)} tricks.`
+  );
+}
+
+function showReview(found) {
+  review = found;
+  const who = playerName(state, place.seat);
+  byId("chart-title").textContent = `Expected margin for ${who}, by ${review.judge}`;
+  const slips = marked().map((count) => {
+    const button = make("button", "", `Trick ${(count >> 1) + 1}: ${slipText(count)}`);
+    button.onclick = () => goTo(count);
+    return make("li", "", button);
+  });
+  byId("slips").replaceChildren(...(slips.length ? slips : [make("li", "", "None stands out.")]));
+  goTo(place.count);
+}
+
+function margins() {
+  const values = (review?.opinions ?? []).map((o) => (o.seat === place.seat ? 1 : -1) * o.margin);
+  const { round_over: isOver, sides } = frames.at(-1);
+  const final = sides[place.seat].tricks - sides[1 - place.seat].tricks;
+  return values.length ? [...values, isOver ? final : values.at(-1)] : [];
+}
+
+function describe(frame) {
+  if (frame.round_over) return result(state, frame);
+  if (marked().includes(frame.count)) return `Here ${slipText(frame.count).replace(/^You /, "you ")}`;
+  const last = frame.trick.at(-1);
+  const event = !last
+    ? `${does(state, frame.mover, "lead")} first.`
+    : frame.trick.length === 1
+      ? `${does(state, last.seat, "lead")} ${label(last.card)}.`
+      : `${does(state, frame.mover, "take")} trick ${frame.count / 2}.`;
+  const margin = review?.opinions[frame.count] && margins()[frame.count];
+  return margin === undefined ? event : `${event} Expected margin: ${signed(margin, 1)}.`;
+}
+
+export function goTo(count) {
+  place.count = within(count, frames.length - 1);
+  const frame = frames[place.count];
+  history.replaceState(null, "", `#${new URLSearchParams(place)}`);
+  byId("position").value = place.count;
+  byId("play-on").disabled = frame.game_over;
+  drawTable(state, frame);
+  drawChart(margins(), marked(), place.count);
+  say(describe(frame));
+}
+
+export const goToShare = (share) => goTo(share * (frames.length - 1));

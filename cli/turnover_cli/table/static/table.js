@@ -1,0 +1,111 @@
+// Draws one frame of a game. See frames.py for what a frame holds.
+import { byId, make, signed } from "./dom.js";
+
+const BACK = "??";
+// U+FE0E keeps phones from drawing a suit as an emoji.
+const SYMBOLS = { C: "♣\uFE0E", D: "♦\uFE0E", H: "♥\uFE0E", S: "♠\uFE0E" };
+const SUITS = { C: "clubs", D: "diamonds", H: "hearts", S: "spades" };
+const RANKS = { T: "10", J: "jack", Q: "queen", K: "king", A: "ace" };
+
+export const label = (name) => name[0].replace("T", "10") + SYMBOLS[name[1]];
+export const playerName = (state, seat) =>
+  state.players[seat] === "you" ? "You" : state.players[seat];
+
+// "You take" or "champion takes".
+export const does = (state, seat, verb) =>
+  `${playerName(state, seat)} ${verb}${state.players[seat] === "you" ? "" : "s"}`;
+
+export function result(state, frame) {
+  const outcome = (what, key) => {
+    const [a, b] = frame.sides.map((side) => side[key]);
+    if (a === b) return `The ${what} is drawn, ${a}–${b}.`;
+    return `${does(state, a > b ? 0 : 1, "win")} the ${what}, ${Math.max(a, b)}–${Math.min(a, b)}.`;
+  };
+  const round = outcome("round", "tricks");
+  return frame.game_over && state.target ? `${round} ${outcome("match", "score")}` : round;
+}
+
+function card(name, tag = "div") {
+  const element = make(tag, "card");
+  if (tag === "div") element.setAttribute("role", "img");
+  if (name === BACK) {
+    element.classList.add("back");
+    element.setAttribute("aria-label", "a hidden card");
+    return element;
+  }
+  element.append(make("span", "corner", label(name)), make("span", "pip", SYMBOLS[name[1]]));
+  element.classList.toggle("red", "DH".includes(name[1]));
+  element.dataset.card = name;
+  element.setAttribute("aria-label", `${RANKS[name[0]] ?? name[0]} of ${SUITS[name[1]]}`);
+  return element;
+}
+
+function plate(state, frame, seat) {
+  const { score, winnings } = frame.sides[seat];
+  const name = make("strong", "", playerName(state, seat));
+  name.title = state.players[seat];
+  const parts = [make("div", "who", name, frame.dealer === seat && make("span", "dealer", "dealer"))];
+  if (state.stake) parts.push(make("small", "", `Winnings ${signed(+winnings.toPrecision(12))}`));
+  if (state.target) {
+    const bar = Object.assign(make("progress", ""), { max: state.target, value: score });
+    bar.setAttribute("aria-label", "score");
+    parts.push(make("small", "score", `Score ${score} of ${state.target}`), bar);
+  }
+  return parts;
+}
+
+function tally(won, needed) {
+  const marks = Array.from({ length: needed }, (_, i) => make("i", i < won ? "won" : ""));
+  return [make("b", "", `${won}`), ` of ${needed} tricks`, make("div", "marks", ...marks)];
+}
+
+function drawSide(section, state, frame, seat, { stage, canPlay }) {
+  const side = frame.sides[seat];
+  const isChoosing = frame.mover === seat && frame.legal.length > 0 && stage !== "taking";
+  const playable = (name) => {
+    const isButton = canPlay && seat === frame.seat;
+    const element = card(name, isButton ? "button" : "div");
+    const isLegal = frame.legal.includes(name);
+    if (isChoosing) element.classList.add(isLegal ? "legal" : "barred");
+    if (isButton && !isLegal) {
+      element.tabIndex = -1;
+      element.setAttribute("aria-description", "cannot be played now");
+    }
+    return element;
+  };
+  const pile = ({ up, down }) => {
+    const isNew = frame.turned.includes(up);
+    if (isNew && stage === "taking") [up, down] = [null, BACK];
+    const [top, under] = [up && playable(up), down && card(down)];
+    under?.classList.add("under");
+    top?.classList.toggle("turning", isNew && stage === "turning");
+    return make("div", "pile", under, top);
+  };
+  const part = (name) => section.querySelector(`.${name}`);
+  part("row").replaceChildren(...side.piles.map(pile));
+  part("hand").replaceChildren(...side.hand.map(playable));
+  part("plate").replaceChildren(...plate(state, frame, seat));
+  part("plate").classList.toggle("to-move", frame.mover === seat && !frame.round_over);
+  part("tally").replaceChildren(...tally(side.tricks, state.tricks_to_win));
+}
+
+// `stage` is "taking" while a whole trick lies there and nothing is turned yet, then "turning".
+export function drawTable(state, frame, { stage = null, canPlay = false } = {}) {
+  drawSide(byId("far"), state, frame, 1 - frame.seat, { stage, canPlay });
+  drawSide(byId("near"), state, frame, frame.seat, { stage, canPlay });
+  const isWhole = frame.trick.length === 2;
+  byId("trick").classList.toggle("past", isWhole && stage !== "taking" && state.mode === "play");
+  byId("trick").replaceChildren(
+    ...frame.trick.map((play) => {
+      const element = card(play.card);
+      element.classList.add(play.seat === frame.seat ? "near" : "far");
+      element.classList.toggle("winner", isWhole && play.seat === frame.mover);
+      return element;
+    }),
+  );
+  byId("facts").replaceChildren(
+    make("span", "", `Round ${frame.round + 1}`),
+    make("span", "", `${SYMBOLS.S} trump`),
+    ...(state.stake ? [make("span", "pot", `Pot ${2 * state.stake}`)] : []),
+  );
+}

@@ -1,0 +1,242 @@
+"""Importing this registers one round of the game with OpenSpiel, as `turnover_bridge`.
+
+Player 0 leads and player 1 deals. The deal is a chance node for each card, in deck order.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from turnover_env import dealing, inputs, rules
+from turnover_env.cards import CARDS, card_name, members
+from turnover_env.episode import Episode
+from turnover_env.errors import InputError, integer, missing_extra, one_of
+from turnover_env.game import Game
+from turnover_env.observation import OBSERVATION_SIZE
+from turnover_env.size import FULL, Size
+from turnover_env.view import View, decode_observation, size_of
+
+try:
+    import pyspiel
+except ImportError as error:
+    raise missing_extra("openspiel", error) from error
+
+__all__ = ["state_from_observation"]
+
+_DEALER = 1
+_DEFAULTS = {"reward": "win", **asdict(FULL)}
+_TYPE = pyspiel.GameType(
+    short_name="turnover_bridge",
+    long_name="Turnover Bridge",
+    dynamics=pyspiel.GameType.Dynamics.SEQUENTIAL,
+    chance_mode=pyspiel.GameType.ChanceMode.EXPLICIT_STOCHASTIC,
+    information=pyspiel.GameType.Information.IMPERFECT_INFORMATION,
+    utility=pyspiel.GameType.Utility.ZERO_SUM,
+    reward_model=pyspiel.GameType.RewardModel.TERMINAL,
+    max_num_players=2,
+    min_num_players=2,
+    provides_information_state_string=True,
+    provides_information_state_tensor=True,
+    provides_observation_string=True,
+    provides_observation_tensor=True,
+    parameter_specification=_DEFAULTS,
+)
+
+
+def _episode(parameters: dict[str, Any]) -> Episode:
+    size = {**_DEFAULTS, **parameters}
+    one_of("reward", reward := size.pop("reward"), ("win", "tricks"))
+    return Episode("round", str(reward), 100, 1.0, "raise", Size(**size))
+
+
+class TurnoverGame(pyspiel.Game):
+    def __init__(self, parameters: dict[str, Any] | None = None) -> None:
+        self.episode = episode = _episode(parameters or {})
+        most = 1 if episode.reward == "win" else rules.majority(episode.size.tricks)
+        info = pyspiel.GameInfo(
+            num_distinct_actions=CARDS,
+            max_chance_outcomes=CARDS,
+            num_players=2,
+            min_utility=-most,
+            max_utility=most,
+            utility_sum=0.0,
+            max_game_length=len(episode.size.cards),
+        )
+        super().__init__(_TYPE, info, parameters or {})
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return TurnoverGame, (self.get_parameters(),)
+
+    def max_chance_nodes_in_history(self) -> int:
+        return len(self.episode.size.cards)
+
+    def new_initial_state(self) -> "TurnoverState":
+        return TurnoverState(self)
+
+    def make_py_observer(self, kind: Any = None, parameters: Any = None) -> "_Observer":
+        """The observation has perfect recall, so it serves as the information state too."""
+        wants_another = kind is not None and (
+            not kind.public_info or kind.private_info != pyspiel.PrivateInfoType.SINGLE_PLAYER
+        )
+        if wants_another or parameters:
+            raise InputError("turnover_bridge has one observer: all that one player has seen")
+        return _Observer()
+
+
+class TurnoverState(pyspiel.State):
+    """OpenSpiel copies a state's attributes deeply for every child, so they are few and plain."""
+
+    def __init__(self, game: TurnoverGame) -> None:
+        super().__init__(game)
+        self._undealt = game.episode.size.deck  # set
+        self._deck = self._beneath = self._cards = b""
+        self._fields: tuple[int, ...] = ()  # the position, once the deal is complete
+        self._over = False
+
+    def current_player(self) -> int:
+        if self._undealt:
+            return pyspiel.PlayerId.CHANCE
+        return pyspiel.PlayerId.TERMINAL if self._over else self._position.mover
+
+    def chance_outcomes(self) -> list[tuple[int, float]]:
+        cards = members(self._undealt)
+        return [(card, 1 / len(cards)) for card in cards]
+
+    def _legal_actions(self, player: int) -> list[int]:
+        return members(rules.legal_cards(self._position))
+
+    def _apply_action(self, action: int) -> None:
+        card, size = integer("a card", action, 0, CARDS - 1), self.get_game().episode.size
+        if self._undealt:
+            self._deal(card, size)
+            return
+        if self._over:
+            raise InputError("the round is over")
+        if not rules.legal_cards(p := self._position) >> card & 1:
+            raise InputError(inputs.broken_rule(p, card))
+        p = rules.play(p, card, self._beneath[card])
+        self._fields, self._cards = tuple(p), self._cards + bytes([card])
+        self._over = rules.round_over(p.tricks0, p.tricks1, size.tricks)
+
+    def _action_to_string(self, player: int, action: int) -> str:
+        return card_name(action)
+
+    def is_terminal(self) -> bool:
+        return self._over
+
+    def returns(self) -> list[float]:
+        margin = self._position.tricks0 - self._position.tricks1 if self._over else 0
+        paid = float(np.sign(margin) if self.get_game().episode.reward == "win" else margin)
+        return [paid, 0.0 - paid]
+
+    def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "TurnoverState":
+        """A state that looks the same to `player`. `sampler` gives numbers in [0, 1)."""
+        if self._undealt:
+            return self.clone()
+        return state_from_observation(self.get_game(), self.seen_by(player), sampler)
+
+    def seen_by(self, player: int) -> np.ndarray:
+        """The env's observation, float32 (D,). Nothing is seen until the deal is complete."""
+        if self._undealt:
+            return np.zeros(OBSERVATION_SIZE, np.float32)
+        game = Game(self.get_game().episode)
+        game.reset(0, {"dealer": _DEALER, "decks": [list(self._deck)]})
+        for card in self._cards:
+            game.play(card)
+        return game.observe(player)
+
+    def __str__(self) -> str:
+        return f"deck {_names(self._deck)}, played {_names(self._cards)}"
+
+    @property
+    def _position(self) -> rules.Position:
+        return rules.Position(*self._fields)
+
+    def _deal(self, card: int, size: Size) -> None:
+        if not self._undealt >> card & 1:
+            raise InputError(f"{card_name(card)} is not among the cards still to be dealt")
+        self._undealt ^= 1 << card
+        self._deck += bytes([card])
+        if not self._undealt:
+            p, beneath = dealing.lay_out_one(list(self._deck), _DEALER, size)
+            self._fields, self._beneath = tuple(p), bytes(beneath)
+
+
+class _Observer:
+    def __init__(self) -> None:
+        self.tensor = np.zeros(OBSERVATION_SIZE, np.float32)
+        self.dict = {"observation": self.tensor}
+
+    def set_from(self, state: TurnoverState, player: int) -> None:
+        self.tensor[:] = state.seen_by(player)
+
+    def string_from(self, state: TurnoverState, player: int) -> str:
+        if state.is_chance_node():
+            return f"player {player}, dealing"
+        view = decode_observation(state.seen_by(player))
+        plays = " ".join(
+            card_name(play.card)
+            + "*" * play.from_hand
+            + ("" if play.turned is None else f"/{card_name(play.turned)}")
+            for play in view.plays
+        )
+        return (
+            f"player {player}, hand {_names(view.hand)}, row {_names(view.row)}, "
+            f"opposite {_names(view.opponent_row)}, played {plays or '-'}"
+        )
+
+
+def _names(cards: Any) -> str:
+    return " ".join(map(card_name, cards)) or "-"
+
+
+def _known_cards(view: View, own: bool) -> tuple[list[tuple[int | None, int]], list[int | None]]:
+    """One side's piles as (face down, face up), and its hand, as dealt. None is unseen."""
+    plays = [play for play in view.plays if play.own == own]
+    turned = {play.turned for play in plays}
+    piles = [(p.turned, p.card) for p in plays if not p.from_hand and p.card not in turned]
+    piles += [
+        (None, card) for card in (view.row if own else view.opponent_row) if card not in turned
+    ]
+    held = view.hand if own else [None] * view.opponent_hand_size
+    return piles, [*(play.card for play in plays if play.from_hand), *held]
+
+
+def state_from_observation(
+    game: TurnoverGame, observation: ArrayLike, sampler: Callable[[], float]
+) -> TurnoverState:
+    """A uniformly random state of `game` in which a player has `observation` (D,).
+
+    `sampler` gives numbers in [0, 1). The observer is player 1 if it dealt, and else player 0.
+    """
+    view = decode_observation(observation)
+    if size_of(view) != game.episode.size:
+        raise InputError(
+            f"the observation is of a game of {size_of(view)}, not {game.episode.size}"
+        )
+    shown = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
+    unseen = [card for card in game.episode.size.cards.tolist() if card not in shown]
+
+    def known_or_drawn(card: int | None, barred_suits: tuple[int, ...] = ()) -> int:
+        if card is None:
+            allowed = [each for each in unseen if rules.suit_of(each) not in barred_suits]
+            unseen.remove(card := allowed[int(sampler() * len(allowed))])
+        return card
+
+    sides = [_known_cards(view, own=view.dealer == (player == _DEALER)) for player in (0, 1)]
+    # The hand first, since only it is bound by voids.
+    hands = [[known_or_drawn(card, view.opponent_voids) for card in hand] for _, hand in sides]
+    by_player = [
+        [*(known_or_drawn(down) for down, _ in piles), *(up for _, up in piles), *hand]
+        for (piles, _), hand in zip(sides, hands, strict=True)
+    ]
+    state = game.new_initial_state()
+    for card in [*np.transpose(by_player).ravel().tolist(), *(play.card for play in view.plays)]:
+        state.apply_action(card)
+    return state
+
+
+pyspiel.register_game(_TYPE, TurnoverGame)

@@ -1,0 +1,56 @@
+"""How many cards a game has, and how they are laid out. Smaller games use the highest cards."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from turnover_env import rules
+from turnover_env.cards import RANKS, SUITS
+from turnover_env.errors import InputError, integer
+
+
+@dataclass(frozen=True)
+class Size:
+    """A checked size. `piles` and `hand_cards` are each player's."""
+
+    suits: int = SUITS
+    ranks: int = RANKS
+    piles: int = rules.PILES
+    hand_cards: int = rules.HAND_CARDS
+
+    def __post_init__(self) -> None:
+        for name, low in (("suits", 1), ("ranks", 1), ("piles", 0), ("hand_cards", 0)):
+            object.__setattr__(
+                self, name, integer(name, vars(self)[name], low, getattr(Size, name))
+            )
+        if self.suits * self.ranks != 2 * self.tricks:
+            raise InputError(
+                f"{self.suits} suits of {self.ranks} ranks are {self.suits * self.ranks} cards, "
+                f"but {self.piles} piles and {self.hand_cards} hand cards each take "
+                f"{2 * self.tricks}: suits * ranks must equal 4 * piles + 2 * hand_cards"
+            )
+
+    @cached_property
+    def tricks(self) -> int:
+        """The tricks in a round that is played to the last card."""
+        return 2 * self.piles + self.hand_cards
+
+    @cached_property
+    def cards(self) -> np.ndarray:
+        """The deck's cards in ascending order, int64 (2 * tricks,)."""
+        return np.arange(SUITS * RANKS).reshape(SUITS, RANKS)[-self.suits :, -self.ranks :].ravel()
+
+    @cached_property
+    def deck(self) -> int:
+        """The same cards, as a set."""
+        return int((1 << self.cards).sum())
+
+    @cached_property
+    def flags(self) -> int:
+        """A bit for each suit in the deck, then one for each rank."""
+        suits, ranks = (1 << self.suits) - 1, (1 << self.ranks) - 1
+        return suits << SUITS - self.suits | ranks << SUITS + RANKS - self.ranks
+
+
+FULL = Size()

@@ -1,0 +1,22 @@
+"""Text files as people save them."""
+
+import codecs
+from pathlib import Path
+
+from turnover_env.errors import InputError
+
+
+def read_text(path: Path, kind: str, limit: int) -> str:
+    """A file of at most `limit` bytes, with newlines as line ends. `kind` is for the messages."""
+    with path.open("rb") as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path} is too large for a {kind}: the limit is {limit:,} bytes")
+    # Windows PowerShell's `>` writes UTF-16.
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} is not UTF-8 text (at line {line}): save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,34 @@
+"""A window for `render_mode="human"`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot
+
+
+class Window:
+    """Shows one picture after another, on whichever toolkit matplotlib finds."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        height, width, _ = first.shape
+        self._figure: Any = pyplot.figure(figsize=(width / 100, height / 100), dpi=100)
+        self._figure.canvas.manager.set_window_title("Turnover Bridge")
+        axes = self._figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
+        self._image = axes.imshow(first)
+
+    def show(self, picture: np.ndarray, seconds: float) -> bool:
+        """Hold `picture` for `seconds`. False if there is no screen, or the window was closed."""
+        canvas = self._figure.canvas
+        if not (
+            canvas.required_interactive_framework and pyplot.fignum_exists(self._figure.number)
+        ):
+            return False
+        self._image.set_data(picture)
+        self._figure.show()
+        canvas.draw_idle()
+        canvas.start_event_loop(seconds)
+        return True
+
+    def close(self) -> None:
+        pyplot.close(self._figure)
