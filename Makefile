@@ -5,13 +5,23 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 CONFIG ?= quick
 
-.PHONY: train test lint bench install
+.PHONY: train test test-outside test-browser test-manual lint bench install
 
 train: install
 	$(BIN)/turnover train $(CONFIG) $(ARGS)
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+test-outside: $(VENV)/.outside
+	$(BIN)/python -m pytest tests/outside $(ARGS)
+
+# Needs Chromium or Chrome on the PATH.
+test-browser: $(VENV)/.browser
+	$(BIN)/python -m pytest tests/browser $(ARGS)
+
+test-manual: $(VENV)/.outside
+	$(BIN)/python -m pytest tests/manual $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -32,4 +42,12 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.bench: $(VENV)/.installed
 	$(BIN)/python -m pip install -e '.[bench]'
+	touch $@
+
+$(VENV)/.outside: $(VENV)/.installed
+	$(BIN)/python -m pip install '$(TORCH)' -e '.[openspiel,sb3,tianshou,torchrl]'
+	touch $@
+
+$(VENV)/.browser: $(VENV)/.installed
+	$(BIN)/python -m pip install -e '.[browser-tests]'
 	touch $@

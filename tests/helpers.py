@@ -7,11 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+import turnover_env
 from turnover_env import BatchEnv
+from turnover_env.record import seeded_record
+from turnover_env.size import FULL
 
 ROOT = Path(__file__).parents[1]
 AGENTS = ["player_0", "player_1"]
 KINDS = list(product(["round", "match"], ["win", "tricks", "stake"]))
+SIX = {"suits": 2, "ranks": 3, "piles": 1, "hand_cards": 1}
 TURNOVER = [sys.executable, "-m", "turnover_cli"]
 
 # A run of a few tiny updates, 128 steps each.
@@ -72,3 +76,17 @@ def wait_for_updates(run, count, process):
         assert process.poll() is None, "the trainer ended early"
         assert time.monotonic() < deadline, "the trainer made no progress"
         time.sleep(0.01)
+
+
+def random_record(seed=0, cards=10_000, size=FULL, **terms):
+    """The record of a game of random cards, stopped after `cards` of them."""
+    env = turnover_env.env(**seeded_record(seed, [()], size, **terms).env_options())
+    env.reset(seed=seed)
+    rng, rounds = np.random.default_rng(seed), [[]]
+    while cards and not env.terminations["player_0"]:
+        score = env.infos["player_0"]["score"] + env.infos["player_1"]["score"]
+        rounds[-1] += map(int, play_randomly(env, rng, 1))
+        cards -= 1
+        if env.infos["player_0"]["score"] + env.infos["player_1"]["score"] > score:
+            rounds += [[]] * (not env.terminations["player_0"])
+    return seeded_record(seed, rounds, size, **terms)

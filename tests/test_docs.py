@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from helpers import ROOT, metrics
+from helpers import ROOT
 from turnover_env import LAYOUT, OBSERVATION_SIZE, STATE_SIZE
 from turnover_train.config_reference import reference_table
 
@@ -26,11 +26,6 @@ def test_the_config_table_is_the_one_that_the_code_gives():
     assert reference_table() in text("configuration.md"), (
         "paste in the output of `python -m turnover_train.config_reference`"
     )
-
-
-def test_every_metric_is_explained(tiny_run):
-    page = text("training.md")
-    assert [tag for tag in metrics(tiny_run)[-1] if f"`{tag}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

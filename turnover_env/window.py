@@ -1,7 +1,5 @@
 """A window for `render_mode="human"`."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import pyplot
 
@@ -11,8 +9,9 @@ class Window:
 
     def __init__(self, first: np.ndarray) -> None:
         height, width, _ = first.shape
-        self._figure: Any = pyplot.figure(figsize=(width / 100, height / 100), dpi=100)
-        self._figure.canvas.manager.set_window_title("Turnover Bridge")
+        self._figure = pyplot.figure(figsize=(width / 100, height / 100), dpi=100)
+        if manager := self._figure.canvas.manager:
+            manager.set_window_title("Turnover Bridge")
         axes = self._figure.add_axes((0, 0, 1, 1))
         axes.set_axis_off()
         self._image = axes.imshow(first)

@@ -4,13 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from turnover_agents.loading import STRONGEST_NETWORK, checkpoint_file
+from turnover_agents.network_agent import NetworkAgent, load_network_agent
+from turnover_agents.search.guided import SearchAgent
+from turnover_agents.search.lines import try_cards
 from turnover_agents.search.worlds import ANY_HAND, sample_worlds
-from turnover_env import Record, rules
-from turnover_env.cards import members
+from turnover_env import Record
+from turnover_env.cards import card_mask
 
-_DEALS = 32
+_RIVALS = 3  # cards that the played one is compared with
+_DEALS = 48
+_DEPTH = 8  # with less, the value's own errors pass for faults
 _MARKED = 3  # for each seat
-_NOTICEABLE = 0.4  # tricks; a smaller loss is within the error of the estimates
+_NOTICEABLE = 0.25  # tricks
 
 
 class Opinion(NamedTuple):
@@ -18,21 +24,40 @@ class Opinion(NamedTuple):
 
     seat: int
     margin: float  # that player's expected final margin, before the play
-    best: int  # the card that the agent values most
+    best: int  # a card that is clearly better, or else the card played
     loss: float  # the expected margin given up by not playing it
     is_marked: bool  # among that player's worst plays
 
 
-def _card_values(agent: Any, seen: np.ndarray, cards: list[int]) -> np.ndarray:
-    """The observer's expected margin (K,) after each of `cards`, over the same sampled deals."""
-    deals = sample_worlds(seen[None], np.full((1, _DEALS), ANY_HAND), np.random.default_rng(0))
-    worlds = deals.take(np.tile(np.arange(_DEALS), len(cards)))
-    worlds.play(np.repeat(cards, _DEALS))
-    p = worlds.position
-    margins = (p.tricks0 - p.tricks1).astype(float)
-    if (live := ~rules.round_over(p.tricks0, p.tricks1, worlds.size.tricks)).any():
-        margins[live] = agent.expected_margin(worlds.observe()[0][live]) * (1 - 2 * p.mover[live])
-    return margins.reshape(len(cards), _DEALS).mean(axis=1)
+def _model_of(agent: Any) -> NetworkAgent:
+    if isinstance(agent, SearchAgent):
+        return agent.model
+    if isinstance(agent, NetworkAgent):
+        return agent
+    return load_network_agent(checkpoint_file(STRONGEST_NETWORK))
+
+
+def _better_card(
+    model: NetworkAgent, seen: np.ndarray, mask: np.ndarray, card: int
+) -> tuple[int, float]:
+    """The best alternative to `card` and its gain, or `card` and 0 if none is clearly better."""
+    rng, policy = np.random.default_rng(0), model.probabilities(seen[None], mask[None])[0]
+
+    def gains(others: np.ndarray) -> np.ndarray:
+        deals = sample_worlds(seen[None], np.full((1, _DEALS), ANY_HAND), rng)
+        margins = try_cards(model.network, deals, np.append(card, others), _DEPTH)
+        return margins[1:] - margins[0]
+
+    likeliest = np.argsort(-policy, kind="stable")[: _RIVALS + 1]
+    others = likeliest[(likeliest != card) & (policy[likeliest] >= 0.01)][:_RIVALS]
+    if not len(others) or (means := gains(others).mean(axis=1)).max() < _NOTICEABLE / 2:
+        return card, 0.0
+    # Measured again on fresh deals, since the best of several noisy means is too high.
+    best = others[[means.argmax()]]
+    (gain,) = gains(best)
+    if gain.mean() < max(_NOTICEABLE, 2 * gain.std() / np.sqrt(_DEALS)):
+        return card, 0.0
+    return int(best[0]), float(gain.mean())
 
 
 def review(agent: Any, record: Record, index: int) -> list[Opinion]:
@@ -40,17 +65,16 @@ def review(agent: Any, record: Record, index: int) -> list[Opinion]:
 
     Cards are compared in deals that fit what the player saw, so bad luck is no fault.
     """
-    game, opinions = record.game_at(index, 0), []
+    model, game, opinions = _model_of(agent), record.game_at(index, 0), []
     for card in record.rounds[index].cards:
-        seat, cards = game.position.mover, members(game.legal)
+        seat = game.position.mover
         seen = game.observe(seat)
-        values = _card_values(agent, seen, cards) if cards[1:] else np.zeros(1)
+        best, loss = _better_card(model, seen, card_mask(game.legal), card)
         margin = float(agent.expected_margin(seen[None])[0])
-        loss = float(values.max() - values[cards.index(card)])
-        opinions.append(Opinion(seat, margin, cards[values.argmax()], loss, False))
+        opinions.append(Opinion(seat, margin, best, loss, False))
         game.play(card)
     for seat in (0, 1):
-        slips = [i for i, o in enumerate(opinions) if o.seat == seat and o.loss >= _NOTICEABLE]
+        slips = [i for i, opinion in enumerate(opinions) if opinion.seat == seat and opinion.loss]
         for i in sorted(slips, key=lambda i: -opinions[i].loss)[:_MARKED]:
             opinions[i] = opinions[i]._replace(is_marked=True)
     return opinions

@@ -89,7 +89,7 @@ def _play(env: BatchEnv, seeds: np.ndarray, sides: list[Side]) -> dict[str, np.n
     """The transitions of an episode for each of `seeds`, by game, then seat, then time."""
     step, moves = env.reset(seed=seeds), []
     paid = np.zeros((len(seeds), 2))  # so far, by seat
-    while (live := step.action_mask.any(axis=1)).any():
+    while (live := step.action_mask.max(axis=1) > 0).any():
         cards, game = choose_cards(step, live, sides), np.flatnonzero(live)
         seat, seen, masks = step.player[game], step.observation[game], step.action_mask[game]
         moves.append((game, seat, seen, masks, cards[game], paid[game, seat]))

@@ -58,8 +58,8 @@ def plot_groups(
         axes = figure.add_subplot(rows, columns, panel)
         for places, (mean, half) in groups.values():
             (line,) = axes.plot(places, mean, marker="o" * (len(places) < 30), markersize=3)
-            shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
-            axes.fill_between(places, mean - half, mean + half, **shade)
+            band = mean - half, mean + half
+            axes.fill_between(places, *band, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.set_title(tag, parse_math=False)
         axes.set_xlabel(axis)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    model_validator,
+)
 
 from turnover_agents.arena import MAX_DEALS
 from turnover_agents.loading import BASELINES
@@ -18,6 +26,12 @@ def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
+
+
+def _import_name(name: str) -> str:
+    if name and not IMPORT_NAME.fullmatch(name):
+        raise ValueError("should have the form module:name, as in my_file:MyClass")
+    return name
 
 
 def _whole(value: Any) -> Any:
@@ -72,7 +86,7 @@ class Config(BaseModel):
     """Units that describe the whole table."""
     blocks: Count = Field(default=2, ge=1, le=16)
     """Exchanges between the suits and the table."""
-    module: str = Field(default="", pattern=f"^({IMPORT_NAME.pattern})?$")
+    module: Annotated[str, AfterValidator(_import_name)] = ""
     """Your own torch module, as `file:Class`, in place of the network that the last three keys
     describe."""
     module_options: dict[str, JsonValue] = Field(default={}, max_length=64)

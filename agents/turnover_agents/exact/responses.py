@@ -8,7 +8,6 @@ import numpy as np
 from turnover_agents.arena import Player, as_agent, name_of
 from turnover_agents.exact.tree import Tree, build_tree
 from turnover_agents.rows import ask
-from turnover_env.cards import CARDS
 from turnover_env.errors import InputError, integer
 from turnover_env.size import Size
 
@@ -36,7 +35,10 @@ def _policy_of(agent: Any, name: str, samples: int) -> Callable[..., np.ndarray]
     """From observations and masks to how often `agent` plays each card, (N, 52)."""
 
     def sampled(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        return sum(np.eye(CARDS)[ask(agent, name, seen, masks)] for _ in range(samples)) / samples
+        counts = np.zeros(masks.shape)
+        for _ in range(samples):
+            counts[np.arange(len(masks)), ask(agent, name, seen, masks)] += 1
+        return counts / samples
 
     def stated(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
         chances = np.asarray(agent.probabilities(seen, masks.copy()), np.float64)

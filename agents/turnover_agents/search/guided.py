@@ -4,16 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from turnover_agents.loading import STRONGEST_NETWORK, checkpoint_file
-from turnover_agents.network import Network
 from turnover_agents.network_agent import load_network_agent
 from turnover_agents.search.beliefs import weigh_hands
+from turnover_agents.search.lines import try_cards
 from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.solver import solve
-from turnover_agents.search.worlds import Worlds, playable_rows, sample_worlds
-from turnover_agents.suit_network import SuitNetwork
+from turnover_agents.search.worlds import playable_rows, sample_worlds
 from turnover_env import LAYOUT, BatchEnv, observation, rules
 from turnover_env.cards import CARDS
 from turnover_env.errors import count
@@ -45,24 +43,24 @@ class SearchAgent(Searcher):
         self._width = count("width", width, 1, rules.PILES + rules.HAND_CARDS)
         self._depth = count("depth", depth, 0, CARDS)
         file = checkpoint_file(str(network))
-        self._model = load_network_agent(file, deterministic=True, module=module)
+        self.model = load_network_agent(file, deterministic=True, module=module)
         self._compile()
         self.seed(seed)
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The network's own estimate, without search."""
-        return self._model.expected_margin(observations)
+        return self.model.expected_margin(observations)
 
     def _compile(self) -> None:
         """Run the compiled parts once, so that this does not count against the time for a move."""
         row, rng = BatchEnv(1).reset(seed=0).observation, np.random.default_rng(0)
-        hands, _ = weigh_hands(self._model, playable_rows(row)[0], 2, rng)
+        hands, _ = weigh_hands(self.model, playable_rows(row)[0], 2, rng)
         solve(row[0], hands, 0)
         worlds = sample_worlds(row, hands[None], rng)
         worlds.play(worlds.observe()[1].argmax(axis=1))
 
     def _search(self, rows: np.ndarray, legal: np.ndarray) -> Iterable[np.ndarray]:
-        return map(self._scores, rows, self._model.probabilities(rows, legal))
+        return map(self._scores, rows, self.model.probabilities(rows, legal))
 
     def _scores(self, row: np.ndarray, policy: np.ndarray) -> np.ndarray:
         """A score (52,) for each card, given one observation and the network's policy for it."""
@@ -73,7 +71,7 @@ class SearchAgent(Searcher):
         is_ending = cards_left <= _ENDING_CARDS
         if len(cards) == 1 and not is_ending:
             return policy
-        hands, weights = weigh_hands(self._model, row, self._budget, self._rng)
+        hands, weights = weigh_hands(self.model, row, self._budget, self._rng)
         trust = np.log(policy + 1e-6)
         if is_ending and len(values := solve(row, hands, self._budget * _POSITIONS_PER_DEAL)):
             return (weights[:, None] * values).sum(axis=0) + 1e-6 * trust  # only to break ties
@@ -81,36 +79,7 @@ class SearchAgent(Searcher):
         draws = (np.arange(self._budget) + self._rng.random()) / self._budget
         dealt = hands[np.searchsorted(weights.cumsum()[:-1], draws)]
         deals = sample_worlds(row[None], dealt[None], self._rng)
-        # Every card meets the same deals, so their luck cancels.
-        worlds = deals.take(np.tile(np.arange(self._budget), len(cards)))
-        worlds.play(cards.repeat(self._budget))
-        margins = _play_on(self._model.network, worlds, self._depth).reshape(len(cards), -1)
+        margins = try_cards(self.model.network, deals, cards, self._depth)
         scores = np.full(CARDS, -np.inf)
         scores[cards] = margins.mean(axis=1) + _PRIOR * trust[cards]
         return scores
-
-
-@torch.inference_mode()
-def _play_on(network: Network, worlds: Worlds, depth: int) -> np.ndarray:
-    """Seat 0's final margin (M,) in each world, as estimated after `depth` more cards."""
-    margins = np.zeros(len(worlds.times))
-    games = np.arange(len(margins))
-    for ply in range(depth + 1):
-        p = worlds.position
-        if (over := rules.round_over(p.tricks0, p.tricks1, worlds.size.tricks)).any():
-            margins[games[over]] = (p.tricks0 - p.tricks1)[over]
-            games, worlds = games[~over], worlds.take(np.flatnonzero(~over))
-            p = worlds.position
-        if not len(games):
-            break
-        seen, masks = map(torch.from_numpy, worlds.observe())
-        if ply < depth:
-            logits = network(network.features(seen), masks != 0).logits
-            worlds.play(logits.masked_fill_(masks == 0, -torch.inf).argmax(dim=1).numpy())
-        else:
-            # The sampled hidden cards go to the value alone, where they cancel the luck of which
-            # cards each line happened to turn up.
-            hidden = torch.from_numpy(observation.hidden_cards(p, p.mover, worlds.size.deck))
-            features = network.features(seen, hidden if isinstance(network, SuitNetwork) else None)
-            margins[games] = network(features).margin.numpy() * (1 - 2 * p.mover)
-    return margins

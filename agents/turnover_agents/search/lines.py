@@ -1,0 +1,44 @@
+"""Cards compared by having a network play on after each."""
+
+import numpy as np
+import torch
+
+from turnover_agents.network import Network
+from turnover_agents.search.worlds import Worlds
+from turnover_agents.suit_network import SuitNetwork
+from turnover_env import observation, rules
+
+
+def try_cards(network: Network, deals: Worlds, cards: np.ndarray, depth: int) -> np.ndarray:
+    """The observer's final margin (K, M) after each of `cards` (K,), in each of M `deals`."""
+    # Every card meets the same deals, so their luck cancels.
+    count = len(deals.times)
+    worlds = deals.take(np.tile(np.arange(count), len(cards)))
+    worlds.play(cards.repeat(count))
+    return _play_on(network, worlds, depth).reshape(len(cards), count)
+
+
+@torch.inference_mode()
+def _play_on(network: Network, worlds: Worlds, depth: int) -> np.ndarray:
+    """Seat 0's final margin (M,) in each world, as estimated after `depth` more cards."""
+    margins = np.zeros(len(worlds.times))
+    games = np.arange(len(margins))
+    for ply in range(depth + 1):
+        p = worlds.position
+        if (over := rules.round_over(p.tricks0, p.tricks1, worlds.size.tricks)).any():
+            margins[games[over]] = (p.tricks0 - p.tricks1)[over]
+            games, worlds = games[~over], worlds.take(np.flatnonzero(~over))
+            p = worlds.position
+        if not len(games):
+            break
+        seen, masks = map(torch.from_numpy, worlds.observe())
+        if ply < depth:
+            logits = network(network.features(seen), masks != 0).logits
+            worlds.play(logits.masked_fill_(masks == 0, -torch.inf).argmax(dim=1).numpy())
+        else:
+            # The sampled hidden cards go to the value alone, where they cancel the luck of which
+            # cards each line happened to turn up.
+            hidden = torch.from_numpy(observation.hidden_cards(p, p.mover, worlds.size.deck))
+            features = network.features(seen, hidden if isinstance(network, SuitNetwork) else None)
+            margins[games] = network(features).margin.numpy() * (1 - 2 * p.mover)
+    return margins

@@ -1,0 +1,104 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import AutoresetMode
+
+import turnover_env
+from helpers import SIX, random_cards
+from turnover_agents import load_agent
+
+ID = "turnover/TurnoverBridge-v0"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("options", [{}, {"seat": 1, "opponent": "random", "episode": "round"}])
+def test_gymnasiums_checker_passes(options, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    check_env(gymnasium.make(ID, **options).unwrapped)
+
+
+@pytest.mark.parametrize("seat", [0, 1])
+def test_the_learner_sees_and_is_paid_what_its_seat_is(seat, rng):
+    terms, greedy = {"reward": "tricks", "target": 30}, load_agent("greedy")
+    env, table = gymnasium.make(ID, seat=seat, **terms), turnover_env.env(**terms)
+    for seed in range(4):
+        (seen, info), reward, ended, total = env.reset(seed=seed), 0, False, 0
+        table.reset(seed=seed)
+        for agent in table.agent_iter():
+            expected = table.last()
+            observation, mask = expected[0].values()
+            if agent != f"player_{seat}":
+                table.step(greedy.act(observation[None], mask[None])[0] if mask.any() else None)
+                continue
+            assert data_equivalence((seen, float(reward), ended, False, info), expected, True)
+            assert np.array_equal(env.get_wrapper_attr("action_masks")(), mask == 1)
+            table.step(card := None if ended else random_cards(mask, rng))
+            if not ended:
+                seen, reward, ended, _, info = env.step(card)
+                total += reward
+        assert total == info["score"] - info["opponent_score"]
+
+
+def test_an_illegal_card_forfeits_unless_asked_to_raise():
+    env = gymnasium.make(ID)
+    wrong = env.reset(seed=0)[0]["action_mask"].argmin()
+    assert env.step(wrong)[1:3] == (-1, True)
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(wrong)
+    env = gymnasium.make(ID, illegal="raise")
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="cannot play"):
+        env.step(wrong)
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"episode": "round", "reward": "tricks"},
+        {"seat": 1, "target": 20, "reward": "stake", "opponent": "expert"},
+        {"seat": 1, "target": 4, **SIX},
+    ],
+    ids=["round", "match", "small"],
+)
+def test_the_native_vector_env_is_gymnasiums_own_but_faster(mode, options, rng):
+    native = gymnasium.make_vec(ID, 4, autoreset_mode=mode, **options)
+    plain = gymnasium.make_vec(ID, 4, "sync", vector_kwargs={"autoreset_mode": mode}, **options)
+    assert (
+        type(native).__module__.startswith("turnover") and native.metadata["autoreset_mode"] is mode
+    )
+    assert native.observation_space == plain.observation_space
+    ours, theirs = (env.reset(seed=[3, 1, 4, 15]) for env in (native, plain))
+    ends = 0
+    for _ in range(90):
+        assert data_equivalence(ours, theirs, exact=True)
+        masks = ours[0]["action_mask"]
+        assert np.array_equal(native.action_masks(), masks == 1)
+        cards = np.where(rng.random(4) < 0.01, rng.integers(52), random_cards(masks, rng))
+        ours, theirs = native.step(cards), plain.step(cards)
+        ends += (ended := ours[2]).sum()
+        if mode is AutoresetMode.DISABLED and ended.any():
+            assert data_equivalence(ours, theirs, exact=True)
+            ours, theirs = (env.reset(options={"reset_mask": ended}) for env in (native, plain))
+            ours, theirs = ours[:1], theirs[:1]  # Gymnasium gives infos for the new games alone
+    assert ends >= 4
+
+
+def test_a_seed_fixes_a_random_opponent_too():
+    def play(seed):
+        games = gymnasium.make_vec(ID, 8, opponent="random")
+        seen = games.reset(seed=seed)[0]
+        for _ in range(5):
+            seen = games.step(seen["action_mask"].argmax(axis=1))[0]
+        return seen["observation"].tobytes()
+
+    assert play(1) == play(1) != play(2)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_bad_options_are_refused_by_name(make):
+    with pytest.raises(ValueError, match="seat"):
+        make(ID, seat=2)
+    with pytest.raises(ValueError, match="unknown agent 'gredy'"):
+        make(ID, opponent="gredy")

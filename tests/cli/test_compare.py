@@ -1,0 +1,60 @@
+import csv
+import json
+
+import pytest
+from scipy import stats
+
+from turnover_train import Config
+from turnover_train.config_file import to_toml
+
+
+@pytest.fixture
+def runs(tmp_path):
+    def write(name, margins, **settings):
+        (folder := tmp_path / "runs" / name).mkdir(parents=True)
+        (folder / "config.toml").write_text(to_toml(Config(**settings)))
+        rows = (
+            {"step": 100 * n, "time/cpu_seconds": n, "margin/greedy": margin, "ppo/kl": 0.01}
+            for n, margin in enumerate(margins, start=1)
+        )
+        (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+    for seed, margins in enumerate([[0, 1], [0, 2, 9], [1, 4]]):
+        write(f"a{seed}", margins, seed=seed)
+    write("b0", [1, 2, 3], clip=0.1)
+    return write
+
+
+def test_runs_are_grouped_by_settings_and_compared_at_a_shared_step(run, runs, tmp_path):
+    first, second = json.loads(run("compare", "runs", "--json", "--out", "c").stdout)["results"]
+    expected = stats.ttest_1samp([1, 2, 4], 0).confidence_interval()
+    assert (first["group"], first["runs"], first["step"]) == ("clip=0.4", 3, 200)
+    assert first["mean_ci"] == pytest.approx(list(expected))
+    assert (second["group"], second["mean"], second["mean_ci"]) == ("clip=0.1", 3, [None, None])
+    assert (tmp_path / "c/compare.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_named_groups_keep_their_names_as_text(run, runs, tmp_path):
+    words = ["@$x^$=runs/a[01]", "_b=runs/b0", "--axis", "cpu", "--metric", "margin/greedy"]
+    assert "1.50 ±6.35" in run("compare", *words, "--out", "c").stdout
+    with (tmp_path / "c/compare.csv").open(encoding="utf-8-sig") as file:
+        assert [row["group"] for row in csv.DictReader(file)] == ["'@$x^$", "_b"]
+
+
+def test_real_runs_compare(run, tiny_run):
+    assert "512" in run("compare", tiny_run, "--metric", "ppo/entropy").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("nothing*", "no run folder matches"),
+        ("runs/a0 --metric margin/gredy", "margin/greedy"),
+        ("runs/a0 --axis time", "--axis"),
+        ("runs", "same settings and seed"),
+    ],
+)
+def test_bad_comparisons_are_refused(run, runs, words, message):
+    runs("copy", [0, 1])
+    done = run("compare", *words.split())
+    assert done.exit_code == 2 and message in done.stderr

@@ -1,0 +1,89 @@
+from dataclasses import asdict
+from itertools import product
+
+import numpy as np
+import pytest
+from pettingzoo.test import api_test
+
+import reference
+import turnover_env
+from helpers import AGENTS, SIX, random_cards, random_move
+from turnover_env import BatchEnv, card_name, decode_observation
+from turnover_env.size import Size
+
+SIZES = [
+    dict(zip(SIX, numbers, strict=True))
+    for numbers in product(range(1, 5), range(1, 14), range(13), range(3))
+    if numbers[0] * numbers[1] == 4 * numbers[2] + 2 * numbers[3]
+]
+
+
+def test_every_size_agrees_with_the_reference(rng):
+    assert len(SIZES) > 50
+    for size in SIZES:
+        terms = {
+            "episode": str(rng.choice(["round", "match"])),
+            "reward": str(rng.choice(["win", "tricks", "stake"])),
+            "target": 7,
+        }
+        decks = [rng.permutation(Size(**size).cards).tolist() for _ in range(40)]
+        plain = reference.Episode(decks, 1, piles=size["piles"], **terms)
+        env = turnover_env.env(**terms, **size)
+        env.reset(options={"dealer": 1, "decks": decks})
+        while not plain.over:
+            for seat, agent in enumerate(AGENTS):
+                seen = env.observe(agent)
+                assert env.observation_space(agent).contains(seen)
+                assert asdict(decode_observation(seen["observation"])) == plain.view(seat), size
+            mask = env.observe(env.agent_selection)["action_mask"]
+            assert np.flatnonzero(mask).tolist() == plain.round.legal()
+            env.step(card := random_move(env, rng))
+            assert [env.rewards[agent] for agent in AGENTS] == plain.play(card), size
+        assert all(env.terminations.values())
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_batch_plays_the_same_small_games(compiled, rng):
+    for size in SIZES[::5]:
+        terms = {"reward": "tricks", "target": 9, **size}
+        env, batch = turnover_env.env(**terms), BatchEnv(1, compiled=compiled, **terms)
+        env.reset(seed=5)
+        step = batch.reset(seed=[5])
+        while not step.done[0]:
+            assert np.array_equal(step.observation[0], env.last()[0]["observation"]), size
+            assert np.array_equal(batch.state()[0], env.state())
+            cards = random_cards(step.action_mask, rng)
+            env.step(cards[0])
+            step = batch.step(cards)
+            assert step.reward[0].tolist() == [env.rewards[agent] for agent in AGENTS]
+        assert all(env.terminations.values())
+
+
+def test_a_small_deck_has_the_highest_cards():
+    assert " ".join(map(card_name, Size(**SIX).cards)) == "QH KH AH QS KS AS"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_small_game_passes_pettingzoos_test():
+    api_test(turnover_env.env(**SIX), num_cycles=50)
+
+
+@pytest.mark.parametrize(
+    ("size", "message"),
+    [
+        ({"suits": 2}, r"must equal 4 \* piles \+ 2 \* hand_cards"),
+        ({**SIX, "ranks": 14}, "ranks"),
+        ({**SIX, "hand_cards": 3}, "hand_cards"),
+        ({**SIX, "piles": 1.5}, "piles"),
+    ],
+)
+def test_a_size_that_cannot_be_dealt_is_refused(size, message):
+    with pytest.raises(ValueError, match=message):
+        turnover_env.env(**size)
+    with pytest.raises(ValueError, match=message):
+        BatchEnv(2, **size)
+
+
+def test_a_deck_of_other_cards_is_refused():
+    with pytest.raises(ValueError, match="deck"):
+        turnover_env.env(**SIX).reset(options={"decks": [list(range(6))]})
