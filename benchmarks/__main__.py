@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import race, scaling, stepping, training
+from benchmarks import race, scaling, stepping, training, vector
 
 # Each section's report, and the modules of the peers that it needs.
 SECTIONS = {
     "stepping": (stepping.report, ("pgx", "pyspiel", "rlcard")),
+    "vector": (vector.report, ()),
     "training": (training.report, ()),
     "scaling": (scaling.report, ()),
     "race": (race.report, ("sb3_contrib",)),

@@ -20,7 +20,7 @@ BATCH = 4096
 _WARM_UP = 60  # steps, enough for the games to fall out of phase
 
 
-def _random_moves(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def random_moves(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     so_far = masks.cumsum(axis=1, dtype=np.int8)
     return (so_far > (rng.random(len(masks)) * so_far[:, -1]).astype(np.int8)[:, None]).argmax(1)
 
@@ -29,7 +29,7 @@ def batch_env(games: int = BATCH, steps: int = 500, compiled: bool | None = None
     env, rng = turnover_env.BatchEnv(games, compiled=compiled), np.random.default_rng(0)
     step, seconds = env.reset(seed=0), 0.0
     for index in range(_WARM_UP + steps):
-        cards = _random_moves(step.action_mask, rng)
+        cards = random_moves(step.action_mask, rng)
         start = process_time()
         step = env.step(cards)
         seconds += (process_time() - start) * (index >= _WARM_UP)
@@ -50,7 +50,7 @@ def pgx_leduc(steps: int = 500) -> float:
     state = jax.jit(jax.vmap(env.init))(jax.random.split(jax.random.PRNGKey(0), BATCH))
     seconds = 0.0
     for index in range(_WARM_UP + steps):
-        moves = _random_moves(np.asarray(state.legal_action_mask), rng).astype(np.int32)
+        moves = random_moves(np.asarray(state.legal_action_mask), rng).astype(np.int32)
         keys = jax.random.split(jax.random.PRNGKey(index + 1), BATCH)
         inputs = jax.block_until_ready((jax.device_put(moves), keys))
         start = process_time()

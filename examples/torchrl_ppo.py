@@ -34,8 +34,8 @@ def make_net(outputs: int) -> nn.Module:
 
 def main(steps: int = 51_200, seed: int = 0, out: Path = Path(WEIGHTS)) -> None:
     torch.manual_seed(seed)
-    # TorchRL wants a finished game dealt again within the same step.
-    options = {"episode": "round", "reward": "tricks", "autoreset_mode": "SameStep"}
+    # TorchRL resets finished games itself.
+    options = {"episode": "round", "reward": "tricks", "autoreset_mode": "Disabled"}
     games = gymnasium.make_vec("turnover/TurnoverBridge-v0", 64, **options)  # type: ignore[arg-type]
     env = GymWrapper(games, categorical_action_encoding=True)
     env.set_seed(seed)
@@ -53,16 +53,18 @@ def main(steps: int = 51_200, seed: int = 0, out: Path = Path(WEIGHTS)) -> None:
     advantages = GAE(gamma=1.0, lmbda=0.5, value_network=critic, average_gae=True)
     ppo = ClipPPOLoss(actor, critic)
     optimizer = torch.optim.Adam(ppo.parameters(), 2e-3)
-    for rollout in Collector(env, actor, frames_per_batch=1024, total_frames=steps):
+    rollouts = Collector(
+        env, actor, frames_per_batch=1024, total_frames=steps, auto_register_policy_transforms=False
+    )
+    for rollout in rollouts:
         with torch.no_grad():
             decisions = advantages(rollout).reshape(-1)
         for _ in range(3):
             for rows in torch.randperm(len(decisions)).split(256):
                 losses = ppo(decisions[rows])
+                loss = losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
                 optimizer.zero_grad()
-                (
-                    losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
-                ).backward()
+                loss.backward()
                 optimizer.step()
     out.parent.mkdir(parents=True, exist_ok=True)
     torch.save(net.state_dict(), out)

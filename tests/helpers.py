@@ -13,6 +13,7 @@ from turnover_env.record import seeded_record
 from turnover_env.size import FULL
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AGENTS = ["player_0", "player_1"]
 KINDS = list(product(["round", "match"], ["win", "tricks", "stake"]))
 SIX = {"suits": 2, "ranks": 3, "piles": 1, "hand_cards": 1}

@@ -1,14 +1,12 @@
-"""The manual, checked against the code."""
+"""The manual, checked against the code. tests/manual runs its code blocks."""
 
 import re
 
 import pytest
 
-from helpers import ROOT
+from helpers import PAGES, ROOT
 from turnover_env import LAYOUT, OBSERVATION_SIZE, STATE_SIZE
 from turnover_train.config_reference import reference_table
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text(name):
@@ -38,10 +36,6 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda page: page.name
-)
-def test_the_python_examples_run(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {"__name__": "example"})
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

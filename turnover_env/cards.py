@@ -46,7 +46,11 @@ def parse_card(text: str) -> int:
 
 def members(cards: int) -> list[int]:
     """The cards of a set, in ascending order."""
-    return [card for card in range(CARDS) if cards >> card & 1]
+    found, rest = [], int(cards) & ALL_CARDS
+    while rest:
+        found.append((rest & -rest).bit_length() - 1)
+        rest &= rest - 1
+    return found
 
 
 def card_masks(sets: np.ndarray) -> np.ndarray:

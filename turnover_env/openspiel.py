@@ -148,6 +148,22 @@ class TurnoverState(pyspiel.State):
             game.play(card)
         return game.observe(player)
 
+    def told_to(self, player: int) -> str:
+        """What `seen_by` holds, as text. Solvers ask at every node, so nothing is replayed."""
+        if self._undealt:
+            return f"player {player}, dealing"
+        p, plays = self._position, []
+        for index, card in enumerate(self._cards):
+            has_turned = p.tops >> card & 1 and index // 2 < p.count // 2
+            turned = f"/{card_name(self._beneath[card])}" if has_turned else ""
+            plays.append(card_name(card) + "*" * (p.hands >> card & 1) + turned)
+        own, rows = p.owned if player == p.mover else ~p.owned, p.playable & ~p.hands
+        hand, row, opposite = map(members, (p.playable & p.hands & own, rows & own, rows & ~own))
+        return (
+            f"player {player}, hand {_names(hand)}, row {_names(row)}, "
+            f"opposite {_names(opposite)}, played {' '.join(plays) or '-'}"
+        )
+
     def __str__(self) -> str:
         return f"deck {_names(self._deck)}, played {_names(self._cards)}"
 
@@ -174,19 +190,7 @@ class _Observer:
         self.tensor[:] = state.seen_by(player)
 
     def string_from(self, state: TurnoverState, player: int) -> str:
-        if state.is_chance_node():
-            return f"player {player}, dealing"
-        view = decode_observation(state.seen_by(player))
-        plays = " ".join(
-            card_name(play.card)
-            + "*" * play.from_hand
-            + ("" if play.turned is None else f"/{card_name(play.turned)}")
-            for play in view.plays
-        )
-        return (
-            f"player {player}, hand {_names(view.hand)}, row {_names(view.row)}, "
-            f"opposite {_names(view.opponent_row)}, played {plays or '-'}"
-        )
+        return state.told_to(player)
 
 
 def _names(cards: Any) -> str:

@@ -41,7 +41,9 @@ Suits = Annotated[int, _option("N", "Suits in the deck.")]
 Ranks = Annotated[int, _option("N", "Ranks in each suit.")]
 Piles = Annotated[int, _option("N", "Piles in each row.")]
 HandCards = Annotated[int, _option("N", "Cards in each hand.")]
-Port = Annotated[int | None, _option("N", "The port on 127.0.0.1. Default: a free one.")]
+Port = Annotated[
+    int | None, _option("N", "The port on 127.0.0.1. Default: the usual one, if free.")
+]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
 
 

@@ -16,7 +16,7 @@ from turnover_train.exploiter import Point
 _INK = "#1f5f8b"
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="0.9")
@@ -33,7 +33,7 @@ def plot_ratings(entries: Sequence[Entry], title: str, path: Path) -> None:
     # Names are users' text, in which $ is not the start of a formula.
     axes.set_yticks(places, [entry.agent for entry in entries], parse_math=False)
     axes.set(xlabel="Elo rating, with 95% interval", title=title, ylim=(0.5 - len(entries), 0.5))
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def plot_curve(curve: Sequence[Point], title: str, path: Path) -> None:
@@ -44,7 +44,7 @@ def plot_curve(curve: Sequence[Point], title: str, path: Path) -> None:
     axes.plot(steps, [point.margin for point in curve], "o-", color=_INK, markersize=4)
     axes.set_title(title, parse_math=False)
     axes.set(xlabel="cards played, millions", ylabel="margin per round, with 95% interval")
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def plot_groups(
@@ -73,4 +73,4 @@ def plot_groups(
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    _save(figure, path)
+    save_figure(figure, path)

@@ -56,7 +56,7 @@ def test_keys_hints_reloads_double_clicks_and_a_second_tab(serve, visit, tmp_pat
     other, page = settle(visit(address)), settle(visit(address))
     page.keyboard.press("h")
     expect(page.locator("#status")).to_contain_text("expected margin")
-    assert page.locator(".chance").count() == len(legal := shown(page, "#near button.legal"))
+    assert page.locator(".badge").count() == len(legal := shown(page, "#near button.legal"))
     page.keyboard.press("r")
     expect(page.locator("#rules")).to_be_visible()
     for key in ("Escape", "ArrowRight", "Enter"):
@@ -84,6 +84,7 @@ def test_a_replay_is_stepped_through_and_played_on(serve, visit, tmp_path, width
     expect(page.locator("#near .plate")).to_contain_text("<img src=x>")
     page.locator("#slips button").first.click()
     expect(page.locator("#status")).to_contain_text("was better by")
+    expect(page.locator(".badge", has_text="played")).to_be_visible()
     page.select_option("#round", "1")
     settle(page).select_option("#seat", "1")
     settle(page).check("#reveal")

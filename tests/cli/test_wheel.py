@@ -12,6 +12,11 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
+    page = "turnover_cli/table/static"
+    shipped, written = (
+        {f.name for f in (top / page).iterdir()} for top in (tmp_path / "site", ROOT / "cli")
+    )
+    assert shipped == written
     away = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path / "site")}}
     code = (
         "from turnover_agents.loading import checkpoint_file; print(checkpoint_file('quick'));"

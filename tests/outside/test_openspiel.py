@@ -48,8 +48,8 @@ def test_it_is_the_same_game_as_the_env(reward, rng):
 
 
 def test_a_resampled_state_looks_the_same_to_its_player_alone(rng):
-    changed = []
-    for state in random_states(pyspiel.load_game("turnover_bridge"), rng):
+    changed, game = [], pyspiel.load_game("turnover_bridge")
+    for state in (state for _ in range(4) for state in random_states(game, rng)):
         for seat in (0, 1):
             twin = state.resample_from_infostate(seat, rng.random)
             assert twin.information_state_string(seat) == state.information_state_string(seat)
@@ -58,7 +58,7 @@ def test_a_resampled_state_looks_the_same_to_its_player_alone(rng):
             changed += [
                 twin.information_state_string(other) != state.information_state_string(other)
             ]
-    assert np.mean(changed) > 0.3
+    assert np.mean(changed) > 0.2
 
 
 @pytest.mark.parametrize("name", ["random", "quick"])

@@ -1,7 +1,7 @@
 // A game against the agent.
 import { get } from "./api.js";
-import { byId, make, say, signed } from "./dom.js";
-import { does, drawTable, label, result } from "./table.js";
+import { byId, say, signed } from "./dom.js";
+import { badge, does, drawTable, label, result } from "./table.js";
 
 const CARD_MS = 450;
 const TRICK_MS = 950;
@@ -47,12 +47,9 @@ export async function showGame(state) {
 
 export async function showHint(state) {
   const hint = await get("hint", { version: state.version });
-  for (const old of document.querySelectorAll(".chance")) old.remove();
+  for (const old of document.querySelectorAll(".badge")) old.remove();
   for (const [place, { card, probability }] of hint.cards.entries()) {
-    const badge = make("span", place ? "chance" : "chance best", `${Math.round(100 * probability)}%`);
-    const button = byId("near").querySelector(`button[data-card="${card}"]`);
-    button.append(badge);
-    button.setAttribute("aria-description", badge.textContent);
+    badge(card, `${Math.round(100 * probability)}%`, place === 0);
   }
   const by = hint.judge === state.agent ? "" : `, by ${hint.judge}`;
   say(

@@ -2,7 +2,7 @@
 import { get } from "./api.js";
 import { drawChart } from "./chart.js";
 import { byId, make, say, signed } from "./dom.js";
-import { does, drawTable, label, playerName, result } from "./table.js";
+import { badge, does, drawTable, label, playerName, result } from "./table.js";
 
 let state, frames, review;
 export const place = { round: 0, seat: 0, reveal: false, count: 0 };
@@ -56,7 +56,7 @@ function slipText(count) {
 
 function showReview(found) {
   review = found;
-  const who = playerName(state, place.seat);
+  const who = state.players[place.seat];
   byId("chart-title").textContent = `Expected margin for ${who}, by ${review.judge}`;
   const slips = marked().map((count) => {
     const button = make("button", "", `Trick ${(count >> 1) + 1}: ${slipText(count)}`);
@@ -67,11 +67,20 @@ function showReview(found) {
   goTo(place.count);
 }
 
+// Only the seat's own turns, joined by straight lines. The other's estimates know another hand, and
+// would make the curve zigzag.
 function margins() {
-  const values = (review?.opinions ?? []).map((o) => (o.seat === place.seat ? 1 : -1) * o.margin);
-  const { round_over: isOver, sides } = frames.at(-1);
-  const final = sides[place.seat].tricks - sides[1 - place.seat].tricks;
-  return values.length ? [...values, isOver ? final : values.at(-1)] : [];
+  const known = (review?.opinions ?? []).flatMap(({ seat, margin }, count) =>
+    seat === place.seat ? [[count, margin]] : [],
+  );
+  const { round_over: isOver, sides, count: end } = frames.at(-1);
+  if (!known.length) return [];
+  if (isOver) known.push([end, sides[place.seat].tricks - sides[1 - place.seat].tricks]);
+  return frames.map((_, count) => {
+    const [from, before] = known.findLast(([at]) => at <= count) ?? known[0];
+    const [to, after] = known.find(([at]) => at >= count) ?? known.at(-1);
+    return to === from ? before : before + ((after - before) * (count - from)) / (to - from);
+  });
 }
 
 function describe(frame) {
@@ -83,8 +92,9 @@ function describe(frame) {
     : frame.trick.length === 1
       ? `${does(state, last.seat, "lead")} ${label(last.card)}.`
       : `${does(state, frame.mover, "take")} trick ${frame.count / 2}.`;
-  const margin = review?.opinions[frame.count] && margins()[frame.count];
-  return margin === undefined ? event : `${event} Expected margin: ${signed(margin, 1)}.`;
+  const opinion = review?.opinions[frame.count];
+  if (opinion?.seat !== place.seat) return event;
+  return `${event} Expected margin: ${signed(opinion.margin, 1)}.`;
 }
 
 export function goTo(count) {
@@ -94,6 +104,10 @@ export function goTo(count) {
   byId("position").value = place.count;
   byId("play-on").disabled = frame.game_over;
   drawTable(state, frame);
+  if (marked().includes(place.count)) {
+    badge(played(place.count), "played");
+    badge(review.opinions[place.count].best, "better", true);
+  }
   drawChart(margins(), marked(), place.count);
   say(describe(frame));
 }

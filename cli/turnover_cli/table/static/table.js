@@ -40,6 +40,13 @@ function card(name, tag = "div") {
   return element;
 }
 
+// Puts a few words on a card of a row or a hand, if it is in view.
+export function badge(name, text, isBest = false) {
+  const element = document.querySelector(`.side [data-card="${name}"]`);
+  element?.append(make("span", isBest ? "badge best" : "badge", text));
+  element?.setAttribute("aria-description", text);
+}
+
 function plate(state, frame, seat) {
   const { score, winnings } = frame.sides[seat];
   const name = make("strong", "", playerName(state, seat));
