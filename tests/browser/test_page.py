@@ -85,8 +85,8 @@ def test_a_replay_is_stepped_through_and_played_on(serve, visit, tmp_path, width
     page.locator("#slips button").first.click()
     expect(page.locator("#status")).to_contain_text("was better by")
     expect(page.locator(".badge", has_text="played")).to_be_visible()
-    page.select_option("#round", "1")
-    settle(page).select_option("#seat", "1")
+    page.select_option("#round", index=1)
+    settle(page).select_option("#seat", index=1)
     settle(page).check("#reveal")
     expect(page.locator(".card.back")).to_have_count(0)
     for _ in range(3):
