@@ -63,12 +63,13 @@ def plot_groups(
         axes.set_title(tag, parse_math=False)
         axes.set_xlabel(axis)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    has_bands = any(np.isfinite(estimate.half).any() for _, estimate in groups.values())
     legend = figure.legend(
         axes.lines,
         # A space first, since matplotlib leaves out a label that starts with an underscore.
         [f" {name}" for name in groups],
         loc="outside lower center",
-        title="Mean, with 95% interval across runs",
+        title="Mean, with 95% interval across runs" if has_bands else None,
         frameon=False,
     )
     for text in legend.get_texts():

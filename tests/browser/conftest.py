@@ -27,6 +27,8 @@ def browser():
 def serve(tmp_path):
     """Starts a command that serves a page, and gives its address."""
     servers = []
+    # A background job ignores Ctrl-C, and the servers would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def serve(*words):
         command = [*TURNOVER, *map(str, words), "--no-browser", "--port", "0"]

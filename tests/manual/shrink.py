@@ -25,6 +25,8 @@ BUDGETS = {
 
 def visit(command):
     """Fetch the page that `command` serves, then stop it."""
+    # A background job ignores Ctrl-C, and the server would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     quiet = ["--no-browser", "--port", "0"]
     with subprocess.Popen([*command, *quiet], stdout=subprocess.PIPE, text=True) as server:
         try:

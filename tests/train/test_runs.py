@@ -80,6 +80,13 @@ def test_the_seed_decides_the_weights(threads, tmp_path):
     assert learned(tmp_path / "a") == learned(tmp_path / "b") != learned(tmp_path / "c")
 
 
+def test_bfloat16_rounds_the_arithmetic_but_not_the_weights(tiny_run, tmp_path):
+    train(Config(**TINY, precision="bfloat16"), tmp_path)
+    exact, rounded = (metrics(run)[0]["ppo/entropy"] for run in (tiny_run, tmp_path))
+    assert rounded != exact and rounded == pytest.approx(exact, rel=0.1)
+    assert {w.dtype for w in load_agent(tmp_path).network.parameters()} == {torch.float32}
+
+
 def test_measuring_strength_changes_nothing_that_is_learned(tiny_run, tmp_path):
     train(Config(**{**TINY, "eval_every": 200, "eval_deals": 2}), tmp_path)
     weights = [load_agent(run).network.state_dict() for run in (tiny_run, tmp_path)]
