@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_BOOLEANS = bool, np.bool_
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and is fit to show without a traceback."""
@@ -19,7 +21,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     except TypeError:
         pass
     else:
-        if low <= number <= high and not isinstance(value, bool | np.bool_):
+        if low <= number <= high and not isinstance(value, _BOOLEANS):
             return number
     raise InputError(f"{name} must be an integer in {low}..{high}, not {value!r}")
 

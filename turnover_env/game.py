@@ -28,6 +28,9 @@ class Game:
     def __init__(self, episode: Episode) -> None:
         self.episode = episode
         self._stream = DeckStreams(1, episode.size)
+        # Looked up once, since every step needs them.
+        self._deck_flags, self._length = episode.size.flags, episode.size.tricks
+        self._is_match = episode.is_match
         self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # an observation of times alone
 
     def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
@@ -55,20 +58,20 @@ class Game:
         self._template[FLAGS + CARDS + self.beneath[card]] = time
         self._template[FLAGS + CARDS + self.beneath[before.last]] = time
         payment = 1.0 - 2 * p.mover if self.episode.reward == "tricks" else 0.0
-        if rules.round_over(p.tricks0, p.tricks1, self.episode.size.tricks):
+        if rules.round_over(p.tricks0, p.tricks1, self._length):
             payment += self._end_round()
         return payment
 
     def observe(self, seat: int) -> np.ndarray:
         """What `seat` sees, float32 (D,)."""
-        p, bits, size = self.position, 0, self.episode.size
-        for part in reversed(observation.flags(p, seat, 1 if self.legal else 0, size.flags)):
+        p, bits = self.position, 0
+        for part in reversed(observation.flags(p, seat, 1 if self.legal else 0, self._deck_flags)):
             bits = bits << CARDS | part
         result = self._template.copy()
         octets = np.frombuffer(bits.to_bytes(FLAGS // 8, "little"), np.uint8)
         result[:FLAGS] = np.unpackbits(octets, bitorder="little")
         result[FLAGS + TIMES :] = observation.gauges(
-            p, seat, self.episode.is_match, self._points[seat], self._points[1 - seat], size.tricks
+            p, seat, self._is_match, self._points[seat], self._points[1 - seat], self._length
         )
         return result
 

@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 
 AGENT_HELP = "A shipped name, a checkpoint, a run folder or module:factory, then any ,key=value."
+STRONGEST_HELP = "Default: the strongest shipped network."
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help=AGENT_HELP)]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where to write. Default: new, under runs/.")
@@ -288,7 +289,7 @@ def _data(
 @app.command("play")
 def _play(
     agent: Annotated[
-        str | None, typer.Argument(metavar="[AGENT]", help=f"{AGENT_HELP} Default: champion.")
+        str | None, typer.Argument(metavar="[AGENT]", help=f"{AGENT_HELP} {STRONGEST_HELP}")
     ] = None,
     terminal: Annotated[bool, typer.Option("--terminal", help="Play here, by typing.")] = False,
     episode: Annotated[str | None, _option("round|match", "Default: match.")] = None,
@@ -322,7 +323,7 @@ def _play(
 def _replay(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A game record.")],
     agent: Annotated[
-        str | None, _option("NAME", "Judges the plays, and plays on. Default: champion.")
+        str | None, _option("NAME", f"Judges the plays, and plays on. {STRONGEST_HELP}")
     ] = None,
     port: Port = None,
     no_browser: NoBrowser = False,
