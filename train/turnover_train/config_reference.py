@@ -30,7 +30,7 @@ def reference_table() -> str:
     lines = ["| Key | Default | Range | Meaning |", "|---|---|---|---|"]
     for key, entry in Config.model_json_schema()["properties"].items():
         default = entry["default"]
-        shown = _number(default) if isinstance(default, int | float) else json.dumps(default)
+        shown = _number(default) if type(default) in (int, float) else json.dumps(default)
         meaning = " ".join(entry["description"].split())
         lines.append(f"| `{key}` | `{shown}` | {_allowed(entry)} | {meaning} |")
     return "\n".join(lines)
