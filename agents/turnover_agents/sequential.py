@@ -12,8 +12,8 @@ from turnover_agents.results import MAX_MARGIN, Result, ratio_error, summarize
 from turnover_env.errors import InputError
 from turnover_env.size import Size
 
-# The variance is estimated from the pairs, which takes about this many to be trusted.
 DEFAULT_LIMIT = 100_000  # deals
+# The variance is estimated from the pairs, which takes about this many to be trusted.
 _FIRST_LOOK = 100
 
 

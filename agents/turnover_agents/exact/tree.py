@@ -66,7 +66,6 @@ class Tree(NamedTuple):
     layers: list[Layer]
     seats: np.ndarray  # (sequences,): whose each sequence is
     payoffs: sparse.csr_array  # [own sequence, the other's]: win or loss, times the deal's chance
-    histories: int
 
 
 def _deals(size: Size) -> Games:
@@ -110,7 +109,7 @@ def build_tree(size: Size) -> Tree:
             f"{len(size.cards)}: try suits=2, ranks=3, piles=1, hand_cards=1"
         )
     games = _deals(size)
-    deals = histories = len(games.times)
+    deals = len(games.times)
     so_far = np.tile([0, 1], (deals, 1))  # each game's sequences, by seat
     layers: list[Layer] = []
     seats, endings, results = [np.array([0, 1])], [], []
@@ -129,7 +128,6 @@ def build_tree(size: Size) -> Tree:
         games, so_far = games.take(parent), so_far[parent]
         so_far[branch, mover[parent]] = first[parent] + branch - (counts.cumsum() - counts)[parent]
         kernels.play(*games, card, np.ones(len(card), np.int64))
-        histories += len(card)
         p = games.position
         if (over := rules.round_over(p.tricks0, p.tricks1, size.tricks)).any():
             endings.append(so_far[over])
@@ -138,4 +136,4 @@ def build_tree(size: Size) -> Tree:
     owners = np.concatenate(seats)
     shape = len(owners), len(owners)
     seat0 = sparse.coo_array((np.concatenate(results), np.concatenate(endings).T), shape).tocsr()
-    return Tree(size, layers, owners, (seat0 - seat0.T).tocsr(), histories)
+    return Tree(size, layers, owners, (seat0 - seat0.T).tocsr())

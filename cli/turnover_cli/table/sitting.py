@@ -12,7 +12,7 @@ from turnover_agents.files import write_atomically
 from turnover_agents.loading import STRONGEST_NETWORK
 from turnover_agents.rows import ask
 from turnover_env import Record, format_record, inputs, rules
-from turnover_env.cards import card_label, card_mask, members
+from turnover_env.cards import card_label, card_mask
 from turnover_env.errors import InputError
 from turnover_env.record import seeded_round
 
@@ -79,7 +79,7 @@ class Sitting:
             chances = np.asarray(agent.probabilities(seen, mask))[0]
         else:
             chances = np.arange(mask.shape[1]) == ask(agent, self.rival.name, seen, mask)
-        legal = members(rules.legal_cards(self.record.positions[-1][-1]))
+        legal = np.flatnonzero(mask[0]).tolist()
         ranked = sorted(legal, key=lambda card: -float(chances[card]))
         margin = float(self.rival.judge.expected_margin(seen)[0])
         return Hint({card: float(chances[card]) for card in ranked}, margin)
