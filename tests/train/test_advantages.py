@@ -50,7 +50,9 @@ def test_a_worked_example_with_two_moves_in_a_row():
     assert (result + values[:-1]).ravel().tolist() == [0, 0, -1, 1]
 
 
-@pytest.mark.parametrize("opponents", [{}, {"opponents": {"greedy": 0.4}, "pool_share": 0.3}])
+@pytest.mark.parametrize(
+    "opponents", [{}, {"pool_share": 0.7}, {"opponents": {"greedy": 0.4}, "pool_share": 0.6}]
+)
 @pytest.mark.parametrize(("episode", "reward"), KINDS)
 def test_each_return_is_what_its_player_went_on_to_collect(
     episode, reward, opponents, rng, monkeypatch
@@ -68,16 +70,18 @@ def test_each_return_is_what_its_player_went_on_to_collect(
     torch.manual_seed(0)
     network = SuitNetwork(Shape(width=8, context=8, blocks=1, sees_score=True))
     collector = Collector(config, 10, network, seed=0)
-    collector.collect(rng, Stopwatch())  # so that episodes span two rollouts
+    collector.collect(0, rng, Stopwatch())  # so that episodes span two rollouts
     log.clear()
-    decisions, cards = collector.collect(rng, Stopwatch())
+    decisions, cards = collector.collect(0, rng, Stopwatch())
     assert cards == sum(where.sum() for _, where, _ in log)
     returns = decisions.value_target.view(160, 10) * {"win": 1, "tricks": 4, "stake": 50}[reward]
     margins = decisions.margin_target.view(160, 10)
     checked = 0
     for i in range(10):
         moves = [(movers[i], result) for movers, where, result in log if where[i]]
-        learner_seats = [i % 2] if opponents and i < 7 else [0, 1]
+        learner_seats = (
+            [i % 2] if i < 10 * (config.pool_share + sum(config.opponents.values())) else [0, 1]
+        )
         own = [k for k, (seat, _) in enumerate(moves) if seat in learner_seats]
         assert len(own) == 160
         for t, k in enumerate(own):
@@ -92,3 +96,17 @@ def test_each_return_is_what_its_player_went_on_to_collect(
                 )
                 checked += 1
     assert checked > 500
+
+
+def test_beside_self_play_a_named_opponent_teaches_only_the_policy(rng):
+    config = Config(**{**TINY, "horizon": 30, "opponents": {"random": 0.4}, "pool_share": 0.2})
+    torch.manual_seed(0)
+    network = SuitNetwork(Shape(width=8, context=8, blocks=1, sees_score=False))
+    decisions, _ = Collector(config, 10, network, seed=0).collect(0, rng, Stopwatch())
+    output = network(decisions.features)
+    for gap, learns in (
+        (decisions.value_target - output.value, [False] * 4 + [True] * 6),
+        (decisions.margin_target - output.margin, [False] * 4 + [True] * 6),
+        (decisions.advantage, [True] * 10),
+    ):
+        assert (gap.view(30, 10).abs().amax(dim=0) > 1e-3).tolist() == learns

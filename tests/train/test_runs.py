@@ -17,6 +17,7 @@ from turnover_train.errors import DivergedError
 EVERYTHING = {
     **TINY, "steps": 3000, "episode": "match", "target": 20, "kl": 0.1, "checkpoint_every": 700,
     "opponents": {"random": 0.25}, "pool_share": 0.5, "pool_size": 2, "pool_every": 400,
+    "opponents_from": 200,
 }  # fmt: skip
 
 
@@ -69,6 +70,15 @@ def test_a_run_folder_holds_its_config_code_and_metrics(tmp_path):
     assert [row["step"] for row in rows if "margin/expert" in row] == [384, 512]
     for tag in (tag for tag in rows[-1] if "/" in tag):
         assert events(tmp_path, tag) == [(r["step"], np.float32(r[tag])) for r in rows if tag in r]
+
+
+def test_a_run_is_pure_self_play_until_its_opponents_join(tmp_path):
+    late = {"opponents": {"greedy": 0.5}, "pool_share": 0.25, "opponents_from": 256}
+    train(Config(**TINY), tmp_path / "alone")
+    train(Config(**TINY, **late), tmp_path / "late")
+    alone, joined = learned(tmp_path / "alone"), learned(tmp_path / "late")
+    assert joined[:2] == alone[:2]
+    assert joined[2]["step"] > alone[2]["step"]  # the opponents' cards count as steps too
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -77,9 +77,12 @@ class Collector:
         self._step = self._env.restore({name: t.numpy() for name, t in tensors.items()})
 
     @torch.no_grad()
-    def collect(self, rng: np.random.Generator, clock: Stopwatch) -> tuple[Decisions, int]:
+    def collect(
+        self, step: int, rng: np.random.Generator, clock: Stopwatch
+    ) -> tuple[Decisions, int]:
         """`horizon` decisions in each game, valid until the next call, and the cards played."""
         self._cards_played = 0
+        self.opponents.take_seats(step)
         self.opponents.seed(int(rng.integers(2**63)))
         self._advance(None, clock)
         players, outputs, choices, outcomes = [], [], [], []
@@ -155,4 +158,5 @@ class Collector:
         margin_gain = advantages(
             margin * side, margins, players, round_done, gamma=1.0, gae_lambda=gae_lambda
         )
-        return gain, values[:-1] + gain, margins[:-1] + margin_gain
+        teaches = self.opponents.teach_critic()
+        return gain, values[:-1] + gain * teaches, margins[:-1] + margin_gain * teaches

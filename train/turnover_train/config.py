@@ -144,6 +144,8 @@ class Config(BaseModel):
     """Snapshots in the pool. A new one replaces the oldest."""
     pool_every: Count = Field(default=500_000, ge=1, le=MAX_STEPS)
     """Steps between snapshots."""
+    opponents_from: Count = Field(default=0, ge=0, le=MAX_STEPS)
+    """The step at which `opponents` and the pool take their seats. Until then all is self-play."""
 
     eval_opponents: list[str] = Field(default=list(BASELINES), max_length=64)
     """Agents that strength is measured against."""

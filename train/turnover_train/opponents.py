@@ -27,13 +27,29 @@ class Opponents:
         self._pool: deque[NetworkAgent] = deque(maxlen=config.pool_size if config.pool_share else 0)
         shares = [*config.opponents.items(), ("pool_share", config.pool_share)]
         edges = np.round(np.cumsum([0] + [share for _, share in shares]) * games).astype(int)
-        self._group = np.full(games, _SELF)  # an index into `shares`
+        self._planned = np.full(games, _SELF)  # an index into `shares`
         for group, (name, share) in enumerate(shares):
             if share and edges[group] == edges[group + 1]:
                 raise InputError(f"{name} = {share} comes to none of {games} games: raise either")
-            self._group[edges[group] : edges[group + 1]] = group
+            self._planned[edges[group] : edges[group + 1]] = group
+        self._first_step = config.opponents_from
+        self.take_seats(0)
         self._pairs, self._learner_seat = np.divmod(np.arange(games), 2)
         self.remember()
+
+    def take_seats(self, step: int) -> None:
+        """Seat the opponents for an update that begins at `step`."""
+        joined = step >= self._first_step
+        self._group = self._planned if joined else np.full_like(self._planned, _SELF)
+
+    def teach_critic(self) -> np.ndarray:
+        """The games, bool (N,), whose results the value heads learn from.
+
+        A network cannot see whom it faces. Wins over a weak agent would raise the mover's value in
+        self-play too, where that reads as a gain from keeping the turn.
+        """
+        named = (self._group != _SELF) & (self._group < len(self._named))
+        return ~(named & (self._group == _SELF).any())
 
     def remember(self) -> None:
         """Add the learner, as it is now, to the pool."""

@@ -83,7 +83,7 @@ class Trainer:
         rng = np.random.default_rng(seed)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)  # for a user's dropout
-            decisions, cards = self._collector.collect(rng, clock)
+            decisions, cards = self._collector.collect(self.step, rng, clock)
             with clock("learning"):
                 figures = self._learner.update(decisions, self.step, rng)
         for name in ("learning_rate", "entropy", "kl"):
