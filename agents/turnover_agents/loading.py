@@ -18,7 +18,7 @@ from turnover_env.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer, one_of, suggestion
 
 BASELINES = ("random", "greedy", "expert")
-STRONGEST_NETWORK = "quick"
+STRONGEST_NETWORK = "champion"
 RUN_AGENT = "agent.safetensors"
 
 _SEARCHERS = {  # named, not imported, since they load numba
