@@ -58,6 +58,6 @@ def test_greedy_against_random_matches_the_known_figures():
     assert cards.mean() == pytest.approx(43.6, abs=0.2)
 
 
-@pytest.mark.parametrize(("name", "floor"), [("expert", 4.1), ("quick", 4.5)])
+@pytest.mark.parametrize(("name", "floor"), [("expert", 4.1), ("quick", 4.5), ("champion", 5.2)])
 def test_shipped_agents_keep_their_strength(name, floor):
     assert evaluate(name, "greedy", deals=1500, seed=1).margin_ci[0] > floor

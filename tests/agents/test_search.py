@@ -1,5 +1,5 @@
 import copy
-from itertools import permutations
+from itertools import groupby, permutations
 
 import numpy as np
 import pytest
@@ -8,9 +8,12 @@ import reference
 import turnover_env
 from helpers import AGENTS, positions
 from turnover_agents import evaluate, load_agent
+from turnover_agents.search import lines
 from turnover_agents.search.beliefs import weigh_hands
 from turnover_agents.search.solver import solve
-from turnover_env import BatchEnv
+from turnover_agents.search.twins import pool_twins
+from turnover_agents.search.worlds import ANY_HAND, sample_worlds
+from turnover_env import LAYOUT, BatchEnv
 
 SEARCHERS = ["rollout,budget=5", "ismcts,budget=20", "search,budget=2,depth=2"]
 
@@ -67,6 +70,48 @@ def test_the_solver_agrees_with_brute_force(rng):
         assert solve(seen, np.array([hand]), 0).size == 0
         fractions += any(value % 1 for value in expected)
     assert fractions > 5, "chance must matter in enough of the endings"
+
+
+def test_twins_pool_their_probability_on_the_likeliest(rng):
+    pooled_cards = 0
+    for seen, mask in zip(*positions(3), strict=True):
+
+        def plane(name, seen=seen):
+            return seen[LAYOUT[name]] > 0
+
+        dead = (plane("played") | plane("opponent_played")) & ~plane("led")
+        runs = groupby(
+            np.flatnonzero(~dead), key=lambda c, mask=mask: (c // 13, mask[c], plane("covering")[c])
+        )
+        policy, expected = rng.random(52, np.float32) * mask, np.zeros(52)
+        for run in (list(cards) for _, cards in runs):
+            expected[run[policy[run].argmax()]] = policy[run].sum()
+        assert pool_twins(seen, policy) == pytest.approx(expected)
+        pooled_cards += mask.sum() - np.count_nonzero(expected)
+    assert pooled_cards > 20
+
+
+@pytest.mark.parametrize(
+    ("worth", "head_starts", "winner", "tried"),
+    [
+        ([0, 9, 0], [0, 0, 0], 1, [(3, 20)]),
+        ([0, 0, -9], [0, 0.01, 0], 1, [(3, 20), (2, 20), (2, 60)]),
+    ],
+)
+def test_a_race_spends_its_deals_on_close_cards(
+    worth, head_starts, winner, tried, rng, monkeypatch
+):
+    calls = []
+
+    def try_cards(network, deals, cards, depth):
+        calls.append((len(cards), len(deals.times)))
+        luck = (-1.0) ** np.arange(len(deals.times))
+        return np.array(worth)[cards, None] + luck * cards[:, None]
+
+    monkeypatch.setattr(lines, "try_cards", try_cards)
+    deals = sample_worlds(positions(1)[0][:1], np.full((1, 100), ANY_HAND), rng)
+    assert lines.race(None, deals, np.arange(3), np.array(head_starts), 8) == winner
+    assert calls == tried
 
 
 @pytest.mark.parametrize("name", SEARCHERS)

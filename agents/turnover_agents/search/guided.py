@@ -8,17 +8,19 @@ import numpy as np
 from turnover_agents.loading import STRONGEST_NETWORK, checkpoint_file
 from turnover_agents.network_agent import load_network_agent
 from turnover_agents.search.beliefs import weigh_hands
-from turnover_agents.search.lines import try_cards
+from turnover_agents.search.lines import race
 from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.solver import solve
+from turnover_agents.search.twins import pool_twins
 from turnover_agents.search.worlds import playable_rows, sample_worlds
 from turnover_env import LAYOUT, BatchEnv, observation, rules
 from turnover_env.cards import CARDS
 from turnover_env.errors import count
 
 MAX_BUDGET = 10_000
-_UNLIKELY = 0.01  # a card below this probability is not searched
-_PRIOR = 0.03  # tricks per nat: how far the policy is trusted against the noise of the samples
+# A card below this probability is not searched. A long-trained policy is surer than it is right.
+_UNLIKELY = 1e-5
+_PRIOR = 0.01  # tricks per nat: how far the policy is trusted against the noise of the samples
 _ENDING_CARDS = 14  # the solver is tried with this many cards left, or fewer
 _POSITIONS_PER_DEAL = 10_000  # about the solver's work in the time that one sampled deal takes
 
@@ -26,16 +28,16 @@ _POSITIONS_PER_DEAL = 10_000  # about the solver's work in the time that one sam
 class SearchAgent(Searcher):
     """Tries the network's likeliest cards in sampled deals, and solves endings.
 
-    `budget` is the number of deals. Up to `width` cards are each played on for `depth` cards by the
-    network, which then gives the value. Within a deal, each side sees only its own observation.
+    `budget` is the most deals for a card. Up to `width` cards are each played on for `depth` cards
+    by the network, which then gives the value. In a deal, each side sees only its own observation.
     """
 
     def __init__(
         self,
         seed: int | None = None,
         network: str | Path = STRONGEST_NETWORK,
-        budget: int = 64,
-        width: int = 4,
+        budget: int = 128,
+        width: int = 5,
         depth: int = 8,
         module: str = "",
     ) -> None:
@@ -56,6 +58,7 @@ class SearchAgent(Searcher):
         row, rng = BatchEnv(1).reset(seed=0).observation, np.random.default_rng(0)
         hands, _ = weigh_hands(self.model, playable_rows(row)[0], 2, rng)
         solve(row[0], hands, 0)
+        pool_twins(row[0], np.zeros(CARDS, np.float32))
         worlds = sample_worlds(row, hands[None], rng)
         worlds.play(worlds.observe()[1].argmax(axis=1))
 
@@ -64,22 +67,20 @@ class SearchAgent(Searcher):
 
     def _scores(self, row: np.ndarray, policy: np.ndarray) -> np.ndarray:
         """A score (52,) for each card, given one observation and the network's policy for it."""
-        cards = np.argsort(-policy, kind="stable")[: self._width]
-        cards = cards[policy[cards] >= _UNLIKELY]
+        pooled = pool_twins(row, policy)
+        cards = np.argsort(-pooled, kind="stable")[: self._width]
+        cards = cards[pooled[cards] >= _UNLIKELY]
         deck = row[LAYOUT["deck_suits"]].sum() * row[LAYOUT["deck_ranks"]].sum()
         cards_left = deck - row[LAYOUT["cards_played"].start] * observation.TIME_SCALE
         is_ending = cards_left <= _ENDING_CARDS
         if len(cards) == 1 and not is_ending:
-            return policy
-        hands, weights = weigh_hands(self.model, row, self._budget, self._rng)
-        trust = np.log(policy + 1e-6)
+            return pooled
+        hands, weights = weigh_hands(self.model, row, (self._budget + 1) // 2, self._rng)
         if is_ending and len(values := solve(row, hands, self._budget * _POSITIONS_PER_DEAL)):
-            return (weights[:, None] * values).sum(axis=0) + 1e-6 * trust  # only to break ties
+            return (weights[:, None] * values).sum(axis=0) + 1e-6 * policy  # only to break ties
         # Evenly spaced draws give each hand its share of the deals, with the least noise.
-        draws = (np.arange(self._budget) + self._rng.random()) / self._budget
+        draws = (self._rng.permutation(self._budget) + self._rng.random()) / self._budget
         dealt = hands[np.searchsorted(weights.cumsum()[:-1], draws)]
         deals = sample_worlds(row[None], dealt[None], self._rng)
-        margins = try_cards(self.model.network, deals, cards, self._depth)
-        scores = np.full(CARDS, -np.inf)
-        scores[cards] = margins.mean(axis=1) + _PRIOR * trust[cards]
-        return scores
+        trust = _PRIOR * np.log(pooled[cards])
+        return np.arange(CARDS) == race(self.model.network, deals, cards, trust, self._depth)

@@ -1,5 +1,7 @@
 """Cards compared by having a network play on after each."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 
@@ -7,6 +9,33 @@ from turnover_agents.network import Network
 from turnover_agents.search.worlds import Worlds
 from turnover_agents.suit_network import SuitNetwork
 from turnover_env import observation, rules
+
+_CHECKS = (0.2, 0.4)  # the shares of the deals after which cards may drop out of a race
+_FEWEST = 16  # deals; on fewer, good cards drop out by bad luck
+_BEHIND = 1.3  # standard errors
+
+
+def race(
+    network: Network, deals: Worlds, cards: np.ndarray, head_starts: np.ndarray, depth: int
+) -> int:
+    """Which of `cards` (K,) has the best mean margin plus head start (K,) in the `deals`.
+
+    A card that falls clearly behind is not tried in the remaining deals, so any first few of them
+    must be a fair sample.
+    """
+    total = len(deals.times)
+    stops = [stop for share in _CHECKS if (stop := round(share * total)) >= _FEWEST]
+    margins = np.empty((len(cards), 0))
+    for start, stop in pairwise([0, *stops, total]):
+        fresh = try_cards(network, deals.take(np.arange(start, stop)), cards, depth)
+        margins = np.hstack([margins, fresh + head_starts[:, None]])
+        leader = margins.mean(axis=1).argmax()
+        gaps = margins[leader] - margins
+        close = gaps.mean(axis=1) <= _BEHIND * gaps.std(axis=1) / np.sqrt(stop)
+        if stop == total or close.sum() == 1:
+            break
+        cards, head_starts, margins = cards[close], head_starts[close], margins[close]
+    return int(cards[leader])
 
 
 def try_cards(network: Network, deals: Worlds, cards: np.ndarray, depth: int) -> np.ndarray:

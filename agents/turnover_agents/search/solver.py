@@ -9,27 +9,13 @@ from numba.extending import register_jitable
 
 from turnover_agents.search.bits import lowest
 from turnover_agents.search.knowledge import read, with_hand
+from turnover_agents.search.twins import distinct_cards
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD
 from turnover_env.jit import compiled
 from turnover_env.observation import TIMES
 
 _NOTHING = 1 << NO_CARD  # the one outcome of turning no card
-
-
-@register_jitable
-def _distinct(p: rules.Position) -> int:
-    """The legal cards, less each that plays the same as the next live card below it."""
-    cards = rest = rules.legal_cards(p)
-    live = ALL_CARDS ^ p.played | (p.count & 1) << p.last
-    while rest:
-        card = lowest(rest)
-        rest ^= 1 << card
-        above = live & rules.suit_cards(rules.suit_of(card)) & -2 << card
-        twin = above & -above & rest
-        if twin and bool(twin & p.tops) == bool(p.tops >> card & 1):
-            cards ^= twin
-    return cards
 
 
 @register_jitable
@@ -81,7 +67,7 @@ def _value(
             # Bounds on an average say nothing of its terms.
             certain = outcomes == 1 and not (firsts or seconds)
             low, high = (alpha, beta) if certain else (-np.inf, np.inf)
-            cards, left = _distinct(after), pool & ~after.playable
+            cards, left = distinct_cards(after), pool & ~after.playable
             while cards and low < high:
                 option = lowest(cards)
                 cards ^= 1 << option
