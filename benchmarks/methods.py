@@ -20,6 +20,8 @@ STEPS, DEALS, SEEDS = 1_200_000, 3000, (101, 102, 103)
 OPPONENTS = ("quick,deterministic=true", "greedy")
 CHANGES = (
     "",
+    "width=80 context=160 blocks=4",
+    "blocks=1",
     "hindsight=false",
     "optimizer=adam learning_rate=0.01",
     "minibatch=2048 learning_rate=0.015",
@@ -27,6 +29,7 @@ CHANGES = (
     "entropy=0.02 final_entropy=0",
     "clip=1000 kl=0.3 final_kl=0.1",
     "pool_share=0.3 pool_every=100_000",
+    "opponents.greedy=0.3",
 )
 
 
