@@ -30,6 +30,7 @@ CHANGES = (
     "clip=1000 kl=0.3 final_kl=0.1",
     "pool_share=0.3 pool_every=100_000",
     "opponents.greedy=0.3",
+    "opponents.greedy=0.3 opponents_from=900_000",
 )
 
 

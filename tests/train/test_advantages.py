@@ -50,9 +50,7 @@ def test_a_worked_example_with_two_moves_in_a_row():
     assert (result + values[:-1]).ravel().tolist() == [0, 0, -1, 1]
 
 
-@pytest.mark.parametrize(
-    "opponents", [{}, {"pool_share": 0.7}, {"opponents": {"greedy": 0.4}, "pool_share": 0.6}]
-)
+@pytest.mark.parametrize("opponents", [{}, {"opponents": {"greedy": 0.4}, "pool_share": 0.3}])
 @pytest.mark.parametrize(("episode", "reward"), KINDS)
 def test_each_return_is_what_its_player_went_on_to_collect(
     episode, reward, opponents, rng, monkeypatch
@@ -98,15 +96,21 @@ def test_each_return_is_what_its_player_went_on_to_collect(
     assert checked > 500
 
 
-def test_beside_self_play_a_named_opponent_teaches_only_the_policy(rng):
-    config = Config(**{**TINY, "horizon": 30, "opponents": {"random": 0.4}, "pool_share": 0.2})
+@pytest.mark.parametrize(
+    ("first_step", "pool_share", "left_out"), [(5, 0.2, 4), (0, 0.2, 0), (5, 0.6, 0)]
+)
+def test_a_late_opponent_beside_self_play_teaches_only_the_policy(
+    first_step, pool_share, left_out, rng
+):
+    seats = {"opponents": {"random": 0.4}, "pool_share": pool_share, "opponents_from": first_step}
+    config = Config(**{**TINY, "horizon": 30, **seats})
     torch.manual_seed(0)
     network = SuitNetwork(Shape(width=8, context=8, blocks=1, sees_score=False))
-    decisions, _ = Collector(config, 10, network, seed=0).collect(0, rng, Stopwatch())
+    decisions, _ = Collector(config, 10, network, seed=0).collect(5, rng, Stopwatch())
     output = network(decisions.features)
     for gap, learns in (
-        (decisions.value_target - output.value, [False] * 4 + [True] * 6),
-        (decisions.margin_target - output.margin, [False] * 4 + [True] * 6),
+        (decisions.value_target - output.value, [game >= left_out for game in range(10)]),
+        (decisions.margin_target - output.margin, [game >= left_out for game in range(10)]),
         (decisions.advantage, [True] * 10),
     ):
         assert (gap.view(30, 10).abs().amax(dim=0) > 1e-3).tolist() == learns

@@ -46,10 +46,11 @@ class Opponents:
         """The games, bool (N,), whose results the value heads learn from.
 
         A network cannot see whom it faces. Wins over a weak agent would raise the mover's value in
-        self-play too, where that reads as a gain from keeping the turn.
+        self-play too, where that reads as a gain from keeping the turn. So agents that join late
+        leave the self-play critic alone. A young critic needs their games, and learns from all.
         """
         named = (self._group != _SELF) & (self._group < len(self._named))
-        return ~(named & (self._group == _SELF).any())
+        return ~(named & (self._first_step > 0) & (self._group == _SELF).any())
 
     def remember(self) -> None:
         """Add the learner, as it is now, to the pool."""
