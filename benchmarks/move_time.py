@@ -10,7 +10,14 @@ from turnover_cli.tables import print_table
 from turnover_env import BatchEnv
 
 ROUNDS = 15
-PLAYERS = ("rollout", "ismcts", "search,budget=8", "search,budget=32", "search")
+PLAYERS = (
+    "rollout",
+    "ismcts",
+    "search,budget=8",
+    "search,budget=32",
+    "search",
+    "search,budget=512",
+)
 
 
 def milliseconds(name: str) -> list[float]:

@@ -16,25 +16,25 @@ from turnover_env.observation import points_gauge
 from turnover_env.rules import TRICKS_TO_WIN
 
 # The kinds of card that a slot can hold; 0 is none. A row card that covers another counts one more.
-_HAND, _ROW, _OPPONENT_ROW, _LED, _UNSEEN = 1, 2, 4, 6, 7
-_KINDS = 7
+_HAND, _ROW, _OPPONENT_ROW, _LED, UNSEEN = 1, 2, 4, 6, 7
+KINDS = 7
 _OWN, _OPPOSITE = [_HAND, _ROW, _ROW + 1], [_OPPONENT_ROW, _OPPONENT_ROW + 1]
 # Every card of the deck starts as unseen, and each plane that it is in moves its kind.
-_PLANE_SHIFTS = {
-    "hand": _HAND - _UNSEEN,
-    "row": _ROW - _UNSEEN,
-    "opponent_row": _OPPONENT_ROW - _UNSEEN,
+PLANE_SHIFTS = {
+    "hand": _HAND - UNSEEN,
+    "row": _ROW - UNSEEN,
+    "opponent_row": _OPPONENT_ROW - UNSEEN,
     "covering": 1,
     "led": _LED,
-    "played": -_UNSEEN,
-    "opponent_played": -_UNSEEN,
+    "played": -UNSEEN,
+    "opponent_played": -UNSEEN,
 }
 
 # A card's surroundings are twelve digits of 4 bits, in one int64: five counts of cards above (-1)
 # or below (+1) it, the kinds in five nearby slots, whether it wins the trick, and its slot.
-_COUNTS = ((_OWN, -1), (_OPPOSITE, -1), ([_UNSEEN], -1), (_OWN, 1), (_OPPOSITE, 1))
+_COUNTS = ((_OWN, -1), (_OPPOSITE, -1), ([UNSEEN], -1), (_OWN, 1), (_OPPOSITE, 1))
 _NEARBY = (-2, -1, 0, 1, 2)
-_DIGIT_VALUES = [4] * len(_COUNTS) + [_KINDS + 1] * len(_NEARBY) + [2, RANKS]  # the last: "or more"
+_DIGIT_VALUES = [4] * len(_COUNTS) + [KINDS + 1] * len(_NEARBY) + [2, RANKS]  # the last: "or more"
 
 
 def _columns(*names: str) -> list[int]:
@@ -49,8 +49,8 @@ _ROUND = _columns(
 )  # fmt: skip
 
 MATCH_FEATURES = len(_MATCH)  # these come first in `Features.table`
-TABLE_FEATURES = len(_MATCH) + len(_ROUND) + _KINDS + 1
-SUIT_FEATURES = RANKS * _KINDS + _KINDS + 6
+TABLE_FEATURES = len(_MATCH) + len(_ROUND) + KINDS + 1
+SUIT_FEATURES = RANKS * KINDS + KINDS + 6
 CARD_FEATURES = sum(_DIGIT_VALUES)
 HIDDEN_FEATURES = 3 * RANKS
 
@@ -70,15 +70,15 @@ def _digit_sums() -> Tensor:
 
     Five digits make 20 bits, which float32 holds exactly.
     """
-    sums = torch.zeros(RANKS, _KINDS + 1, 2, RANKS)
+    sums = torch.zeros(RANKS, KINDS + 1, 2, RANKS)
     offset = torch.arange(RANKS)[:, None] - torch.arange(RANKS)  # [other slot, slot]
     for digit, (kinds, side) in enumerate(_COUNTS):
         sums[:, kinds, 0] += 16**digit * (offset.sign() == side)[:, None]
     for digit, distance in enumerate(_NEARBY):
         sums[:, :, 1] += (
-            16**digit * (offset == distance)[:, None] * torch.arange(_KINDS + 1)[:, None]
+            16**digit * (offset == distance)[:, None] * torch.arange(KINDS + 1)[:, None]
         )
-    return sums[:, 1:].reshape(RANKS * _KINDS, 2 * RANKS)
+    return sums[:, 1:].reshape(RANKS * KINDS, 2 * RANKS)
 
 
 class Featurizer(nn.Module):
@@ -98,9 +98,9 @@ class Featurizer(nn.Module):
         self.columns = constant(torch.tensor(_MATCH + _ROUND))
         self.shown = constant(torch.tensor([float(sees_score)] * len(_MATCH) + [1.0] * len(_ROUND)))
         self.first_round = constant(torch.tensor(_FIRST_ROUND + [0.0] * len(_ROUND)))
-        self.one_hot = constant(torch.eye(_KINDS + 1)[:, 1:])
+        self.one_hot = constant(torch.eye(KINDS + 1)[:, 1:])
         self.higher = constant(torch.ones(RANKS, RANKS).tril(-1))
-        self.tally = constant(torch.eye(_KINDS).repeat(RANKS, 1))
+        self.tally = constant(torch.eye(KINDS).repeat(RANKS, 1))
         self.trump = constant((torch.arange(SUITS) == TRUMP).float())
         self.beats = constant(torch.from_numpy(BEATS).float())
         self.digit_sums = constant(_digit_sums())
@@ -118,14 +118,14 @@ class Featurizer(nn.Module):
         def field(name: str) -> Tensor:
             return observations[:, LAYOUT[name]]
 
-        kinds = (_UNSEEN * field("deck_suits"))[:, :, None] * field("deck_ranks")[:, None]
-        for name, shift in _PLANE_SHIFTS.items():
+        kinds = (UNSEEN * field("deck_suits"))[:, :, None] * field("deck_ranks")[:, None]
+        for name, shift in PLANE_SHIFTS.items():
             kinds.view(n, CARDS).add_(field(name), alpha=shift)
         live = kinds.clamp(max=1)
         # A dead card shares the slot of the next live one, and adds nothing to it.
         slots = (live @ self.higher).long()
         packed = torch.zeros_like(kinds).scatter_add_(2, slots, kinds).long()
-        filled = nn.functional.embedding(packed, self.one_hot).view(n, SUITS, RANKS * _KINDS)
+        filled = nn.functional.embedding(packed, self.one_hot).view(n, SUITS, RANKS * KINDS)
         counts = filled @ self.tally  # (N, 4, 7), by kind less one
         marks = [
             self.trump.expand(n, SUITS),
@@ -148,7 +148,7 @@ class Featurizer(nn.Module):
             table=torch.cat(table, dim=1),
             suits=torch.cat(suits, dim=2),
             cards=cards.view(n, CARDS).add_(wins, alpha=16**10),
-            hidden=self._surprises(hidden_cards, slots),
+            hidden=self.surprises(hidden_cards, slots),
             lead=lead[:, 0],
         )
 
@@ -158,7 +158,7 @@ class Featurizer(nn.Module):
         ones = digits.clamp_(max=self.digit_limits).add_(self.digit_starts)
         return self.trump.new_zeros(len(cards), CARD_FEATURES).scatter_(1, ones, 1.0)
 
-    def _surprises(self, hidden_cards: Tensor | None, slots: Tensor) -> Tensor:
+    def surprises(self, hidden_cards: Tensor | None, slots: Tensor) -> Tensor:
         """Where each unseen card is, less the chance of its being there, by slot.
 
         This averages about zero over the deals that fit an observation, so a value that is linear

@@ -32,6 +32,10 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    def logits(self, features: Any, legal: Tensor) -> Tensor:
+        """The logits (N, 52) alone, for which a network may have a shorter way."""
+        return self(features, legal).logits
+
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The 2-D weights whose outputs do not leave the network."""
         raise NotImplementedError

@@ -97,21 +97,25 @@ class SuitNetwork(Network):
         for block in self.blocks:
             suits, table = block(suits, table)
 
-        values = _exact(self.values, self.critic(table).relu_())
-        if features.hidden.shape[2]:
-            # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
-            worth = self.hindsight(suits).view(SUITS, n, 2, HIDDEN_FEATURES)
-            luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
-            values = values + luck / MARGIN_SCALE
-        value, to_come = values.unbind(1)
-
-        logits = values.new_zeros(n, CARDS)
+        value, margin = self.judge(suits, table, features)
+        logits = value.new_zeros(n, CARDS)
         if legal is not None:
             row, card = legal.nonzero(as_tuple=True)
             advice = self.advice(suits).flatten(0, 1).index_select(0, card // RANKS * n + row)
             surroundings = self.card_in(self.features.unpack(features.cards[row, card]))
             logits[row, card] = _exact(self.policy, (advice.float() + surroundings).relu_())[:, 0]
-        return Output(logits, value, features.lead + MARGIN_SCALE * to_come)
+        return Output(logits, value, margin)
+
+    def judge(self, suits: Tensor, table: Tensor, features: Features) -> tuple[Tensor, Tensor]:
+        """The value (N,) and the margin (N,), from what the last block gives."""
+        values = _exact(self.values, self.critic(table).relu_())
+        if features.hidden.shape[2]:
+            # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
+            worth = self.hindsight(suits).view(SUITS, len(table), 2, HIDDEN_FEATURES)
+            luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
+            values = values + luck / MARGIN_SCALE
+        value, to_come = values.unbind(1)
+        return value, features.lead + MARGIN_SCALE * to_come
 
 
 def _exact(head: nn.Linear, inputs: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 from turnover_agents.loading import STRONGEST_NETWORK, checkpoint_file
 from turnover_agents.network_agent import load_network_agent
 from turnover_agents.search.beliefs import weigh_hands
+from turnover_agents.search.frozen import frozen
 from turnover_agents.search.lines import race
 from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.solver import solve
@@ -46,6 +47,7 @@ class SearchAgent(Searcher):
         self._depth = count("depth", depth, 0, CARDS)
         file = checkpoint_file(str(network))
         self.model = load_network_agent(file, deterministic=True, module=module)
+        self.model.network = frozen(self.model.network)
         self._compile()
         self.seed(seed)
 
@@ -55,10 +57,11 @@ class SearchAgent(Searcher):
 
     def _compile(self) -> None:
         """Run the compiled parts once, so that this does not count against the time for a move."""
-        row, rng = BatchEnv(1).reset(seed=0).observation, np.random.default_rng(0)
+        step, rng = BatchEnv(1).reset(seed=0), np.random.default_rng(0)
+        row = step.observation
         hands, _ = weigh_hands(self.model, playable_rows(row)[0], 2, rng)
         solve(row[0], hands, 0)
-        pool_twins(row[0], np.zeros(CARDS, np.float32))
+        pool_twins(row[0], self.model.probabilities(row, step.action_mask)[0])
         worlds = sample_worlds(row, hands[None], rng)
         worlds.play(worlds.observe()[1].argmax(axis=1))
 

@@ -7,7 +7,7 @@ import torch
 
 from turnover_agents.network import Network
 from turnover_agents.search.worlds import Worlds
-from turnover_agents.suit_network import SuitNetwork
+from turnover_agents.suit_network import Shape
 from turnover_env import observation, rules
 
 _CHECKS = (0.2, 0.4)  # the shares of the deals after which cards may drop out of a race
@@ -60,14 +60,24 @@ def _play_on(network: Network, worlds: Worlds, depth: int) -> np.ndarray:
             p = worlds.position
         if not len(games):
             break
-        seen, masks = map(torch.from_numpy, worlds.observe())
+        seen, masks = worlds.observe()
         if ply < depth:
-            logits = network(network.features(seen), masks != 0).logits
-            worlds.play(logits.masked_fill_(masks == 0, -torch.inf).argmax(dim=1).numpy())
+            worlds.play(_likeliest(network, seen, masks != 0))
         else:
             # The sampled hidden cards go to the value alone, where they cancel the luck of which
             # cards each line happened to turn up.
             hidden = torch.from_numpy(observation.hidden_cards(p, p.mover, worlds.size.deck))
-            features = network.features(seen, hidden if isinstance(network, SuitNetwork) else None)
+            is_ours = isinstance(network.shape, Shape)
+            features = network.features(torch.from_numpy(seen), hidden if is_ours else None)
             margins[games] = network(features).margin.numpy() * (1 - 2 * p.mover)
     return margins
+
+
+def _likeliest(network: Network, seen: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """The network's likeliest card (M,) in each position. It is not asked about a forced one."""
+    cards, free = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
+    if len(free):
+        features = network.features(torch.from_numpy(seen[free]))
+        logits = network.logits(features, torch.from_numpy(legal[free])).numpy()
+        cards[free] = np.where(legal[free], logits, -np.inf).argmax(axis=1)
+    return cards
