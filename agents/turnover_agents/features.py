@@ -1,7 +1,8 @@
 """Observations, rearranged into what a suit-sharing network reads.
 
 Only the order of the cards still in play matters, so each suit is packed into 13 slots from the
-top: slot 0 holds its best live card, whatever the rank.
+top: slot 0 holds its best live card, whatever the rank. A change here needs the same change in
+`search.frozen_features`.
 """
 
 from typing import NamedTuple

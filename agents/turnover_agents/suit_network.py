@@ -1,4 +1,7 @@
-"""Our policy and value network. Its weights are shared between the suits."""
+"""Our policy and value network. Its weights are shared between the suits.
+
+A change to what it computes needs the same change in `search.frozen`.
+"""
 
 from dataclasses import dataclass
 
