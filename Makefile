@@ -14,7 +14,7 @@ test: install
 	$(BIN)/python -m pytest $(ARGS)
 
 test-outside: $(VENV)/.outside
-	$(BIN)/python -m pytest tests/outside $(ARGS)
+	$(BIN)/python -m pytest tests/outside tests/release/test_interface.py $(ARGS)
 
 # Needs Chromium or Chrome on the PATH.
 test-browser: $(VENV)/.browser

@@ -1,8 +1,12 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from helpers import TINY
+from turnover_cli.main import app
 from turnover_train import Config, train
 
 torch.set_num_threads(1)
@@ -19,3 +23,11 @@ def tiny_run(tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "tiny"
     train(Config(**TINY), run)
     return run
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
