@@ -1,4 +1,6 @@
-"""Turnover Bridge as a PettingZoo environment and as a batch of games in numpy."""
+"""Turnover Bridge as a PettingZoo environment, and as a batch of games in numpy or torch."""
+
+from typing import TYPE_CHECKING, Any
 
 import pettingzoo
 
@@ -10,6 +12,9 @@ from turnover_env.record import Record
 from turnover_env.record_text import format_record, load_record
 from turnover_env.view import Play, View, decode_observation
 
+if TYPE_CHECKING:
+    from turnover_env.torch_batch import TorchBatchEnv
+
 __all__ = [
     "LAYOUT",
     "OBSERVATION_SIZE",
@@ -19,6 +24,7 @@ __all__ = [
     "BatchStep",
     "Play",
     "Record",
+    "TorchBatchEnv",
     "View",
     "card_name",
     "decode_observation",
@@ -33,3 +39,11 @@ __all__ = [
 env = raw_env = TurnoverEnv
 
 pettingzoo.register("aec", "turnover/turnover_bridge-v0", entry_point="turnover_env:env")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "TorchBatchEnv":  # imported on first use, since it loads torch
+        from turnover_env.torch_batch import TorchBatchEnv
+
+        return TorchBatchEnv
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

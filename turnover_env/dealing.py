@@ -2,6 +2,7 @@
 
 A game's random stream is a key and a count of the decks it has had. A deck is a hash of the two,
 so it cannot depend on the play or on other games, and a stream is saved as two integers.
+`torch_kernels` computes the same decks in int64.
 """
 
 import hashlib
@@ -17,18 +18,18 @@ from turnover_env.size import Size
 MAX_SEED = 2**64 - 1
 
 # SplitMix64's increment and multipliers.
-_GAMMA = np.uint64(0x9E3779B97F4A7C15)
-_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_CARD_OFFSETS = np.arange(1, CARDS + 1, dtype=np.uint64) * _GAMMA
+GAMMA = np.uint64(0x9E3779B97F4A7C15)
+MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_CARD_OFFSETS = np.arange(1, CARDS + 1, dtype=np.uint64) * GAMMA
 _LOW_SIX = np.uint64(63)
 
 
 def _mix(x: np.ndarray) -> np.ndarray:
     """SplitMix64's output function, a bijection on uint64."""
     x = x ^ x >> 30
-    x *= _MULTIPLIERS[0]
+    x *= MULTIPLIERS[0]
     x ^= x >> 27
-    x *= _MULTIPLIERS[1]
+    x *= MULTIPLIERS[1]
     x ^= x >> 31
     return x
 
@@ -48,18 +49,18 @@ def spread_seed(seed: int, start: int, stop: int) -> np.ndarray:
     """The seeds, uint64 (stop - start,), of games `start..stop - 1`. Game 0 keeps `seed` itself."""
     games = np.arange(start, stop, dtype=np.uint64)
     # Hashed, since with `seed + game` neighbouring seeds would share all but one of their games.
-    spread = _mix(_mix(np.array([seed], np.uint64)) + games * _GAMMA)
+    spread = _mix(_mix(np.array([seed], np.uint64)) + games * GAMMA)
     return np.where(games == 0, np.uint64(seed), spread)
 
 
 def stream_keys(seeds: np.ndarray) -> np.ndarray:
     """The stream keys, uint64 (N,), of per-game seeds, uint64 (N,)."""
-    return _mix(seeds + _GAMMA)
+    return _mix(seeds + GAMMA)
 
 
 def draw(keys: np.ndarray, counts: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """Deck number `counts` of each stream, int64 (N, C), and a first dealer for it, int64 (N,)."""
-    state = _mix(keys + counts.astype(np.uint64) * _GAMMA)
+    state = _mix(keys + counts.astype(np.uint64) * GAMMA)
     # Each card rides in the low bits of its random sort key: faster than argsort, and never tied.
     order = _mix(state[:, None] + _CARD_OFFSETS[size.cards])
     order &= ~_LOW_SIX

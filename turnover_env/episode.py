@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from numbers import Real
 
-import numpy as np
-
 from turnover_env import rules
 from turnover_env.cards import Ints
 from turnover_env.errors import InputError, integer, one_of
@@ -16,9 +14,18 @@ MAX_TARGET = 10_000
 MAX_STAKE = 1e9
 
 
+# Written with operators alone, so that they take ints, arrays and tensors.
+def _sign(x: Ints) -> Ints:
+    return (x > 0) * 1 - (x < 0) * 1
+
+
+def _at_least(low: int, x: Ints) -> Ints:
+    return x + (low - x) * (x < low)
+
+
 @dataclass(frozen=True)
 class Episode:
-    """Checked options. The methods take plain ints or arrays (N,), like the rules."""
+    """Checked options. The methods take plain ints, arrays or tensors (N,), like the rules."""
 
     kind: str
     reward: str
@@ -43,7 +50,7 @@ class Episode:
 
     def points_needed(self, score: Ints) -> Ints:
         """Points short of the target: none once past it, and none outside a match."""
-        return np.maximum(self.target - score, 0) * self.is_match
+        return _at_least(0, self.target - score) * self.is_match
 
     def settle(self, tricks0: Ints, tricks1: Ints, score0: Ints, score1: Ints) -> tuple[Ints, Ints]:
         """At a round's end, with its tricks scored: (the episode is over, seat 0's payment).
@@ -51,9 +58,9 @@ class Episode:
         The payment leaves out the "tricks" reward, which is paid trick by trick.
         """
         over = rules.match_over(score0, score1, self.target) | (not self.is_match)
-        round_result = np.sign(tricks0 - tricks1)
+        round_result = _sign(tricks0 - tricks1)
         if self.reward == "win":
-            return over, np.sign(score0 - score1) * over if self.is_match else round_result
+            return over, _sign(score0 - score1) * over if self.is_match else round_result
         return over, round_result * (self.stake if self.reward == "stake" else 0)
 
     def forfeit(self, tricks: Ints, other_tricks: Ints, score: Ints, other_score: Ints) -> Ints:
@@ -61,12 +68,12 @@ class Episode:
         if self.reward == "win":
             return tricks * 0 - 1
         to_win = rules.majority(self.size.tricks)
-        other_final = np.minimum(to_win, self.size.tricks - tricks)
+        other_final = to_win - _at_least(0, to_win - (self.size.tricks - tricks))
         other_score = other_score + other_final
         over, payment = self.settle(tricks, other_final, score + tricks, other_score)
         # A tie at or past the target needs no points, but still one more round.
         rounds_to_target = -(-self.points_needed(other_score) // to_win)
-        later_rounds = np.where(over, 0, np.maximum(rounds_to_target, 1))
+        later_rounds = (1 - over * 1) * _at_least(1, rounds_to_target)
         if self.reward == "stake":
             return payment - later_rounds * self.stake
         return other_tricks - other_final - later_rounds * to_win

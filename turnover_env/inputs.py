@@ -1,12 +1,12 @@
 """Checks on what callers pass to `reset` and `step`, made before anything is changed."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from turnover_env import dealing, rules
-from turnover_env.cards import SUIT_NAMES, card_name
+from turnover_env.cards import CARDS, SUIT_NAMES, card_name
 from turnover_env.episode import MAX_TARGET, Episode
 from turnover_env.errors import InputError, integer
 from turnover_env.size import FULL
@@ -52,6 +52,14 @@ def game_seeds(seed: Any, games: int) -> np.ndarray:
     seeds = per_game("seed", seed, games)
     integer("seed", int(seeds.min()), 0, dealing.MAX_SEED)
     return seeds.astype(np.uint64)
+
+
+def seats(seat: Any, games: int) -> np.ndarray:
+    """One seat, or one for each game, as int64 (games,)."""
+    result = per_game("seat", np.full(games, seat) if np.ndim(seat) == 0 else seat, games)
+    if ((result != 0) & (result != 1)).any():
+        raise InputError("seat must be 0 or 1")
+    return result.astype(np.int64)
 
 
 def _option(name: str, value: Any, shape: tuple[int, ...], chosen: np.ndarray) -> np.ndarray:
@@ -111,3 +119,9 @@ def rule_against(p: rules.Position, card: int) -> str:
 def broken_rule(p: rules.Position, card: int) -> str:
     """The same, as a whole message."""
     return f"player_{p.mover} cannot play {card_name(card)} (card {card}): {rule_against(p, card)}"
+
+
+def refuse_card(game: int, fields: list[int], card: int) -> NoReturn:
+    """Raise the error for an illegal `card` in a batch's `game`, whose position is `fields`."""
+    integer(f"game {game}: a card", card, 0, CARDS - 1)
+    raise InputError(f"game {game}: {broken_rule(rules.Position(*fields), card)}")

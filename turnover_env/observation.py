@@ -121,21 +121,30 @@ def gauges(
 ) -> tuple[Ints, ...]:
     """The eight gauges that `seat` sees. The points have been through `points_gauge`."""
     tricks = p.tricks0 + (p.tricks1 - p.tricks0) * seat
-    own = tricks / rules.TRICKS_TO_WIN
-    other = ((p.count >> 1) - tricks) / rules.TRICKS_TO_WIN
-    goal = rules.majority(length) / rules.TRICKS_TO_WIN
-    return time_of(p.count), own, other, goal - own, goal - other, is_match, points, opponent_points
+    other, goal, unit = (p.count >> 1) - tricks, rules.majority(length), rules.TRICKS_TO_WIN
+    return (
+        time_of(p.count), tricks / unit, other / unit,
+        (goal - tricks) / unit, (goal - other) / unit,
+        is_match, points, opponent_points,
+    )  # fmt: skip
+
+
+def hidden_sets(p: rules.Position, seat: Ints, deck: int) -> list[Ints]:
+    """The sets that `seat` cannot see: the other hand, its own face-down cards and the other's."""
+    own = p.owned ^ ALL_CARDS * (seat ^ p.mover)
+    face_down = deck ^ p.playable ^ p.played
+    return [p.playable & p.hands & ~own, face_down & own, face_down & ~own]
 
 
 def hidden_cards(p: rules.Position, seat: Ints, deck: int) -> np.ndarray:
-    """What `seat` cannot see of N games with the set of cards `deck`, as masks, int8 (N, 3, 52).
-
-    The planes are the other hand, its own face-down cards and the other's.
-    """
-    own = p.owned ^ ALL_CARDS * (seat ^ p.mover)
-    face_down = deck ^ p.playable ^ p.played
-    sets = np.stack([p.playable & p.hands & ~own, face_down & own, face_down & ~own], axis=1)
+    """The `hidden_sets` of N games with the set of cards `deck`, as masks, int8 (N, 3, 52)."""
+    sets = np.stack(hidden_sets(p, seat, deck), axis=1)
     return card_masks(sets.ravel()).reshape(-1, 3, CARDS)
+
+
+def pile_gauges(beneath: Ints) -> Ints:
+    """The card dealt under each card as a fraction, which is 0 for none."""
+    return (beneath + 1) % (CARDS + 1) / CARDS
 
 
 def states(
@@ -146,8 +155,7 @@ def states(
     `p` holds arrays (N,), and `beneath` (N, 52) is the card dealt under each card.
     """
     hidden = hidden_cards(p, 0, deck).reshape(-1, 3 * CARDS)
-    piles = (beneath + 1) % (CARDS + 1) / CARDS
-    return np.concatenate([observations, hidden, piles], axis=1, dtype=np.float32)
+    return np.concatenate([observations, hidden, pile_gauges(beneath)], axis=1, dtype=np.float32)
 
 
 def observation_space() -> spaces.Dict:

@@ -12,7 +12,7 @@ from turnover_agents.protocol import Agent
 from turnover_agents.results import GAME, Result, summarize
 from turnover_agents.rows import ask
 from turnover_env import BatchEnv, BatchStep, Record, rules
-from turnover_env.batch import MAX_GAMES
+from turnover_env.batch_state import MAX_GAMES
 from turnover_env.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.episode import EPISODES
 from turnover_env.errors import InputError, integer, one_of

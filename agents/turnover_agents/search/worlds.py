@@ -10,7 +10,7 @@ from turnover_agents.rows import observation_rows
 from turnover_agents.search.bits import size
 from turnover_agents.search.knowledge import any_hand, read, redeal
 from turnover_env import LAYOUT, OBSERVATION_SIZE, BatchEnv, compiled_kernels, rules
-from turnover_env.batch import MAX_GAMES
+from turnover_env.batch_state import MAX_GAMES
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError, integer
 from turnover_env.jit import compiled

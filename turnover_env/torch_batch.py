@@ -1,0 +1,200 @@
+"""Many games at once, in torch tensors on any device."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from turnover_env import inputs, observation
+from turnover_env import torch_kernels as kernels
+from turnover_env.batch import COMPILED_FROM, BatchStep
+from turnover_env.batch_state import BatchState
+from turnover_env.devices import checked_device
+from turnover_env.episode import Episode
+from turnover_env.errors import InputError
+from turnover_env.size import FULL, Size
+
+
+@cache
+def _compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(kernel, dynamic=False)
+
+
+def _on_host(value: Any) -> Any:
+    return value.cpu().numpy() if isinstance(value, Tensor) else value
+
+
+class TorchBatchEnv:
+    """The games of a `BatchEnv` with the same options and seeds, as tensors on `device`.
+
+    With `illegal="forfeit"`, a step never waits for the device, and a number that is no card
+    forfeits too. `reset`, `snapshot` and `restore` go through the host. `compiled` runs a step
+    through `torch.compile`, with the same results; by default, large batches on a GPU do.
+    """
+
+    def __init__(
+        self,
+        num_games: int,
+        *,
+        device: str | torch.device = "cpu",
+        episode: str = "match",
+        reward: str = "win",
+        target: int = 100,
+        stake: float = 1.0,
+        illegal: str = "raise",
+        suits: int = FULL.suits,
+        ranks: int = FULL.ranks,
+        piles: int = FULL.piles,
+        hand_cards: int = FULL.hand_cards,
+        autoreset: bool = True,
+        compiled: bool | None = None,
+    ) -> None:
+        size = Size(suits, ranks, piles, hand_cards)
+        self._episode = Episode(episode, reward, target, stake, illegal, size)
+        self._host = BatchState(num_games, self._episode)
+        self.num_games = n = self._host.num_games
+        self.device = checked_device(device)
+        self._autoreset = autoreset
+        is_large = self.device.type == "cuda" and n >= COMPILED_FROM
+        self._compiled = is_large if compiled is None else compiled
+        self._cards = torch.tensor(size.cards, device=self.device)
+        self._everywhere = torch.ones(n, dtype=torch.bool, device=self.device)
+        self._state = kernels.State(*map(self._upload, self._host_arrays()))
+        # Computed now, since the compiler cannot trace a cached property's first use.
+        _ = size.deck, size.flags, size.tricks
+
+    def reset(
+        self,
+        seed: ArrayLike | None = None,
+        options: Mapping[str, Any] | None = None,
+        *,
+        where: ArrayLike | None = None,
+    ) -> BatchStep[Tensor]:
+        """Start new episodes. The arguments are those of `BatchEnv.reset`, or tensors of them."""
+        if isinstance(options, Mapping):
+            options = {key: _on_host(value) for key, value in options.items()}
+        self._copy_to_host()
+        self._host.reset(_on_host(seed), options, _on_host(where))
+        self._copy_to_device()
+        return self.current()
+
+    def step(self, actions: ArrayLike, *, where: ArrayLike | None = None) -> BatchStep[Tensor]:
+        """Play `actions` (N,), a card for each game's mover, or only in the games of `where`."""
+        self._host.require_started()
+        s, episode = self._state, self._episode
+        cards = self._per_game("actions", actions, torch.int64)
+        moving = self._everywhere if where is None else self._per_game("where", where, torch.bool)
+        if episode.illegal == "raise":
+            offending = moving & (s.live != 0) & ~self._run(kernels.is_legal, s, cards)
+            if offending.any():
+                game = int(offending.nonzero()[0])
+                inputs.refuse_card(game, s.fields[:, game].tolist(), int(cards[game]))
+        reward, done, round_done, tricks, score = self._run(kernels.play, s, cards, moving, episode)
+        terms = episode.size.piles, self._autoreset
+        self._run(kernels.deal, s, self._cards, round_done, done, *terms)
+        return self._report(reward, done, round_done, tricks, score)
+
+    def current(self) -> BatchStep[Tensor]:
+        """The games as they stand, as a step in which no card was played."""
+        self._host.require_started()
+        p, score = kernels.position(self._state), self._state.score
+        tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
+        reward = torch.zeros_like(score, dtype=torch.float32)
+        return self._report(reward, ~self._everywhere, ~self._everywhere, tricks, score.clone())
+
+    def observe(self, seat: ArrayLike) -> Tensor:
+        """What `seat` sees, float32 (N, D). It is 0 or 1, or an array (N,) of them."""
+        self._host.require_started()
+        return self._observe(self._upload(inputs.seats(_on_host(seat), self.num_games)))[0]
+
+    def state(self) -> Tensor:
+        """Everything, hidden cards included, float32 (N, S)."""
+        self._host.require_started()
+        seat = torch.zeros_like(self._state.live)
+        piles = observation.pile_gauges(self._state.beneath.double())
+        parts = self._observe(seat)[0], self._hidden_from(seat).flatten(1), piles
+        return torch.cat([part.float() for part in parts], dim=1)
+
+    def hidden_cards(self) -> Tensor:
+        """What each mover cannot see, int8 (N, 3, 52), as in `BatchEnv.hidden_cards`."""
+        self._host.require_started()
+        return self._hidden_from(self._movers())
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """The games and their deck streams, as numpy arrays that either batch env restores."""
+        self._copy_to_host()
+        return self._host.snapshot()
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> BatchStep[Tensor]:
+        """Go back to a snapshot of an env with the same size and options, and show its games."""
+        self._host.restore(snapshot)
+        self._copy_to_device()
+        return self.current()
+
+    @torch.no_grad()
+    def _run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        return (_compiled(kernel) if self._compiled else kernel)(*arguments)
+
+    def _per_game(self, name: str, value: ArrayLike, dtype: torch.dtype) -> Tensor:
+        """`value` as a tensor (N,) on the device. Only its shape and dtype are checked."""
+        n, is_mask = self.num_games, dtype == torch.bool
+        if not isinstance(value, Tensor):
+            return self._upload(inputs.per_game(name, value, n, "b" if is_mask else "iu")).to(dtype)
+        if value.is_floating_point() or (value.dtype == torch.bool) != is_mask:
+            wanted = "booleans" if is_mask else "integers"
+            raise InputError(f"{name} must hold {wanted}, not {value.dtype}")
+        if value.shape != (n,):
+            raise InputError(f"{name} must have shape ({n},), not {tuple(value.shape)}")
+        return value.to(self.device, dtype)
+
+    def _host_arrays(self) -> list[np.ndarray]:
+        """Views of the host's arrays, in the order of `kernels.State`."""
+        host = self._host
+        streams = {**host.streams.arrays(), "keys": host.streams.keys.view(np.int64)}
+        return [{**vars(host), **streams}[name] for name in kernels.State._fields]
+
+    # Outside inference mode, so that the state can be changed in place under any mode.
+    @torch.inference_mode(False)
+    def _upload(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array.copy()).to(self.device)
+
+    def _copy_to_host(self) -> None:
+        for array, tensor in zip(self._host_arrays(), self._state, strict=True):
+            array[...] = _on_host(tensor)
+
+    def _copy_to_device(self) -> None:
+        """In place, so that a CUDA graph of a step stays valid, unless more decks are supplied."""
+        fresh = kernels.State(*map(self._upload, self._host_arrays()))
+        if fresh.supplied.shape != self._state.supplied.shape:
+            self._state = self._state._replace(supplied=fresh.supplied)
+        for tensor, values in zip(self._state, fresh, strict=True):
+            tensor.copy_(values)
+
+    def _movers(self) -> Tensor:
+        return kernels.position(self._state).mover.clone()
+
+    def _hidden_from(self, seat: Tensor) -> Tensor:
+        return self._run(kernels.hidden_cards, self._state, seat, self._episode.size.deck)
+
+    def _observe(self, seat: Tensor) -> tuple[Tensor, Tensor]:
+        sets, gauges = self._run(kernels.summarize, self._state, seat, self._episode)
+        return self._run(kernels.expand, sets, self._state.times, gauges)
+
+    def _report(
+        self, reward: Tensor, done: Tensor, round_done: Tensor, tricks: Tensor, score: Tensor
+    ) -> BatchStep[Tensor]:
+        seen, masks = self._observe(movers := self._movers())
+        return BatchStep(
+            observation=seen,
+            action_mask=masks,
+            player=movers,
+            reward=reward,
+            done=done,
+            round_done=round_done,
+            tricks=tricks,
+            score=score,
+        )
