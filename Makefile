@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 CONFIG ?= quick
 
-.PHONY: train test test-outside test-browser test-manual lint bench install
+.PHONY: train test test-outside test-browser test-gpu test-manual lint bench install
 
 train: install
 	$(BIN)/turnover train $(CONFIG) $(ARGS)
@@ -19,6 +19,9 @@ test-outside: $(VENV)/.outside
 # Needs Chromium or Chrome on the PATH.
 test-browser: $(VENV)/.browser
 	$(BIN)/python -m pytest tests/browser $(ARGS)
+
+test-gpu: install
+	$(BIN)/python -m pytest tests/gpu $(ARGS)
 
 test-manual: $(VENV)/.outside
 	$(BIN)/python -m pytest tests/manual $(ARGS)

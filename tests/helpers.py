@@ -1,4 +1,7 @@
 import json
+import os
+import signal
+import socket
 import subprocess
 import sys
 import time
@@ -8,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import turnover_env
+from turnover_agents import load_agent
 from turnover_env import BatchEnv
 from turnover_env.record import seeded_record
 from turnover_env.size import FULL
@@ -91,3 +95,29 @@ def random_record(seed=0, cards=10_000, size=FULL, **terms):
         if env.infos["player_0"]["score"] + env.infos["player_1"]["score"] > score:
             rounds += [[]] * (not env.terminations["player_0"])
     return seeded_record(seed, rounds, size, **terms)
+
+
+def weights(run, **options):
+    return load_agent(run, **options).network.state_dict()
+
+
+def stop_after(update):
+    """A callback that interrupts training, as Ctrl-C does."""
+    return lambda progress: (
+        progress.metrics["update"] == update and signal.raise_signal(signal.SIGINT)
+    )
+
+
+def loopback():
+    """A free port, and an environment that keeps gloo on the loopback interface."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    return port, {**os.environ, "GLOO_SOCKET_IFNAME": interface}
+
+
+def two_ranks():
+    """The environments that a launcher would give two ranks."""
+    port, variables = loopback()
+    variables |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    return [{**variables, "RANK": rank} for rank in "01"]

@@ -14,9 +14,9 @@ MAX_TARGET = 10_000
 MAX_STAKE = 1e9
 
 
-# Written with operators alone, so that they take ints, arrays and tensors.
+# Written with operators alone, so that they take whole numbers as ints, arrays or tensors.
 def _sign(x: Ints) -> Ints:
-    return (x > 0) * 1 - (x < 0) * 1
+    return x // (abs(x) + (x == 0))
 
 
 def _at_least(low: int, x: Ints) -> Ints:

@@ -142,9 +142,9 @@ def summarize(s: State, seat: Tensor, episode: Episode) -> tuple[Tensor, Tensor]
     sets = *observation.flags(p, seat, s.live, size.flags), rules.legal_cards(p) * s.live
     # In float64, as in numpy, so that the gauges are rounded in the same way.
     score = s.score.gather(1, torch.stack([seat, 1 - seat], dim=1)).double()
-    points = observation.points_gauge(episode.points_needed(score))
+    own, other = observation.points_gauge(episode.points_needed(score)).unbind(1)
     is_match = torch.full_like(seat, int(episode.is_match))
-    gauges = observation.gauges(p, seat.double(), is_match, *points.unbind(1), size.tricks)
+    gauges = observation.gauges(p, seat.double(), is_match, own, other, size.tricks)
     return torch.stack(sets, dim=1), torch.stack([gauge.float() for gauge in gauges], dim=1)
 
 

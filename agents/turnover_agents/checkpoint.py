@@ -147,4 +147,5 @@ def _shape(entry: Mapping[str, Any]) -> Shape | UserShape:
     sizes = {
         name: integer(name, entry[name], 1, 1 << 16) for name in ("width", "context", "blocks")
     }
-    return Shape(**sizes, sees_score=bool(entry["sees_score"]))
+    predicts_outcome = bool(entry.get("predicts_outcome"))
+    return Shape(**sizes, sees_score=bool(entry["sees_score"]), predicts_outcome=predicts_outcome)

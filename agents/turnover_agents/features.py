@@ -3,6 +3,8 @@
 Only the order of the cards still in play matters, so each suit is packed into 13 slots from the
 top: slot 0 holds its best live card, whatever the rank. A change here needs the same change in
 `search.frozen_features`.
+
+All that is counted or packed is worked out in integers, which autocast and TF32 cannot round.
 """
 
 from typing import NamedTuple
@@ -10,8 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from turnover_agents.baselines import BEATS
-from turnover_env import LAYOUT
+from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
 from turnover_env.observation import points_gauge
 from turnover_env.rules import TRICKS_TO_WIN
@@ -31,11 +32,20 @@ PLANE_SHIFTS = {
     "opponent_played": -UNSEEN,
 }
 
-# A card's surroundings are twelve digits of 4 bits, in one int64: five counts of cards above (-1)
-# or below (+1) it, the kinds in five nearby slots, whether it wins the trick, and its slot.
-_COUNTS = ((_OWN, -1), (_OPPOSITE, -1), ([UNSEEN], -1), (_OWN, 1), (_OPPOSITE, 1))
-_NEARBY = (-2, -1, 0, 1, 2)
-_DIGIT_VALUES = [4] * len(_COUNTS) + [KINDS + 1] * len(_NEARBY) + [2, RANKS]  # the last: "or more"
+# A card's surroundings are twelve digits of 4 bits, in one int64: three counts of cards above it
+# and two of cards below, the kinds in five nearby slots, whether it wins the trick, and its slot.
+_COUNTS = (_OWN, _OPPOSITE, [UNSEEN], _OWN, _OPPOSITE)
+_DIGIT_VALUES = [4] * len(_COUNTS) + [KINDS + 1] * 5 + [2, RANKS]  # the last: "or more"
+NEARBY_SHIFT, WINS_SHIFT, SLOT_SHIFT = 20, 40, 44
+NEARBY_DIGITS = (1 << 20) - 1
+# The digits that count the cards above, the slot among them, and those that count the cards below.
+ABOVE_DIGITS, BELOW_DIGITS = 0xFFF | 0xF << SLOT_SHIFT, 0xFF000
+# By kind, what one card adds to the digits of the others in its suit.
+KIND_COUNTS = tuple(
+    sum(16**digit for digit, kinds in enumerate(_COUNTS) if kind in kinds)
+    + ((kind > 0) << SLOT_SHIFT)
+    for kind in range(KINDS + 1)
+)
 
 
 def _columns(*names: str) -> list[int]:
@@ -50,6 +60,7 @@ _ROUND = _columns(
 )  # fmt: skip
 
 MATCH_FEATURES = len(_MATCH)  # these come first in `Features.table`
+TRICKS_NEEDED = slice(len(_MATCH + _ROUND) - 2, len(_MATCH + _ROUND))  # own, then the opponent's
 TABLE_FEATURES = len(_MATCH) + len(_ROUND) + KINDS + 1
 SUIT_FEATURES = RANKS * KINDS + KINDS + 6
 CARD_FEATURES = sum(_DIGIT_VALUES)
@@ -64,22 +75,6 @@ class Features(NamedTuple):
     cards: Tensor  # int64 (N, 52): each card's surroundings, which `Featurizer.unpack` spells out
     hidden: Tensor  # (N, 4, HIDDEN_FEATURES), or (N, 4, 0) when no hidden cards were given
     lead: Tensor  # (N,): the observer's tricks less the opponent's
-
-
-def _digit_sums() -> Tensor:
-    """The linear map (91, 26) from a suit's one-hot slots to each slot's counts and nearby kinds.
-
-    Five digits make 20 bits, which float32 holds exactly.
-    """
-    sums = torch.zeros(RANKS, KINDS + 1, 2, RANKS)
-    offset = torch.arange(RANKS)[:, None] - torch.arange(RANKS)  # [other slot, slot]
-    for digit, (kinds, side) in enumerate(_COUNTS):
-        sums[:, kinds, 0] += 16**digit * (offset.sign() == side)[:, None]
-    for digit, distance in enumerate(_NEARBY):
-        sums[:, :, 1] += (
-            16**digit * (offset == distance)[:, None] * torch.arange(KINDS + 1)[:, None]
-        )
-    return sums[:, 1:].reshape(RANKS * KINDS, 2 * RANKS)
 
 
 class Featurizer(nn.Module):
@@ -100,21 +95,26 @@ class Featurizer(nn.Module):
         self.shown = constant(torch.tensor([float(sees_score)] * len(_MATCH) + [1.0] * len(_ROUND)))
         self.first_round = constant(torch.tensor(_FIRST_ROUND + [0.0] * len(_ROUND)))
         self.one_hot = constant(torch.eye(KINDS + 1)[:, 1:])
-        self.higher = constant(torch.ones(RANKS, RANKS).tril(-1))
-        self.tally = constant(torch.eye(KINDS).repeat(RANKS, 1))
+        self.kind_counts = constant(torch.tensor(KIND_COUNTS))
         self.trump = constant((torch.arange(SUITS) == TRUMP).float())
-        self.beats = constant(torch.from_numpy(BEATS).float())
-        self.digit_sums = constant(_digit_sums())
         self.digit_shifts = constant(4 * torch.arange(len(sizes)))
         self.digit_limits = constant(sizes - 1)
         self.digit_starts = constant(sizes.cumsum(0) - sizes)
+        # For each one-hot column: its digit's shift and limit, and the value that it stands for.
+        digits = torch.stack([self.digit_shifts, self.digit_limits, -self.digit_starts])
+        columns = digits.repeat_interleave(sizes, dim=1)
+        columns[2] += torch.arange(CARD_FEATURES)
+        self.one_hot_columns = constant(
+            nn.functional.pad(columns, (0, -CARD_FEATURES % 8), value=1)
+        )
+        self.one_hot_columns[1, CARD_FEATURES:] = 0  # the padding matches no digit
 
     def forward(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
         """The features of `observations` (N, D).
 
         A trainer may add `BatchEnv.hidden_cards()` (N, 3, 52), which only the values will see.
         """
-        n = len(observations)
+        n, device = observations.shape[0], observations.device
 
         def field(name: str) -> Tensor:
             return observations[:, LAYOUT[name]]
@@ -122,19 +122,24 @@ class Featurizer(nn.Module):
         kinds = (UNSEEN * field("deck_suits"))[:, :, None] * field("deck_ranks")[:, None]
         for name, shift in PLANE_SHIFTS.items():
             kinds.view(n, CARDS).add_(field(name), alpha=shift)
-        live = kinds.clamp(max=1)
+        kinds = kinds.long()
+        own = self.kind_counts[kinds]
+        up_to = own.cumsum(2)
+        above = up_to[:, :, -1:] - up_to
         # A dead card shares the slot of the next live one, and adds nothing to it.
-        slots = (live @ self.higher).long()
-        packed = torch.zeros_like(kinds).scatter_add_(2, slots, kinds).long()
-        filled = nn.functional.embedding(packed, self.one_hot).view(n, SUITS, RANKS * KINDS)
-        counts = filled @ self.tally  # (N, 4, 7), by kind less one
+        slots = above >> SLOT_SHIFT
+        digit_places = 4 * torch.arange(RANKS, device=device)
+        packed = (kinds << 4 * slots).sum(2, keepdim=True)  # a digit for each slot
+        filled = nn.functional.embedding(packed >> digit_places & 15, self.one_hot).flatten(2)
+        tally = (1 << 4 * kinds).sum(2, keepdim=True)  # a digit for each kind
+        counts = (tally >> digit_places[1 : KINDS + 1] & 15).float()  # (N, 4, 7), by kind less one
         marks = [
             self.trump.expand(n, SUITS),
             field("voids"),
             field("opponent_voids"),
             (counts[..., 0] + counts[..., 1] + counts[..., 2]).clamp(max=1),  # has the suit
             (counts[..., 3] + counts[..., 4]).clamp(max=1),  # the opposite row has it
-            live.sum(2) / 6,
+            counts.sum(2) / 6,
         ]
         lead = TRICKS_TO_WIN * (field("tricks") - field("opponent_tricks"))
         gauges = observations[:, self.columns] + (1 - field("match")) * self.first_round
@@ -142,13 +147,15 @@ class Featurizer(nn.Module):
         table = [gauges * self.shown, counts.sum(1) / 8, lead / 5]
         suits = [filled, counts / 2, torch.stack(marks, dim=2)]
 
-        tallies, nearby = (filled @ self.digit_sums).long().split(RANKS, dim=2)
-        wins = (field("led") @ self.beats).long()
-        cards = tallies.add(nearby, alpha=16**5).gather(2, slots).add_(slots, alpha=16**11)
+        nearby = packed << 8 >> 4 * slots & NEARBY_DIGITS
+        cards = above & ABOVE_DIGITS | (up_to - own) & BELOW_DIGITS | nearby << NEARBY_SHIFT
+        numbers = torch.arange(CARDS, device=device)
+        led = (field("led") * numbers).sum(1, keepdim=True).long()
+        wins = rules.beaters(led) * field("following").long() >> numbers & 1
         return Features(
             table=torch.cat(table, dim=1),
             suits=torch.cat(suits, dim=2),
-            cards=cards.view(n, CARDS).add_(wins, alpha=16**10),
+            cards=cards.view(n, CARDS) | wins << WINS_SHIFT,
             hidden=self.surprises(hidden_cards, slots),
             lead=lead[:, 0],
         )
@@ -159,13 +166,21 @@ class Featurizer(nn.Module):
         ones = digits.clamp_(max=self.digit_limits).add_(self.digit_starts)
         return self.trump.new_zeros(len(cards), CARD_FEATURES).scatter_(1, ones, 1.0)
 
+    def unpack_padded(self, cards: Tensor) -> Tensor:
+        """The same for `cards` (...), as booleans that a GPU's compiler writes in one pass.
+
+        Columns of False make the width a multiple of 8, which fast matrix kernels need.
+        """
+        shifts, limits, values = self.one_hot_columns.unbind()
+        return (cards[..., None] >> shifts & 15).clamp(max=limits) == values
+
     def surprises(self, hidden_cards: Tensor | None, slots: Tensor) -> Tensor:
         """Where each unseen card is, less the chance of its being there, by slot.
 
         This averages about zero over the deals that fit an observation, so a value that is linear
         in it still means the same when it is left out.
         """
-        n = len(slots)
+        n = slots.shape[0]
         if hidden_cards is None:
             return self.trump.new_zeros(n, SUITS, 0)
         places = hidden_cards.float()

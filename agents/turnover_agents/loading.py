@@ -79,8 +79,9 @@ def load_agent(
     """The agent with a shipped name, in a checkpoint or run folder, or made by `module:factory`.
 
     Options may also follow the name, as in `quick,deterministic=true`, and then take precedence.
-    With `deterministic`, a network plays its likeliest card; otherwise it samples. The checkpoint
-    of a user's own network needs the option `module`, which names the code to import.
+    With `deterministic`, a network plays its likeliest card; otherwise it samples. It runs on the
+    CPU, or on the option `device`. The checkpoint of a user's own network needs the option
+    `module`, which names the code to import.
     """
     base, typed = split_options(os.fspath(name))
     options = {

@@ -2,19 +2,21 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from turnover_env import BatchEnv
+from turnover_env import BatchEnv, TorchBatchEnv
+from turnover_env.rules import TRICKS_TO_WIN
 
 MARGIN_SCALE = 4.0  # tricks; about the spread of what a round still has to pay
+OUTCOMES = 2 * TRICKS_TO_WIN + 1  # a round's final margins, from -14 to 14
 
 
 class Output(NamedTuple):
     logits: Tensor  # (N, 52); those of illegal cards mean nothing
     value: Tensor  # (N,): the observer's reward to come, on the trainer's scale
     margin: Tensor  # (N,): the observer's final margin in this round
+    outcome: Tensor | None = None  # (N, 29): log-probabilities of that margin, if there is a head
 
 
 class Network(nn.Module):
@@ -22,7 +24,8 @@ class Network(nn.Module):
 
     Features are a NamedTuple of tensors (N, ...) that no weight affects, so a trainer can keep
     them. `secrets` may be left out, and reach only the values. Without `legal`, bool (N, 52), the
-    logits may be left as zeros.
+    logits may be left as zeros. With `fixed_shapes`, no shape may depend on a value, and `legal`
+    has no more cards in a row than a player can have.
     """
 
     features: Any
@@ -40,8 +43,8 @@ class Network(nn.Module):
         """The 2-D weights whose outputs do not leave the network."""
         raise NotImplementedError
 
-    def secrets(self, games: BatchEnv) -> np.ndarray | None:
-        """What the critic would see of `games` beyond the observations, if anything."""
+    def secrets(self, games: BatchEnv | TorchBatchEnv) -> Any:
+        """What the critic would see of `games` beyond the observations, or None."""
         raise NotImplementedError
 
 

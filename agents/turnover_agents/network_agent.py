@@ -8,8 +8,12 @@ import torch
 from turnover_agents import checkpoint
 from turnover_agents.network import Network, Output, log_policy
 from turnover_agents.rows import checked, observation_rows
+from turnover_agents.torch_state import default_torch_state
+from turnover_env.devices import checked_device
+from turnover_env.errors import InputError
 
-_CHUNK = 1024  # rows in one forward pass, which bounds memory and keeps the work in cache
+# Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
+_CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
 
 
 def sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -49,23 +53,37 @@ class NetworkAgent:
         """The final margin (N,) in this round, for observers who are to move."""
         return self._run(observation_rows(observations)).margin.numpy()
 
+    def outcome_probabilities(self, observations: np.ndarray) -> np.ndarray:
+        """The chance (N, 29) of each final margin from -14 to 14, for observers who are to move."""
+        if (outcome := self._run(observation_rows(observations)).outcome) is None:
+            raise InputError("this network has no outcome head: train one with outcome_weight")
+        return outcome.exp().numpy()
+
+    @default_torch_state()
     @torch.no_grad()
     def _run(self, rows: np.ndarray, legal: np.ndarray | None = None) -> Output:
         network, parts = self.network, []
+        size = _CPU_CHUNK if network.device.type == "cpu" else _GPU_CHUNK
 
         def chunk(array: np.ndarray, start: int) -> torch.Tensor:
-            part = np.require(array[start : start + _CHUNK], requirements=["C", "W"])
+            part = np.require(array[start : start + size], requirements=["C", "W"])
             return torch.from_numpy(part).to(network.device)
 
-        for start in range(0, max(len(rows), 1), _CHUNK):
+        for start in range(0, max(len(rows), 1), size):
             features = network.features(chunk(rows, start))
             parts.append(network(features, None if legal is None else chunk(legal, start)))
-        return Output(*(torch.cat(field).cpu() for field in zip(*parts, strict=True)))
+        fields = zip(*parts, strict=True)
+        return Output(*(torch.cat(field).cpu() for field in fields if field[0] is not None))
 
 
 def load_network_agent(
-    path: Path, *, seed: int | None = None, deterministic: bool = False, module: str = ""
+    path: Path,
+    *,
+    seed: int | None = None,
+    deterministic: bool = False,
+    module: str = "",
+    device: str | torch.device = "cpu",
 ) -> NetworkAgent:
     """The agent in a checkpoint file."""
-    network = checkpoint.load(path, module).network
+    network = checkpoint.load(path, module).network.to(checked_device(device))
     return NetworkAgent(network, seed=seed, deterministic=deterministic)

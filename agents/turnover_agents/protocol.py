@@ -12,6 +12,7 @@ class Agent(Protocol):
 
     - `probabilities(observations, action_masks)`: its policy, (N, 52)
     - `expected_margin(observations)`: the observer's final margin in this round, (N,)
+    - `outcome_probabilities(observations)`: the chance of each such margin, -14 to 14, (N, 29)
     - `seed(n)`: restarts its random stream
     """
 

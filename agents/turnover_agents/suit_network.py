@@ -4,8 +4,8 @@ A change to what it computes needs the same change in `search.frozen`.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,14 +15,17 @@ from turnover_agents.features import (
     MATCH_FEATURES,
     SUIT_FEATURES,
     TABLE_FEATURES,
+    TRICKS_NEEDED,
     Features,
     Featurizer,
 )
-from turnover_agents.network import MARGIN_SCALE, Network, Output
-from turnover_env import BatchEnv
-from turnover_env.cards import CARDS, RANKS, SUITS
+from turnover_agents.network import MARGIN_SCALE, OUTCOMES, Network, Output
+from turnover_env import BatchEnv, TorchBatchEnv, rules
+from turnover_env.cards import CARDS, RANKS
 
 _CARD_WIDTH = 32
+_MOST_LEGAL = rules.PILES + rules.HAND_CARDS
+_SUIT_SHIFT = 48  # past the digits of a card's surroundings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,7 @@ class Shape:
     context: int
     blocks: int
     sees_score: bool
+    predicts_outcome: bool = False
 
 
 class _Block(nn.Module):
@@ -71,6 +75,7 @@ class SuitNetwork(Network):
         self.critic = nn.Linear(shape.context, shape.context)
         self.values = nn.Linear(shape.context, 2)
         self.hindsight = nn.Linear(shape.width, 2 * HIDDEN_FEATURES)
+        self.outcome = nn.Linear(shape.context, OUTCOMES) if shape.predicts_outcome else None
         with torch.no_grad():
             # A strong head on weak inputs: the policy starts near uniform, but moves quickly.
             self.policy.weight *= 4
@@ -83,42 +88,75 @@ class SuitNetwork(Network):
             self.table_in.weight[:, :MATCH_FEATURES] = 0
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        heads = self.policy, self.values, self.hindsight
+        heads = self.policy, self.values, self.hindsight, self.outcome
         layers = (layer for layer in self.modules() if isinstance(layer, nn.Linear))
         return [
             w for layer in layers if layer not in heads for w in layer.parameters() if w.ndim == 2
         ]
 
-    def secrets(self, games: BatchEnv) -> np.ndarray:
+    def secrets(self, games: BatchEnv | TorchBatchEnv) -> Any:
         return games.hidden_cards()
 
-    def forward(self, features: Features, legal: Tensor | None = None) -> Output:
+    def forward(
+        self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
+    ) -> Output:
         """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
-        n = len(features.table)
         suits = self.suit_in(features.suits.transpose(0, 1).contiguous()).relu()
         table = self.table_in(features.table)
         for block in self.blocks:
             suits, table = block(suits, table)
 
-        value, margin = self.judge(suits, table, features)
-        logits = value.new_zeros(n, CARDS)
-        if legal is not None:
-            row, card = legal.nonzero(as_tuple=True)
-            advice = self.advice(suits).flatten(0, 1).index_select(0, card // RANKS * n + row)
-            surroundings = self.card_in(self.features.unpack(features.cards[row, card]))
-            logits[row, card] = _exact(self.policy, (advice.float() + surroundings).relu_())[:, 0]
-        return Output(logits, value, margin)
+        predictions = self.judge(suits, table, features)
+        if legal is None:
+            return Output(features.table.new_zeros(features.cards.shape), *predictions)
+        score = self._score_padded if fixed_shapes else self._score_legal
+        return Output(score(self.advice(suits), features.cards, legal), *predictions)
 
-    def judge(self, suits: Tensor, table: Tensor, features: Features) -> tuple[Tensor, Tensor]:
-        """The value (N,) and the margin (N,), from what the last block gives."""
-        values = _exact(self.values, self.critic(table).relu_())
+    def _score_legal(self, advice: Tensor, cards: Tensor, legal: Tensor) -> Tensor:
+        """Logits (N, 52), from `advice` (4, N, W) and the surroundings `cards` (N, 52)."""
+        row, card = legal.nonzero(as_tuple=True)
+        advice = advice.flatten(0, 1).index_select(0, card // RANKS * legal.shape[0] + row)
+        surroundings = self.card_in(self.features.unpack(cards[row, card]))
+        logits = self.policy.weight.new_zeros(legal.shape)
+        logits[row, card] = _exact(self.policy, (advice.float() + surroundings).relu_())[:, 0]
+        return logits
+
+    def _score_padded(self, advice: Tensor, cards: Tensor, legal: Tensor) -> Tensor:
+        """The same logits, from a list of 14 cards in each row with the legal ones first."""
+        places = torch.where(legal, legal.cumsum(1) - 1, _MOST_LEGAL)
+        marked = cards | torch.arange(CARDS, device=cards.device) // RANKS << _SUIT_SHIFT
+        listed = cards.new_zeros(cards.shape[0], _MOST_LEGAL + 1).scatter(1, places, marked)[:, :-1]
+        ones = self.features.unpack_padded(listed).float()
+        weight = nn.functional.pad(self.card_in.weight, (0, ones.shape[2] - CARD_FEATURES))
+        hidden = nn.functional.linear(ones, weight).float()
+        suit = listed[:, :, None] >> _SUIT_SHIFT
+        for index, by_suit in enumerate(advice.float().unbind()):
+            hidden = hidden + by_suit[:, None] * (suit == index)
+        scores = (hidden.relu() * self.policy.weight).sum(2)
+        return scores.gather(1, places * legal) * legal
+
+    def judge(
+        self, suits: Tensor, table: Tensor, features: Features
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """An `Output`'s value, margin and outcome, from what the last block gives."""
+        summary = self.critic(table).relu_()
+        values = _exact(self.values, summary)
         if features.hidden.shape[2]:
             # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
-            worth = self.hindsight(suits).view(SUITS, len(table), 2, HIDDEN_FEATURES)
+            worth = self.hindsight(suits).unflatten(2, (2, HIDDEN_FEATURES))
             luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
             values = values + luck / MARGIN_SCALE
         value, to_come = values.unbind(1)
-        return value, features.lead + MARGIN_SCALE * to_come
+        outcome = None if self.outcome is None else _outcome(self.outcome(summary), features)
+        return value, features.lead + MARGIN_SCALE * to_come, outcome
+
+
+def _outcome(logits: Tensor, features: Features) -> Tensor:
+    """Log-probabilities (N, 29) over the final margins that the tricks so far allow."""
+    # The winner's margin is the number of tricks that the loser still needed.
+    own, other = (features.table[:, TRICKS_NEEDED] * rules.TRICKS_TO_WIN).round().split(1, dim=1)
+    margins = torch.arange(OUTCOMES, device=logits.device) - rules.TRICKS_TO_WIN
+    return torch.where((-own <= margins) & (margins <= other), logits.float(), -1e9).log_softmax(1)
 
 
 def _exact(head: nn.Linear, inputs: Tensor) -> Tensor:

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from turnover_agents.network import MARGIN_SCALE, Network, Output
 from turnover_agents.user_code import import_named, refusal
-from turnover_env import LAYOUT, BatchEnv
+from turnover_env import LAYOUT, BatchEnv, TorchBatchEnv
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
@@ -49,14 +48,16 @@ class UserNetwork(Network):
     def hidden_matrices(self) -> list[nn.Parameter]:
         return [w for w in self.module.parameters() if w.ndim == 2 and len(w) not in (1, CARDS)]
 
-    def secrets(self, games: BatchEnv) -> np.ndarray | None:
+    def secrets(self, games: BatchEnv | TorchBatchEnv) -> Any:
         wanted = hasattr(self.module, "critic") or hasattr(self.module, "extra_loss")
         return games.state() if wanted else None
 
     def features(self, observations: Tensor, states: Tensor | None = None) -> Inputs:
         return Inputs(observations, observations[:, :0] if states is None else states)
 
-    def forward(self, inputs: Inputs, legal: Tensor | None = None) -> Output:
+    def forward(
+        self, inputs: Inputs, legal: Tensor | None = None, *, fixed_shapes: bool = False
+    ) -> Output:
         seen, states = inputs
         answer = self.module(seen)
         if not (isinstance(answer, tuple | list) and len(answer) == 2):

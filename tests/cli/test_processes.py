@@ -1,9 +1,7 @@
 """Real processes: signals, locks, a full disk, and two ranks."""
 
-import os
 import resource
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,7 +9,16 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from helpers import TINY, TURNOVER, metrics, settings, turnover, wait_for_updates
+from helpers import (
+    TINY,
+    TURNOVER,
+    loopback,
+    metrics,
+    settings,
+    turnover,
+    two_ranks,
+    wait_for_updates,
+)
 from turnover_agents import checkpoint, load_agent
 from turnover_train import Config, train
 
@@ -64,21 +71,6 @@ def test_running_out_of_room_is_reported_and_the_run_resumes(tmp_path):
     load_agent(tmp_path)
     train(None, tmp_path, resume=True)
     assert [row["step"] for row in metrics(tmp_path)] == list(range(128, 16_001, 128))
-
-
-def loopback():
-    """A free port, and an environment that keeps gloo on the loopback interface."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    interface = "lo0" if sys.platform == "darwin" else "lo"
-    return port, {**os.environ, "GLOO_SOCKET_IFNAME": interface}
-
-
-def two_ranks():
-    """The environments that a launcher would give two ranks."""
-    port, variables = loopback()
-    variables |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
-    return [{**variables, "RANK": rank} for rank in "01"]
 
 
 def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):

@@ -1,14 +1,31 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from helpers import KINDS, TINY
 from turnover_agents.suit_network import Shape, SuitNetwork
-from turnover_env import BatchEnv
+from turnover_env import BatchEnv, TorchBatchEnv
 from turnover_train import Config
-from turnover_train.advantages import advantages
+from turnover_train.advantages import advantages as tensor_advantages
 from turnover_train.collector import Collector
+from turnover_train.engines import make_engine
 from turnover_train.stopwatch import Stopwatch
+
+CPU = torch.device("cpu")
+
+
+def advantages(*arrays, **options):
+    return tensor_advantages(*map(torch.from_numpy, arrays), **options).numpy()
+
+
+def ten_games(config):
+    """A collector, and its network."""
+    torch.manual_seed(0)
+    shape = Shape(width=8, context=8, blocks=1, sees_score=True, predicts_outcome=True)
+    network = SuitNetwork(shape)
+    return Collector(config, make_engine(config, 10, 0, CPU), network), network
 
 
 def slow_advantage(t, rewards, values, players, dones, gamma, gae_lambda):
@@ -50,30 +67,32 @@ def test_a_worked_example_with_two_moves_in_a_row():
     assert (result + values[:-1]).ravel().tolist() == [0, 0, -1, 1]
 
 
+@pytest.mark.parametrize(("engine", "env"), [("numpy", BatchEnv), ("torch", TorchBatchEnv)])
 @pytest.mark.parametrize("opponents", [{}, {"opponents": {"greedy": 0.4}, "pool_share": 0.3}])
 @pytest.mark.parametrize(("episode", "reward"), KINDS)
 def test_each_return_is_what_its_player_went_on_to_collect(
-    episode, reward, opponents, rng, monkeypatch
+    episode, reward, opponents, engine, env, rng, monkeypatch
 ):
-    log, real_step = [], BatchEnv.step
+    log, real_step = [], env.step
 
     def step(env, cards, where):
         movers = env.snapshot()["mover"]
-        log.append((movers, where, real_step(env, cards, where=where)))
-        return log[-1][2]
+        result = real_step(env, cards, where=where)
+        arrays = {name: np.asarray(value) for name, value in vars(result).items()}
+        log.append((movers, np.asarray(where), replace(result, **arrays)))
+        return result
 
-    monkeypatch.setattr(BatchEnv, "step", step)
-    game = {"episode": episode, "reward": reward, "target": 20, "stake": 50}
+    monkeypatch.setattr(env, "step", step)
+    game = {"episode": episode, "reward": reward, "target": 20, "stake": 50, "engine": engine}
     config = Config(**{**TINY, "horizon": 160, "gae_lambda": 1, **game, **opponents})
-    torch.manual_seed(0)
-    network = SuitNetwork(Shape(width=8, context=8, blocks=1, sees_score=True))
-    collector = Collector(config, 10, network, seed=0)
-    collector.collect(0, rng, Stopwatch())  # so that episodes span two rollouts
+    collector, _ = ten_games(config)
+    collector.collect(0, rng, Stopwatch(CPU))  # so that episodes span two rollouts
     log.clear()
-    decisions, cards = collector.collect(0, rng, Stopwatch())
+    decisions, cards = collector.collect(0, rng, Stopwatch(CPU))
     assert cards == sum(where.sum() for _, where, _ in log)
     returns = decisions.value_target.view(160, 10) * {"win": 1, "tricks": 4, "stake": 50}[reward]
     margins = decisions.margin_target.view(160, 10)
+    outcomes = decisions.outcome_target.view(160, 10, 29)
     checked = 0
     for i in range(10):
         moves = [(movers[i], result) for movers, where, result in log if where[i]]
@@ -92,6 +111,7 @@ def test_each_return_is_what_its_player_went_on_to_collect(
                 assert margins[t, i].item() == pytest.approx(
                     tricks[seat] - tricks[1 - seat], abs=1e-2
                 )
+                assert outcomes[t, i, 14 + tricks[seat] - tricks[1 - seat]] == pytest.approx(1)
                 checked += 1
     assert checked > 500
 
@@ -104,9 +124,8 @@ def test_a_late_opponent_beside_self_play_teaches_only_the_policy(
 ):
     seats = {"opponents": {"random": 0.4}, "pool_share": pool_share, "opponents_from": first_step}
     config = Config(**{**TINY, "horizon": 30, **seats})
-    torch.manual_seed(0)
-    network = SuitNetwork(Shape(width=8, context=8, blocks=1, sees_score=False))
-    decisions, _ = Collector(config, 10, network, seed=0).collect(5, rng, Stopwatch())
+    collector, network = ten_games(config)
+    decisions, _ = collector.collect(5, rng, Stopwatch(CPU))
     output = network(decisions.features)
     for gap, learns in (
         (decisions.value_target - output.value, [game >= left_out for game in range(10)]),

@@ -9,13 +9,14 @@ from turnover_agents.network import Output, log_policy
 from turnover_train import Config, load_config, train
 from turnover_train.collector import Decisions
 from turnover_train.loss import ppo_loss
-from turnover_train.muon import orthogonalize
+from turnover_train.muon import orthogonalize, orthogonalize_each
 
 
 def loss_of(logits, old_logits, legal, advantage, **settings):
     old, zero = log_policy(old_logits, legal), torch.zeros(len(logits))
     batch = Decisions(None, legal, old.argmax(dim=1), old, zero + advantage, zero, zero)
-    return ppo_loss(Output(logits, zero, zero), batch, Config(**settings), step=0)
+    config = Config(**settings)
+    return ppo_loss(Output(logits, zero, zero), batch, config, config.schedule(0))
 
 
 @pytest.mark.parametrize("legal_cards", [1, 14])
@@ -51,7 +52,9 @@ def test_the_regularized_loss_is_least_at_the_mirror_descent_step():
     batch = Decisions(None, legal, torch.arange(3), old, 3 * (old[0].exp() * q)[:3], zero, zero)
     best = ((0.5 * old_logits[0] + q) / (0.5 + 0.2)).requires_grad_()
     config = Config(kl=0.5, entropy=0.2, clip=1000)
-    ppo_loss(Output(best.expand(3, 52), zero, zero), batch, config, step=0)[0].backward()
+    ppo_loss(Output(best.expand(3, 52), zero, zero), batch, config, config.schedule(0))[
+        0
+    ].backward()
     assert best.grad.abs().max() < 1e-6
 
 
@@ -64,10 +67,20 @@ def test_orthogonalizing_levels_the_singular_values(shape):
     assert (core - torch.eye(16)).abs().max() < 0.35
 
 
+def test_matrices_of_any_shapes_are_orthogonalized_together_as_they_are_alone():
+    torch.manual_seed(0)
+    matrices = [torch.randn(shape) for shape in ((16, 40), (30, 5), (8, 8))]
+    alone = [orthogonalize(matrix[None])[0] for matrix in matrices]
+    torch.testing.assert_close(
+        orthogonalize_each(matrices, torch.float32), alone, atol=1e-4, rtol=0
+    )
+
+
+@pytest.mark.parametrize("engine", ["numpy", "torch"])
 @pytest.mark.parametrize(("episode", "reward"), KINDS)
-def test_every_episode_kind_and_reward_trains(episode, reward, tmp_path):
+def test_every_episode_kind_and_reward_trains(episode, reward, engine, tmp_path):
     # Two passes, each ending with a minibatch of one.
-    odd = {"games": 3, "horizon": 43, "minibatch": 64, "epochs": 2, "target": 20}
+    odd = {"games": 3, "horizon": 43, "minibatch": 64, "epochs": 2, "target": 20, "engine": engine}
     train(Config(**{**TINY, **odd, "episode": episode, "reward": reward}), tmp_path)
     assert all(math.isfinite(figure) for row in metrics(tmp_path) for figure in row.values())
     assert load_agent(tmp_path).network.shape.sees_score == (episode == "match")

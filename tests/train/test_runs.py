@@ -198,8 +198,9 @@ def test_a_run_can_start_from_other_weights_and_resume_without_them(tiny_run, tm
 def test_a_loss_that_is_not_finite_keeps_the_last_good_state(tmp_path, monkeypatch):
     real_loss = learner.ppo_loss
 
-    def poisoned(output, batch, config, step):
-        return real_loss(output._replace(value=output.value / (step < 384)), batch, config, step)
+    def poisoned(output, batch, config, schedule):
+        is_early = schedule.learning_rate > config.schedule(384).learning_rate
+        return real_loss(output._replace(value=output.value / is_early), batch, config, schedule)
 
     monkeypatch.setattr(learner, "ppo_loss", poisoned)
     with pytest.raises(DivergedError, match=r"not finite in update 4.*step 256"):

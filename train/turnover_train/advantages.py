@@ -1,18 +1,19 @@
-"""Generalized advantage estimation for a zero-sum game in which the turn need not alternate."""
+"""λ-returns for a zero-sum game in which the turn need not alternate."""
 
-import numpy as np
+import torch
+from torch import Tensor
 
 
 def advantages(
-    rewards: np.ndarray,
-    values: np.ndarray,
-    players: np.ndarray,
-    dones: np.ndarray,
+    rewards: Tensor,
+    values: Tensor,
+    players: Tensor,
+    dones: Tensor,
     *,
     gamma: float,
     gae_lambda: float,
-) -> np.ndarray:
-    """The advantage (T, N) of each decision, to the player who made it.
+) -> Tensor:
+    """The generalized advantage estimate (T, N) of each decision, to the player who made it.
 
     `rewards` (T, N) and `values` (T + 1, N) are from the side of `players` (T + 1, N). `dones`
     (T, N) marks each episode's last decision. With s = 0 at an episode's end, else +1 if the same
@@ -20,8 +21,27 @@ def advantages(
 
         A[t] = r[t] - V[t] + gamma * s[t] * (V[t + 1] + lambda * A[t + 1])
     """
-    carry = gamma * np.where(players[1:] == players[:-1], 1, -1) * ~dones
-    result = np.zeros_like(values)
+    carry = gamma * (torch.where(players[1:] == players[:-1], 1, -1) * ~dones).double()
+    gains, result = rewards.double() - values[:-1], torch.zeros_like(values)
     for t in reversed(range(len(rewards))):
-        result[t] = rewards[t] - values[t] + carry[t] * (values[t + 1] + gae_lambda * result[t + 1])
+        result[t] = gains[t] + carry[t] * (values[t + 1] + gae_lambda * result[t + 1])
+    return result[:-1]
+
+
+def outcome_targets(
+    margins: Tensor, predictions: Tensor, players: Tensor, ends: Tensor, *, gae_lambda: float
+) -> Tensor:
+    """The λ-return (T, N, K) of the distribution over a round's K final margins, centred on 0.
+
+    `predictions` (T + 1, N, K) are probabilities. They and the final `margins` (T, N) are from the
+    side of `players` (T + 1, N). `ends` (T, N) marks each round's last decision.
+    """
+    outcomes = predictions.shape[2]
+    finals = margins[:, :, None] == torch.arange(outcomes, device=margins.device) - outcomes // 2
+    same_player = (players[1:] == players[:-1])[:, :, None]
+    result = predictions.clone()
+    for t in reversed(range(len(margins))):
+        later = predictions[t + 1].lerp(result[t + 1], gae_lambda)
+        later = torch.where(same_player[t], later, later.flip(1))
+        result[t] = torch.where(ends[t, :, None], finals[t], later)
     return result[:-1]

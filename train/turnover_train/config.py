@@ -1,6 +1,6 @@
 """Every training setting: its default, its limits and its one description."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -47,6 +47,14 @@ def _whole(value: Any) -> Any:
 Count = Annotated[int, BeforeValidator(_whole)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Share = Annotated[Number, Field(ge=0, le=1)]
+
+
+class Schedule(NamedTuple):
+    """The settings that change during a run: floats, or tensors () for the torch engine."""
+
+    learning_rate: Any
+    entropy: Any
+    kl: Any
 
 
 class Config(BaseModel):
@@ -116,6 +124,8 @@ class Config(BaseModel):
     """Weight of the critic's loss."""
     margin_weight: Number = Field(default=1.0, ge=0, le=1000)
     """Weight of the loss that trains `expected_margin`."""
+    outcome_weight: Number = Field(default=0.0, ge=0, le=1000)
+    """Weight of the loss that trains `outcome_probabilities`; 0 for a network without that head."""
 
     optimizer: Literal["muon", "adam"] = "muon"
     """`muon` orthogonalizes the updates of the hidden layers, and leaves the rest to Adam."""
@@ -163,6 +173,12 @@ class Config(BaseModel):
     """Steps between agents that are kept for good; 0 for none."""
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d{1,3})?)$")
     """`cpu`, `cuda`, `cuda:N`, or `auto` for CUDA when it is there."""
+    engine: Literal["auto", "numpy", "torch"] = "auto"
+    """Where the games run: in `numpy` on the CPU, or in `torch` on the device. `auto` takes
+    `torch` on a GPU."""
+    compile: bool = False
+    """Runs the `torch` engine, the network and the loss through `torch.compile`. That is faster on
+    a GPU, after a minute or two of compiling."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """The arithmetic of the hidden layers in training; weights and play stay in float32.
     `bfloat16` is faster on hardware that has it, and much slower on any other."""
@@ -177,6 +193,8 @@ class Config(BaseModel):
             raise ValueError("pool_share and the shares of opponents must add up to at most 1")
         if self.module_options and not self.module:
             raise ValueError("module_options needs a module")
+        if self.outcome_weight and self.module:
+            raise ValueError("outcome_weight needs the built-in network, not a module")
         _ = self.size
         return self
 
@@ -184,17 +202,20 @@ class Config(BaseModel):
     def size(self) -> Size:
         return Size(self.suits, self.ranks, self.piles, self.hand_cards)
 
-    def scheduled(self, name: str, step: int) -> float:
-        """The value at `step` of a setting that has a `final_` twin."""
-        start, end = getattr(self, name), getattr(self, f"final_{name}")
-        return start + (end - start) * min(step / self.steps, 1.0)
+    def schedule(self, step: int) -> Schedule:
+        """The values at `step` of the settings that have a `final_` twin."""
+        ends = ((getattr(self, name), getattr(self, f"final_{name}")) for name in Schedule._fields)
+        return Schedule(
+            *(start + (end - start) * min(step / self.steps, 1.0) for start, end in ends)
+        )
 
 
-# Rounding aside, these change nothing of what is learned.
+# These leave the method as it is. Some change the rounding or the random choices.
 BOOKKEEPING = frozenset(
     {
         "eval_opponents", "eval_every", "eval_deals", "report_deals", "checkpoint_every",
-        "keep_checkpoints", "milestone_every", "device", "precision", "threads",
+        "keep_checkpoints", "milestone_every", "device", "engine", "compile", "precision",
+        "threads",
     }
 )  # fmt: skip
 CHANGEABLE_ON_RESUME = BOOKKEEPING | {"steps"}  # which stretches the schedules

@@ -4,11 +4,13 @@ import ctypes
 import math
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 
-from turnover_env.errors import InputError
+from turnover_env.devices import checked_device
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -45,13 +47,24 @@ def arithmetic(precision: str, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
 
 
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's random streams on the CPU and on `device`, and put them back afterwards."""
+    gpus = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield
+
+
 def pick_device(name: str) -> torch.device:
-    """The device for a config's `device`. Under torchrun, each local rank takes its own GPU."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    """The device for a config's `device`. Under torchrun, the local ranks take a GPU each.
+
+    `cuda:N` is the first rank's. `auto` is the CPU unless there are GPUs for all of them.
+    """
+    rank, ranks = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    enough = torch.cuda.device_count() >= ranks
+    if name == "cpu" or (name == "auto" and not (torch.cuda.is_available() and enough)):
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
-    if index >= torch.cuda.device_count():
-        raise InputError(
-            f"device = {name!r} needs GPU {index}, and torch finds {torch.cuda.device_count()} GPUs"
-        )
-    return torch.device("cuda", index)
+    return checked_device(f"cuda:{int(name.partition(':')[2] or 0) + rank}")

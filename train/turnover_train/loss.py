@@ -9,7 +9,7 @@ from turnover_agents.network import MARGIN_SCALE, Network, Output, log_policy
 from turnover_agents.user_network import UserNetwork
 from turnover_env.errors import InputError
 from turnover_train.collector import Decisions
-from turnover_train.config import Config
+from turnover_train.config import Config, Schedule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ def extra_loss(network: Network, batch: Decisions) -> Tensor | None:
 
 
 def ppo_loss(
-    output: Output, batch: Decisions, config: Config, step: int
+    output: Output, batch: Decisions, config: Config, schedule: Schedule
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss on a minibatch whose advantages are already scaled, and its parts by tag."""
     log_p = log_policy(output.logits, batch.legal)
@@ -65,8 +65,11 @@ def ppo_loss(
         parts["loss/policy"]
         + config.value_weight * parts["loss/value"]
         + config.margin_weight * parts["loss/margin"]
-        - config.scheduled("entropy", step) * parts["ppo/entropy"]
+        - schedule.entropy * parts["ppo/entropy"]
     )
-    if kl_weight := config.scheduled("kl", step):
-        loss = loss + kl_weight * parts["ppo/kl"]
+    if config.kl or config.final_kl:
+        loss = loss + schedule.kl * parts["ppo/kl"]
+    if output.outcome is not None and batch.outcome_target is not None:
+        parts["loss/outcome"] = -(output.outcome * batch.outcome_target).sum(1).mean()
+        loss = loss + config.outcome_weight * parts["loss/outcome"]
     return loss, {"loss/total": loss, **parts}

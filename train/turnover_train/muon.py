@@ -4,7 +4,7 @@ torch's own version always works in bfloat16, which most CPUs emulate slowly.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -27,28 +27,47 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x
 
 
+def orthogonalize_each(matrices: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    """`orthogonalize` in `dtype`, as one batch, for 2-D `matrices` of any shapes."""
+    rows, columns = map(max, zip(*(matrix.shape for matrix in matrices), strict=True))
+    batch = matrices[0].new_zeros(len(matrices), rows, columns, dtype=dtype)
+    corners = [(k, slice(m.shape[0]), slice(m.shape[1])) for k, m in enumerate(matrices)]
+    for corner, matrix in zip(corners, matrices, strict=True):
+        batch[corner] = matrix
+    batch = orthogonalize(batch)
+    return [batch[corner] for corner in corners]
+
+
 class Muon(torch.optim.Optimizer):
     """For 2-D weights. Updates are sized like Adam's, so that one learning rate serves both."""
 
     def __init__(self, weights: Iterable[Tensor], lr: float, dtype: torch.dtype) -> None:
         self._dtype = dtype
-        # A group for each shape, so that its small matrices are worked on as one batch.
-        by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        # Each group is orthogonalized as one batch. On a GPU the number of kernels costs more than
+        # their size, so all shapes share a batch there: padding with zeros changes no result.
+        groups: dict[torch.Size | None, list[Tensor]] = defaultdict(list)
         for weight in weights:
-            by_shape[weight.shape].append(weight)
-        super().__init__([{"params": group} for group in by_shape.values()], {"lr": lr})
+            groups[weight.shape if weight.is_cpu else None].append(weight)
+        super().__init__([{"params": group} for group in groups.values()], {"lr": lr})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            directions = torch.stack([self._direction(w) for w in group["params"]])
-            updates = orthogonalize(directions.to(self._dtype))
-            for weight, update in zip(group["params"], updates, strict=True):
-                weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+            weights, rate = group["params"], group["lr"]
+            updates = orthogonalize_each(self._directions(weights), self._dtype)
+            for weight, update in zip(weights, updates, strict=True):
+                scale = max(weight.shape) ** 0.5
+                if isinstance(rate, Tensor):
+                    weight.addcmul_(update, rate, value=-0.2 * scale)
+                else:
+                    weight.sub_(update, alpha=rate * 0.2 * scale)
 
-    def _direction(self, weight: Any) -> Tensor:
+    def _directions(self, weights: list[Any]) -> Sequence[Tensor]:
         """Nesterov momentum."""
-        state = self.state[weight]
-        if not state:
-            state["momentum"] = torch.zeros_like(weight)
-        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        gradients = [weight.grad for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        return torch._foreach_lerp(gradients, momenta, _MOMENTUM)

@@ -4,26 +4,31 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from turnover_agents import Agent, load_agent
 from turnover_agents.checkpoint import build_network, prefixed, under
 from turnover_agents.network import Network
 from turnover_agents.network_agent import NetworkAgent
-from turnover_agents.rows import ask, reseed
+from turnover_agents.rows import reseed
 from turnover_env import BatchStep
 from turnover_env.errors import InputError
 from turnover_train.config import Config
+from turnover_train.engines import Engine
 
 _SELF = -1
 
 
 class Opponents:
-    """Each of a rank's `games` keeps one kind of opponent, and the learner one seat."""
+    """Each of a rank's games keeps one kind of opponent, and the learner one seat."""
 
-    def __init__(self, config: Config, games: int, learner: Network) -> None:
-        self._learner = learner
+    def __init__(self, config: Config, engine: Engine, learner: Network) -> None:
+        self._engine, self._learner, games = engine, learner, engine.games.num_games
         self._named = {name: load_agent(name, seed=0) for name in config.opponents}
+        for agent in self._named.values():
+            if isinstance(agent, NetworkAgent):
+                agent.network.to(learner.device)
         self._pool: deque[NetworkAgent] = deque(maxlen=config.pool_size if config.pool_share else 0)
         shares = [*config.opponents.items(), ("pool_share", config.pool_share)]
         edges = np.round(np.cumsum([0] + [share for _, share in shares]) * games).astype(int)
@@ -33,24 +38,35 @@ class Opponents:
                 raise InputError(f"{name} = {share} comes to none of {games} games: raise either")
             self._planned[edges[group] : edges[group + 1]] = group
         self._first_step = config.opponents_from
-        self.take_seats(0)
-        self._pairs, self._learner_seat = np.divmod(np.arange(games), 2)
+        self._learner_seat = torch.arange(games, device=learner.device) % 2
+        self._seats: list[tuple[str, Agent, Tensor]] = []
+        self._is_seated = self._learner_seat < 0
+        # The games, bool (N,), whose results the value heads learn from.
+        self.teach_critic = ~self._is_seated
         self.remember()
+
+    @property
+    def are_seated(self) -> bool:
+        """Whether any game is other than self-play."""
+        return bool(self._seats)
 
     def take_seats(self, step: int) -> None:
         """Seat the opponents for an update that begins at `step`."""
-        joined = step >= self._first_step
-        self._group = self._planned if joined else np.full_like(self._planned, _SELF)
-
-    def teach_critic(self) -> np.ndarray:
-        """The games, bool (N,), whose results the value heads learn from.
-
-        A network cannot see whom it faces. Wins over a weak agent would raise the mover's value in
-        self-play too, where that reads as a gain from keeping the turn. So agents that join late
-        leave the self-play critic alone. A young critic needs their games, and learns from all.
-        """
-        named = (self._group != _SELF) & (self._group < len(self._named))
-        return ~(named & (self._first_step > 0) & (self._group == _SELF).any())
+        planned, device = self._planned, self._learner.device
+        if step < self._first_step or (planned == _SELF).all():
+            return
+        self._seats = [
+            (name, agent, torch.from_numpy(np.flatnonzero(games)).to(device))
+            for name, agent, games in self._seating()
+            if games.any()
+        ]
+        self._is_seated = torch.from_numpy(planned != _SELF).to(device)
+        # A network cannot see whom it faces. Wins over a weak agent would raise the mover's value
+        # in self-play too, where that reads as a gain from keeping the turn. So agents that join
+        # late leave the self-play critic alone. Early on, the critic needs to learn from all games.
+        if self._first_step and (planned == _SELF).any():
+            named = (planned != _SELF) & (planned < len(self._named))
+            self.teach_critic = torch.from_numpy(~named).to(device)
 
     def remember(self) -> None:
         """Add the learner, as it is now, to the pool."""
@@ -62,16 +78,16 @@ class Opponents:
         for index, agent in enumerate([*self._named.values(), *self._pool]):
             reseed(agent, seed, index)
 
-    def to_move(self, step: BatchStep) -> np.ndarray:
+    def to_move(self, step: BatchStep[Tensor]) -> Tensor:
         """The games, bool (N,), in which someone other than the learner has the turn."""
-        return (self._group != _SELF) & (step.player != self._learner_seat)
+        return self._is_seated & (step.player != self._learner_seat)
 
-    def act(self, step: BatchStep, turn: np.ndarray) -> np.ndarray:
-        """Cards (N,) for the games marked in `turn` (N,)."""
-        cards = np.zeros(len(turn), np.int64)
-        for name, agent, games in self._seating():
-            if (rows := turn & games).any():
-                cards[rows] = ask(agent, name, step.observation[rows], step.action_mask[rows])
+    def act(self, step: BatchStep[Tensor], turn: Tensor) -> Tensor:
+        """Cards (N,), of which those count that are marked in `turn` (N,)."""
+        cards = torch.zeros_like(step.player)
+        for name, agent, games in self._seats:
+            rows, answers = self._engine.ask(agent, name, step, games, turn)
+            cards[rows] = answers
         return cards
 
     def state(self) -> dict[str, Tensor]:
@@ -94,7 +110,7 @@ class Opponents:
     def _seating(self) -> Iterator[tuple[str, Agent, np.ndarray]]:
         """Each opponent, with its games, bool (N,)."""
         for group, (name, agent) in enumerate(self._named.items()):
-            yield name, agent, self._group == group
-        pooled = self._group == len(self._named)
+            yield name, agent, self._planned == group
+        pooled, pairs = self._planned == len(self._named), np.arange(len(self._planned)) // 2
         for index, snapshot in enumerate(self._pool):
-            yield "pool", snapshot, pooled & (self._pairs % len(self._pool) == index)
+            yield "pool", snapshot, pooled & (pairs % len(self._pool) == index)

@@ -5,15 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import torch
+
 
 class Stopwatch:
-    """Adds up wall seconds by activity."""
+    """Adds up wall seconds by activity. Time in a nested activity counts for that one alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
+        self._device = device
 
     @contextmanager
     def __call__(self, activity: str) -> Iterator[None]:
-        start = time.perf_counter()
+        start, counted = time.perf_counter(), sum(self.seconds.values())
         yield
-        self.seconds[activity] += time.perf_counter() - start
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
+        nested = sum(self.seconds.values()) - counted
+        self.seconds[activity] += time.perf_counter() - start - nested

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from turnover_agents.checkpoint import build_network, new_network, prefixed, under
+from turnover_agents.network import Network
 from turnover_agents.suit_network import Shape
 from turnover_agents.user_network import UserShape
 from turnover_env import BatchEnv
@@ -17,6 +18,9 @@ from turnover_env.errors import InputError
 from turnover_train.cluster import Cluster
 from turnover_train.collector import Collector
 from turnover_train.config import Config
+from turnover_train.engines import make_engine
+from turnover_train.errors import DivergedError
+from turnover_train.hardware import seeded
 from turnover_train.learner import Learner
 from turnover_train.stopwatch import Stopwatch
 
@@ -40,7 +44,22 @@ def _shape(config: Config) -> Shape | UserShape:
     if config.module:
         return UserShape(module=config.module, options=config.module_options)
     sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
-    return Shape(**sizes, sees_score=config.episode == "match")
+    return Shape(
+        **sizes, sees_score=config.episode == "match", predicts_outcome=config.outcome_weight > 0
+    )
+
+
+def _first_network(config: Config, weights: Mapping[str, Tensor] | None) -> Network:
+    """A network of random weights, or of `weights` with an outcome head added or dropped."""
+    shape = _shape(config)
+    with seeded(derive_seed("weights", config.seed), torch.device("cpu")):
+        network = new_network(shape)
+    if not weights:
+        return network
+    fresh = network.state_dict()
+    head = {name: w for name, w in fresh.items() if name.startswith("outcome.")}
+    kept = {name: w for name, w in weights.items() if head or not name.startswith("outcome.")}
+    return build_network(shape, head | kept)
 
 
 class Trainer:
@@ -65,30 +84,40 @@ class Trainer:
         self.step = self.updates = 0
         self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
         self._last_step = 0
-        shape = _shape(config)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed("weights", config.seed))
-            self.network = build_network(shape, weights) if weights else new_network(shape)
-        self.network.to(device)
+        self.network = _first_network(config, weights).to(device)
         self._try_network()
         seed = deal_seed(config.seed, cluster.rank)
-        self._collector = Collector(config, config.games // cluster.size, self.network, seed)
-        self._learner = Learner(config, self.network, cluster)
+        engine = make_engine(config, config.games // cluster.size, seed, device)
+        self._collector = Collector(config, engine, self.network)
+        self._learner = Learner(config, engine, self.network, cluster)
+
+    def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Tensor], Tensor]:
+        """An update's work, which reads nothing back from the device.
+
+        Returns this rank's figures by tag and the cards that it played, each of shape ().
+        """
+        seed = derive_seed("update", self.config.seed, self.cluster.rank, self.updates)
+        rng = np.random.default_rng(seed)
+        with seeded(seed, self.network.device):
+            with clock("inference"):
+                decisions, cards = self._collector.collect(self.step, rng, clock)
+            with clock("learning"):
+                return self._learner.update(decisions, self.step, rng), cards
 
     def update(self) -> tuple[dict[str, float], Cost]:
         """Play, then learn. Returns figures by tag, and the cost."""
         config, cluster = self.config, self.cluster
-        clock, start, cpu_start = Stopwatch(), time.perf_counter(), time.process_time()
-        seed = derive_seed("update", config.seed, cluster.rank, self.updates)
-        rng = np.random.default_rng(seed)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)  # for a user's dropout
-            decisions, cards = self._collector.collect(self.step, rng, clock)
-            with clock("learning"):
-                figures = self._learner.update(decisions, self.step, rng)
-        for name in ("learning_rate", "entropy", "kl"):
-            figures[f"schedule/{name}"] = config.scheduled(name, self.step)
-        steps, cpu_seconds = cluster.table([cards, time.process_time() - cpu_start]).sum(0).tolist()
+        clock, start = Stopwatch(self.network.device), time.perf_counter()
+        cpu_start = time.process_time()
+        tensors, cards = self.play_and_learn(clock)
+        weights = torch.cat([weight.flatten() for weight in self.network.parameters()])
+        means = cluster.mean(torch.stack(list(tensors.values())).tolist())
+        if not (weights.isfinite().all() and np.isfinite(means).all()):
+            raise DivergedError("the loss is not finite")
+        figures = dict(zip(tensors, means, strict=True))
+        figures |= {f"schedule/{k}": v for k, v in config.schedule(self.step)._asdict().items()}
+        work = [int(cards), time.process_time() - cpu_start]
+        steps, cpu_seconds = cluster.table(work).sum(0).tolist()
         cost = Cost(int(steps), time.perf_counter() - start, dict(clock.seconds))
         self._last_step = self.step
         self.step += cost.steps
@@ -115,7 +144,7 @@ class Trainer:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """All but the weights: counters, and tensors gathered from every rank."""
-        tensors = prefixed("optimizer/", self._learner.state())
+        tensors = prefixed("optimizer/", self._learner.optimizer.state())
         tensors |= prefixed("pool/", self._collector.opponents.state())
         for rank, games in enumerate(self.cluster.on_all(self._collector.state)):
             tensors |= prefixed(f"games/{rank}/", games)
@@ -131,6 +160,6 @@ class Trainer:
         for name in _COUNTERS:
             setattr(self, name, counters[name])
         self._last_step = self.step
-        self._learner.load_state(under("optimizer/", tensors))
+        self._learner.optimizer.load_state(under("optimizer/", tensors))
         self._collector.opponents.load_state(under("pool/", tensors))
         self._collector.load_state(under(f"games/{self.cluster.rank}/", tensors))

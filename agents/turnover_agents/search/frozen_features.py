@@ -5,15 +5,21 @@ import torch
 from torch import Tensor
 
 from turnover_agents.features import (
+    ABOVE_DIGITS,
+    BELOW_DIGITS,
+    KIND_COUNTS,
     KINDS,
+    NEARBY_DIGITS,
+    NEARBY_SHIFT,
     PLANE_SHIFTS,
     SUIT_FEATURES,
     TABLE_FEATURES,
     UNSEEN,
+    WINS_SHIFT,
     Features,
     Featurizer,
 )
-from turnover_env import LAYOUT
+from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
 from turnover_env.jit import compiled
 from turnover_env.rules import TRICKS_TO_WIN
@@ -30,14 +36,12 @@ _COUNTS_AT, _MARKS_AT = RANKS * KINDS, RANKS * KINDS + KINDS
 
 
 @compiled
-def _encode_suits(
-    observations: np.ndarray, digit_sums: np.ndarray, beats: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The suits' features (4, N, SUIT_FEATURES), and each card's surroundings and slot (N, 52)."""
     n = len(observations)
     suits = np.zeros((SUITS, n, SUIT_FEATURES), np.float32)
     cards, slots = np.empty((n, CARDS), np.int64), np.empty((n, CARDS), np.int64)
-    kinds, digits = np.empty(CARDS, np.float32), np.empty(RANKS, np.int64)
+    kinds = np.empty(CARDS, np.float32)
     for row in range(n):
         seen = observations[row]
         for card in range(CARDS):
@@ -48,18 +52,26 @@ def _encode_suits(
                 kinds[card] += np.float32(shift) * plane[card]
         for suit in range(SUITS):
             out, slot, first = suits[suit, row], 0, suit * RANKS
-            digits[:] = 0
+            packed = total = 0
             for card in range(first + RANKS - 1, first - 1, -1):
-                slots[row, card] = slot
+                slots[row, card], cards[row, card] = slot, total
                 if 1 <= kinds[card] <= KINDS:
                     kind = int(kinds[card]) - 1
                     out[slot * KINDS + kind] = 1
                     out[_COUNTS_AT + kind] += 0.5
-                    for other in range(RANKS):
-                        digits[other] += digit_sums[slot * KINDS + kind, other]
+                    packed += kind + 1 << 4 * slot
+                    total += KIND_COUNTS[kind + 1]
                     slot += 1
+            below = 0
             for card in range(first, first + RANKS):
-                cards[row, card] = digits[slots[row, card]] + slots[row, card] * 16**11
+                above, nearby = (
+                    cards[row, card],
+                    packed << 8 >> 4 * slots[row, card] & NEARBY_DIGITS,
+                )
+                cards[row, card] = (
+                    above & ABOVE_DIGITS | below & BELOW_DIGITS | nearby << NEARBY_SHIFT
+                )
+                below = total - above
             out[_MARKS_AT] = suit == TRUMP
             out[_MARKS_AT + 1] = seen[_VOIDS + suit]
             out[_MARKS_AT + 2] = seen[_OPPONENT_VOIDS + suit]
@@ -69,7 +81,7 @@ def _encode_suits(
         for led in range(CARDS):
             if seen[_LED + led]:
                 for card in range(CARDS):
-                    cards[row, card] += int(beats[led, card]) * 16**10
+                    cards[row, card] += (rules.beaters(led) >> card & 1) << WINS_SHIFT
     return suits, cards, slots
 
 
@@ -99,15 +111,13 @@ class FrozenFeaturizer:
     """Stands in for `original`, on the CPU."""
 
     def __init__(self, original: Featurizer) -> None:
-        tallies, nearby = original.digit_sums.long().split(RANKS, dim=1)
-        self._suit_terms = (tallies + nearby * 16**5).numpy(), original.beats.numpy()
         gauges = original.columns, original.first_round, original.shown
         self._table_terms = [tensor.numpy() for tensor in gauges]
         self._surprises = original.surprises
 
     def __call__(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
         rows = observations.numpy()
-        suits, cards, slots = _encode_suits(rows, *self._suit_terms)
+        suits, cards, slots = _encode_suits(rows)
         table, lead = _encode_table(rows, suits, *self._table_terms)
         return Features(
             table=torch.from_numpy(table),
