@@ -2,12 +2,15 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 from turnover_env import observation, rules
@@ -21,18 +24,28 @@ for _function in (
 
 
 @cache
-def _digest(folder: Path) -> str:
-    """A hash of the source in this package and in `folder`."""
-    files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
+def _digest(package: str) -> str:
+    """A hash of all the source in this package and in `package`."""
+    folders = (Path(inspect.getfile(sys.modules[name])).parent for name in {__package__, package})
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
     return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on first use, and kept on disk where that is possible."""
-    # numba watches only a function's own file. With a hash of what it may call in the cached
-    # file's name, an edit to the rules cannot leave old rules running.
-    function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
-    try:
-        return numba.njit(function, cache=True, nogil=True, error_model="numpy")
-    except RuntimeError:  # nowhere to write
-        return numba.njit(function, nogil=True, error_model="numpy")
+    # numba watches only a function's own file. With a hash of all that it may use in the cached
+    # file's name, an edit to a rule or a constant cannot leave the old one running.
+    function.__qualname__ += f"_{_digest(function.__module__.partition('.')[0])}"
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError, OSError):  # nowhere to write
+        dispatcher._cache = _OptionalCache(function)
+    return dispatcher
+
+
+class _OptionalCache(FunctionCache):
+    """numba's cache, for which a full or unreadable disk only costs the time to compile."""
+
+    @contextmanager
+    def _guard_against_spurious_io_errors(self) -> Iterator[None]:
+        with suppress(OSError):
+            yield
