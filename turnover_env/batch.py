@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
 from turnover_env import inputs, kernels, observation, rules
-from turnover_env.batch_state import BatchState
+from turnover_env.batch_state import BatchState, Seeds
 from turnover_env.buffers import Recycler
 from turnover_env.cards import CARDS
 from turnover_env.episode import Episode
@@ -77,15 +77,15 @@ class BatchEnv:
 
     def reset(
         self,
-        seed: ArrayLike | None = None,
+        seed: Seeds = None,
         options: Mapping[str, Any] | None = None,
         *,
         where: ArrayLike | None = None,
     ) -> BatchStep:
         """Start new episodes, in every game or in those marked by `where`, bool (N,).
 
-        `seed` is one integer or one for each game; without it the deck streams go on. `options`
-        may hold `dealer` (N,), `decks` (N, R, 52) and `scores` (N, 2), for this episode only.
+        `seed` is one integer or one for each game; where it is None the deck streams go on.
+        `options` may hold `dealer` (N,), `decks` (N, R, 52) and `scores` (N, 2), for this episode.
         """
         self._state.reset(seed, options, where)
         return self.current()

@@ -1,8 +1,8 @@
 """The state of many games in numpy arrays: starting episodes, dealing, and snapshots."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,18 +10,20 @@ from numpy.typing import ArrayLike
 from turnover_env import dealing, inputs, observation, rules
 from turnover_env.cards import CARDS
 from turnover_env.episode import Episode
-from turnover_env.errors import InputError, integer
+from turnover_env.errors import InputError, count
 from turnover_env.streams import DeckStreams
 
 MAX_GAMES = 1 << 20
 SNAPSHOT_VERSION = 1
+
+Seeds: TypeAlias = ArrayLike | Sequence[int | None] | None
 
 
 class BatchState:
     """N games. Methods take the indices `games` (K,) of those concerned."""
 
     def __init__(self, num_games: int, episode: Episode) -> None:
-        self.num_games = n = integer("num_games", num_games, 1, MAX_GAMES)
+        self.num_games = n = count("num_games", num_games, 1, MAX_GAMES)
         self.episode = episode
         self.streams = DeckStreams(n, episode.size)
         # Padded: rows a power of two apart would all compete for the same cache lines.
@@ -43,7 +45,7 @@ class BatchState:
             raise RuntimeError("reset() every game first")
 
     def reset(
-        self, seed: ArrayLike | None, options: Mapping[str, Any] | None, where: ArrayLike | None
+        self, seed: Seeds, options: Mapping[str, Any] | None, where: ArrayLike | None
     ) -> None:
         """Start new episodes, as `BatchEnv.reset` describes."""
         n = self.num_games
@@ -53,7 +55,8 @@ class BatchState:
         start = inputs.start(options, chosen, self.episode)
         games = np.flatnonzero(chosen)
         if seed is not None:
-            self.streams.seed(games, inputs.game_seeds(seed, n)[games])
+            seeds, given = inputs.game_seeds(seed, n)
+            self.streams.seed(np.flatnonzero(chosen & given), seeds[chosen & given])
         self.streams.supply(games, start.decks)
         self.set_score(games, start.scores)
         decks, dealers = self.streams.next(games)

@@ -42,16 +42,19 @@ def per_game(name: str, value: Any, games: int, kinds: str = "iu") -> np.ndarray
     return result
 
 
-def game_seeds(seed: Any, games: int) -> np.ndarray:
-    """One seed, or one for each game, as uint64 (games,)."""
+def game_seeds(seed: Any, games: int) -> tuple[np.ndarray, np.ndarray]:
+    """One seed, or one for each game, as uint64 (games,); and which are not None, bool (games,)."""
+    given = np.ones(games, bool)
     if isinstance(seed, list | tuple | range):
         # One by one, since numpy turns a list that mixes small and 64-bit seeds into floats.
-        seed = np.array([integer("seed", one, 0, dealing.MAX_SEED) for one in seed], np.uint64)
+        given = np.array([one is not None for one in seed])
+        numbers = (0 if one is None else integer("seed", one, 0, dealing.MAX_SEED) for one in seed)
+        seed = np.fromiter(numbers, np.uint64)
     if np.ndim(seed) == 0:
-        return dealing.spread_seed(integer("seed", seed, 0, dealing.MAX_SEED), 0, games)
+        return dealing.spread_seed(integer("seed", seed, 0, dealing.MAX_SEED), 0, games), given
     seeds = per_game("seed", seed, games)
     integer("seed", int(seeds.min()), 0, dealing.MAX_SEED)
-    return seeds.astype(np.uint64)
+    return seeds.astype(np.uint64), given
 
 
 def seats(seat: Any, games: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from torch import Tensor
 from turnover_env import inputs, observation
 from turnover_env import torch_kernels as kernels
 from turnover_env.batch import COMPILED_FROM, BatchStep
-from turnover_env.batch_state import BatchState
+from turnover_env.batch_state import BatchState, Seeds
 from turnover_env.devices import checked_device
 from turnover_env.episode import Episode
 from turnover_env.errors import InputError
@@ -69,7 +69,7 @@ class TorchBatchEnv:
 
     def reset(
         self,
-        seed: ArrayLike | None = None,
+        seed: Seeds = None,
         options: Mapping[str, Any] | None = None,
         *,
         where: ArrayLike | None = None,

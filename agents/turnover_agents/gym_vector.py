@@ -1,25 +1,32 @@
 """Many Gymnasium environments as one, on the batch engine and with a batched opponent."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from turnover_agents.arena import Player, as_agent, name_of
+from turnover_agents.gym_env import FORFEIT_WARNING
 from turnover_agents.rows import ask, reseed
 from turnover_env import BatchEnv, BatchStep
 from turnover_env.cards import CARDS
-from turnover_env.errors import integer, one_of
+from turnover_env.errors import count, integer, one_of
 from turnover_env.observation import observation_space
 
 Arrays = dict[str, Any]  # each with a leading axis of games
 
 
 class TurnoverVectorEnv(VectorEnv):
-    """The games of `TurnoverGymEnv`, side by side. `options` go to `BatchEnv`."""
+    """The games of `TurnoverGymEnv`, side by side. `options` go to `BatchEnv`.
+
+    `copy` and `observation_mode` are taken as `SyncVectorEnv` takes them, and change nothing:
+    observations are always new arrays, from one space.
+    """
 
     def __init__(
         self,
@@ -29,6 +36,9 @@ class TurnoverVectorEnv(VectorEnv):
         seat: int = 0,
         illegal: str = "forfeit",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        copy: bool = True,
+        observation_mode: str = "same",
         render_mode: None = None,
         **options: Any,
     ) -> None:
@@ -37,6 +47,11 @@ class TurnoverVectorEnv(VectorEnv):
         one_of("autoreset_mode", mode, [known.value for known in AutoresetMode])
         self.autoreset_mode = AutoresetMode(mode)  # as on Gymnasium's own; TorchRL reads it
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
+        one_of("observation_mode", observation_mode, ("same", "different"))
+        is_limited = max_episode_steps not in (None, -1)  # as in `gymnasium.make`
+        self._limit = (
+            count("max_episode_steps", max_episode_steps, 1, 2**62) if is_limited else np.inf
+        )
         self._seat = integer("seat", seat, 0, 1)
         self._games = BatchEnv(num_envs, illegal=illegal, autoreset=False, **options)
         self._opponent, self._opponent_name = as_agent(opponent, None), name_of(opponent)
@@ -47,27 +62,43 @@ class TurnoverVectorEnv(VectorEnv):
         self.action_space = batch_space(self.single_action_space, n)
         self._over, self._masks = np.zeros(n, bool), np.zeros((n, CARDS), bool)
         self._last_tricks = np.zeros((n, 2), np.int64)
+        self._steps = np.zeros(n, np.int64)  # the learner's, in this episode
+        self._has_warned = False
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Arrays, Arrays]:
-        """`seed` and `options` are those of `BatchEnv.reset`, with `reset_mask` for `where`."""
+        """`seed` and `options` are those of `BatchEnv.reset`, with `reset_mask` for `where`.
+
+        A game whose seed is None goes on with its deck stream.
+        """
         where = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
         step = self._deal(where, seed, options)
-        if seed is not None:
-            reseed(self._opponent, "opponent", str(np.asarray(seed, object).tolist()))
+        seeds = np.asarray(seed, object)
+        if given := [int(each) for each in seeds.ravel() if each is not None]:
+            self._np_random, self._np_random_seed = seeding.np_random(given[0])
+            plain = [None if each is None else int(each) for each in seeds.ravel()]
+            reseed(self._opponent, "opponent", str(plain if seeds.ndim else given[0]))
         return self._report(self._let_opponent_play(step, np.zeros(self.num_envs)))
 
     def step(self, actions: Any) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, Arrays]:
-        mode, was_over = self.autoreset_mode, self._over.copy()
-        rewards = np.zeros(self.num_envs)
-        step = self._play(actions, None, rewards)
+        mode, n = self.autoreset_mode, self.num_envs
+        was_over, rewards = self._over | (self._steps >= self._limit), np.zeros(n)
+        step = self._play(actions, ~was_over, rewards)
+        forfeits = ~was_over & ~self._masks[np.arange(n), np.asarray(actions) % CARDS]
+        if forfeits.any() and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(FORFEIT_WARNING, stacklevel=2)
+        self._steps += 1
         if mode is AutoresetMode.NEXT_STEP and was_over.any():
             step = self._deal(was_over)
-        seen, infos = self._report(self._let_opponent_play(step, rewards))
-        ended = self._over.copy()
-        if mode is AutoresetMode.SAME_STEP and ended.any():
-            last = np.full(self.num_envs, None)
+        seen, infos = self._report(self._let_opponent_play(step, rewards), forfeits)
+        terminated, truncated = self._over.copy(), self._steps >= self._limit
+        if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
+            last = np.full(n, None)
             for game in np.flatnonzero(ended):
                 last[game] = {key: rows[game].copy() for key, rows in seen.items()}
             final_info = {
@@ -75,7 +106,7 @@ class TurnoverVectorEnv(VectorEnv):
             }
             seen, infos = self._report(self._let_opponent_play(self._deal(ended), rewards))
             infos |= _marked({"final_obs": last, "final_info": final_info}, ended)
-        return seen, rewards, ended, np.zeros(self.num_envs, bool), infos
+        return seen, rewards, terminated, truncated, infos
 
     def action_masks(self) -> np.ndarray:
         """The learner's legal cards, bool (N, 52)."""
@@ -83,10 +114,10 @@ class TurnoverVectorEnv(VectorEnv):
 
     def _deal(self, where: Any, seed: Any = None, options: Arrays | None = None) -> BatchStep:
         step = self._games.reset(seed, options, where=where)
-        self._over[where], self._last_tricks[where] = False, 0
+        self._over[where], self._last_tricks[where], self._steps[where] = False, 0, 0
         return step
 
-    def _play(self, cards: Any, where: np.ndarray | None, rewards: np.ndarray) -> BatchStep:
+    def _play(self, cards: Any, where: np.ndarray, rewards: np.ndarray) -> BatchStep:
         """Play `cards` (N,), and add the learner's pay to `rewards` (N,)."""
         step = self._games.step(cards, where=where)
         rewards += step.reward[:, self._seat]
@@ -102,7 +133,9 @@ class TurnoverVectorEnv(VectorEnv):
             step = self._play(cards, turn, rewards)
         return step
 
-    def _report(self, step: BatchStep) -> tuple[Arrays, Arrays]:
+    def _report(
+        self, step: BatchStep, forfeits: np.ndarray | bool = False
+    ) -> tuple[Arrays, Arrays]:
         seat = self._seat
         # Only a game that has ended can have the opponent as its mover.
         seen = self._games.observe(seat) if (step.player != seat).any() else step.observation
@@ -116,6 +149,7 @@ class TurnoverVectorEnv(VectorEnv):
             ("score", step.score),
         ):
             infos[name], infos[f"opponent_{name}"] = pair[:, seat].copy(), pair[:, 1 - seat].copy()
+        infos["forfeit"] = np.zeros(self.num_envs, np.int64) + forfeits
         everywhere = np.ones(self.num_envs, bool)
         return {"observation": seen, "action_mask": step.action_mask}, _marked(infos, everywhere)
 

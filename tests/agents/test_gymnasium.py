@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from turnover_agents import load_agent
 ID = "turnover/TurnoverBridge-v0"
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:the learner played a card")
 @pytest.mark.parametrize("options", [{}, {"seat": 1, "opponent": "random", "episode": "round"}])
 def test_gymnasiums_checker_passes(options, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
@@ -31,6 +34,7 @@ def test_the_learner_sees_and_is_paid_what_its_seat_is(seat, rng):
             if agent != f"player_{seat}":
                 table.step(greedy.act(observation[None], mask[None])[0] if mask.any() else None)
                 continue
+            expected = (*expected[:4], expected[4] | {"forfeit": 0})
             assert data_equivalence((seen, float(reward), ended, False, info), expected, True)
             assert np.array_equal(env.get_wrapper_attr("action_masks")(), mask == 1)
             table.step(card := None if ended else random_cards(mask, rng))
@@ -40,6 +44,7 @@ def test_the_learner_sees_and_is_paid_what_its_seat_is(seat, rng):
         assert total == info["score"] - info["opponent_score"]
 
 
+@pytest.mark.filterwarnings("ignore:the learner played a card")
 def test_an_illegal_card_forfeits_unless_asked_to_raise():
     env = gymnasium.make(ID)
     wrong = env.reset(seed=0)[0]["action_mask"].argmin()
@@ -52,6 +57,7 @@ def test_an_illegal_card_forfeits_unless_asked_to_raise():
         env.step(wrong)
 
 
+@pytest.mark.filterwarnings("ignore:the learner played a card")
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 @pytest.mark.parametrize(
     "options",
@@ -59,8 +65,9 @@ def test_an_illegal_card_forfeits_unless_asked_to_raise():
         {"episode": "round", "reward": "tricks"},
         {"seat": 1, "target": 20, "reward": "stake", "opponent": "expert"},
         {"seat": 1, "target": 4, **SIX},
+        {"episode": "round", "max_episode_steps": 21},
     ],
-    ids=["round", "match", "small"],
+    ids=["round", "match", "small", "limited"],
 )
 def test_the_native_vector_env_is_gymnasiums_own_but_faster(mode, options, rng):
     native = gymnasium.make_vec(ID, 4, autoreset_mode=mode, **options)
@@ -77,7 +84,7 @@ def test_the_native_vector_env_is_gymnasiums_own_but_faster(mode, options, rng):
         assert np.array_equal(native.action_masks(), masks == 1)
         cards = np.where(rng.random(4) < 0.01, rng.integers(52), random_cards(masks, rng))
         ours, theirs = native.step(cards), plain.step(cards)
-        ends += (ended := ours[2]).sum()
+        ends += (ended := ours[2] | ours[3]).sum()
         if mode is AutoresetMode.DISABLED and ended.any():
             assert data_equivalence(ours, theirs, exact=True)
             ours, theirs = (env.reset(options={"reset_mask": ended}) for env in (native, plain))
@@ -102,3 +109,38 @@ def test_bad_options_are_refused_by_name(make):
         make(ID, seat=2)
     with pytest.raises(ValueError, match="unknown agent 'gredy'"):
         make(ID, opponent="gredy")
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_a_forfeit_is_flagged_each_time_and_warned_of_once(make):
+    env = make(ID)
+    with pytest.warns(UserWarning, match="action mask forbids") as warned:
+        for choose, forfeit in ((np.argmin, 1), (np.argmax, 0), (np.argmin, 1)):
+            seen, info = env.reset(seed=0)
+            assert info["forfeit"] == 0
+            assert env.step(choose(seen["action_mask"], axis=-1))[4]["forfeit"] == forfeit
+    assert len(warned) == 1
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_both_envs_take_the_same_seeds_and_seed_their_generator(make):
+    def start(seed):
+        env = make(ID, opponent="random", seat=1)
+        seen = env.reset(seed=seed)[0]["observation"]
+        return seen.tobytes(), env.unwrapped.np_random.random(), env.unwrapped.np_random_seed
+
+    assert start(5) == start(np.int64(5)) == start(np.array(5)) != start(2**64 - 1)
+    for seed in (-1, 1.5, True, 2**64):
+        with pytest.raises(ValueError, match="seed must be"):
+            start(seed)
+
+
+def test_a_game_whose_seed_is_none_goes_on_with_its_decks():
+    native, plain = gymnasium.make_vec(ID, 3, copy=False), gymnasium.make_vec(ID, 3, "sync")
+    for seeds in ([7, 8, 9], [1, None, 3], [None] * 3):
+        assert data_equivalence(native.reset(seed=seeds), plain.reset(seed=seeds), exact=True)
+
+
+def test_the_long_id_works_in_a_process_that_has_imported_nothing():
+    code = f"import gymnasium; gymnasium.make('turnover_agents:{ID}').reset()"
+    subprocess.run([sys.executable, "-c", code], check=True)
