@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from enum import IntEnum
 from typing import IO
@@ -121,12 +122,13 @@ class Isolated:
 
     def _answer(self, seconds: float) -> int:
         """The worker's next byte, or a negated fault after which the worker is gone."""
-        try:
-            if answer := self._answers.get(timeout=seconds):
-                return int.from_bytes(answer, signed=True)
-            fault = Fault.CRASH
-        except queue.Empty:
-            fault = Fault.TIMEOUT
+        fault, deadline = Fault.TIMEOUT, time.monotonic() + seconds
+        while fault == Fault.TIMEOUT and (left := deadline - time.monotonic()) > 0:
+            with suppress(queue.Empty):
+                # In short waits, since Windows delivers Ctrl-C only between them.
+                if answer := self._answers.get(timeout=min(left, 0.5)):
+                    return int.from_bytes(answer, signed=True)
+                fault = Fault.CRASH
         self.close()
         return -fault
 

@@ -1,9 +1,10 @@
 """The process behind `faults.Isolated`: python -m turnover_agents.worker NAME SEED"""
 
 import os
+import queue
 import sys
 import threading
-import time
+from typing import IO
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from turnover_env.cards import CARDS
 _OBSERVATION_BYTES = 4 * OBSERVATION_SIZE
 
 
-def _end_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
+def _read(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> None:
+    """Pass on each request. The pipe ends when the parent does, and then so does this process."""
+    while request := requests.read(_OBSERVATION_BYTES + CARDS):
+        waiting.put(request)
     os._exit(1)
 
 
@@ -26,13 +28,14 @@ def main(name: str, seed: str) -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=(requests, waiting), daemon=True).start()
     try:
         agent = load_agent(name, seed=int(seed))
     except Exception as error:
         sys.exit(f"agent {name!r} did not load: {type(error).__name__}: {error}")
     answers.write(bytes([READY]))
-    while request := requests.read(_OBSERVATION_BYTES + CARDS):
+    while request := waiting.get():
         seen = np.frombuffer(request[:_OBSERVATION_BYTES], np.float32)
         mask = np.frombuffer(request[_OBSERVATION_BYTES:], np.int8)
         answers.write(guarded_cards(agent, seen[None], mask[None]).astype(np.int8).tobytes())

@@ -1,6 +1,7 @@
 """The page's web server. It answers this machine's browser, from its own page, and nobody else."""
 
 import logging
+import mimetypes
 import re
 import socket
 import threading
@@ -46,6 +47,7 @@ def _add_headers(response: Response) -> Response:
 
 
 def make_app(desk: Desk) -> Flask:
+    mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say text/plain
     app, lock = Flask(__name__), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
     app.before_request(_refuse_strangers)
