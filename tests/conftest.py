@@ -6,7 +6,7 @@ import torch
 from typer.testing import CliRunner
 
 from helpers import TINY
-from turnover_cli.main import app
+from turnover_cli.app import app
 from turnover_train import Config, train
 
 torch.set_num_threads(1)

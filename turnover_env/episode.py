@@ -5,7 +5,7 @@ from numbers import Real
 
 from turnover_env import rules
 from turnover_env.cards import Ints
-from turnover_env.errors import InputError, integer, one_of
+from turnover_env.errors import InputError, count, one_of
 from turnover_env.size import FULL, Size
 
 EPISODES = ("match", "round")
@@ -42,7 +42,7 @@ class Episode:
         if not (isinstance(stake, Real) and 0 < stake <= MAX_STAKE):
             raise InputError(f"stake must be above 0 and at most {MAX_STAKE:g}, not {stake!r}")
         object.__setattr__(self, "stake", float(self.stake))
-        object.__setattr__(self, "target", integer("target", self.target, 1, MAX_TARGET))
+        object.__setattr__(self, "target", count("target", self.target, 1, MAX_TARGET))
 
     @property
     def is_match(self) -> bool:

@@ -3,6 +3,7 @@
 import difflib
 import operator
 from collections.abc import Collection, Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,16 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
         if low <= number <= high and not isinstance(value, _BOOLEANS):
             return number
     raise InputError(f"{name} must be an integer in {low}..{high}, not {value!r}")
+
+
+def whole_number(text: str) -> int | str:
+    """The integer that `text` spells, as 1000, 1_000 or 1e3 do; or else `text` itself."""
+    try:
+        number = Decimal(text)
+        # The limit on the digits keeps 1e999999999 from filling the memory.
+        return int(number) if number.adjusted() < 100 and number == int(number) else text
+    except (ArithmeticError, ValueError):
+        return text
 
 
 def count(name: str, value: Any, low: int, high: int) -> int:

@@ -4,14 +4,13 @@ import os
 import re
 import unicodedata
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from turnover_env.cards import card_name, parse_card
 from turnover_env.errors import InputError, suggestion
 from turnover_env.record import Record, Round
 from turnover_env.size import FULL, Size
-from turnover_env.text_files import read_text
+from turnover_env.text_files import read_text, user_path
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
@@ -58,7 +57,7 @@ def format_record(record: Record) -> str:
 
 def load_record(path: str | os.PathLike[str]) -> Record:
     """The record in a file. A ValueError names the line at fault, or the round, trick and rule."""
-    text = read_text(Path(path), "game record", MAX_FILE_BYTES)
+    text = read_text(user_path(path), "game record", MAX_FILE_BYTES)
     try:
         return parse_record(text)
     except InputError as error:

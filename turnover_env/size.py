@@ -1,13 +1,14 @@
 """How many cards a game has, and how they are laid out. Smaller games use the highest cards."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import numpy as np
 
 from turnover_env import rules
 from turnover_env.cards import RANKS, SUITS
-from turnover_env.errors import InputError, integer
+from turnover_env.errors import InputError, integer, suggestion
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Size:
                 f"but {self.piles} piles and {self.hand_cards} hand cards each take "
                 f"{2 * self.tricks}: suits * ranks must equal 4 * piles + 2 * hand_cards"
             )
+
+    def __str__(self) -> str:
+        layout = ", ".join(f"{name} {value}" for name, value in asdict(self).items())
+        return f"{len(self.cards)} cards" + ("" if self == FULL else f" ({layout})")
 
     @cached_property
     def tricks(self) -> int:
@@ -54,3 +59,10 @@ class Size:
 
 
 FULL = Size()
+
+
+def checked_size(options: Mapping[str, int]) -> Size:
+    """The size in a call's remaining keyword arguments."""
+    for name in options.keys() - asdict(FULL).keys():
+        raise InputError(f"unknown argument {name!r}{suggestion(name, asdict(FULL))}")
+    return Size(**options)

@@ -1,9 +1,17 @@
-"""Text files as people save them."""
+"""Paths as people type them, and text files as people save them."""
 
 import codecs
+import os
 from pathlib import Path
 
 from turnover_env.errors import InputError
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """A path as a user typed it, with `~` expanded."""
+    if not os.fspath(name).strip():
+        raise InputError("a path is empty: is a variable unset? For this directory, write .")
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown user)
 
 
 def read_text(path: Path, kind: str, limit: int) -> str:

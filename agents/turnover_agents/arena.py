@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from turnover_agents.identity import warn_of_other_game
 from turnover_agents.loading import load_agent
 from turnover_agents.protocol import Agent
 from turnover_agents.results import GAME, Result, summarize
@@ -14,10 +15,10 @@ from turnover_agents.rows import ask
 from turnover_env import BatchEnv, BatchStep, Record, rules
 from turnover_env.batch_state import MAX_GAMES
 from turnover_env.dealing import MAX_SEED, derive_seed, spread_seed
-from turnover_env.episode import EPISODES
-from turnover_env.errors import InputError, integer, one_of
+from turnover_env.episode import Episode
+from turnover_env.errors import InputError, count, integer
 from turnover_env.record import seeded_record
-from turnover_env.size import FULL, Size
+from turnover_env.size import FULL, Size, checked_size
 
 MAX_DEALS = 10_000_000
 BATCH = 2048
@@ -35,6 +36,7 @@ def evaluate(
     *,
     deals: int = 1000,
     episode: str = "round",
+    target: int = 100,
     seed: int = 0,
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
@@ -45,8 +47,8 @@ def evaluate(
 
     Every deal is played twice with the seats swapped. The deals follow from `seed` alone, and are
     never those of a training run. `progress` is called with each number of episodes just finished.
-    `on_game(deal, seat, record)` is called for each episode, with `agent`'s seat in it. `size`
-    takes the env's `suits`, `ranks`, `piles` and `hand_cards`.
+    `on_game(deal, seat, record)` is called for each episode, with `agent`'s seat in it. `target`
+    ends a match, and `size` takes the env's `suits`, `ranks`, `piles` and `hand_cards`.
     """
     return play_pairs(
         agent,
@@ -57,7 +59,8 @@ def evaluate(
         batch_size=batch_size,
         progress=progress,
         on_game=on_game,
-        size=Size(**size),
+        target=target,
+        size=checked_size(size),
     )
 
 
@@ -68,25 +71,28 @@ def play_pairs(
     deals: int,
     episode: str,
     stream: int,
+    target: int = 100,
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
     size: Size = FULL,
 ) -> Result:
     """`evaluate` on the deals of any `stream`, so that monitoring and tuning can have their own."""
-    counts = even_counts(checked_deals(deals), integer("batch_size", batch_size, 1, MAX_GAMES))
+    counts = even_counts(checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES))
     players = agent, opponent
     batches = pair_batches(
         players,
         counts=counts,
         episode=episode,
         stream=stream,
+        target=target,
         progress=progress,
         on_game=on_game,
         size=size,
     )
     games = np.concatenate(list(batches))
-    return summarize(games, agent=name_of(agent), opponent=name_of(opponent), episode=episode)
+    names = {"agent": name_of(agent), "opponent": name_of(opponent)}
+    return summarize(games, episode=episode, size=size, **names)
 
 
 def evaluation_stream(seed: int) -> int:
@@ -95,7 +101,7 @@ def evaluation_stream(seed: int) -> int:
 
 
 def checked_deals(deals: int) -> int:
-    return integer("deals", deals, 1, MAX_DEALS)
+    return count("deals", deals, 1, MAX_DEALS)
 
 
 def even_counts(deals: int, batch_size: int) -> Iterator[int]:
@@ -134,37 +140,44 @@ def pair_batches(
     counts: Iterable[int],
     episode: str,
     stream: int,
+    target: int = 100,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
     make_side: Callable[[Player, int], Side] = strict_side,
     size: Size = FULL,
 ) -> Iterator[np.ndarray]:
     """The games, GAME (count, 2), of each next few deals of `stream`, from the first's side."""
-    one_of("episode", episode, EPISODES)
+    terms = Episode(episode, "tricks", target, 1.0, "forfeit", size)
     # An instance for each seat, so that nothing seen of a deal is remembered in the other. Their
     # seeds are a one-way hash of the stream, in the range that every library accepts.
     halves = [
         [make_side(p, derive_seed("agent", stream, seat, i) % 2**32) for i, p in enumerate(players)]
         for seat in (0, 1)
     ]
+    warn_of_other_game(players, size)
     start = 0
-    for count in counts:
-        games = np.zeros((count, 2), GAME)
-        games["deal"], games["seat"] = np.arange(start, start + count)[:, None], (0, 1)
-        seeds = spread_seed(stream, start, start + count)
+    for deals in counts:
+        games = np.zeros((deals, 2), GAME)
+        games["deal"], games["seat"] = np.arange(start, start + deals)[:, None], (0, 1)
+        seeds = spread_seed(stream, start, start + deals)
         for seat, sides in enumerate(halves):
-            moves = _play(games[:, seat], seeds, sides, seat, episode, size, progress)
+            moves = _play(games[:, seat], seeds, sides, seat, terms, progress)
             names = name_of(players[seat]), name_of(players[1 - seat])
             if on_game is None:
                 continue
-            for game in range(count):
+            for game in range(deals):
                 cards, ends = moves[:, :, game].T
                 rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends) + 1)[:-1]]
                 record = seeded_record(
-                    int(seeds[game]), rounds, size, episode=episode, players=names
+                    int(seeds[game]),
+                    rounds,
+                    size,
+                    episode=episode,
+                    target=terms.target,
+                    players=names,
                 )
                 on_game(start + game, seat, record)
-        start += count
+        start += deals
         yield games
 
 
@@ -173,8 +186,7 @@ def _play(
     seeds: np.ndarray,
     sides: list[Side],
     seat: int,
-    episode: str,
-    size: Size,
+    terms: Episode,
     progress: Callable[[int], object] | None,
 ) -> np.ndarray:
     """Play out one episode per seed, with the first side in `seat`, and fill in `rows` (N,).
@@ -183,11 +195,12 @@ def _play(
     """
     env = BatchEnv(
         len(rows),
-        episode=episode,
-        reward="tricks",
-        illegal="forfeit",
+        episode=terms.kind,
+        reward=terms.reward,
+        target=terms.target,
+        illegal=terms.illegal,
         autoreset=False,
-        **asdict(size),
+        **asdict(terms.size),
     )
     step = env.reset(seed=seeds)
     rows["dealer"] = 1 - step.player
@@ -205,7 +218,7 @@ def _play(
         rows["opponent_tricks"][finished] = step.score[finished, 1 - seat]
         rows["outcome"][finished] = np.sign(rows["tricks"] - rows["opponent_tricks"])[finished]
         for game, cause in zip(faults.tolist(), causes, strict=True):
-            _charge(rows[game], step, game, seat, cause, size)
+            _charge(rows[game], step, game, seat, cause, terms.size)
         live &= ~step.done
         if progress and step.done.any():
             progress(int(step.done.sum()))

@@ -12,17 +12,17 @@ import torch
 from torch import Tensor
 
 from turnover_agents.files import write_atomically
+from turnover_agents.identity import METADATA_KEY, NETWORK_PREFIX, checksum
 from turnover_agents.network import Network
 from turnover_agents.suit_network import Shape, SuitNetwork
+from turnover_agents.torch_state import default_torch_state
 from turnover_agents.user_code import IMPORT_NAME
 from turnover_agents.user_network import UserNetwork, UserShape
 from turnover_env import OBSERVATION_VERSION
 from turnover_env.errors import InputError, integer
 
 FORMAT_VERSION = 1
-_METADATA_KEY = "turnover_bridge"
 _KINDS = {Shape: "suits", UserShape: "user"}
-_NETWORK = "network/"
 
 
 @dataclass(frozen=True)
@@ -49,18 +49,29 @@ def save(
     extras: Mapping[str, Tensor] | None = None,
 ) -> None:
     """Write a checkpoint atomically."""
+    write_atomically(path, serialize(network, metadata, extras))
+
+
+def serialize(
+    network: Network, metadata: Mapping[str, Any], extras: Mapping[str, Tensor] | None = None
+) -> bytes:
+    """The content of a checkpoint file."""
     header = {
         "format_version": FORMAT_VERSION,
         "observation_version": OBSERVATION_VERSION,
         "network": {"kind": _KINDS[type(network.shape)], **asdict(network.shape)},
         **metadata,
     }
-    tensors = {**prefixed(_NETWORK, network.state_dict()), **(extras or {})}
+    tensors = {**prefixed(NETWORK_PREFIX, network.state_dict()), **(extras or {})}
+    if others := [name for name, value in tensors.items() if not isinstance(value, Tensor)]:
+        raise InputError(f"a checkpoint holds only tensors, and {others[0]} is none")
     # Copies, since safetensors refuses tied weights.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_atomically(path, safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(header)}))
+    header["sha256"] = checksum(safetensors.torch.save(tensors))
+    return safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)})
 
 
+@default_torch_state()
 def load(path: Path, module: str = "") -> Checkpoint:
     """Read a checkpoint onto the CPU, or say what is wrong with the file.
 
@@ -68,13 +79,21 @@ def load(path: Path, module: str = "") -> Checkpoint:
     """
     try:
         with safetensors.safe_open(path, framework="pt") as file:
-            metadata = _metadata(path, (file.metadata() or {}).get(_METADATA_KEY))
-            names = file.keys()
-            tensors = {name: file.get_tensor(name).clone() for name in names}
+            _metadata(path, file.metadata())  # a large file of another kind is not read
+        # Read once, since a trainer may replace the file at any moment.
+        data = path.read_bytes()
+        tensors, digest = safetensors.torch.load(data), checksum(data)
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is truncated, or is not a safetensors file ({error})") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error}") from None
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    metadata = _metadata(path, header.get("__metadata__"))
+    if metadata.get("sha256", digest) != digest:
+        raise InputError(
+            f"{path} is a damaged checkpoint: its tensors do not match its checksum. "
+            "If you changed them on purpose, remove sha256 from its metadata"
+        )
     try:
         shape = _shape(metadata["network"])
     except (KeyError, TypeError, ValueError) as error:
@@ -89,19 +108,21 @@ def load(path: Path, module: str = "") -> Checkpoint:
     elif module:
         raise InputError(f"{path} holds the built-in network, so it takes no module")
     try:
-        network = build_network(shape, under(_NETWORK, tensors))
+        network = build_network(shape, under(NETWORK_PREFIX, tensors))
     except InputError as error:
         problem = f"does not load into {module}" if module else "is a damaged checkpoint"
         raise InputError(f"{path} {problem}: {error}") from None
-    extras = {name: t for name, t in tensors.items() if not name.startswith(_NETWORK)}
+    extras = {name: t for name, t in tensors.items() if not name.startswith(NETWORK_PREFIX)}
     return Checkpoint(network, metadata, extras)
 
 
+@default_torch_state()
 def new_network(shape: Shape | UserShape) -> Network:
     """A network with weights from torch's random stream, in evaluation mode."""
     return (SuitNetwork(shape) if isinstance(shape, Shape) else UserNetwork(shape)).eval()
 
 
+@default_torch_state()
 def build_network(shape: Shape | UserShape, weights: Mapping[str, Tensor]) -> Network:
     """A network holding a copy of `weights`. The caller's random stream is left as it was."""
     # Checked first, so that a false shape cannot ask for much more memory than the file fills.
@@ -110,18 +131,31 @@ def build_network(shape: Shape | UserShape, weights: Mapping[str, Tensor]) -> Ne
         raise InputError("its weights do not fit its network shape")
     with torch.random.fork_rng(devices=[]):
         network = new_network(shape)
-    wanted = {name: tensor.shape for name, tensor in network.state_dict().items()}
-    if wanted != {name: tensor.shape for name, tensor in weights.items()}:
-        raise InputError("its weights do not fit its network shape")
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise InputError("some of its weights are not finite")
+    if misfits := _misfits(network.state_dict(), weights):
+        more = f", and {len(misfits) - 6} more" if misfits[6:] else ""
+        raise InputError(f"its weights do not fit its network: {', '.join(misfits[:6])}{more}")
+    # A buffer may hold infinities, as an attention mask does.
+    trained = {name for name, _ in network.named_parameters()}
+    for name, tensor in weights.items():
+        if (~tensor.isfinite() if name in trained else tensor.isnan()).any():
+            raise InputError(f"its weights {name} are not finite")
     network.load_state_dict(weights)
     return network
 
 
-def _metadata(path: Path, text: str | None) -> dict[str, Any]:
+def _misfits(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> list[str]:
+    problems = [f"{name} is missing" for name in wanted if name not in given]
+    problems += [f"{name} is unexpected" for name in given if name not in wanted]
+    return problems + [
+        f"{name} has shape {tuple(given[name].shape)} in place of {tuple(tensor.shape)}"
+        for name, tensor in wanted.items()
+        if name in given and given[name].shape != tensor.shape
+    ]
+
+
+def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
     try:
-        metadata = json.loads(text or "")
+        metadata = json.loads((entries or {})[METADATA_KEY])
         version, observation = metadata["format_version"], metadata["observation_version"]
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a turnover-bridge checkpoint") from None

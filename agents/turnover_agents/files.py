@@ -1,19 +1,14 @@
 """Files that stay whole through a crash, a full disk or a second process."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from turnover_agents.interrupts import signals_held
 from turnover_env.errors import InputError
-
-_PARTIAL = ".partial"
-
-
-def user_path(name: str | os.PathLike[str]) -> Path:
-    """A path as a user typed it, with `~` expanded."""
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown user)
 
 
 @contextmanager
@@ -31,41 +26,44 @@ def locked(folder: Path, refusal: str) -> Iterator[None]:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[BinaryIO]:
-    """A file to fill bit by bit. It appears at `path` once it is whole, and replaces nothing."""
-    if path.exists():
-        raise InputError(f"{path} already exists: remove it, or choose another name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}{_PARTIAL}")
-    try:
-        with partial.open("w+b") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iterator[BinaryIO]:
+    """A file to fill. It appears at `path` once it is whole, or not at all.
 
-
-def write_atomically(path: Path, data: bytes, *, shared_folder: bool = False) -> None:
-    """Put `data` at `path`: readers see the old content or the new, never a part.
-
-    Unless it is a `shared_folder`, the folder may have only one writer at a time.
+    An existing file is refused unless `replace` is set. With `sync`, it survives a power cut.
     """
-    # One name for the whole folder, so that what kills leave behind cannot pile up.
-    partial = path.with_name(f".{os.getpid()}{_PARTIAL}" if shared_folder else _PARTIAL)
+    taken = InputError(f"{path} already exists: remove it, or choose another name")
+    if not replace and path.exists():
+        raise taken
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(4)}{path.suffix[:20]}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(data)
+        with partial.open("x+b") as file:
+            yield file
             file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+            if sync:
+                os.fsync(file.fileno())
+        with signals_held():
+            if not replace:
+                path.touch(exist_ok=False)  # another process may have taken the name meanwhile
+            partial.replace(path)
+    except FileExistsError:
+        raise taken from None
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
-    if os.name == "posix":
+    if sync and os.name == "posix":
         # The rename must reach the disk before the caller deletes an older file.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Put `data` at `path`, in place of any file there."""
+    with atomic_file(path, replace=True) as file:
+        file.write(data)

@@ -11,11 +11,11 @@ from typing import Any
 
 from turnover_agents.baselines import GreedyAgent, RandomAgent
 from turnover_agents.expert import ExpertAgent
-from turnover_agents.files import user_path
 from turnover_agents.protocol import Agent
 from turnover_agents.user_code import IMPORT_NAME, import_named, refusal
 from turnover_env.dealing import MAX_SEED
-from turnover_env.errors import InputError, integer, one_of, suggestion
+from turnover_env.errors import InputError, count, one_of, suggestion
+from turnover_env.text_files import user_path
 
 BASELINES = ("random", "greedy", "expert")
 STRONGEST_NETWORK = "champion"
@@ -56,7 +56,7 @@ def parse_value(text: str) -> Any:
     text = text.strip()
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (tomllib.TOMLDecodeError, RecursionError):
         # As text, Python's spelling of False would count as true.
         return {"True": True, "False": False}.get(text, text)
 
@@ -91,7 +91,7 @@ def load_agent(
     }
     options.update(typed)
     if options["seed"] is not None:
-        options["seed"] = integer("seed", options["seed"], 0, MAX_SEED)
+        options["seed"] = count("seed", options["seed"], 0, MAX_SEED)
     one_of("deterministic", options.get("deterministic", False), (True, False))
     factory = _factory(base)
     # Any agent may be asked to be deterministic; only some have the choice.
@@ -110,7 +110,7 @@ def checkpoint_file(name: str) -> Path:
     shipped = shipped_checkpoints()
     if name in shipped:
         return shipped[name]
-    path = user_path(name)
+    path = user_path(name) if name.strip() else Path(name)
     if name and _exists(name):
         if path.is_dir() and not (path / RUN_AGENT).is_file():
             raise InputError(f"{name} is not a run folder: it has no {RUN_AGENT}")

@@ -1,5 +1,6 @@
 """A network as a player."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 from turnover_agents import checkpoint
 from turnover_agents.network import Network, Output, log_policy
 from turnover_agents.rows import checked, observation_rows
-from turnover_agents.torch_state import default_torch_state
+from turnover_agents.torch_state import default_torch_state, seeded
+from turnover_agents.user_network import UserNetwork
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError
 
@@ -34,11 +36,13 @@ class NetworkAgent:
 
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
+        (self._module_seeds,) = self._rng.spawn(1)
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         policy = self.probabilities(observations, action_masks)
         return policy.argmax(axis=1) if self.deterministic else sample(policy, self._rng)
 
+    @default_torch_state()
     def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         """The network's policy (N, 52), whether or not the agent samples from it."""
         rows, legal = checked(observations, action_masks)
@@ -69,9 +73,13 @@ class NetworkAgent:
             part = np.require(array[start : start + size], requirements=["C", "W"])
             return torch.from_numpy(part).to(network.device)
 
-        for start in range(0, max(len(rows), 1), size):
-            features = network.features(chunk(rows, start))
-            parts.append(network(features, None if legal is None else chunk(legal, start)))
+        # A user's module may draw random numbers even in evaluation mode.
+        may_draw = isinstance(network, UserNetwork)
+        seed = int(self._module_seeds.integers(2**63))
+        with seeded(seed, network.device) if may_draw else nullcontext():
+            for start in range(0, max(len(rows), 1), size):
+                features = network.features(chunk(rows, start))
+                parts.append(network(features, None if legal is None else chunk(legal, start)))
         fields = zip(*parts, strict=True)
         return Output(*(torch.cat(field).cpu() for field in fields if field[0] is not None))
 

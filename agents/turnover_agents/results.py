@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-Interval = tuple[float, float]
+from turnover_agents.intervals import Interval, ratio
+from turnover_env import rules
+from turnover_env.size import FULL, Size
 
 # One row per episode, from the evaluated agent's side.
 GAME = np.dtype(
@@ -21,7 +23,6 @@ GAME = np.dtype(
         ("opponent_fault", np.int8),
     ]
 )
-MAX_MARGIN = 14.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,43 +73,32 @@ class Result(Summary):
         }
 
 
-def ratio_error(totals: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """`totals.sum() / counts.sum()` over two or more independent units, and its standard error.
+def scores(games: np.ndarray, measure: str, size: Size) -> tuple[np.ndarray, np.ndarray, Interval]:
+    """Each deal's total and count (deals,) for the "share" or the "margin", and the bounds.
 
-    The error comes from the residuals `totals - estimate * counts` (the delta method), and is the
-    usual one for a mean when the counts are equal.
+    `games` is GAME (deals, K). A deal's K games are not independent, so a deal is the unit.
     """
-    estimate = float(totals.sum() / counts.sum())
-    spread = (totals - estimate * counts).std(ddof=1)
-    return estimate, float(spread / counts.mean() / np.sqrt(len(totals)))
+    if measure == "share":
+        points = (games["outcome"] + 1).sum(axis=1) / 2
+        return points, np.full(len(games), games.shape[1]), (0.0, 1.0)
+    tricks, most = games["tricks"] - games["opponent_tricks"], float(rules.majority(size.tricks))
+    return tricks.sum(axis=1), games["rounds"].sum(axis=1), (-most, most)
 
 
-def ratio(totals: np.ndarray, counts: np.ndarray, bounds: Interval) -> tuple[float, Interval]:
-    """The same ratio, with Student's 95% interval cut to `bounds`."""
-    from scipy.special import stdtrit
-
-    units = len(totals)
-    if units < 2:
-        return float(totals[0] / counts[0]), bounds
-    estimate, error = ratio_error(totals, counts)
-    half = float(stdtrit(units - 1, 0.975) * error)
-    return estimate, (max(bounds[0], estimate - half), min(bounds[1], estimate + half))
-
-
-def _figures(games: np.ndarray) -> dict[str, Any]:
-    """The fields of a Summary for `games` (deals, K). A deal's K games are not independent."""
-    points = (games["outcome"] + 1).sum(axis=1) / 2
-    share, share_ci = ratio(points, np.full(len(games), games.shape[1]), (0.0, 1.0))
-    tricks = (games["tricks"] - games["opponent_tricks"]).sum(axis=1)
-    margin, margin_ci = ratio(tricks, games["rounds"].sum(axis=1), (-MAX_MARGIN, MAX_MARGIN))
+def _figures(games: np.ndarray, size: Size) -> dict[str, Any]:
+    """The fields of a Summary for `games` (deals, K)."""
+    share, share_ci = ratio(*scores(games, "share", size))
+    margin, margin_ci = ratio(*scores(games, "margin", size))
     return {"share": share, "share_ci": share_ci, "margin": margin, "margin_ci": margin_ci}
 
 
-def summarize(games: np.ndarray, *, agent: str, opponent: str, episode: str) -> Result:
+def summarize(
+    games: np.ndarray, *, agent: str, opponent: str, episode: str, size: Size = FULL
+) -> Result:
     """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1."""
 
     def role(rows: np.ndarray) -> Summary | None:
-        return Summary(**_figures(games[rows][:, None])) if episode == "round" else None
+        return Summary(**_figures(games[rows][:, None], size)) if episode == "round" else None
 
     dealt = games["seat"] == games["dealer"]
     return Result(
@@ -122,5 +112,5 @@ def summarize(games: np.ndarray, *, agent: str, opponent: str, episode: str) -> 
         as_dealer=role(dealt),
         as_non_dealer=role(~dealt),
         games=games.reshape(-1),
-        **_figures(games),
+        **_figures(games, size),
     )

@@ -8,27 +8,42 @@ from typing import Any
 import numpy as np
 
 from turnover_agents import arena
-from turnover_agents.results import MAX_MARGIN, Result, ratio_error, summarize
+from turnover_agents.intervals import log_likelihood, ratio_error
+from turnover_agents.results import Result, scores, summarize
 from turnover_env.errors import InputError
-from turnover_env.size import Size
+from turnover_env.rules import TRICKS_TO_WIN
+from turnover_env.size import FULL, checked_size
 
 DEFAULT_LIMIT = 100_000  # deals
 # The variance is estimated from the pairs, which takes about this many to be trusted.
 _FIRST_LOOK = 100
+# Taken off the empirical evidence, whose alternative is fitted to the same pairs. Without it, a
+# test between agents that differ only by rare routs errs in 7% of simulations at a stated 5%.
+_FITTING = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hypotheses:
-    """A margin of 0 against a margin of `margin`, each wrongly refused at a rate of `error`."""
+    """A margin of 0 against a margin of `margin`, each wrongly refused at a rate of `error`.
+
+    With a `share`, they are a share of 0.5 against that share.
+    """
 
     margin: float = 0.2
+    share: float | None = None
     error: float = 0.05
 
     def __post_init__(self) -> None:
-        if not 0 < self.margin <= MAX_MARGIN:
+        if not 0 < self.margin <= TRICKS_TO_WIN:
             raise InputError(f"the test's margin must be above 0 and at most 14, not {self.margin}")
+        if self.share is not None and not 0.5 < self.share < 1:
+            raise InputError(f"the test's share must be between 0.5 and 1, not {self.share}")
         if not 0 < self.error < 0.5:
             raise InputError(f"the test's error must be between 0 and 0.5, not {self.error}")
+
+    @property
+    def measure(self) -> str:
+        return "margin" if self.share is None else "share"
 
     @property
     def bound(self) -> float:
@@ -36,11 +51,18 @@ class Hypotheses:
         return math.log((1 - self.error) / self.error)
 
     def evidence(self, games: np.ndarray) -> float:
-        """The log-likelihood ratio of `games`, GAME (deals, 2), in its normal approximation."""
-        tricks = (games["tricks"] - games["opponent_tricks"]).sum(axis=1)
-        estimate, error = ratio_error(tricks, games["rounds"].sum(axis=1))
-        # Two agents that always play alike have no variance at all.
-        return self.margin * (estimate - self.margin / 2) / max(error**2, 1e-9)
+        """The log-likelihood ratio of `games`, GAME (deals, 2), in its normal approximation.
+
+        Pairs that are mostly tied understate the variance. So the ratio counts no further than the
+        empirical likelihood, which needs no variance, speaks against the hypothesis that is losing.
+        """
+        totals, counts, bounds = scores(games, self.measure, FULL)
+        level, stronger = (0, self.margin) if self.share is None else (0.5, self.share)
+        estimate, error = ratio_error(totals, counts)
+        normal = (stronger - level) * (estimate - (level + stronger) / 2) / max(error**2, 1e-12)
+        losing = log_likelihood(totals, counts, level if normal > 0 else stronger, bounds)
+        limit = max(-losing - _FITTING, 0)
+        return math.copysign(min(abs(normal), limit), normal)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +77,8 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         """The result's JSON-ready values, with the test's under `sprt`."""
         test = {"decision": self.decision, "log_likelihood_ratio": self.log_likelihood_ratio}
-        limits = {**vars(self.hypotheses), "bound": self.hypotheses.bound}
+        limits = {name: getattr(self.hypotheses, name) for name in ("measure", "error", "bound")}
+        limits[self.hypotheses.measure] = getattr(self.hypotheses, self.hypotheses.measure)
         return {**self.result.to_dict(), "sprt": test | limits}
 
 
@@ -84,16 +107,21 @@ def sequential_test(
     opponent: arena.Player,
     *,
     margin: float = 0.2,
+    share: float | None = None,
     error: float = 0.05,
     deals: int = DEFAULT_LIMIT,
     episode: str = "round",
+    target: int = 100,
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
     on_game: arena.OnGame | None = None,
     **size: int,
 ) -> Verdict:
-    """Play the deals of `evaluate`, at most `deals` of them, until it is known who is stronger."""
-    hypotheses = Hypotheses(margin=margin, error=error)
+    """Play the deals of `evaluate`, at most `deals` of them, until it is known who is stronger.
+
+    It tests a margin per round of 0 against `margin`, or with `share`, a share of 0.5 against that.
+    """
+    hypotheses, game_size = Hypotheses(margin=margin, share=share, error=error), checked_size(size)
     batches = arena.pair_batches(
         (agent, opponent),
         counts=looks(arena.checked_deals(deals)),
@@ -101,11 +129,12 @@ def sequential_test(
         stream=arena.evaluation_stream(seed),
         progress=progress,
         on_game=on_game,
-        size=Size(**size),
+        target=target,
+        size=game_size,
     )
     decision, evidence, games = decide(batches, hypotheses)
     names = {"agent": arena.name_of(agent), "opponent": arena.name_of(opponent)}
-    result = summarize(games, episode=episode, **names)
+    result = summarize(games, episode=episode, size=game_size, **names)
     return Verdict(
         decision=decision, log_likelihood_ratio=evidence, hypotheses=hypotheses, result=result
     )

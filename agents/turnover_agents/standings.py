@@ -9,7 +9,8 @@ import numpy as np
 
 from turnover_agents import ratings
 from turnover_agents.faults import Fault
-from turnover_agents.results import Interval, Result, summarize
+from turnover_agents.intervals import Interval
+from turnover_agents.results import Result, summarize
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,3 +35,14 @@ def default_torch_state() -> Iterator[None]:
                 stack.callback(torch.set_float32_matmul_precision, older)
             torch.set_float32_matmul_precision("highest")
         yield
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's random streams on the CPU and on `device`, and put them back afterwards."""
+    gpus = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield

@@ -14,12 +14,13 @@ import numpy as np
 from turnover_agents import arena
 from turnover_agents.faults import Guarded, Isolated
 from turnover_agents.files import locked, write_atomically
+from turnover_agents.identity import Pins, checked_pins, locate, pin
 from turnover_agents.loading import load_agent, runs_user_code
 from turnover_agents.results import GAME
 from turnover_agents.standings import Standings, tabulate
 from turnover_env.dealing import derive_seed
 from turnover_env.episode import EPISODES
-from turnover_env.errors import InputError, integer, one_of
+from turnover_env.errors import InputError, count, integer, one_of
 
 FORMAT_VERSION = 1
 MAX_AGENTS = 100
@@ -36,7 +37,7 @@ class Terms:
     time_limit: float | None = None  # seconds for a move; with one, agents run in own processes
 
     def __post_init__(self) -> None:
-        integer("deals", self.deals, 2, arena.MAX_DEALS)
+        object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
         one_of("episode", self.episode, EPISODES)
         arena.evaluation_stream(self.seed)
         if self.time_limit is not None and not 0 < self.time_limit <= 3600:
@@ -53,39 +54,51 @@ def run_tournament(
     resume: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> Standings:
-    """Play every pairing of `agents` that `folder` does not already hold."""
-    pairings = list(combinations(agents, 2))
-    _check_field(agents, terms, len(pairings))
-    _check_folder(folder, terms, resume)
-    with locked(folder, "another process is playing a tournament"):
+    """Play every pairing of the `roster` that `folder` does not already hold."""
+
+    def checked_field() -> tuple[list[str], Pins]:
         _check_folder(folder, terms, resume)
-        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": list(agents)}
-        write_atomically(folder / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
-        (folder / "pairings").mkdir(exist_ok=True)
-        games = [_pairing(names, terms, folder, progress) for names in pairings]
-    return tabulate(agents, games, terms.episode)
+        field, pins = roster(agents, folder), stored(folder).get("weights", {})
+        _check_field(field, terms, pins)
+        return field, pin(field) | pins
+
+    checked_field()  # before the folder is made, and again once no other process can change it
+    with locked(folder, "another process is playing a tournament"):
+        field, pins = checked_field()
+        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": field}
+        text = json.dumps({**manifest, "weights": pins}, indent=2)
+        write_atomically(folder / _MANIFEST, f"{text}\n".encode())
+        games = [_pairing(names, terms, folder, pins, progress) for names in combinations(field, 2)]
+    return tabulate(field, games, terms.episode)
+
+
+def roster(agents: Sequence[str], folder: Path) -> list[str]:
+    """The agents of any tournament in `folder`, then those of `agents` that are new to it."""
+    if repeated := [name for name in agents if agents.count(name) > 1]:
+        raise InputError(f"agent {repeated[0]!r} is named twice")
+    return list(dict.fromkeys([*stored(folder).get("agents", []), *agents]))
 
 
 def stored(folder: Path) -> dict[str, Any]:
-    """The agents and terms of the tournament in `folder`; nothing if there is none."""
+    """The agents, pinned weights and terms of the tournament in `folder`, if there is one."""
     if not (folder / _MANIFEST).is_file():
         return {}
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         if (version := manifest["format_version"]) == FORMAT_VERSION:
-            return {key: manifest[key] for key in ("agents", *asdict(Terms()))}
+            pins = checked_pins(manifest.get("weights", {}))
+            return {key: manifest[key] for key in ("agents", *asdict(Terms()))} | {"weights": pins}
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
     raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
 
 
-def _check_field(agents: Sequence[str], terms: Terms, pairings: int) -> None:
+def _check_field(agents: Sequence[str], terms: Terms, pins: Pins) -> None:
+    pairings = len(agents) * (len(agents) - 1) // 2
     integer("the number of agents", len(agents), 2, MAX_AGENTS)
-    if repeated := [name for name in agents if agents.count(name) > 1]:
-        raise InputError(f"agent {repeated[0]!r} is named twice")
     if pairings * terms.deals > arena.MAX_DEALS:
         raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
-    for name in agents:
+    for name in locate(agents, pins).values():
         # Under a time limit, a user's code never runs in this process.
         if terms.time_limit is None or not runs_user_code(name):
             load_agent(name, seed=0)
@@ -103,7 +116,11 @@ def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
 
 
 def _pairing(
-    names: tuple[str, str], terms: Terms, folder: Path, progress: Callable[[int], object] | None
+    names: tuple[str, str],
+    terms: Terms,
+    folder: Path,
+    pins: Pins,
+    progress: Callable[[int], object] | None,
 ) -> np.ndarray:
     """The games, GAME (deals, 2), from the first agent's side."""
     path = folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
@@ -112,17 +129,19 @@ def _pairing(
             games = np.load(path, allow_pickle=False)
         except (ValueError, EOFError):
             games = np.zeros(0)
-        if (games.dtype, games.shape) != (GAME, (terms.deals, 2)):
+        if (games.dtype, games.shape) != (GAME, (terms.deals, 2)) or not games["rounds"].all():
             raise InputError(f"{path} is damaged: move it away to play that pairing again")
         if progress:
             progress(games.size)
         return games
+    located = locate(names, pins)  # again, since an entrant's run may still be training
     with ExitStack() as stack:
 
         def seat(name: Any, seed: int) -> arena.Side:
             if terms.time_limit is None:
-                return Guarded(name, seed)
-            return stack.enter_context(closing(Isolated(name, seed, move_seconds=terms.time_limit)))
+                return Guarded(located[name], seed)
+            process = Isolated(located[name], seed, move_seconds=terms.time_limit)
+            return stack.enter_context(closing(process))
 
         batches = arena.pair_batches(
             names,

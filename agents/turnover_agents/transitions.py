@@ -1,20 +1,23 @@
 """Games between two agents as each seat's own transitions, for offline RL and imitation."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 
 from turnover_agents.arena import Side, choose_cards, even_counts, strict_side
-from turnover_agents.files import new_file
+from turnover_agents.files import atomic_file
+from turnover_agents.identity import warn_of_other_game
+from turnover_agents.interrupts import signals_held
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.episode import Episode
-from turnover_env.errors import integer
+from turnover_env.errors import count, integer
 
 FORMAT_VERSION = 1
 MAX_GAMES = 100_000_000
@@ -32,28 +35,57 @@ def write_transitions(
     progress: Callable[[int], object],
 ) -> int:
     """Write a new HDF5 file, with the `agents` in seats 0 and 1. Returns the transitions in it."""
-    games = integer("games", games, 1, MAX_GAMES)
+    games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
     sides = [
         strict_side(name, derive_seed("agent", stream, seat) % 2**32)
         for seat, name in enumerate(agents)
     ]
-    # Through a Python file, so that a full disk is an ordinary OSError.
-    with new_file(path) as raw, h5py.File(raw, "w") as file:
-        file.attrs.update(
-            format="turnover-bridge transitions",
-            format_version=FORMAT_VERSION,
-            observation_version=OBSERVATION_VERSION,
-            agents=[os.fspath(name) for name in agents],
-            games=games,
-            seed=np.uint64(seed),
-            **_options(episode),
-        )
-        for count, batch in _batches(sides, games, episode, stream):
+    warn_of_other_game(agents, episode.size)
+    about = {
+        "format": "turnover-bridge transitions",
+        "format_version": FORMAT_VERSION,
+        "observation_version": OBSERVATION_VERSION,
+        "agents": [os.fspath(name) for name in agents],
+        "games": games,
+        "seed": np.uint64(seed),
+        **_options(episode),
+    }
+    transitions = 0
+    with atomic_file(path) as raw, _hdf5_appender(raw, about) as append:
+        for played, batch in _batches(sides, games, episode, stream):
+            append(batch)
+            transitions += len(batch["actions"])
+            progress(played)
+    return transitions
+
+
+@contextmanager
+def _hdf5_appender(
+    raw: BinaryIO, attributes: Mapping[str, Any]
+) -> Iterator[Callable[[Mapping[str, np.ndarray]], None]]:
+    """A function that adds rows to the columns of a new HDF5 file.
+
+    h5py drops any exception that is raised in one of its destructors. So signals wait until it has
+    returned, and it gets no chunk cache, which a destructor would write out. It writes through a
+    Python file, so that a full disk is an ordinary OSError.
+    """
+
+    def append(batch: Mapping[str, np.ndarray]) -> None:
+        with signals_held():
             for name, rows in batch.items():
                 _append(file, name, rows)
-            progress(count)
-        return len(file["actions"])
+
+    file = None
+    try:
+        with signals_held():
+            file = h5py.File(raw, "w", rdcc_nbytes=0)
+            file.attrs.update(attributes)
+        yield append
+    finally:
+        with signals_held():
+            if file is not None:
+                file.close()
 
 
 def _options(episode: Episode) -> dict[str, Any]:
@@ -77,12 +109,12 @@ def _batches(
     sides: list[Side], games: int, episode: Episode, stream: int
 ) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
     start = 0
-    for count in even_counts(games, _BATCH[episode.kind]):
-        env = BatchEnv(count, autoreset=False, **_options(episode))
-        batch = _play(env, spread_seed(stream, start, start + count), sides)
+    for played in even_counts(games, _BATCH[episode.kind]):
+        env = BatchEnv(played, autoreset=False, **_options(episode))
+        batch = _play(env, spread_seed(stream, start, start + played), sides)
         batch["games"] += start
-        start += count
-        yield count, batch
+        start += played
+        yield played, batch
 
 
 def _play(env: BatchEnv, seeds: np.ndarray, sides: list[Side]) -> dict[str, np.ndarray]:

@@ -41,9 +41,35 @@ class UserNetwork(Network):
         self.module: Any = factory(**shape.options)
         if not isinstance(self.module, nn.Module):
             raise InputError(f"{shape.module} gave a {type(self.module).__name__}, not a nn.Module")
+        self._check_weights()
         # The margin, from the lead in tricks and the value. These are exact for the tricks reward
         # in rounds, and training fits them to any other.
         self.margin_weights = nn.Parameter(torch.tensor([1.0, MARGIN_SCALE]))
+
+    @torch.no_grad()
+    def _check_weights(self) -> None:
+        """Give lazy layers their shapes, and refuse weights that cannot be trained."""
+
+        def lazy() -> list[str]:
+            tensors = self.module.state_dict(keep_vars=True)
+            return [name for name, tensor in tensors.items() if nn.parameter.is_lazy(tensor)]
+
+        if lazy():
+            games = BatchEnv(2)
+            self.module.eval()(torch.from_numpy(games.reset(seed=0).observation))
+            if hasattr(self.module, "critic"):
+                self.module.critic(torch.from_numpy(games.state()))
+        for name in lazy():
+            raise InputError(
+                f"{self.shape.module}'s {name} is lazy, and neither forward nor critic uses it: "
+                "give that layer its size"
+            )
+        for name, weight in self.module.named_parameters():
+            if weight.requires_grad and weight.dtype != torch.float32:
+                raise InputError(
+                    f"{self.shape.module}'s {name} is {weight.dtype}, and weights that train must "
+                    "be float32. The config's precision sets the arithmetic"
+                )
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         return [w for w in self.module.parameters() if w.ndim == 2 and len(w) not in (1, CARDS)]
@@ -59,13 +85,15 @@ class UserNetwork(Network):
         self, inputs: Inputs, legal: Tensor | None = None, *, fixed_shapes: bool = False
     ) -> Output:
         seen, states = inputs
-        answer = self.module(seen)
+        answer = self.module(seen.clone())  # a module may change its input in place
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
             raise InputError(f"{self.shape.module} must return a pair: logits and values")
         logits = self._checked("logits", answer[0], len(seen), CARDS)
         value = guess = self._checked("values", answer[1], len(seen))
         if states.shape[1] and hasattr(self.module, "critic"):
-            for_seat0 = self._checked("critic's values", self.module.critic(states), len(seen))
+            for_seat0 = self._checked(
+                "critic's values", self.module.critic(states.clone()), len(seen)
+            )
             value = for_seat0 * (2 * states[:, _TO_MOVE] - 1)
         else:
             guess = value.detach()  # it has the reward to predict, and not the margin as well
@@ -73,8 +101,9 @@ class UserNetwork(Network):
         return Output(logits, value, self.margin_weights[0] * lead + self.margin_weights[1] * guess)
 
     def _checked(self, what: str, tensor: Any, *shape: int) -> Tensor:
-        """`tensor` as float32 of `shape`. A last axis of length 1 is dropped."""
+        """`tensor` as float32 of `shape`. Axes of length 1 may be missing or added."""
         found = tuple(tensor.shape) if isinstance(tensor, Tensor) else type(tensor).__name__
-        if found not in (shape, (*shape, 1)):
+        wanted = tuple(length for length in shape if length != 1)
+        if not isinstance(tensor, Tensor) or tensor.squeeze().shape != wanted:
             raise InputError(f"{self.shape.module}'s {what} must have shape {shape}, not {found}")
         return tensor.float().reshape(shape)

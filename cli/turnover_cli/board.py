@@ -1,18 +1,18 @@
 """`turnover dashboard`."""
 
-import threading
+import time
 import webbrowser
 from pathlib import Path
 
 from tensorboard import default, program
 from tensorboard.plugins.custom_scalar.custom_scalars_plugin import CustomScalarsPlugin
 
-from turnover_agents.files import user_path
+from turnover_cli.messages import say
 from turnover_env.errors import InputError, integer
 
 
 def run(folder: Path, *, port: int | None, browser: bool) -> None:
-    if not (folder := user_path(folder)).is_dir():
+    if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of runs")
     # TensorBoard opens on the first of its plugins that has data.
     core, *others = default.get_plugins()
@@ -24,7 +24,8 @@ def run(folder: Path, *, port: int | None, browser: bool) -> None:
         address = f"{board.launch()}#custom_scalars"
     except program.TensorBoardServerException as error:
         raise InputError(error.msg) from None
-    print(f"The dashboard is at {address} (Ctrl-C to stop)", flush=True)
+    say(f"The dashboard is at {address} (Ctrl-C to stop)")
     if browser:
         webbrowser.open(address)
-    threading.Event().wait()
+    while True:
+        time.sleep(3600)  # unlike a wait on a lock, this ends at Ctrl-C on Windows too

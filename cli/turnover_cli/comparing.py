@@ -6,13 +6,15 @@ import math
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.files import user_path, write_atomically
+from turnover_agents.files import write_atomically
+from turnover_cli.messages import say
 from turnover_cli.places import output_folder
 from turnover_cli.plots import plot_groups
 from turnover_cli.scoring import JSON_VERSION
 from turnover_cli.spreadsheets import as_csv_text
 from turnover_cli.tables import print_table
 from turnover_env.errors import InputError, one_of
+from turnover_env.text_files import user_path
 from turnover_train import comparison
 from turnover_train.comparison import Run
 from turnover_train.metrics import METRICS
@@ -32,14 +34,14 @@ def run(words: list[str], *, tags: list[str], axis: str, out: Path | None, as_js
     members = {name: [str(each.path) for each in runs] for name, runs in groups.items()}
     report = {"format_version": JSON_VERSION, "groups": members, "results": results}
     text = json.dumps(report, indent=2)
-    (out := output_folder(out, "compare", resume=False)).mkdir(parents=True, exist_ok=True)
+    out = output_folder(out, "compare", resume=False)
     write_atomically(out / "compare.json", f"{text}\n".encode())
     write_atomically(out / "compare.csv", as_csv_text(results).encode())
     plot_groups(curves, "cards played" if axis == "steps" else "CPU seconds", out / "compare.png")
     if as_json:
         print(text)
         return
-    print("Means at the last step that a group's runs share, with 95% intervals across runs")
+    say("Means at the last step that a group's runs share, with 95% intervals across runs")
     rows = (results[start : start + len(tags)] for start in range(0, len(results), len(tags)))
     print_table(
         ["group", "runs", "step", *tags],
@@ -48,7 +50,7 @@ def run(words: list[str], *, tags: list[str], axis: str, out: Path | None, as_js
             for row in rows
         ),
     )
-    print(f"\nThe curves, JSON and CSV are in {out}")
+    say(f"\nThe curves, JSON and CSV are in {out}")
 
 
 def _groups(words: list[str]) -> dict[str, list[Run]]:

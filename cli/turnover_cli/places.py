@@ -1,21 +1,18 @@
 """Where a command writes."""
 
 import os
+import secrets
 import time
-from itertools import count
 from pathlib import Path
 
-from turnover_agents.files import user_path
 from turnover_env.errors import InputError
 
 GAMES = Path("games")
 
 
 def _unused(folder: Path, prefix: str, suffix: str = "") -> Path:
-    """A name in `folder` that tells the time."""
-    stem = f"{prefix}-{time.strftime('%Y%m%d-%H%M%S')}"
-    paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
-    return next(path for path in paths if not path.exists())
+    """A name in `folder` that tells the time. A random part keeps simultaneous commands apart."""
+    return folder / f"{prefix}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}{suffix}"
 
 
 def new_record_file(folder: Path) -> Path:
@@ -25,7 +22,7 @@ def new_record_file(folder: Path) -> Path:
 def output_folder(out: Path | None, name: str, *, resume: bool) -> Path:
     """`--out`, or a new folder under runs/ that starts with `name`."""
     if out is not None:
-        return user_path(out)
+        return out
     if resume:
         raise InputError("--resume needs --out DIR, the folder to continue in")
     return _unused(Path("runs"), name)

@@ -2,15 +2,14 @@
 
 import shlex
 import socket
-import sys
 import threading
 import webbrowser
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.files import user_path
 from turnover_agents.loading import STRONGEST_NETWORK, runs_user_code, shipped_names
+from turnover_cli.messages import say
 from turnover_cli.places import GAMES, new_record_file
 from turnover_cli.table import server
 from turnover_cli.table.desk import Desk
@@ -37,7 +36,7 @@ def play(
     """`flags` are the record's terms, None where the user gave no flag."""
     terms = {key: value for key, value in flags.items() if value is not None}
     seed = random_seed() if seed is None else integer("seed", seed, 0, MAX_SEED)
-    path = user_path(out) if out else _latest() if resume else new_record_file(GAMES)
+    path = out or (_latest() if resume else new_record_file(GAMES))
     if not path.exists():
         record, seat = seeded_record(seed, [()], FULL, **terms), 0
     elif resume:
@@ -49,19 +48,19 @@ def play(
         listener = None if terminal else stack.enter_context(closing(server.listen(port)))
         rival = Rival(agent or STRONGEST_NETWORK, derive_seed("rival", seed) % 2**32)
         sitting = Sitting(record, seat, rival, path, seed)
-        print(f"The game is saved as it goes, in {path}")
+        say(f"The game is saved as it goes, in {path}")
         if listener:
             _host(Desk(rival, path.parent, sitting=sitting, opened=None), listener, browser)
             return
         Terminal(sitting).run()
     file = shlex.quote(str(path))
     if not sitting.record.is_over:
-        print(f"Continue with: turnover play --terminal --out {file} --resume")
-    print(f"Replay it with: turnover replay {file}")
+        say(f"Continue with: turnover play --terminal --out {file} --resume")
+    say(f"Replay it with: turnover replay {file}")
 
 
 def replay(file: Path, *, agent: str | None, port: int | None, browser: bool) -> None:
-    record = load_record(user_path(file))
+    record = load_record(file)
     with closing(server.listen(port)) as listener:
         rival = Rival(agent or STRONGEST_NETWORK, None)
         _host(Desk(rival, GAMES, sitting=None, opened=record), listener, browser)
@@ -99,11 +98,11 @@ def _recorded_agent(name: str) -> str:
 def _host(desk: Desk, listener: socket.socket, browser: bool) -> None:
     with server.serve(desk, listener) as web:
         address = f"http://{server.HOST}:{web.port}/"
-        print(f"The table is at {address} (Ctrl-C to stop)")
-        sys.stdout.flush()
+        say(f"The table is at {address} (Ctrl-C to stop)")
         if browser:
             # On a thread, since a text browser would not return until it is closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         # werkzeug's own loop would swallow Ctrl-C, and with it the exit status.
+        web.timeout = 0.5  # Windows delivers Ctrl-C only between waits
         while True:
             web.handle_request()

@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 
 from turnover_agents.files import write_atomically
 from turnover_agents.standings import Entry
+from turnover_cli.messages import one_line
 from turnover_train.comparison import Estimate
 from turnover_train.exploiter import Point
 
@@ -31,7 +32,7 @@ def plot_ratings(entries: Sequence[Entry], title: str, path: Path) -> None:
     axes.hlines(places, *np.array([entry.rating_ci for entry in entries]).T, color=_INK)
     axes.plot([entry.rating for entry in entries], places, "o", color=_INK, markersize=4)
     # Names are users' text, in which $ is not the start of a formula.
-    axes.set_yticks(places, [entry.agent for entry in entries], parse_math=False)
+    axes.set_yticks(places, [one_line(entry.agent) for entry in entries], parse_math=False)
     axes.set(xlabel="Elo rating, with 95% interval", title=title, ylim=(0.5 - len(entries), 0.5))
     save_figure(figure, path)
 
@@ -42,7 +43,7 @@ def plot_curve(curve: Sequence[Point], title: str, path: Path) -> None:
     low, high = ([point.margin_ci[side] for point in curve] for side in (0, 1))
     axes.fill_between(steps, low, high, color=_INK, alpha=0.2, linewidth=0)
     axes.plot(steps, [point.margin for point in curve], "o-", color=_INK, markersize=4)
-    axes.set_title(title, parse_math=False)
+    axes.set_title(one_line(title), parse_math=False)
     axes.set(xlabel="cards played, millions", ylabel="margin per round, with 95% interval")
     save_figure(figure, path)
 
@@ -60,14 +61,14 @@ def plot_groups(
             (line,) = axes.plot(places, mean, marker="o" * (len(places) < 30), markersize=3)
             band = mean - half, mean + half
             axes.fill_between(places, *band, color=line.get_color(), alpha=0.2, linewidth=0)
-        axes.set_title(tag, parse_math=False)
+        axes.set_title(one_line(tag), parse_math=False)
         axes.set_xlabel(axis)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     has_bands = any(np.isfinite(estimate.half).any() for _, estimate in groups.values())
     legend = figure.legend(
         axes.lines,
         # A space first, since matplotlib leaves out a label that starts with an underscore.
-        [f" {name}" for name in groups],
+        [f" {one_line(name)}" for name in groups],
         loc="outside lower center",
         title="Mean, with 95% interval across runs" if has_bands else None,
         frameon=False,

@@ -8,15 +8,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.files import user_path, write_atomically
+from turnover_agents.files import write_atomically
 from turnover_agents.loading import split_options
 from turnover_agents.standings import Standings
-from turnover_agents.tournament import Terms, run_tournament, stored
+from turnover_agents.tournament import Terms, roster, run_tournament, stored
+from turnover_cli.messages import note, printable, say
 from turnover_cli.places import output_folder
 from turnover_cli.scoring import JSON_VERSION, games_bar
 from turnover_cli.spreadsheets import as_csv_text
-from turnover_cli.tables import describe, print_table, with_interval
+from turnover_cli.tables import describe, measured, print_table, with_interval
 from turnover_env.errors import InputError
+from turnover_env.text_files import user_path
 
 DEFAULT_TIME_LIMIT = 2.0
 
@@ -37,18 +39,19 @@ def run(
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
     settings = (stored(out) if resume else {}) | {k: v for k, v in flags.items() if v is not None}
-    earlier = settings.pop("agents", [])
-    agents = [*agents, *(file for folder in snapshots for file in _snapshots(folder))] or earlier
+    settings = {key: value for key, value in settings.items() if key in flags}
+    agents = [*agents, *(file for folder in snapshots for file in _snapshots(folder))]
     if isolate and settings.get("time_limit") is None:
         settings["time_limit"] = DEFAULT_TIME_LIMIT
     terms = Terms(**settings)
-    total = len(agents) * (len(agents) - 1) * terms.deals
+    entrants = len(roster(agents, out))
+    total = entrants * (entrants - 1) * terms.deals
     try:
         with redirect_stdout(sys.stderr), games_bar(total) as bar:
             standings = run_tournament(agents, terms, out, resume=resume, progress=bar.update)
     except KeyboardInterrupt:
         again = f"turnover tournament --out {shlex.quote(str(out))} --resume"
-        print(f"Finished pairings are saved. Continue with: {again}", file=sys.stderr)
+        note(f"Finished pairings are saved. Continue with: {again}")
         raise
 
     report = {"format_version": JSON_VERSION, **asdict(terms), **standings.to_dict()}
@@ -64,10 +67,11 @@ def run(
     title = describe(terms.episode, terms.deals)
     plot_ratings(standings.entries, title, out / "ratings.png")
     if as_json or as_csv:
-        print(texts["results.json" if as_json else "results.csv"], end="")
+        text = texts["results.json" if as_json else "results.csv"]
+        print(printable(text) if sys.stdout.isatty() else text, end="")
     else:
         _print(standings, title, terms.episode)
-        print(f"\nJSON, CSV and a plot are in {out}")
+        say(f"\nJSON, CSV and a plot are in {out}")
 
 
 def _snapshots(run: str) -> list[str]:
@@ -82,15 +86,12 @@ def _snapshots(run: str) -> list[str]:
 
 def _print(standings: Standings, title: str, episode: str) -> None:
     entries = standings.entries
-    measure, form = ("margin", "+.2f") if episode == "round" else ("share", ".3f")
+    measure = "margin" if episode == "round" else "share"
 
     def cell(agent: str, opponent: str) -> str:
-        if agent == opponent:
-            return ""
-        result = standings.results[agent, opponent]
-        return with_interval(getattr(result, measure), getattr(result, f"{measure}_ci"), form)
+        return "" if agent == opponent else measured(standings.results[agent, opponent], measure)
 
-    print(f"The row's {measure} against the column: {title}, 95% intervals")
+    say(f"The row's {measure} against the column: {title}, 95% intervals")
     print_table(
         ["agent", "Elo", *(str(place) for place in range(1, len(entries) + 1))],
         (
@@ -103,7 +104,7 @@ def _print(standings: Standings, title: str, episode: str) -> None:
         ),
     )
     if faulty := [entry for entry in entries if any(entry.faults.values())]:
-        print("\nEpisodes lost by a fault")
+        say("\nEpisodes lost by a fault")
         print_table(
             ["agent", *faulty[0].faults],
             ([entry.agent, *map(str, entry.faults.values())] for entry in faulty),

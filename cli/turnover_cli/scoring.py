@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from turnover_agents import evaluate, load_agent, sequential_test
 from turnover_agents.arena import OnGame
-from turnover_agents.files import user_path
+from turnover_agents.files import atomic_file
 from turnover_agents.loading import BASELINES
 from turnover_agents.sequential import DEFAULT_LIMIT
 from turnover_cli.tables import print_results, print_verdicts
@@ -37,16 +37,15 @@ def _savers(folder: Path | None, opponents: Sequence[str], deals: int) -> list[O
     """For each opponent, what writes the games against it into `folder`."""
     if folder is None:
         return [None] * len(opponents)
-    folder = user_path(folder)
     if 2 * deals * len(opponents) > MAX_SAVED_GAMES:
         raise InputError(f"--save-games writes at most {MAX_SAVED_GAMES:,} games: lower --deals")
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty: choose a new folder for the games")
 
     def save(label: str, deal: int, seat: int, record: Record) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"{label}-deal{deal:05d}-seat{seat}.txt"
-        path.write_text(format_record(record), encoding="utf-8")
+        with atomic_file(path, sync=False) as file:
+            file.write(format_record(record).encode())
 
     # Numbered, since two names can be alike once they are fit for a file's name.
     words = (re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[-40:] for name in opponents)
@@ -67,9 +66,9 @@ def run(
 ) -> None:
     """With `sprt`, the arguments of a sequential test, `deals` is the most that it may play."""
     opponents = opponents or BASELINES
-    terms: dict[str, Any] = {"episode": episode, "seed": seed}
-    if size != FULL:
-        terms |= asdict(size)
+    if sprt and {"margin", "share"} <= sprt.keys():
+        raise InputError("choose one of --sprt-margin and --sprt-share")
+    terms: dict[str, Any] = {"episode": episode, "seed": seed, **asdict(size)}
     limit = deals if deals is not None else 1000 if sprt is None else DEFAULT_LIMIT
     savers = _savers(save_games, opponents, limit)
 
@@ -93,4 +92,4 @@ def run(
         report = {"format_version": JSON_VERSION, "agent": agent, **terms}
         print(json.dumps({**report, "results": [each.to_dict() for each in outcomes]}, indent=2))
     else:
-        (print_results if sprt is None else print_verdicts)(outcomes)
+        (print_results if sprt is None else print_verdicts)(outcomes, size)

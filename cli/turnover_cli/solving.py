@@ -6,6 +6,7 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 
 from turnover_agents import exploitability
+from turnover_cli.messages import say
 from turnover_cli.scoring import JSON_VERSION
 from turnover_env.size import Size
 
@@ -18,5 +19,5 @@ def run(agent: str, size: Size, *, samples: int, seed: int, as_json: bool) -> No
         report = {"format_version": JSON_VERSION, "agent": agent, **asdict(size)}
         print(json.dumps({**report, "exploitability": found, "uniform": uniform}, indent=2))
         return
-    print(f"On {len(size.cards)} cards, with a win as 1 and a loss as -1, a best response gains")
-    print(f"{found:.4f} against {agent}, and {uniform:.4f} against uniform play.")
+    say(f"On {len(size.cards)} cards, with a win as 1 and a loss as -1, a best response gains")
+    say(f"{found:.4f} against {agent}, and {uniform:.4f} against uniform play.")

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 import turnover_train
+from turnover_agents.identity import locate
 from turnover_cli import scoring
 from turnover_cli.exits import FAILED, fail
+from turnover_cli.messages import note, one_line, say
 from turnover_cli.places import agent_name, output_folder
 from turnover_env.errors import InputError
 from turnover_train import Config, load_config
@@ -45,9 +47,12 @@ def run(
     config = train_with_bar(config or _stored(out, overrides), out, resume, watched="greedy")
     if is_leader():
         if config.report_deals and config.eval_opponents:
+            from turnover_train.run_folder import RunFolder  # loads torch
+
             agent = agent_name(out, config.module)
-            scoring.run(agent, config.eval_opponents, deals=config.report_deals, size=config.size)
-        print(f"\nSee the run with: {_command('turnover')} dashboard {shlex.quote(str(out))}")
+            opponents = list(locate(config.eval_opponents, RunFolder(out).pins()).values())
+            scoring.run(agent, opponents, deals=config.report_deals, size=config.size)
+        say(f"\nSee the run with: {_command('turnover')} dashboard {shlex.quote(str(out))}")
 
 
 def _stored(out: Path, overrides: dict[str, object]) -> Config | None:
@@ -75,7 +80,7 @@ def train_with_bar(config: Config | None, out: Path, resume: bool, *, watched: s
     except Interrupted as stop:
         if is_leader():
             again = f"the same command and --out {shlex.quote(str(out))} --resume"
-            print(f"Saved at step {stop.step:,}. Continue with {again}", file=sys.stderr)
+            note(f"Saved at step {stop.step:,}. Continue with {again}")
         raise
 
 
@@ -97,7 +102,7 @@ class _Bar:
     def show(self, progress: "Progress") -> None:
         step = min(progress.step, progress.steps)
         if self._bar is None:
-            print(f"Training in {self._out}", file=sys.stderr)
+            note(f"Training in {self._out}")
             self._bar = tqdm(
                 total=progress.steps,
                 initial=step,
@@ -107,7 +112,7 @@ class _Bar:
                 mininterval=0.2 if sys.stderr.isatty() else 30,  # a log file keeps every redraw
             )
         if (margin := progress.metrics.get(f"margin/{self._watched}")) is not None:
-            self._bar.set_postfix_str(f"{margin:+.2f} v {self._watched}", refresh=False)
+            self._bar.set_postfix_str(f"{margin:+.2f} v {one_line(self._watched)}", refresh=False)
         self._bar.update(step - self._bar.n)
 
     def close(self) -> None:

@@ -31,7 +31,8 @@ def face_up(observations):
 @pytest.mark.parametrize("episode", ["round", "match"])
 def test_an_agent_draws_exactly_with_itself_and_swapping_mirrors(episode):
     same = evaluate("greedy", "greedy", deals=30, episode=episode)
-    assert (same.share, same.margin, same.margin_ci) == (0.5, 0, (0, 0))
+    assert (same.share, same.margin) == (0.5, 0)
+    assert same.margin_ci[0] == pytest.approx(-same.margin_ci[1]) and same.margin_ci[1] > 0
     ab = evaluate("expert", "greedy", deals=30, episode=episode)
     ba = evaluate("greedy", "expert", deals=30, episode=episode)
     assert ab.margin == -ba.margin > 0
@@ -80,7 +81,21 @@ def test_intervals_cover_the_truth_95_times_in_100(longest, rng):
         result = summarize(games, agent="a", opponent="b", episode="match")
         (low, high), (least, most) = result.margin_ci, result.share_ci
         covered.append([low <= 2 <= high, least <= 0.5 <= most])
-    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.02)
+    # Most pairs split their points, for which the share's interval errs on the wide side.
+    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.96], abs=0.02)
+
+
+def test_a_match_can_have_another_target_and_an_unknown_argument_is_named():
+    records = []
+    result = evaluate(
+        "greedy", "random", deals=1e1, episode="match", target=40,
+        on_game=lambda deal, seat, record: records.append(record),
+    )  # fmt: skip
+    best = np.maximum(result.games["tricks"], result.games["opponent_tricks"])
+    assert len(best) == 20 and 40 <= best.min() <= best.max() < 70
+    assert all(record.target == 40 and record.is_over for record in records)
+    with pytest.raises(ValueError, match=r"unknown argument 'suit' \(did you mean 'suits'"):
+        evaluate("greedy", "random", suit=2)
 
 
 def test_one_deal_gives_the_widest_interval():

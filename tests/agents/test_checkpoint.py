@@ -14,6 +14,7 @@ def rewritten(source, path, change):
     with safetensors.safe_open(source, "pt") as file:
         metadata = json.loads(file.metadata()["turnover_bridge"])
     tensors = safetensors.torch.load_file(source)
+    del metadata["sha256"]
     change(metadata, tensors)
     safetensors.torch.save_file(tensors, path, {"turnover_bridge": json.dumps(metadata)})
     return path
@@ -37,6 +38,15 @@ def test_a_truncated_file_is_refused(tiny_run, tmp_path, kept):
         load_agent(path)
 
 
+@pytest.mark.parametrize("damaged", [slice(-8000, None), slice(-9000, -8999)])
+def test_damage_to_the_tensors_is_caught_by_the_checksum(tiny_run, tmp_path, damaged):
+    data = bytearray((tiny_run / "agent.safetensors").read_bytes())
+    data[damaged] = bytes(len(data[damaged])) if damaged.stop is None else [data[-9000] ^ 1]
+    (tmp_path / "x.safetensors").write_bytes(data)
+    with pytest.raises(ValueError, match=r"x\.safetensors is a damaged checkpoint.*checksum"):
+        load_agent(tmp_path / "x.safetensors")
+
+
 def test_foreign_files_are_refused(tmp_path):
     torch.save({"w": torch.zeros(2)}, tmp_path / "model.pt")
     safetensors.torch.save_file({"w": torch.zeros(2)}, tmp_path / "other.safetensors")
@@ -52,11 +62,14 @@ def test_foreign_files_are_refused(tmp_path):
         (lambda m, t: m.update(format_version=2), "format version 2.*upgrade"),
         (lambda m, t: m.update(observation_version=2), "observation version 2"),
         (lambda m, t: m.pop("network"), "damaged"),
-        (lambda m, t: m["network"].update(width=9), "do not fit"),
+        (
+            lambda m, t: m["network"].update(width=9),
+            r"suit_in.weight has shape \(8, 104\) in place of",
+        ),
         (lambda m, t: m["network"].update(width=60_000), "do not fit"),
         (lambda m, t: m["network"].update(kind="os:system"), "unknown kind"),
-        (lambda m, t: t.pop("network/critic.bias"), "do not fit"),
-        (lambda m, t: t["network/critic.bias"].fill_(float("nan")), "not finite"),
+        (lambda m, t: t.pop("network/critic.bias"), "do not fit.*: critic.bias is missing"),
+        (lambda m, t: t["network/critic.bias"].fill_(float("nan")), "critic.bias are not finite"),
     ],
 )
 def test_a_changed_file_is_refused(tiny_run, tmp_path, change, message):

@@ -25,15 +25,41 @@ def test_the_error_rates_hold_in_simulation(truth, wrong, error, rng):
     assert error / 4 < decisions.count(wrong) / 2000 <= error
 
 
+@pytest.mark.parametrize("is_stronger", [False, True])
+@pytest.mark.parametrize("measure", ["margin", "share"])
+def test_the_error_rates_hold_when_3_pairs_in_100_differ(measure, is_stronger, rng):
+    def batches():
+        for size in looks(20_000):
+            games = np.zeros((size, 2), GAME)
+            games["rounds"], games["outcome"] = 1, [-1, 1]
+            differs = rng.random(size) < 0.03
+            gain = differs * (1 if is_stronger else rng.choice([-1, 1], size))
+            games["tricks"][:, 0] = gain * rng.integers(1, 14, size)
+            games["outcome"][differs] = gain[differs, None]
+            yield games
+
+    hypotheses = Hypotheses(margin=0.03 * 7 / 2, share=0.515 if measure == "share" else None)
+    decisions = [decide(batches(), hypotheses)[0] for _ in range(400)]
+    assert decisions.count("stronger" if is_stronger else "not stronger") >= 0.95 * 400
+
+
+def test_it_can_test_the_share_of_matches():
+    for agent, decision in (("greedy", "stronger"), ("random", "not stronger")):
+        verdict = sequential_test(agent, "random", share=0.6, episode="match", target=20)
+        test = verdict.to_dict()["sprt"]
+        assert (test["decision"], test["measure"], test["share"]) == (decision, "share", 0.6)
+
+
 def test_it_stops_as_soon_as_it_knows():
-    for agent, opponent, decision in [
-        ("expert", "greedy", "stronger"),
-        ("greedy", "expert", "not stronger"),
-        ("greedy", "greedy", "not stronger"),
+    for agent, opponent, decision, deals in [
+        ("expert", "greedy", "stronger", 100),
+        ("greedy", "expert", "not stronger", 100),
+        # 200 ties could still hide a rare rout that is worth the margin.
+        ("greedy", "greedy", "not stronger", 300),
     ]:
         verdict = sequential_test(agent, opponent)
-        assert (verdict.decision, verdict.result.deals) == (decision, 100)
-        assert np.array_equal(verdict.result.games, evaluate(agent, opponent, deals=100).games)
+        assert (verdict.decision, verdict.result.deals) == (decision, deals)
+        assert np.array_equal(verdict.result.games, evaluate(agent, opponent, deals=deals).games)
 
 
 def test_it_is_undecided_when_the_deals_run_out():

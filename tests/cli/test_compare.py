@@ -1,10 +1,13 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from scipy import stats
 
-from turnover_train import Config
+from helpers import TINY, metrics
+from turnover_env.record_text import parse_record
+from turnover_train import Config, comparison, train
 from turnover_train.config_file import to_toml
 
 
@@ -39,6 +42,40 @@ def test_named_groups_keep_their_names_as_text(run, runs, tmp_path):
     assert "1.50 ±6.35" in run("compare", *words, "--out", "c").stdout
     with (tmp_path / "c/compare.csv").open(encoding="utf-8-sig") as file:
         assert [row["group"] for row in csv.DictReader(file)] == ["'@$x^$", "_b"]
+
+
+@pytest.mark.parametrize("seed_spread", [0.02, 0.1])
+@pytest.mark.parametrize("shares_deals", [False, True], ids=["own deals", "release 1"])
+def test_intervals_over_five_seeds_cover_the_truth(shares_deals, seed_spread, rng):
+    configs, covered = [Config(seed=seed) for seed in range(5)], []
+    for _ in range(1000):
+        luck = rng.normal(0, 0.1, 1 if shares_deals else 5)
+        runs = []
+        for config, margin in zip(configs, luck + rng.normal(0, seed_spread, 5), strict=True):
+            row = {"step": 1, "margin/x": margin, "margin_high/x": margin + 0.196}
+            row |= {} if shares_deals else {"eval_seed": config.seed}
+            runs.append(comparison.Run(None, config, [row]))
+        mean, half = comparison.final(runs, "margin/x")[1]
+        covered.append(abs(mean) <= half)
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
+
+
+def test_each_seed_is_measured_on_its_own_deals(tmp_path):
+    decks = set()
+    for seed in (0, 1):
+        train(
+            Config(**TINY | {"eval_every": 256, "eval_deals": 1, "seed": seed}),
+            tmp_path / f"{seed}",
+        )
+        rows = [row for row in metrics(tmp_path / f"{seed}") if "sample_game" in row]
+        decks |= {(r["eval_seed"], parse_record(r["sample_game"]).rounds[0].deck) for r in rows}
+    assert len(decks) == len({deck for _, deck in decks}) == 2
+
+
+def test_a_damaged_line_is_named(run, runs, tmp_path):
+    log = tmp_path / "runs/a1/metrics.jsonl"
+    log.write_text(log.read_text().replace("200", "oops"))
+    assert "a1/metrics.jsonl, line 2" in run("compare", "runs").stderr
 
 
 def test_real_runs_compare(run, tiny_run):

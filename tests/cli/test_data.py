@@ -1,8 +1,13 @@
+import resource
+import signal
+from contextlib import contextmanager
+
 import h5py
 import numpy as np
 import pytest
 
-from turnover_agents import load_agent
+from helpers import turnover
+from turnover_agents import load_agent, transitions
 from turnover_env import decode_observation
 
 
@@ -63,3 +68,46 @@ def test_a_failure_leaves_no_file_and_spoils_none(run, tmp_path):
         done = run("data", "random", *words)
         assert done.exit_code == 2 and message in done.stderr
     assert [path.read_text() for path in tmp_path.glob("*.h5*")] == ["precious"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_inside_any_of_h5pys_writes_leaves_no_file(run, number, tmp_path, monkeypatch):
+    real, writes = transitions.atomic_file, []
+
+    class Signalling:
+        def __init__(self, file):
+            self.file = file
+
+        def __getattr__(self, name):
+            return getattr(self.file, name)
+
+        def write(self, data):
+            writes.append(len(data))
+            if len(writes) == fatal:
+                signal.raise_signal(number)
+            return self.file.write(data)
+
+    @contextmanager
+    def signalling(path):
+        with real(path) as file:
+            yield Signalling(file)
+
+    monkeypatch.setattr(transitions, "atomic_file", signalling)
+    words, fatal = ["data", "greedy", "greedy", "--games", 8, "--out", "d.h5"], 0
+    assert run(*words).exit_code == 0 and len(writes) > 20
+    (tmp_path / "d.h5").unlink()
+    for fatal in [*range(1, len(writes), 5), len(writes)]:
+        writes.clear()
+        assert run(*words).exit_code == 128 + number, fatal
+        assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("room", [1000, 300_000])
+def test_a_full_disk_gets_one_message_and_leaves_no_file(room, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    out = tmp_path / "d.h5"
+    done = turnover("data", "greedy", "greedy", "--games", 300, "--out", out, preexec_fn=limit)
+    assert (done.returncode, done.stderr) == (1, f"error: {out}: File too large\n")
+    assert not list(tmp_path.iterdir())

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from helpers import random_record
 from turnover_agents import evaluate
-from turnover_cli.main import app
+from turnover_cli.app import app
 from turnover_env import card_name, format_record, load_record
 
 EVERY_CARD = "".join(f"{card_name(card)}\n" for card in range(52))

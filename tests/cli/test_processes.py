@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+import torch
 
 from helpers import (
     TINY,
@@ -21,6 +22,7 @@ from helpers import (
 )
 from turnover_agents import checkpoint, load_agent
 from turnover_train import Config, train
+from turnover_train.trainer import Trainer
 
 LONG = {"steps": 20_000, "checkpoint_every": 1000, "pool_share": 0.25, "pool_every": 2000}
 
@@ -122,3 +124,38 @@ def test_no_gloo_thread_outlives_training(start, tmp_path):
     leader, other = (start([sys.executable, "-c", code], env=env) for env in two_ranks())
     during, *_, after = leader.communicate(timeout=200)[0].split()
     assert int(during) > 0 and after == "0" and other.wait(timeout=60) == 0
+
+
+@pytest.mark.parametrize(("module", "status"), [("typer", -signal.SIGINT), ("scipy", 130)])
+def test_ctrl_c_during_an_import_prints_no_traceback(module, status):
+    """A compiled module turns an interrupt during its import into an ImportError."""
+    code = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+class Interrupt:
+    def find_spec(self, name, *rest):
+        if name == {module!r}:
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                raise ImportError(name) from None
+
+sys.meta_path.insert(0, Interrupt())
+from turnover_cli.main import main
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, "eval", "greedy"], capture_output=True)
+    assert (done.returncode, done.stderr) == (status, b"")
+
+
+def test_running_out_of_memory_gets_one_message(run, monkeypatch):
+    monkeypatch.setattr(Trainer, "update", lambda self: torch.empty(2**60, dtype=torch.uint8))
+    done = run("train", "smoke", *settings())
+    assert done.exit_code == 1 and done.stderr.startswith("error: out of memory")
+
+
+def test_a_hung_isolated_agent_ends_with_its_parents_pipe(tmp_path):
+    (tmp_path / "slow.py").write_text("import time\ndef make(seed): time.sleep(600)")
+    command = [sys.executable, "-m", "turnover_agents.worker", "slow:make", "0"]
+    assert subprocess.run(command, input=b"", cwd=tmp_path, timeout=60).returncode == 1

@@ -111,6 +111,33 @@ def test_a_stopped_tournament_resumes_without_replaying(run, report, monkeypatch
     assert resumed == report(*words)
 
 
+def test_resuming_with_fewer_or_reordered_agents_loses_nothing(report, tmp_path):
+    whole = report("random", "greedy", "expert", "--deals", 4, "--out", "t")
+    before = contents(tmp_path)
+    assert report("greedy", "random", "--out", "t", "--resume") == whole
+    assert contents(tmp_path) == before
+
+
+def test_an_entrant_is_found_from_elsewhere_and_must_keep_its_weights(
+    run, report, tiny_run, tmp_path, monkeypatch
+):
+    shutil.copytree(tiny_run, tmp_path / "mine")
+    report("mine", "greedy", "--deals", 2, "--out", "t")
+    monkeypatch.chdir(tmp_path / "t")
+    assert len(report("random", "--out", ".", "--resume")["ratings"]) == 3
+    shutil.copy(min(tiny_run.glob("checkpoints/*")), tmp_path / "mine/agent.safetensors")
+    before, done = contents(tmp_path), run("tournament", "--out", ".", "--resume")
+    assert done.exit_code == 2 and "weights of agent 'mine' have changed" in done.stderr
+    assert contents(tmp_path) == before
+
+
+def test_a_pairing_that_ends_in_zeros_is_named(run, report, tmp_path):
+    report("random", "greedy", "--deals", 10, "--out", "t")
+    (file,) = tmp_path.glob("t/pairings/*")
+    file.write_bytes(file.read_bytes()[:-50] + bytes(50))
+    assert f"{file.name} is damaged" in run("tournament", "--out", "t", "--resume").stderr
+
+
 def test_snapshots_enter_and_names_stay_text(run, tmp_path, tiny_run):
     shutil.copytree(tiny_run, tmp_path / "=$^$")
     done = run("tournament", "greedy", "--snapshots", "=$^$", "--deals", 2, "--csv")

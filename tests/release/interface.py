@@ -47,7 +47,7 @@ def members(cls):
 
 def commands():
     """Each command's flags, and its arguments in order."""
-    from turnover_cli.main import app
+    from turnover_cli.app import app
 
     root = typer.main.get_command(app)
     return {

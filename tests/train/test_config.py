@@ -53,6 +53,8 @@ def test_values_as_people_type_them(typed, key, value):
         ("learning_rat=1", "unknown config key 'learning_rat' .did you mean 'learning_rate'"),
         ("lr=1", "did you mean 'learning_rate'"),
         ("ppo={clip=1}", "top level"),
+        ("train={seed=1}", r"remove the line \[train\]"),
+        ("module=a:B module_options.a=" + "[" * 101 + "]" * 101, "nests more than 100"),
         ("steps", "key=value"),
         ("steps=0", "steps = 0: .*greater than or equal to 1"),
         ("steps=1.5", "steps = 1.5"),
@@ -80,12 +82,22 @@ def test_a_bad_setting_is_refused_by_name(typed, message):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"steps = 1\nreward = win", "not valid TOML.*line 2"),
-        (b"steps = 1\nsteps = 2\n", "not valid TOML.*line 2"),
+        (b"steps = 1\nreward=win", 'not valid TOML at line 2.*write reward = "win"'),
+        (b"steps = 1\nsteps = 2\n", "not valid TOML at line 2.*steps is set twice"),
+        (b"hindsight=True  # why\n\n", "line 1.*write hindsight = true$"),
+        (b"steps: 1e6", "line 1.*write steps = 1e6"),
+        (b"steps = 1,000", "line 1.*write steps as a number"),
+        (b"entropy = .05", "line 1.*write entropy as a number"),
+        (b"module = None", "line 1.*leave the line out"),
+        (b"opponents = {'greedy': 0.2}", "line 1.*write opponents as a table"),
+        (b"eval_opponents = [greedy]", "line 1.*write eval_opponents as a list"),
+        ("reward = “win”".encode(), 'write reward = "win"'),
+        (rb'start_from = "C:\Users"', r'write start_from = "C:\\\\Users"'),
+        (b"module_options.a = " + b"[" * 5000, "nests more than 100"),
         ("\nstart_from = 'é'".encode("cp1252"), "not UTF-8.*line 2"),
         (b"#" * (1 << 21), "too large"),
     ],
-    ids=["unquoted", "repeated", "cp1252", "huge"],
+    ids=lambda value: str(value)[:20],
 )
 def test_a_bad_file_is_explained(data, message, tmp_path):
     (tmp_path / "bad.toml").write_bytes(data)
@@ -98,3 +110,22 @@ def test_a_resolved_config_reads_back(name, tmp_path):
     config = load_config(name, opponents={"runs/été 1,deterministic=true": 0.5})
     (tmp_path / "config.toml").write_text(to_toml(config), encoding="utf-8")
     assert load_config(tmp_path / "config.toml") == config
+
+
+@pytest.mark.parametrize(
+    ("typed", "opponents", "options"),
+    [
+        ("opponents.greedy=0.3", {"expert": 0.2, "greedy": 0.3}, {}),
+        ("opponents.a/b.c=0.1", {"expert": 0.2, "greedy": 0.2, "a/b.c": 0.1}, {}),
+        ("opponents={} opponents.random=1", {"random": 1}, {}),
+        ("opponents={} module_options.head.depth=3", {}, {"head": {"width": 2, "depth": 3}}),
+    ],
+)
+def test_a_dotted_key_changes_that_key_alone(typed, opponents, options, tmp_path):
+    (path := tmp_path / "c.toml").write_text(
+        'opponents = { expert = 0.2, greedy = 0.2 }\nmodule = "a:B"\n'
+        "module_options = { width = 1, head = { width = 2 } }"
+    )
+    config = load_config(path, **parse_overrides(typed.split()))
+    assert config.opponents == opponents
+    assert config.module_options == {"width": 1, "head": {"width": 2}} | options

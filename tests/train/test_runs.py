@@ -7,11 +7,13 @@ import signal
 import numpy as np
 import pytest
 import torch
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
-from helpers import TINY, contents, metrics, positions
+from helpers import TINY, contents, metrics, positions, stop_after
 from turnover_agents import checkpoint, load_agent
 from turnover_train import Config, hardware, learner, load_config, train
+from turnover_train.comparison import load_run
 from turnover_train.errors import DivergedError
 
 EVERYTHING = {
@@ -43,12 +45,14 @@ def learned(run):
     return [{k: v for k, v in row.items() if not k.startswith(timed)} for row in metrics(run)]
 
 
-def events(run, tag):
-    files = (LegacyEventFileLoader(str(file)) for file in run.glob("events.out.*"))
-    found = (
-        (event.step, value) for f in files for event in f.Load() for value in event.summary.value
-    )
-    return [(step, value.simple_value) for step, value in found if value.tag == tag]
+def events(source, tag):
+    """What TensorBoard's Python loader shows, when opened on a folder or reloaded."""
+    loader = source if isinstance(source, EventAccumulator) else open_dashboard(source)
+    return [(e.step, make_ndarray(e.tensor_proto).item()) for e in loader.Reload().Tensors(tag)]
+
+
+def open_dashboard(run):
+    return EventAccumulator(str(run), tensor_size_guidance={"scalars": 0}).Reload()
 
 
 @pytest.fixture(scope="module")
@@ -128,10 +132,62 @@ def test_after_a_kill_between_checkpoints_each_step_shows_once(unbroken, tmp_pat
     assert saved < metrics(tmp_path)[-1]["step"]
     with (tmp_path / "metrics.jsonl").open("a") as log:
         log.write('{"step": 12')
+    left_open = open_dashboard(tmp_path)
     train(Config(**EVERYTHING), tmp_path, resume=True)
     assert agent_bytes(tmp_path) == agent_bytes(unbroken)
     assert learned(tmp_path) == learned(unbroken)
-    assert events(tmp_path, "loss/total") == events(unbroken, "loss/total")
+    for source in (tmp_path, left_open):
+        assert events(source, "loss/total") == events(unbroken, "loss/total")
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\n\n", 1),
+        lambda text: "\ufeff" + text.replace("\n", "\r\n") + " \r\n",
+        str.rstrip,
+    ],
+    ids=["blank line", "windows", "no last newline"],
+)
+def test_metrics_that_an_editor_saved_keep_every_row(tiny_run, tmp_path, resave):
+    run = shutil.copytree(tiny_run, tmp_path / "run", ignore=shutil.ignore_patterns("events.*"))
+    (run / "metrics.jsonl").write_bytes(resave((run / "metrics.jsonl").read_text()).encode())
+    assert load_run(run).rows == metrics(tiny_run)
+    train(Config(**{**TINY, "steps": 640}), run, resume=True)
+    assert load_run(run).rows[:-1] == metrics(tiny_run)
+    assert [step for step, _ in events(run, "loss/total")] == [128, 256, 384, 512, 640]
+
+
+def test_a_preset_name_and_a_home_folder_are_understood(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(KeyboardInterrupt):
+        train("smoke", "~/r1", callback=stop_after(1))
+    assert load_config(tmp_path / "r1/config.toml") == load_config("smoke")
+    for config, out, message in (("smoke", "", "path is empty"), (TINY, "~/r2", "not a dict")):
+        with pytest.raises(ValueError, match=message):
+            train(config, out)
+
+
+@pytest.mark.parametrize("key", ["opponents", "eval_opponents"])
+def test_an_opponent_is_found_from_elsewhere_and_must_keep_its_weights(
+    key, tiny_run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(tiny_run, "rival")
+    named = {"opponents": {"rival": 0.5}, "eval_opponents": ["rival"]}[key]
+    config = Config(**{**TINY, key: named, "eval_every": 10**6, "eval_deals": 2, "steps": 900})
+    train(config, whole := tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(config, parts := tmp_path / "parts", callback=stop_after(1))
+    monkeypatch.chdir(whole)
+    train(None, parts, resume=True)
+    assert learned(parts) == learned(whole)
+
+    train(Config(**{**TINY, "steps": 640}), tmp_path / "rival", resume=True)
+    before = contents(parts)
+    with pytest.raises(ValueError, match="weights of agent 'rival' have changed"):
+        train(None, parts, resume=True)
+    assert contents(parts) == before
 
 
 @pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
@@ -220,11 +276,30 @@ def truncate_latest(run):
     os.truncate(max(run.glob("checkpoints/*")), 1000)
 
 
+def drop_weights(run):
+    for file in list(run.rglob("*.safetensors")):
+        file.unlink()
+
+
+def second_line(text):
+    def damage(run):
+        first, _, *rest = (run / "metrics.jsonl").read_text().splitlines()
+        (run / "metrics.jsonl").write_text("\n".join([first, text, *rest, ""]))
+
+    return damage
+
+
 @pytest.mark.parametrize(
     ("damage", "changes", "resume", "message"),
     [
         (None, {}, False, "already holds a run"),
         (None, {"seed": 4}, True, r"cannot change seed \(the run has 0, not 4\)"),
+        (None, {"steps": 100}, True, "has made 512 steps, so steps cannot become 100"),
+        (drop_weights, {}, True, "lost its checkpoints"),
+        (second_line('{"step": 256, "lo'), {}, True, r"metrics\.jsonl, line 2 is not a JSON"),
+        (second_line("[]"), {}, True, "line 2 is not a JSON object"),
+        (second_line('{"step": 128}'), {}, True, "line 2 has step 128"),
+        (second_line('{"step": 256, "a/b": "x"}'), {}, True, "line 2 has no number for 'a/b'"),
         (truncate_latest, {}, True, "truncated.*move it away"),
         (lambda run: shutil.rmtree(run / "checkpoints"), {}, True, "lost its checkpoints"),
         (lambda run: (run / "run.json").unlink(), {}, True, "would write over"),
@@ -238,7 +313,7 @@ def test_a_refused_folder_is_left_as_it_was(tiny_run, tmp_path, damage, changes,
         damage(run)
     before = contents(run)
     with pytest.raises(ValueError, match=message):
-        train(Config(**TINY, **changes), run, resume=resume)
+        train(Config(**TINY | changes), run, resume=resume)
     assert contents(run) == before
 
 
@@ -264,7 +339,9 @@ def test_a_config_that_cannot_run_leaves_no_folder(changes, message, tmp_path):
         ("max 100000", {}, 8),
         ("250000 100000", {}, 3),
         ("max 100000", {"OMP_NUM_THREADS": "2"}, 2),
-        ("max 100000", {"OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}, 4),
+        ("max 100000", {"LOCAL_WORLD_SIZE": "2"}, 4),
+        ("max 100000", {"OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}, 1),
+        ("max 100000", {"OMP_NUM_THREADS": "3", "LOCAL_WORLD_SIZE": "2"}, 3),
     ],
 )
 def test_threads_default_to_the_allowed_cpus(quota, variables, threads, tmp_path, monkeypatch):
@@ -273,3 +350,20 @@ def test_threads_default_to_the_allowed_cpus(quota, variables, threads, tmp_path
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
     monkeypatch.setattr(os, "environ", variables)
     assert hardware.default_threads() == threads
+
+
+@pytest.mark.parametrize(
+    ("name", "gpus", "devices"),
+    [
+        ("auto", 1, ["cpu", "cpu"]),
+        ("auto", 2, ["cuda:0", "cuda:1"]),
+        ("cuda:1", 3, ["cuda:1", "cuda:2"]),
+    ],
+)
+def test_two_ranks_never_share_a_gpu(name, gpus, devices, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    for rank, device in enumerate(devices):
+        monkeypatch.setenv("LOCAL_RANK", str(rank))
+        assert str(hardware.pick_device(name)) == device

@@ -36,8 +36,8 @@ class Cluster:
 
     def table(self, figures: Sequence[float]) -> Tensor:
         """Every rank's `figures`, float64 (ranks, K)."""
-        rows = torch.zeros(self.size, len(figures), dtype=torch.float64)
-        rows[self.rank] = torch.tensor(figures, dtype=torch.float64)
+        rows = torch.zeros(self.size, len(figures), dtype=torch.float64, device="cpu")
+        rows[self.rank] = rows.new_tensor(figures)
         if self.size > 1:
             dist.all_reduce(rows)
         return rows

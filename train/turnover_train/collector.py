@@ -54,9 +54,15 @@ class _Outcome(NamedTuple):
 class Collector:
     """One rank's games. They run on from one call of `collect` to the next."""
 
-    def __init__(self, config: Config, engine: Engine, network: Network) -> None:
+    def __init__(
+        self,
+        config: Config,
+        engine: Engine,
+        network: Network,
+        located: Mapping[str, str] | None = None,
+    ) -> None:
         self._config, self._engine, self._network = config, engine, network
-        self.opponents = Opponents(config, engine, network)
+        self.opponents = Opponents(config, engine, network, located or {})
         self._reward_unit = {"win": 1, "tricks": MARGIN_SCALE, "stake": config.stake}[config.reward]
         self._everywhere = torch.ones(
             engine.games.num_games, dtype=torch.bool, device=engine.device

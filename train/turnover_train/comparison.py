@@ -32,17 +32,37 @@ class Run:
     def series(self, tag: str, axis: str) -> np.ndarray:
         """The places on `axis` at which `tag` was logged, and its values there: (2, K)."""
         points = [(row[AXES[axis]], row[tag]) for row in self.rows if tag in row]
-        if not points:
+        if not (points and "/" in tag):
             hint = suggestion(tag, self.tags())
-            raise InputError(f"{self.path} has not logged {tag!r}{hint}: choose with --metric")
+            raise InputError(
+                f"{self.path} has logged no figure {tag!r}{hint}: choose with --metric"
+            )
         return np.array(points, float).T
+
+    def luck(self, tag: str, axis: str) -> tuple[int | None, np.ndarray]:
+        """The seed of the deals behind `tag`, and what their luck adds to its interval.
+
+        That is half a 95% interval at each place on `axis`: (2, K). The seed is None for the deals
+        that release 1 gave every run.
+        """
+        places, values = self.series(tag, axis)
+        kind, _, name = tag.partition("/")
+        high = {"margin": f"margin_high/{name}"}.get(kind, f"{tag}_high")
+        last = next(row for row in reversed(self.rows) if tag in row)
+        if high in last:
+            half = np.interp(places, *self.series(high, axis)) - values
+        else:
+            # The most that a share's variance can be. Other figures do not depend on these deals.
+            variance = values * (1 - values) if kind == "share" else 0 * values
+            half = 1.96 * np.sqrt(variance / self.config.eval_deals)
+        return last.get("eval_seed"), np.array([places, half])
 
     def tags(self) -> list[str]:
         return list({tag: None for row in self.rows for tag in row if "/" in tag})
 
 
 class Estimate(NamedTuple):
-    """Means over runs, (K,) or (), with half of Student's 95% interval: NaN for a single run."""
+    """Means over runs, (K,) or (), with half of the 95% interval: NaN for a single run."""
 
     mean: np.ndarray
     half: np.ndarray
@@ -94,7 +114,22 @@ def curve(runs: Sequence[Run], tag: str, axis: str) -> tuple[np.ndarray, Estimat
     grid = np.unique([start, *own[(start < own) & (own < end)], end])
     if len(grid) > _POINTS:
         grid = np.linspace(start, end, _POINTS)
-    return grid, _across([np.interp(grid, *each) for each in series])
+    mean, half = _across([np.interp(grid, *each) for each in series])
+    return grid, Estimate(mean, np.hypot(half, _shared_luck(runs, tag, axis, grid)))
+
+
+def _shared_luck(runs: Sequence[Run], tag: str, axis: str, grid: np.ndarray) -> np.ndarray:
+    """Half an interval (K,) for the luck of deals that several runs were scored on.
+
+    The spread across runs leaves that out. All of a run's own sampling error is counted as shared,
+    which errs on the wide side.
+    """
+    by_deals = defaultdict(list)
+    for run in runs:
+        seed, luck = run.luck(tag, axis)
+        by_deals[seed].append(np.interp(grid, *luck))
+    shared = (np.sum(halves, axis=0) / len(runs) for halves in by_deals.values() if halves[1:])
+    return np.sqrt(sum((half**2 for half in shared), np.zeros(len(grid))))
 
 
 def final(runs: Sequence[Run], tag: str) -> tuple[int, Estimate]:

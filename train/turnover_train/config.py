@@ -16,10 +16,12 @@ from turnover_agents.arena import MAX_DEALS
 from turnover_agents.loading import BASELINES
 from turnover_agents.user_code import IMPORT_NAME
 from turnover_env.episode import MAX_STAKE, MAX_TARGET
+from turnover_env.errors import whole_number
 from turnover_env.size import FULL, Size
 
 MAX_STEPS = 10**13
 MAX_ROLLOUT = 1 << 21
+MAX_NESTING = 100
 
 
 def _not_boolean(value: Any) -> Any:
@@ -36,12 +38,19 @@ def _import_name(name: str) -> str:
 
 def _whole(value: Any) -> Any:
     """Let a quoted "1e6" be a count, as a bare 1e6 is."""
-    if isinstance(value, str) and "e" in value.lower():
-        try:
-            return float(value)
-        except ValueError:
-            pass
-    return _not_boolean(value)
+    return whole_number(value) if isinstance(value, str) else _not_boolean(value)
+
+
+def _storable(value: Any, path: str = "", depth: int = 0) -> Any:
+    """Refuse the options that a run's config.toml could not hold."""
+    if value is None and depth:
+        raise ValueError(f"has None at {path[1:]}, which TOML cannot hold: make that the default")
+    if isinstance(value, dict | list):
+        if depth >= MAX_NESTING:
+            raise ValueError(f"nests more than {MAX_NESTING} tables or lists")
+        for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
+            _storable(entry, f"{path}.{key}", depth + 1)
+    return value
 
 
 Count = Annotated[int, BeforeValidator(_whole)]
@@ -97,7 +106,9 @@ class Config(BaseModel):
     module: Annotated[str, AfterValidator(_import_name)] = ""
     """Your own torch module, as `file:Class`, in place of the network that the last three keys
     describe."""
-    module_options: dict[str, JsonValue] = Field(default={}, max_length=64)
+    module_options: Annotated[
+        dict[str, JsonValue], Field(max_length=64), BeforeValidator(_storable)
+    ] = {}
     """Keyword arguments for that module: `{ width = 256 }`."""
     start_from: str = ""
     """A checkpoint, run folder or shipped network to take the first weights from. Its shape
@@ -183,7 +194,7 @@ class Config(BaseModel):
     """The arithmetic of the hidden layers in training; weights and play stay in float32.
     `bfloat16` is faster on hardware that has it, and much slower on any other."""
     threads: Count = Field(default=0, ge=0, le=1024)
-    """Threads for each rank; 0 for its part of the CPUs that the process is allowed."""
+    """Threads for each rank; 0 for `OMP_NUM_THREADS`, or else its part of the allowed CPUs."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -202,12 +213,14 @@ class Config(BaseModel):
     def size(self) -> Size:
         return Size(self.suits, self.ranks, self.piles, self.hand_cards)
 
+    def scheduled(self, name: str, step: int) -> float:
+        """The value at `step` of a setting that has a `final_` twin."""
+        start, end = getattr(self, name), getattr(self, f"final_{name}")
+        return start + (end - start) * min(step / self.steps, 1.0)
+
     def schedule(self, step: int) -> Schedule:
-        """The values at `step` of the settings that have a `final_` twin."""
-        ends = ((getattr(self, name), getattr(self, f"final_{name}")) for name in Schedule._fields)
-        return Schedule(
-            *(start + (end - start) * min(step / self.steps, 1.0) for start, end in ends)
-        )
+        """All those values."""
+        return Schedule(*(self.scheduled(name, step) for name in Schedule._fields))
 
 
 # These leave the method as it is. Some change the rounding or the random choices.

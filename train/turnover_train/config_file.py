@@ -10,11 +10,11 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from turnover_agents.files import user_path
 from turnover_agents.loading import OPTION_KEY, parse_value, shipped_folder
 from turnover_env.errors import InputError, suggestion
-from turnover_env.text_files import read_text
-from turnover_train.config import Config
+from turnover_env.text_files import read_text, user_path
+from turnover_train.config import MAX_NESTING, Config
+from turnover_train.toml_errors import explain_syntax
 
 MAX_FILE_BYTES = 1 << 20
 _NEXT_NAME = re.compile(f",(?!{OPTION_KEY})")
@@ -42,8 +42,28 @@ def presets() -> dict[str, Path]:
 
 
 def load_config(source: str | os.PathLike[str], /, **overrides: Any) -> Config:
-    """The config in a shipped preset or a TOML file, with some keys replaced."""
-    return make_config({**_read(_find(os.fspath(source))), **overrides})
+    """The config in a shipped preset or a TOML file, with some keys replaced.
+
+    A dotted key, such as `opponents.greedy`, replaces that entry of its table and keeps the rest.
+    """
+    settings = _read(_find(os.fspath(source)))
+    for key, value in overrides.items():
+        settings = _replaced(settings, _key_path(key), value)
+    return make_config(settings)
+
+
+def _key_path(key: str) -> list[str]:
+    table, _, entry = key.partition(".")
+    if entry and table == "opponents":
+        return [table, entry.strip("\"'")]  # an agent's name may have dots
+    return key.split(".", MAX_NESTING + 1) if table == "module_options" else [key]
+
+
+def _replaced(table: Any, path: list[str], value: Any) -> Any:
+    if not path:
+        return value
+    table = table if isinstance(table, dict) else {}
+    return {**table, path[0]: _replaced(table.get(path[0]), path[1:], value)}
 
 
 def make_config(settings: Mapping[str, Any]) -> Config:
@@ -68,9 +88,6 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         elif wanted == list[str] and isinstance(value, str):
             # The shell has taken the quotes out of ["a", "b"].
             value = [name.strip() for name in _NEXT_NAME.split(value.strip("[]")) if name.strip()]
-        if key.startswith(("opponents.", "module_options.")):
-            key, _, entry = key.partition(".")
-            value = {entry: value}
         if isinstance(value, dict) and isinstance(settings.get(key), dict):
             value = settings[key] | value
         settings[key] = value
@@ -79,7 +96,10 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def to_toml(config: Config) -> str:
     """Every key of `config`, as a file that `load_config` reads back."""
-    return tomli_w.dumps(config.model_dump())
+    text = tomli_w.dumps(config.model_dump())
+    if re.search("[\ud800-\udfff]", text):
+        raise InputError("a name in the config is not valid Unicode, so it cannot be stored")
+    return text
 
 
 def _find(source: str) -> Path:
@@ -98,18 +118,25 @@ def _find(source: str) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    text = read_text(path, "config", MAX_FILE_BYTES)
     try:
-        return tomllib.loads(read_text(path, "config", MAX_FILE_BYTES))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path} nests more than {MAX_NESTING} tables or lists") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML{explain_syntax(text, error)}") from None
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         hint = suggestion(_OTHER_NAMES.get(key, key), Config.model_fields)
-        if isinstance(problem["input"], dict) and not hint:
-            hint = f" (settings go at the top level, not under [{key}])"
+        if isinstance(table := problem["input"], dict) and (
+            not hint or table.keys() & {*Config.model_fields, *_OTHER_NAMES}
+        ):
+            hint = f" (settings go at the top level: remove the line [{key}])"
         return f"unknown config key {key!r}{hint}"
     reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{key} = {problem['input']!r}: {reason}" if key else reason
+    if isinstance(problem["input"], dict | list) or not key:
+        return f"{key} {reason}".lstrip()
+    return f"{key} = {problem['input']!r}: {reason}"

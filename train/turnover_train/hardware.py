@@ -4,8 +4,6 @@ import ctypes
 import math
 import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -26,12 +24,10 @@ def allowed_cpus() -> int:
 
 
 def default_threads() -> int:
-    """This rank's part of the allowed CPUs."""
-    if "LOCAL_WORLD_SIZE" in os.environ:
-        # torchrun sets OMP_NUM_THREADS to 1 unasked, so there it says nothing of the user's wish.
-        return max(1, allowed_cpus() // int(os.environ["LOCAL_WORLD_SIZE"]))
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(allowed_cpus(), int(asked))) if asked.isdecimal() else allowed_cpus()
+    """OMP_NUM_THREADS, within the allowed CPUs; or else this rank's part of those."""
+    part = allowed_cpus() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(allowed_cpus(), int(asked)) if asked.isdecimal() else part)
 
 
 def keep_freed_memory() -> None:
@@ -45,17 +41,6 @@ def keep_freed_memory() -> None:
 def arithmetic(precision: str, device: torch.device) -> torch.autocast:
     """A context in which layers work at a config's `precision`."""
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's random streams on the CPU and on `device`, and put them back afterwards."""
-    gpus = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(seed)
-        yield
 
 
 def pick_device(name: str) -> torch.device:

@@ -1,5 +1,6 @@
 """Measures a network's strength while it trains."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -14,21 +15,27 @@ from turnover_env.dealing import derive_seed
 from turnover_train.config import Config
 from turnover_train.ladder import Ladder
 
-# The same deals for every run and every measurement, so that curves compare. `evaluate` never
-# deals them, so watching a curve cannot tune anything on the deals of a final result.
-_DEALS = derive_seed("monitor")
 
+def measure(
+    network: Network, config: Config, ladder: Ladder, located: Mapping[str, str]
+) -> dict[str, Any]:
+    """Strength in rounds by tag, and the record of a round of self-play as `sample_game`.
 
-def measure(network: Network, config: Config, ladder: Ladder) -> dict[str, Any]:
-    """Strength in rounds by tag, and the record of a round of self-play as `sample_game`."""
+    `located` gives the name that loads each opponent.
+    """
+    # A run keeps its deals, so that its curve is smooth. Each seed has its own, so that the spread
+    # over seeds includes their luck. `evaluate` never deals them, so a curve cannot tune on those.
+    stream = derive_seed("monitor", config.seed)
 
     def play(opponent: Player, deals: int = config.eval_deals, **more: Any) -> Result:
-        terms: dict[str, Any] = {"episode": "round", "stream": _DEALS, "size": config.size}
-        return play_pairs(NetworkAgent(network, seed=0), opponent, deals=deals, **terms, **more)
+        terms: dict[str, Any] = {"episode": "round", "stream": stream, "size": config.size}
+        return play_pairs(
+            NetworkAgent(network, seed=stream), opponent, deals=deals, **terms, **more
+        )
 
-    figures: dict[str, Any] = {}
+    figures: dict[str, Any] = {"eval_seed": config.seed}
     for opponent in config.eval_opponents:
-        result = play(opponent)
+        result = play(located[opponent])
         figures[f"margin/{opponent}"] = result.margin
         figures[f"share/{opponent}"] = result.share
         figures[f"margin_low/{opponent}"], figures[f"margin_high/{opponent}"] = result.margin_ci

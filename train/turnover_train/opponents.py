@@ -9,6 +9,7 @@ from torch import Tensor
 
 from turnover_agents import Agent, load_agent
 from turnover_agents.checkpoint import build_network, prefixed, under
+from turnover_agents.identity import warn_of_other_game
 from turnover_agents.network import Network
 from turnover_agents.network_agent import NetworkAgent
 from turnover_agents.rows import reseed
@@ -23,9 +24,14 @@ _SELF = -1
 class Opponents:
     """Each of a rank's games keeps one kind of opponent, and the learner one seat."""
 
-    def __init__(self, config: Config, engine: Engine, learner: Network) -> None:
+    def __init__(
+        self, config: Config, engine: Engine, learner: Network, located: Mapping[str, str]
+    ) -> None:
         self._engine, self._learner, games = engine, learner, engine.games.num_games
-        self._named = {name: load_agent(name, seed=0) for name in config.opponents}
+        self._named = {
+            name: load_agent(located.get(name, name), seed=0) for name in config.opponents
+        }
+        warn_of_other_game(config.opponents, config.size)
         for agent in self._named.values():
             if isinstance(agent, NetworkAgent):
                 agent.network.to(learner.device)

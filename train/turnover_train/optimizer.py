@@ -31,7 +31,10 @@ class Optimizer:
         sizes = [weight.numel() for weight in weights]
         self.gradient = torch.zeros(sum(sizes), device=network.device)
         for weight, part in zip(weights, self.gradient.split(sizes), strict=True):
-            weight.grad = part.view_as(weight)
+            # Fused Adam pairs elements by their place in memory, so all must be laid out alike.
+            if (strides := torch.empty_like(weight).stride()) != weight.stride():
+                weight.data = weight.data.clone()  # it has gaps or overlaps
+            weight.grad = part.as_strided(weight.shape, strides)
 
     @torch.no_grad()
     def step(self, learning_rate: Any) -> Tensor:
@@ -59,4 +62,9 @@ class Optimizer:
         for optimizer in self._optimizers:
             for weight in (w for group in optimizer.param_groups for w in group["params"]):
                 moments = under(f"{names[weight]}/", tensors)
-                optimizer.state[weight] = {k: t.to(weight.device) for k, t in moments.items()}
+                optimizer.state[weight] = {
+                    name: t.to(weight.device)
+                    if name == "step"
+                    else torch.empty_like(weight).copy_(t)
+                    for name, t in moments.items()
+                }

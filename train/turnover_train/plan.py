@@ -6,10 +6,11 @@ from typing import Any
 from torch import Tensor
 
 from turnover_agents import checkpoint
+from turnover_agents.identity import Pins, locate, pin
 from turnover_agents.loading import checkpoint_file
 from turnover_env.errors import InputError
 from turnover_train.config import CHANGEABLE_ON_RESUME, Config
-from turnover_train.config_file import make_config
+from turnover_train.config_file import make_config, to_toml
 from turnover_train.run_folder import RunFolder
 
 _SHAPE_KEYS = ("width", "context", "blocks")
@@ -20,6 +21,8 @@ class Plan:
     """The leader makes it and sends it to the other ranks, so they need not see its disk."""
 
     config: Config
+    pins: Pins  # of every agent that has played in the run
+    located: dict[str, str]  # the name that loads each of the config's agents
     weights: dict[str, Tensor] | None = None
     counters: dict[str, Any] | None = None  # None for a run that has not begun
     tensors: dict[str, Tensor] = field(default_factory=dict)
@@ -34,19 +37,24 @@ def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan
     config = config or folder.stored_config()
     if config is None:
         raise InputError(f"{folder.path} holds no run to resume: name a config to start one")
-    if folder.holds_run() and (latest := folder.latest_checkpoint(config.module)):
-        began_with = make_config(latest.metadata["config"])
+    to_toml(config)  # refuses what the folder could not store
+    latest = folder.latest_checkpoint(config.module) if folder.holds_run() else None
+    pins = folder.pins() if latest else {}
+    located = locate([*config.opponents, *config.eval_opponents], pins)
+    pins = pin(located) | pins
+    if latest:
         if config.start_from:
             config = _with_shape_of(config, latest)
-        _refuse_changes(began_with, config)
-        return Plan(config, latest.network.state_dict(), latest.metadata["trainer"], latest.extras)
+        counters = latest.metadata["trainer"]
+        _refuse_changes(make_config(latest.metadata["config"]), config, counters["step"])
+        return Plan(config, pins, located, latest.network.state_dict(), counters, latest.extras)
     if config.start_from:
         try:
             source = checkpoint.load(checkpoint_file(config.start_from), config.module)
         except InputError as error:
             raise InputError(f"start_from needs a trained network: {error}") from None
-        return Plan(_with_shape_of(config, source), source.network.state_dict())
-    return Plan(config)
+        return Plan(_with_shape_of(config, source), pins, located, source.network.state_dict())
+    return Plan(config, pins, located)
 
 
 def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
@@ -57,7 +65,7 @@ def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
     return make_config({**config.model_dump(), **shape})
 
 
-def _refuse_changes(old: Config, new: Config) -> None:
+def _refuse_changes(old: Config, new: Config, step: int) -> None:
     def setting(config: Config, key: str) -> Any:
         value = getattr(config, key)
         # The order of the opponents decides which games each one gets.
@@ -70,3 +78,5 @@ def _refuse_changes(old: Config, new: Config) -> None:
     ]
     if changes:
         raise InputError(f"a resumed run cannot change {', '.join(changes)}")
+    if new.steps != old.steps and new.steps < step:
+        raise InputError(f"the run has made {step:,} steps, so steps cannot become {new.steps:,}")

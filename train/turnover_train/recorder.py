@@ -10,6 +10,7 @@ from turnover_agents.checkpoint import prefixed, under
 from turnover_train import monitor
 from turnover_train.ladder import Ladder
 from turnover_train.metrics import MetricsLog
+from turnover_train.plan import Plan
 from turnover_train.run_folder import RunFolder
 from turnover_train.trainer import Cost, Trainer
 
@@ -19,11 +20,10 @@ _LADDER = "ladder/"
 class Recorder:
     """Lives on the leader alone."""
 
-    def __init__(self, folder: RunFolder, trainer: Trainer, tensors: Mapping[str, Tensor]) -> None:
-        """`tensors` are those of the checkpoint that the run resumes from, if any."""
-        self._folder, self._trainer = folder, trainer
+    def __init__(self, folder: RunFolder, trainer: Trainer, plan: Plan) -> None:
+        self._folder, self._trainer, self._located = folder, trainer, plan.located
         self._log = MetricsLog(folder.path, trainer.step, trainer.config)
-        self._ladder = Ladder(trainer.network, under(_LADDER, tensors))
+        self._ladder = Ladder(trainer.network, under(_LADDER, plan.tensors))
 
     def record(self, figures: Mapping[str, float], cost: Cost) -> dict[str, Any]:
         """Log the update just made, measuring strength if that is due. Returns the row."""
@@ -39,7 +39,7 @@ class Recorder:
             "time/seconds": trainer.seconds,
         }
         if config.eval_every and (trainer.just_passed(config.eval_every) or trainer.finished):
-            row |= monitor.measure(trainer.network, config, self._ladder)
+            row |= monitor.measure(trainer.network, config, self._ladder, self._located)
         self._log.write(row)
         if trainer.just_passed(config.milestone_every):
             self._folder.save_milestone(trainer.network, config, trainer.step)

@@ -4,18 +4,21 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from turnover_agents import load_agent
+from turnover_agents.interrupts import StopRequest, deferred_signals
+from turnover_agents.torch_state import default_torch_state
 from turnover_env.errors import InputError
+from turnover_env.text_files import user_path
 from turnover_train import hardware
 from turnover_train.cluster import Cluster, join
 from turnover_train.config import Config
+from turnover_train.config_file import load_config
 from turnover_train.errors import DivergedError, Interrupted
-from turnover_train.interrupts import StopRequest, deferred_signals
+from turnover_train.module_trial import try_module
 from turnover_train.plan import Plan, make_plan
 from turnover_train.recorder import Recorder
 from turnover_train.run_folder import RunFolder
@@ -32,7 +35,7 @@ class Progress:
 
 
 def train(
-    config: Config | None,
+    config: Config | str | os.PathLike[str] | None,
     out: str | os.PathLike[str],
     *,
     resume: bool = False,
@@ -40,13 +43,19 @@ def train(
 ) -> Config:
     """Train in the folder `out`, and return the config as resolved.
 
-    With `resume`, go on with the run there, or start it if there is none; `config` may then be
-    None for the run's own. `callback` is called after each update, on the rank that writes.
-    Ctrl-C and SIGTERM save the run and then raise a KeyboardInterrupt.
+    `config` may be the name of a preset or a TOML file. With `resume`, go on with the run there, or
+    start it if there is none; `config` may then be None for the run's own. `callback` is called
+    after each update, on the rank that writes. Ctrl-C and SIGTERM save the run and then raise a
+    KeyboardInterrupt.
     """
-    with ExitStack() as stack:
+    if isinstance(config, str | os.PathLike):
+        config = load_config(config)
+    if not isinstance(config, Config | None):
+        kind = type(config).__name__
+        raise InputError(f"config must be a Config, a preset's name or a TOML file, not a {kind}")
+    with default_torch_state(), ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        run = _Run(stack.enter_context(join()), RunFolder(Path(out)), stack, callback)
+        run = _Run(stack.enter_context(join()), RunFolder(user_path(out)), stack, callback)
         run.prepare(config, resume)
         run.go(stack.enter_context(deferred_signals()))
         return run.trainer.config
@@ -103,10 +112,12 @@ class _Run:
         hardware.keep_freed_memory()
         device = hardware.pick_device(config.device)
         if device.type == "cuda":
-            torch.cuda.set_device(device)
+            self._stack.enter_context(torch.cuda.device(device))
         for opponent in config.eval_opponents:
-            load_agent(opponent, seed=0)
-        self.trainer = Trainer(config, self._cluster, device, plan.weights)
+            load_agent(plan.located[opponent], seed=0)
+        if config.module:
+            try_module(config, self._cluster.size, device, plan.weights)
+        self.trainer = Trainer(config, self._cluster, device, plan.weights, plan.located)
         if plan.counters:
             self.trainer.load_state(plan.counters, plan.tensors)
 
@@ -125,10 +136,11 @@ class _Run:
             "threads": torch.get_num_threads(),
             "device": self.trainer.network.device.type,
         }
-        self._folder.begin(self.trainer.config, launch)
-        recorder = Recorder(self._folder, self.trainer, self._start.tensors)
+        self._folder.begin(self.trainer.config, launch, self._start.pins)
+        recorder = Recorder(self._folder, self.trainer, self._start)
         self._recorder = self._stack.enter_context(closing(recorder))
 
+    @default_torch_state()  # the callback may have changed it
     def _update(self) -> None:
         trainer = self.trainer
         try:
@@ -147,6 +159,7 @@ class _Run:
 
         self._cluster.on_leader(record)
 
+    @default_torch_state()
     def _save(self) -> None:
         if self._saved_step != self.trainer.step:
             state = self.trainer.state()

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from turnover_agents import checkpoint
 from turnover_agents.files import locked, write_atomically
+from turnover_agents.identity import Pins, checked_pins
 from turnover_agents.loading import RUN_AGENT
 from turnover_agents.network import Network
 from turnover_env.errors import InputError
 from turnover_train.config import Config
 from turnover_train.config_file import load_config, to_toml
-from turnover_train.metrics import METRICS
+from turnover_train.metrics import METRICS, read_rows
 from turnover_train.provenance import code_version
 
 FORMAT_VERSION = 1
@@ -62,16 +63,25 @@ class RunFolder:
         path = self.path / _CONFIG
         return load_config(path.absolute()) if self.holds_run() and path.exists() else None
 
-    def begin(self, config: Config, launch: Mapping[str, Any]) -> None:
-        """Record a start or a resumption: its config, its code, and the facts in `launch`."""
+    def pins(self) -> Pins:
+        """What identifies the weights of the agents that have played in the run."""
+        return self._manifest()["agents"]
+
+    def begin(self, config: Config, launch: Mapping[str, Any], pins: Pins) -> None:
+        """Record a start or a resumption: its config, code, agents and the facts in `launch`."""
         launches = self._manifest()["launches"] if self.holds_run() else []
         launches.append({**launch, "code": code_version()})
-        manifest = json.dumps({"format_version": FORMAT_VERSION, "launches": launches}, indent=2)
-        write_atomically(self.path / _MANIFEST, f"{manifest}\n".encode())
+        manifest = {"format_version": FORMAT_VERSION, "launches": launches, "agents": pins}
+        write_atomically(self.path / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
         write_atomically(self.path / _CONFIG, to_toml(config).encode())
+        for folder in ("", _CHECKPOINTS, _MILESTONES):
+            for unfinished in (self.path / folder).glob(".*.safetensors.partial"):
+                unfinished.unlink()  # left by a kill
 
     def latest_checkpoint(self, module: str) -> checkpoint.Checkpoint | None:
-        """The state to resume from, or None if training never began."""
+        """The state to resume from, or None if training never began. Refuses damaged metrics."""
+        log = self.path / METRICS
+        updates = sum(1 for _ in read_rows(log)) if log.exists() else 0
         if files := self._step_files(_CHECKPOINTS):
             try:
                 latest = checkpoint.load(files[-1], module)
@@ -81,10 +91,12 @@ class RunFolder:
             if "trainer" not in latest.metadata:
                 raise InputError(f"{files[-1]} holds an agent, but no state to resume from")
             return latest
-        if (self.path / RUN_AGENT).exists():
+        has_weights = (self.path / RUN_AGENT).exists() or self._step_files(_MILESTONES)
+        if updates or has_weights:
+            advice = "from its weights with start_from" if has_weights else "in another folder"
             raise InputError(
-                f"{self.path} has lost its {_CHECKPOINTS}, so it cannot resume; "
-                "start a new run from its weights with start_from"
+                f"{self.path} has lost its {_CHECKPOINTS}, so it cannot resume: "
+                f"put them back, or start a new run {advice}"
             )
         return None
 
@@ -103,7 +115,6 @@ class RunFolder:
     ) -> None:
         """Save the whole state and the latest agent, then drop the oldest checkpoints."""
         step = counters["step"]
-        (self.path / _CHECKPOINTS).mkdir(exist_ok=True)
         metadata = {**self._about(config, step), "trainer": counters}
         checkpoint.save(self.path / _CHECKPOINTS / _step_file(step), network, metadata, tensors)
         checkpoint.save(self.path / RUN_AGENT, network, self._about(config, step))
@@ -111,7 +122,6 @@ class RunFolder:
             old.unlink()
 
     def save_milestone(self, network: Network, config: Config, step: int) -> None:
-        (self.path / _MILESTONES).mkdir(exist_ok=True)
         path = self.path / _MILESTONES / _step_file(step)
         checkpoint.save(path, network, self._about(config, step))
 
@@ -130,7 +140,10 @@ class RunFolder:
             manifest = json.loads(path.read_bytes())
             version = manifest["format_version"]
             if version == FORMAT_VERSION:
-                return {"launches": list(manifest["launches"])}
+                return {
+                    "launches": list(manifest["launches"]),
+                    "agents": checked_pins(manifest.get("agents", {})),
+                }
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{path} is not the record of a turnover-bridge run") from None
         raise InputError(

@@ -11,8 +11,8 @@ from torch import Tensor
 from turnover_agents.checkpoint import build_network, new_network, prefixed, under
 from turnover_agents.network import Network
 from turnover_agents.suit_network import Shape
+from turnover_agents.torch_state import seeded
 from turnover_agents.user_network import UserShape
-from turnover_env import BatchEnv
 from turnover_env.dealing import derive_seed
 from turnover_env.errors import InputError
 from turnover_train.cluster import Cluster
@@ -20,7 +20,6 @@ from turnover_train.collector import Collector
 from turnover_train.config import Config
 from turnover_train.engines import make_engine
 from turnover_train.errors import DivergedError
-from turnover_train.hardware import seeded
 from turnover_train.learner import Learner
 from turnover_train.stopwatch import Stopwatch
 
@@ -75,7 +74,9 @@ class Trainer:
         cluster: Cluster,
         device: torch.device,
         weights: Mapping[str, Tensor] | None = None,
+        located: Mapping[str, str] | None = None,
     ) -> None:
+        """`located` gives the names to load opponents by, where they differ from the config's."""
         if config.games % cluster.size:
             raise InputError(
                 f"games = {config.games} must be a multiple of the {cluster.size} ranks"
@@ -85,10 +86,9 @@ class Trainer:
         self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
         self._last_step = 0
         self.network = _first_network(config, weights).to(device)
-        self._try_network()
         seed = deal_seed(config.seed, cluster.rank)
         engine = make_engine(config, config.games // cluster.size, seed, device)
-        self._collector = Collector(config, engine, self.network)
+        self._collector = Collector(config, engine, self.network, located)
         self._learner = Learner(config, engine, self.network, cluster)
 
     def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Tensor], Tensor]:
@@ -127,12 +127,6 @@ class Trainer:
         if self.just_passed(config.pool_every):
             self._collector.opponents.remember()
         return figures, cost
-
-    @torch.no_grad()
-    def _try_network(self) -> None:
-        """Run the network once, so that a wrong module is refused before anything is written."""
-        rows = torch.from_numpy(BatchEnv(2).reset(seed=0).observation).to(self.network.device)
-        self.network(self.network.features(rows))
 
     def just_passed(self, every: int) -> bool:
         """Whether the last update reached a multiple of `every` steps. Never, for 0."""

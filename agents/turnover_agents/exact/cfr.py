@@ -7,7 +7,7 @@ import numpy as np
 
 from turnover_agents.exact.responses import policy_exploitability, reach
 from turnover_agents.exact.tree import Tree, build_tree
-from turnover_env.size import Size
+from turnover_env.size import checked_size
 
 
 def _in_proportion(tree: Tree, weights: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def _regrets(tree: Tree, policy: np.ndarray, reached: np.ndarray) -> np.ndarray:
 
 def cfr_plus(**size: int) -> Iterator[float]:
     """The exploitability of CFR+'s average policy after each iteration, without end."""
-    tree = build_tree(Size(**size))
+    tree = build_tree(checked_size(size))
     regrets, average = np.zeros((2, len(tree.seats)))
     for iteration in count(1):
         for seat in (0, 1):

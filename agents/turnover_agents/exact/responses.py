@@ -7,9 +7,10 @@ import numpy as np
 
 from turnover_agents.arena import Player, as_agent, name_of
 from turnover_agents.exact.tree import Tree, build_tree
+from turnover_agents.identity import warn_of_other_game
 from turnover_agents.rows import ask
-from turnover_env.errors import InputError, integer
-from turnover_env.size import Size
+from turnover_env.errors import InputError, count
+from turnover_env.size import checked_size
 
 MAX_SAMPLES = 10_000
 _CHUNK = 4096
@@ -59,9 +60,10 @@ def exploitability(agent: Player, *, samples: int = 1, seed: int = 0, **size: in
     `size` takes `suits`, `ranks`, `piles` and `hand_cards`, for at most 8 cards. An agent without
     `probabilities` is asked `samples` times at each choice, and taken to mix those answers evenly.
     """
-    samples = integer("samples", samples, 1, MAX_SAMPLES)
+    samples = count("samples", samples, 1, MAX_SAMPLES)
     chances = _policy_of(as_agent(agent, seed), name_of(agent), samples)
-    tree = build_tree(Size(**size))
+    tree = build_tree(checked_size(size))
+    warn_of_other_game([agent], tree.size)
     policy = [np.ones(2)]
     for layer in tree.layers:
         rows = np.arange(len(layer.parents))

@@ -12,6 +12,7 @@ from turnover_agents.features import Features
 from turnover_agents.network import Network, Output
 from turnover_agents.search.frozen_features import FrozenFeaturizer
 from turnover_agents.suit_network import SuitNetwork
+from turnover_agents.torch_state import default_torch_state
 from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.jit import compiled
 
@@ -104,6 +105,7 @@ class FrozenNetwork(Network):
         return torch.from_numpy(_logits(*(tensor.numpy() for tensor in inputs), *self._head))
 
 
+@default_torch_state()
 def frozen(network: Network) -> Network:
     """`network`, or a faster stand-in where there is one."""
     if isinstance(network, SuitNetwork) and network.device.type == "cpu":

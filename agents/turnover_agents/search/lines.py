@@ -8,6 +8,7 @@ import torch
 from turnover_agents.network import Network
 from turnover_agents.search.worlds import Worlds
 from turnover_agents.suit_network import Shape
+from turnover_agents.torch_state import default_torch_state
 from turnover_env import observation, rules
 
 _CHECKS = (0.2, 0.4)  # the shares of the deals after which cards may drop out of a race
@@ -47,6 +48,7 @@ def try_cards(network: Network, deals: Worlds, cards: np.ndarray, depth: int) ->
     return _play_on(network, worlds, depth).reshape(len(cards), count)
 
 
+@default_torch_state()
 @torch.inference_mode()
 def _play_on(network: Network, worlds: Worlds, depth: int) -> np.ndarray:
     """Seat 0's final margin (M,) in each world, as estimated after `depth` more cards."""

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from turnover_agents.rows import observation_rows
 from turnover_agents.search.bits import size
 from turnover_agents.search.knowledge import any_hand, read, redeal
-from turnover_env import LAYOUT, OBSERVATION_SIZE, BatchEnv, compiled_kernels, rules
+from turnover_env import LAYOUT, OBSERVATION_SIZE, BatchEnv, compiled_kernels, errors, rules
 from turnover_env.batch_state import MAX_GAMES
 from turnover_env.cards import CARDS
-from turnover_env.errors import InputError, integer
+from turnover_env.errors import InputError
 from turnover_env.jit import compiled
 from turnover_env.observation import TIMES, gauge_points
 from turnover_env.size import Size
@@ -137,7 +137,7 @@ def sample_deals(
     rows = playable_rows(np.atleast_2d(observations))
     if len(np.unique(_sizes(rows), axis=0)) != 1:
         raise InputError("there must be at least one observation, and all of one size of game")
-    count = integer("count", count, 1, MAX_GAMES // len(rows))
+    count = errors.count("count", count, 1, MAX_GAMES // len(rows))
     rng = np.random.default_rng(seed)
     worlds = sample_worlds(rows, np.full((len(rows), count), ANY_HAND), rng)
     if worlds.match.any() != worlds.match.all():

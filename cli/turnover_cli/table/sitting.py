@@ -98,8 +98,7 @@ class Sitting:
                 "Start again with --resume to play on from the file."
             )
         data = format_record(record).encode()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path, data, shared_folder=True)
+        write_atomically(self.path, data)
         self.record, self._saved = record, data
 
 

@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
+from turnover_cli.messages import printable
 from turnover_cli.table.frames import BACK, Frame, frame, frames_since
 from turnover_cli.table.sitting import Sitting
 from turnover_env import Record, parse_card
@@ -64,7 +65,9 @@ class Terminal:
         return True
 
     def _say(self, *parts: str | Text) -> None:
-        text = Text.assemble(*parts)
+        text = Text.assemble(
+            *(printable(part) if isinstance(part, str) else part for part in parts)
+        )
         if not self._has_symbols:
             letters = text.plain.translate(str.maketrans("♣♦♥♠", "CDHS"))
             text.plain = letters.encode("ascii", "replace").decode()

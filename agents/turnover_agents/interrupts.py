@@ -33,3 +33,12 @@ def deferred_signals() -> Iterator[StopRequest]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """Deliver Ctrl-C and SIGTERM after the block, for code that must not be interrupted."""
+    with deferred_signals() as request:
+        yield
+    if request.signal_number:
+        signal.raise_signal(request.signal_number)

@@ -1,0 +1,27 @@
+"""Text for a terminal. Names and paths come from users, and may hold control characters."""
+
+import re
+import sys
+
+# The C0 and C1 controls but for the newline, those that reorder text, and undecodable bytes.
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with each control character written as its escape sequence. Newlines stay."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """The same for a name, whose newlines are escaped too."""
+    return printable(text).replace("\n", r"\n")
+
+
+def say(text: str) -> None:
+    """Print to standard output."""
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    """Print to standard error."""
+    print(printable(text), file=sys.stderr)
