@@ -67,7 +67,9 @@ def serialize(
         raise InputError(f"a checkpoint holds only tensors, and {others[0]} is none")
     # Copies, since safetensors refuses tied weights.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    header["sha256"] = checksum(safetensors.torch.save(tensors))
+    header["sha256"] = _checksum(tensors)
+    # safetensors makes two more copies, and aborts the process if memory runs out. This raises.
+    torch.empty(2 * sum(tensor.nbytes for tensor in tensors.values()), dtype=torch.uint8)
     return safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)})
 
 
@@ -79,17 +81,14 @@ def load(path: Path, module: str = "") -> Checkpoint:
     """
     try:
         with safetensors.safe_open(path, framework="pt") as file:
-            _metadata(path, file.metadata())  # a large file of another kind is not read
-        # Read once, since a trainer may replace the file at any moment.
-        data = path.read_bytes()
-        tensors, digest = safetensors.torch.load(data), checksum(data)
+            metadata = _metadata(path, file.metadata())
+            names = file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is truncated, or is not a safetensors file ({error})") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    metadata = _metadata(path, header.get("__metadata__"))
-    if metadata.get("sha256", digest) != digest:
+    if "sha256" in metadata and metadata["sha256"] != _checksum(tensors):
         raise InputError(
             f"{path} is a damaged checkpoint: its tensors do not match its checksum. "
             "If you changed them on purpose, remove sha256 from its metadata"
@@ -141,6 +140,10 @@ def build_network(shape: Shape | UserShape, weights: Mapping[str, Tensor]) -> Ne
             raise InputError(f"its weights {name} are not finite")
     network.load_state_dict(weights)
     return network
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    return checksum({name: t.reshape(-1).view(torch.uint8).numpy() for name, t in tensors.items()})
 
 
 def _misfits(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> list[str]:

@@ -27,13 +27,12 @@ NETWORK_PREFIX = "network/"
 Pins = dict[str, dict[str, str]]  # by agent's name: the `sha256` of its weights, and their `path`
 
 
-def checksum(data: bytes, prefix: str = "") -> str:
-    """The SHA-256 of the tensors in safetensors `data` whose names start with `prefix`."""
+def checksum(tensors: Mapping[str, Any]) -> str:
+    """The SHA-256 of each tensor's name and then its bytes, in the order of the names."""
     digest = hashlib.sha256()
-    for name, tensor in sorted(safetensors.deserialize(data)):
-        if name.startswith(prefix):
-            digest.update(json.dumps([name, tensor["dtype"], tensor["shape"]]).encode())
-            digest.update(tensor["data"])
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name])
     return digest.hexdigest()
 
 
@@ -62,9 +61,10 @@ def pin(names: Iterable[str]) -> Pins:
     for name in names:
         if file := _network_file(name):
             try:
-                digest = checksum(file.read_bytes(), NETWORK_PREFIX)
+                tensors = safetensors.deserialize(file.read_bytes())
             except safetensors.SafetensorError:
                 continue  # loading the agent will say what is wrong
+            digest = checksum({k: t["data"] for k, t in tensors if k.startswith(NETWORK_PREFIX)})
             is_shipped = file in shipped_checkpoints().values()
             pins[name] = {"sha256": digest} | ({} if is_shipped else {"path": str(file.absolute())})
     return pins
