@@ -31,7 +31,8 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.bench
+# The gpu section needs no peers.
+bench: $(if $(filter gpu,$(firstword $(ARGS))),install,$(VENV)/.bench)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 install: $(VENV)/.installed

@@ -8,6 +8,21 @@ import typer
 
 from benchmarks import race, scaling, stepping, training, vector
 
+
+def _gpu(repeats: int) -> None:
+    import torch
+
+    if not torch.cuda.is_available():
+        print(
+            f"error: gpu needs a CUDA GPU, and torch {torch.__version__} finds none",
+            file=sys.stderr,
+        )
+        raise typer.Exit(2)
+    from benchmarks import gpu
+
+    gpu.report(repeats)
+
+
 # Each section's report, and the modules of the peers that it needs.
 SECTIONS = {
     "stepping": (stepping.report, ("pgx", "pyspiel", "rlcard")),
@@ -15,6 +30,7 @@ SECTIONS = {
     "training": (training.report, ()),
     "scaling": (scaling.report, ()),
     "race": (race.report, ("sb3_contrib",)),
+    "gpu": (_gpu, ()),
 }
 
 
@@ -22,8 +38,8 @@ def main(
     sections: Annotated[list[str] | None, typer.Argument(help=", ".join(SECTIONS))] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Runs behind each median and range.")] = 3,
 ) -> None:
-    """Measure speed and memory. With no section named, all of them."""
-    sections = sections or list(SECTIONS)
+    """Measure speed and memory. With no section named, all but gpu."""
+    sections = sections or [name for name in SECTIONS if name != "gpu"]
     for name in sections:
         if name not in SECTIONS:
             raise typer.BadParameter(f"{name!r} is not one of {', '.join(SECTIONS)}")

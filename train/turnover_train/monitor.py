@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from turnover_agents import Result
+from turnover_agents import Result, load_agent
 from turnover_agents.arena import Player, play_pairs
 from turnover_agents.exact.responses import exploitability
 from turnover_agents.exact.tree import MAX_CARDS
@@ -14,6 +14,14 @@ from turnover_env import Record, format_record
 from turnover_env.dealing import derive_seed
 from turnover_train.config import Config
 from turnover_train.ladder import Ladder
+
+
+def _beside(network: Network, name: str) -> Player:
+    """The named opponent, on the same GPU as `network` if both are networks."""
+    if network.device.type != "cpu" and type(agent := load_agent(name, seed=0)) is NetworkAgent:
+        agent.network.to(network.device)
+        return agent
+    return name
 
 
 def measure(
@@ -35,7 +43,7 @@ def measure(
 
     figures: dict[str, Any] = {"eval_seed": config.seed}
     for opponent in config.eval_opponents:
-        result = play(located[opponent])
+        result = play(_beside(network, located[opponent]))
         figures[f"margin/{opponent}"] = result.margin
         figures[f"share/{opponent}"] = result.share
         figures[f"margin_low/{opponent}"], figures[f"margin_high/{opponent}"] = result.margin_ci

@@ -1,0 +1,97 @@
+"""Stepping and training on one GPU, beside the same machine's CPU."""
+
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from benchmarks.harness import ratios, spread
+from benchmarks.stepping import batch_env
+from benchmarks.training import steady_rows, steps_per_second
+from turnover_agents import evaluate
+from turnover_cli.tables import measured, print_table
+from turnover_env import TorchBatchEnv
+from turnover_train import Progress, load_config, train
+
+_LARGE: dict[str, Any] = {"games": 32_768, "minibatch": 32_768, "precision": "bfloat16"}
+_TRAINERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "quick, one CPU core": ("quick", {"device": "cpu", "threads": 1}),
+    "quick, numpy engine": ("quick", {"engine": "numpy"}),
+    "quick": ("quick", {}),
+    "quick, large batches": ("quick", _LARGE),
+    "quick, large batches, compiled": ("quick", {**_LARGE, "compile": True}),
+    "gpu": ("gpu", {}),
+}
+
+
+def stepping(games: int, compiled: bool, steps: int = 100) -> float:
+    """Steps per second. The moves are chosen first, and the clock runs on a replay of them."""
+    env = TorchBatchEnv(games, device="cuda", illegal="forfeit", compiled=compiled)
+    step, moves = env.reset(seed=0), []
+    for _ in range(steps):
+        moves.append((step.action_mask * (1 + torch.rand(games, 52, device="cuda"))).argmax(dim=1))
+        step = env.step(moves[-1])
+    env.reset(seed=0)
+    torch.cuda.synchronize()
+    start = perf_counter()
+    for cards in moves:
+        env.step(cards)
+    torch.cuda.synchronize()
+    return games * steps / (perf_counter() - start)
+
+
+def training(preset: str, changes: dict[str, Any]) -> float:
+    """Steps per second by the wall clock, over the updates that follow compiling."""
+    config = load_config(preset, **changes)
+    steps = config.games * config.horizon * (4 if config.device == "cpu" else 12)
+    quiet = {"steps": steps, "eval_every": 0, "checkpoint_every": steps}
+    with TemporaryDirectory() as folder:
+        train(load_config(preset, **changes, **quiet), folder)
+        return steps_per_second(steady_rows(Path(folder)))
+
+
+def race(seed: int) -> list[str]:
+    """The `gpu` preset, until its own measurements put it above the champion: a table's row."""
+    start, passed = perf_counter(), []
+
+    def watch(progress: Progress) -> None:
+        if progress.metrics.get("margin_low/champion", 0) > 0:
+            passed.extend([f"{perf_counter() - start:.0f}", f"{progress.step:,}"])
+            signal.raise_signal(signal.SIGINT)
+
+    with TemporaryDirectory() as folder:
+        with suppress(KeyboardInterrupt):
+            train(load_config("gpu", seed=seed), folder, callback=watch)
+        fresh = evaluate(f"{folder},device=cuda", "champion,device=cuda", deals=5000, seed=2026)
+    return [str(seed), *(passed or ["never", ""]), measured(fresh, "margin")]
+
+
+def _print_rates(heading: str, measures: dict[str, Callable[[], float]], repeats: int) -> None:
+    runs = [[measure() for measure in measures.values()] for _ in range(repeats)]
+    rates = dict(zip(measures, zip(*runs, strict=True), strict=True))
+    first = next(iter(rates.values()))
+    print_table(
+        [heading, "steps per second", "against the first"],
+        ([name, spread(rate), ratios(rate, first)] for name, rate in rates.items()),
+    )
+
+
+def report(repeats: int) -> None:
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    # First, so that the first seed's time includes compiling, unless torch has that cached on disk.
+    rows = [race(seed) for seed in range(repeats)]
+    print_table(["seed", "seconds to pass champion", "cards played", "fresh margin"], rows)
+    envs: dict[str, Callable[[], float]] = {
+        "BatchEnv(4096), one CPU core": batch_env,
+        "TorchBatchEnv(262144), not compiled": partial(stepping, 1 << 18, False),
+        "TorchBatchEnv(262144)": partial(stepping, 1 << 18, True),
+    }
+    _print_rates("stepping", envs, repeats)
+    trainers = {name: partial(training, *setup) for name, setup in _TRAINERS.items()}
+    _print_rates("training", dict(trainers), repeats)
