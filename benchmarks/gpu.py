@@ -15,7 +15,7 @@ from benchmarks.harness import ratios, spread
 from benchmarks.stepping import batch_env
 from benchmarks.training import steady_rows, steps_per_second
 from turnover_agents import evaluate
-from turnover_cli.tables import measured, print_table
+from turnover_cli.output.tables import measured, print_table
 from turnover_env import TorchBatchEnv
 from turnover_train import Progress, load_config, train
 

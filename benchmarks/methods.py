@@ -7,13 +7,14 @@ from itertools import product
 import torch
 
 from benchmarks.harness import spread
-from turnover_agents.arena import play_pairs
-from turnover_agents.network_agent import NetworkAgent
-from turnover_cli.tables import print_table
-from turnover_env.dealing import derive_seed
-from turnover_train import hardware, load_config
-from turnover_train.cluster import Cluster
-from turnover_train.config_file import parse_overrides
+from turnover_agents.evaluation.arena import play_pairs
+from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_cli.output.tables import print_table
+from turnover_env.engine.dealing import derive_seed
+from turnover_train import load_config
+from turnover_train.config.files import parse_overrides
+from turnover_train.runtime import hardware
+from turnover_train.runtime.cluster import Cluster
 from turnover_train.trainer import Trainer
 
 STEPS, DEALS, SEEDS = 1_200_000, 3000, (101, 102, 103)

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.harness import isolated
 from turnover_agents import load_agent
-from turnover_cli.tables import print_table
+from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
 
 ROUNDS = 15

@@ -9,9 +9,9 @@ from time import process_time
 
 from benchmarks.harness import isolated, ratios, spread
 from turnover_agents import Agent
-from turnover_agents.arena import play_pairs
-from turnover_cli.tables import print_table
-from turnover_env.dealing import derive_seed
+from turnover_agents.evaluation.arena import play_pairs
+from turnover_cli.output.tables import print_table
+from turnover_env.engine.dealing import derive_seed
 
 GOAL = 2.0
 LIMIT_SECONDS = 1800
@@ -40,9 +40,9 @@ def ours(preset: str, seed: int) -> tuple[float, int, float]:
     """CPU seconds, cards played and the margin reached."""
     import torch
 
-    from turnover_agents.network_agent import NetworkAgent
+    from turnover_agents.networks.network_agent import NetworkAgent
     from turnover_train import load_config
-    from turnover_train.cluster import Cluster
+    from turnover_train.runtime.cluster import Cluster
     from turnover_train.trainer import Trainer
 
     torch.set_num_threads(1)

@@ -9,7 +9,7 @@ from benchmarks.harness import isolated, peak_megabytes, spread
 from benchmarks.stepping import batch_env
 from benchmarks.training import steady_rows, steps_per_second
 from turnover_agents import evaluate
-from turnover_cli.tables import print_table
+from turnover_cli.output.tables import print_table
 
 
 def batch(games: int) -> float:

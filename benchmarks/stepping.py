@@ -14,7 +14,7 @@ import numpy as np
 
 import turnover_env
 from benchmarks.harness import isolated, ratios, spread
-from turnover_cli.tables import print_table
+from turnover_cli.output.tables import print_table
 
 BATCH = 4096
 _WARM_UP = 60  # steps, enough for the games to fall out of phase

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.harness import isolated, ratios, spread
-from turnover_cli.tables import print_table
+from turnover_cli.output.tables import print_table
 
 _SETTINGS = ("steps=250_000", "eval_every=0", "report_deals=0", "device=cpu")
 

@@ -5,9 +5,9 @@ from dataclasses import asdict, astuple
 import numpy as np
 from tqdm import trange
 
-from turnover_agents.arena import play_pairs
-from turnover_agents.expert import ExpertAgent, Weights
-from turnover_env.dealing import derive_seed
+from turnover_agents.evaluation.arena import play_pairs
+from turnover_agents.heuristics.expert import ExpertAgent, Weights
+from turnover_env.engine.dealing import derive_seed
 
 GENERATIONS, DIRECTIONS, DEALS = 40, 12, 1000
 

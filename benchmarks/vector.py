@@ -11,7 +11,7 @@ import numpy as np
 import turnover_agents  # noqa: F401 (registers the env)
 from benchmarks.harness import isolated, ratios, spread
 from benchmarks.stepping import random_moves
-from turnover_cli.tables import print_table
+from turnover_cli.output.tables import print_table
 
 GAMES = 256
 

@@ -13,7 +13,7 @@ import numpy as np
 import turnover_env
 from turnover_agents import load_agent
 from turnover_env import BatchEnv
-from turnover_env.record import seeded_record
+from turnover_env.records.record import seeded_record
 from turnover_env.size import FULL
 
 ROOT = Path(__file__).parents[1]

@@ -1,15 +1,16 @@
 """Turnover Bridge as a PettingZoo environment, and as a batch of games in numpy or torch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import lazy_loader
 import pettingzoo
 
 from turnover_env.aec import TurnoverEnv
 from turnover_env.batch import BatchEnv, BatchStep
 from turnover_env.cards import card_name, parse_card
 from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, STATE_SIZE
-from turnover_env.record import Record
-from turnover_env.record_text import format_record, load_record
+from turnover_env.records.record import Record
+from turnover_env.records.record_text import format_record, load_record
 from turnover_env.view import Play, View, decode_observation
 
 if TYPE_CHECKING:
@@ -35,15 +36,10 @@ __all__ = [
     "raw_env",
 ]
 
+# Imported on first use, since it loads torch.
+__getattr__ = lazy_loader.attach(__name__, submod_attrs={"torch_batch": ["TorchBatchEnv"]})[0]
+
 # The env needs no wrappers, so PettingZoo's two customary names are the same thing.
 env = raw_env = TurnoverEnv
 
 pettingzoo.register("aec", "turnover/turnover_bridge-v0", entry_point="turnover_env:env")
-
-
-def __getattr__(name: str) -> Any:
-    if name == "TorchBatchEnv":  # imported on first use, since it loads torch
-        from turnover_env.torch_batch import TorchBatchEnv
-
-        return TorchBatchEnv
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,11 +10,11 @@ from pettingzoo import AECEnv
 
 from turnover_env import observation
 from turnover_env.cards import CARDS, card_mask
-from turnover_env.episode import Episode
+from turnover_env.engine.game import Game
 from turnover_env.errors import one_of
-from turnover_env.game import Game
+from turnover_env.options import Episode
+from turnover_env.render.text import render_text
 from turnover_env.size import FULL, Size
-from turnover_env.text import render_text
 
 _AGENTS = ("player_0", "player_1")
 _SEATS = {agent: seat for seat, agent in enumerate(_AGENTS)}
@@ -141,12 +141,12 @@ class TurnoverEnv(AECEnv):
         seat = _SEATS[{"mover": self.agent_selection, "all": "player_0"}.get(view, view)]
         if self.render_mode == "ansi":
             return render_text(self._game, seat, reveal=view == "all")
-        from turnover_env.picture import render_picture
+        from turnover_env.render.picture import render_picture
 
         picture = render_picture(self._game, seat, reveal=view == "all")
         if self.render_mode == "rgb_array":
             return picture
-        from turnover_env.window import Window
+        from turnover_env.render.window import Window
 
         self._window = self._window or Window(picture)
         if not self._window.show(picture, 1 / self.metadata["render_fps"]):

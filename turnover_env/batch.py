@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
-from turnover_env import inputs, kernels, observation, rules
-from turnover_env.batch_state import BatchState, Seeds
-from turnover_env.buffers import Recycler
+from turnover_env import observation, rules
 from turnover_env.cards import CARDS
-from turnover_env.episode import Episode
+from turnover_env.engine import inputs, numpy_kernels
+from turnover_env.engine.batch_state import BatchState, Seeds
+from turnover_env.engine.buffers import Recycler
+from turnover_env.options import Episode
 from turnover_env.size import FULL, Size
 
 COMPILED_FROM = 4096  # games; a smaller batch seldom wins back the time that numba takes to load
@@ -173,10 +174,10 @@ class BatchEnv:
     @property
     def _kernels(self) -> ModuleType:
         if not self._compiled:
-            return kernels
-        from turnover_env import compiled_kernels
+            return numpy_kernels
+        from turnover_env.engine import numba_kernels
 
-        return compiled_kernels
+        return numba_kernels
 
     def _forfeit(self, games: np.ndarray, tricks: np.ndarray) -> np.ndarray:
         """Seat 0's payment (K,) when the movers of `games` (K,) forfeit."""

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turnover_env import dealing, inputs, rules
+from turnover_env import rules
 from turnover_env.cards import CARDS, card_name, members
-from turnover_env.episode import Episode
+from turnover_env.engine import dealing, inputs
+from turnover_env.engine.game import Game
 from turnover_env.errors import InputError, integer, missing_extra, one_of
-from turnover_env.game import Game
 from turnover_env.observation import OBSERVATION_SIZE
+from turnover_env.options import Episode
 from turnover_env.size import FULL, Size
 from turnover_env.view import View, decode_observation, size_of
 

@@ -9,13 +9,14 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from turnover_env import inputs, observation
-from turnover_env import torch_kernels as kernels
+from turnover_env import observation
 from turnover_env.batch import COMPILED_FROM, BatchStep
-from turnover_env.batch_state import BatchState, Seeds
 from turnover_env.devices import checked_device
-from turnover_env.episode import Episode
+from turnover_env.engine import inputs
+from turnover_env.engine import torch_kernels as kernels
+from turnover_env.engine.batch_state import BatchState, Seeds
 from turnover_env.errors import InputError
+from turnover_env.options import Episode
 from turnover_env.size import FULL, Size
 
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from turnover_agents.arena import Player, as_agent, name_of
-from turnover_agents.rows import ask, reseed
+from turnover_agents.core.validation import checked_act, reseed
+from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env.aec import TurnoverEnv
-from turnover_env.dealing import MAX_SEED
+from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import integer
 
 FORFEIT_WARNING = (
@@ -91,6 +91,6 @@ class TurnoverGymEnv(gymnasium.Env):
         while table.agent_selection != self._learner and not table.terminations[self._learner]:
             seen = table.observe(table.agent_selection)
             rows = seen["observation"][None], seen["action_mask"][None]
-            table.step(ask(self._opponent, self._opponent_name, *rows)[0])
+            table.step(checked_act(self._opponent, self._opponent_name, *rows)[0])
             reward += table.rewards[self._learner]
         return reward

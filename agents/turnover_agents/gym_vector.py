@@ -10,9 +10,9 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from turnover_agents.arena import Player, as_agent, name_of
+from turnover_agents.core.validation import checked_act, reseed
 from turnover_agents.gym_env import FORFEIT_WARNING
-from turnover_agents.rows import ask, reseed
+from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env import BatchEnv, BatchStep
 from turnover_env.cards import CARDS
 from turnover_env.errors import count, integer, one_of
@@ -129,7 +129,7 @@ class TurnoverVectorEnv(VectorEnv):
         while (turn := (step.player != self._seat) & ~self._over).any():
             cards = np.zeros(self.num_envs, np.int64)
             rows = step.observation[turn], step.action_mask[turn]
-            cards[turn] = ask(self._opponent, self._opponent_name, *rows)
+            cards[turn] = checked_act(self._opponent, self._opponent_name, *rows)
             step = self._play(cards, turn, rewards)
         return step
 

@@ -1,72 +1,19 @@
 """From a name to an agent."""
 
-import importlib
 import os
-import re
-import tomllib
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from turnover_agents.baselines import GreedyAgent, RandomAgent
-from turnover_agents.expert import ExpertAgent
-from turnover_agents.protocol import Agent
-from turnover_agents.user_code import IMPORT_NAME, import_named, refusal
-from turnover_env.dealing import MAX_SEED
-from turnover_env.errors import InputError, count, one_of, suggestion
-from turnover_env.text_files import user_path
+from turnover_agents.core.names import checkpoint_file, is_factory, split_options
+from turnover_agents.core.protocol import Agent
+from turnover_agents.core.user_code import import_named, refusal
+from turnover_agents.heuristics.baselines import GreedyAgent, RandomAgent
+from turnover_agents.heuristics.expert import ExpertAgent
+from turnover_env.engine.dealing import MAX_SEED
+from turnover_env.errors import InputError, count, one_of
 
-BASELINES = ("random", "greedy", "expert")
-STRONGEST_NETWORK = "champion"
-RUN_AGENT = "agent.safetensors"
-
-_SEARCHERS = {  # named, not imported, since they load numba
-    "rollout": ("classic", "RolloutAgent"),
-    "ismcts": ("classic", "IsmctsAgent"),
-    "search": ("guided", "SearchAgent"),
-}
-_RULE_PLAYERS: dict[str, Callable[..., Agent]] = {
-    "random": RandomAgent,
-    "greedy": lambda seed: GreedyAgent(),
-    "expert": lambda seed: ExpertAgent(),
-}
-OPTION_KEY = r"\s*\w+\s*="  # after a comma, this starts an option and not another name
-_OPTION_START = re.compile(f",(?={OPTION_KEY})")
-
-
-def shipped_folder(module_file: str, name: str) -> Path:
-    """A data folder: inside the package in a wheel, and at the project's root in a checkout."""
-    package = Path(module_file).resolve().parent
-    return package / name if (package / name).is_dir() else package.parents[1] / name
-
-
-def shipped_checkpoints() -> dict[str, Path]:
-    """The trained agents that come with the package, by name."""
-    files = sorted(shipped_folder(__file__, "checkpoints").glob("*.safetensors"))
-    return {file.stem: file for file in files}
-
-
-def shipped_names() -> list[str]:
-    return [*_RULE_PLAYERS, *_SEARCHERS, *shipped_checkpoints()]
-
-
-def parse_value(text: str) -> Any:
-    """A value typed on the command line: TOML if it is, else the text itself."""
-    text = text.strip()
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
-        # As text, Python's spelling of False would count as true.
-        return {"True": True, "False": False}.get(text, text)
-
-
-def split_options(spec: str) -> tuple[str, dict[str, Any]]:
-    """`name,key=value,...` as the name and its options. Paths and lists may hold commas."""
-    parts = _OPTION_START.split(spec)
-    length = next((n for n in range(len(parts), 1, -1) if _exists(",".join(parts[:n]))), 1)
-    pairs = (part.split("=", 1) for part in parts[length:])
-    return ",".join(parts[:length]), {key.strip(): parse_value(value) for key, value in pairs}
+Player: TypeAlias = Agent | str | os.PathLike[str]  # an agent, or a name that `load_agent` takes
 
 
 def load_agent(
@@ -105,51 +52,39 @@ def load_agent(
     return agent
 
 
-def checkpoint_file(name: str) -> Path:
-    """The checkpoint that a shipped name, a file or a run folder stands for."""
-    shipped = shipped_checkpoints()
-    if name in shipped:
-        return shipped[name]
-    path = user_path(name) if name.strip() else Path(name)
-    if name and _exists(name):
-        if path.is_dir() and not (path / RUN_AGENT).is_file():
-            raise InputError(f"{name} is not a run folder: it has no {RUN_AGENT}")
-        return path / RUN_AGENT if path.is_dir() else path
-    if path.suffix == ".safetensors" or len(path.parts) > 1:
-        raise InputError(f"no checkpoint or run folder at {name}")
-    known = shipped_names()
-    if name in known:
-        raise InputError(f"{name!r} is not a trained network")
-    raise InputError(
-        f"unknown agent {name!r}{suggestion(name, known)}. Name one of {', '.join(known)}, "
-        "a checkpoint file, a run folder or module:factory, with any options as ,key=value"
-    )
+def name_of(player: Player) -> str:
+    return os.fspath(player) if isinstance(player, str | os.PathLike) else type(player).__name__
 
 
-def runs_user_code(name: str) -> bool:
-    """Whether loading `name` would."""
-    base, options = split_options(name)
-    return _is_factory(base) or "module" in options
-
-
-def _is_factory(name: str) -> bool:
-    return bool(IMPORT_NAME.fullmatch(name)) and not _exists(name)
-
-
-def _exists(name: str) -> bool:
-    # Unlike pathlib, os.path does not raise on text that cannot be a path.
-    return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+def as_agent(player: Player, seed: int | None) -> Agent:
+    """`player` itself if it is an agent, or else the agent that it names, loaded with `seed`."""
+    if isinstance(player, str | os.PathLike):
+        return load_agent(player, seed=seed)
+    if not callable(getattr(player, "act", None)):
+        raise InputError(f"{name_of(player)} is not an agent: it has no act() method")
+    return player
 
 
 def _factory(name: str) -> Callable[..., Agent]:
-    if name in _RULE_PLAYERS:
-        return _RULE_PLAYERS[name]
-    if name in _SEARCHERS:
-        module, attribute = _SEARCHERS[name]
-        return getattr(importlib.import_module(f"turnover_agents.search.{module}"), attribute)
-    if _is_factory(name):
+    # Search loads numba and networks load torch, so each is imported only when it is named.
+    match name:
+        case "random":
+            return RandomAgent
+        case "greedy":
+            return lambda seed: GreedyAgent()
+        case "expert":
+            return lambda seed: ExpertAgent()
+        case "rollout" | "ismcts":
+            from turnover_agents.search.classic import IsmctsAgent, RolloutAgent
+
+            return RolloutAgent if name == "rollout" else IsmctsAgent
+        case "search":
+            from turnover_agents.search.guided import SearchAgent
+
+            return SearchAgent
+    if is_factory(name):
         return import_named(name)
     path = checkpoint_file(name)
-    from turnover_agents.network_agent import load_network_agent  # loads torch
+    from turnover_agents.networks.network_agent import load_network_agent
 
     return partial(load_network_agent, path)

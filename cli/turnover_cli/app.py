@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from turnover_cli.exits import exit_statuses
+from turnover_cli.output.exit_status import exit_statuses
 
 app = typer.Typer(
     help="Train, score and play agents for the card game Turnover Bridge.",
@@ -97,7 +97,7 @@ def _train(
 ) -> None:
     """Train an agent by self-play PPO, and score it."""
     with exit_statuses():
-        from turnover_cli import training
+        from turnover_cli.tasks import training
 
         training.run(config, context.args, out, seed, overrides or [], resume)
 
@@ -136,7 +136,7 @@ def _eval(
 ) -> None:
     """Score an agent on paired deals, with 95% intervals."""
     with exit_statuses():
-        from turnover_cli import scoring
+        from turnover_cli.tasks import scoring
         from turnover_env.size import Size
 
         given = {"margin": sprt_margin, "share": sprt_share, "error": sprt_error}
@@ -181,9 +181,9 @@ def _tournament(
 ) -> None:
     """Play a round robin, for a cross table and ratings."""
     with exit_statuses():
-        from turnover_cli import round_robin
+        from turnover_cli.commands import tournament
 
-        round_robin.run(
+        tournament.run(
             agents or [],
             snapshots=snapshots or [],
             flags={"deals": deals, "episode": episode, "seed": seed, "time_limit": time_limit},
@@ -213,9 +213,9 @@ def _exploit(
 ) -> None:
     """Train a best response, to bound an agent's exploitability."""
     with exit_statuses():
-        from turnover_cli import exploiting
+        from turnover_cli.commands import exploit
 
-        exploiting.run(
+        exploit.run(
             agent,
             start_from=start_from,
             flags={"steps": steps, "reward": reward, "report_deals": deals, "seed": seed},
@@ -239,11 +239,11 @@ def _exploitability(
 ) -> None:
     """Work out exact exploitability, in a game of up to 8 cards."""
     with exit_statuses():
-        from turnover_cli import solving
+        from turnover_cli.commands import exploitability
         from turnover_env.size import Size
 
         size = Size(suits, ranks, piles, hand_cards)
-        solving.run(agent, size, samples=samples, seed=seed, as_json=as_json)
+        exploitability.run(agent, size, samples=samples, seed=seed, as_json=as_json)
 
 
 @app.command("compare")
@@ -264,9 +264,9 @@ def _compare(
 ) -> None:
     """Compare groups of runs, with intervals across seeds."""
     with exit_statuses():
-        from turnover_cli import comparing
+        from turnover_cli.commands import compare
 
-        comparing.run(runs, tags=metric or [], axis=axis, out=out, as_json=as_json)
+        compare.run(runs, tags=metric or [], axis=axis, out=out, as_json=as_json)
 
 
 @app.command("dashboard")
@@ -279,9 +279,9 @@ def _dashboard(
 ) -> None:
     """Open TensorBoard on an overview of runs."""
     with exit_statuses():
-        from turnover_cli import board
+        from turnover_cli.commands import dashboard
 
-        board.run(folder, port=port, browser=not no_browser)
+        dashboard.run(folder, port=port, browser=not no_browser)
 
 
 @app.command("data")
@@ -300,13 +300,13 @@ def _data(
 ) -> None:
     """Write games as transitions, for offline RL and imitation."""
     with exit_statuses():
-        from turnover_cli import recording
-        from turnover_env.episode import Episode
+        from turnover_cli.commands import data
+        from turnover_env.options import Episode
         from turnover_env.size import Size
 
         size = Size(suits, ranks, piles, hand_cards)
         terms = Episode(episode, reward, target=100, stake=1.0, illegal="raise", size=size)
-        recording.run([agent, opponent], out, games=games, episode=terms, seed=seed)
+        data.run([agent, opponent], out, games=games, episode=terms, seed=seed)
 
 
 @app.command("play")
@@ -328,9 +328,9 @@ def _play(
 ) -> None:
     """Play against an agent, in the browser or the terminal."""
     with exit_statuses():
-        from turnover_cli import playing
+        from turnover_cli.commands import play
 
-        playing.play(
+        play.play(
             agent,
             flags={"episode": episode, "target": target, "stake": stake},
             seed=seed,
@@ -355,6 +355,6 @@ def _replay(
 ) -> None:
     """Step through a game record in the browser."""
     with exit_statuses():
-        from turnover_cli import playing
+        from turnover_cli.commands import play
 
-        playing.replay(file, agent=agent, port=port, browser=not no_browser)
+        play.replay(file, agent=agent, port=port, browser=not no_browser)

@@ -20,7 +20,8 @@ from helpers import (
     two_ranks,
     wait_for_updates,
 )
-from turnover_agents import checkpoint, load_agent
+from turnover_agents import load_agent
+from turnover_agents.networks import checkpoint
 from turnover_train import Config, train
 from turnover_train.trainer import Trainer
 
@@ -157,5 +158,5 @@ def test_running_out_of_memory_gets_one_message(run, monkeypatch):
 
 def test_a_hung_isolated_agent_ends_with_its_parents_pipe(tmp_path):
     (tmp_path / "slow.py").write_text("import time\ndef make(seed): time.sleep(600)")
-    command = [sys.executable, "-m", "turnover_agents.worker", "slow:make", "0"]
+    command = [sys.executable, "-m", "turnover_agents.evaluation.worker", "slow:make", "0"]
     assert subprocess.run(command, input=b"", cwd=tmp_path, timeout=60).returncode == 1

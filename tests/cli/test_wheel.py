@@ -20,7 +20,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     away = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path / "site")}}
     code = (
         "from turnover_agents.loading import checkpoint_file; print(checkpoint_file('quick'));"
-        "from turnover_train.config_file import presets; print(presets()['quick'])"
+        "from turnover_train.config.files import presets; print(presets()['quick'])"
     )
     found = subprocess.check_output([sys.executable, "-c", code], text=True, **away).splitlines()
     assert [path.startswith(str(tmp_path / "site")) for path in found] == [True, True]

@@ -7,7 +7,8 @@ from scipy import stats
 
 import turnover_env
 from helpers import AGENTS, KINDS, random_cards
-from turnover_env import LAYOUT, BatchEnv, dealing
+from turnover_env import LAYOUT, BatchEnv
+from turnover_env.engine import dealing
 from turnover_env.size import FULL
 
 

@@ -18,8 +18,9 @@ from helpers import (
     weights,
 )
 from turnover_agents import evaluate, load_agent
-from turnover_train import Config, engines, load_config, train
-from turnover_train.cluster import Cluster
+from turnover_train import Config, load_config, train
+from turnover_train.rollout import engines
+from turnover_train.runtime.cluster import Cluster
 from turnover_train.trainer import Trainer
 
 GPU = {**TINY, "device": "cuda", "outcome_weight": 0.2, "kl": 0.1, "steps": 768, "minibatch": 48}
@@ -115,7 +116,7 @@ def test_two_ranks_on_one_gpu_keep_the_same_weights():
     code = f"""
 import torch
 from turnover_train import Config
-from turnover_train.cluster import Cluster
+from turnover_train.runtime.cluster import Cluster
 from turnover_train.trainer import Trainer
 torch.distributed.init_process_group("gloo")
 cluster = Cluster(torch.distributed.get_rank(), 2)

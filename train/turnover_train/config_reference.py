@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from turnover_train.config import Config
+from turnover_train.config.keys import Config
 
 
 def _number(value: float) -> str:

@@ -8,20 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turnover_agents.checkpoint import build_network, new_network, prefixed, under
-from turnover_agents.network import Network
-from turnover_agents.suit_network import Shape
-from turnover_agents.torch_state import seeded
-from turnover_agents.user_network import UserShape
-from turnover_env.dealing import derive_seed
+from turnover_agents.networks.checkpoint import build_network, new_network, prefixed, under
+from turnover_agents.networks.network import Network
+from turnover_agents.networks.suit_network import NetworkConfig
+from turnover_agents.networks.torch_state import seeded
+from turnover_agents.networks.user_network import UserNetworkConfig
+from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
-from turnover_train.cluster import Cluster
-from turnover_train.collector import Collector
-from turnover_train.config import Config
-from turnover_train.engines import make_engine
-from turnover_train.errors import DivergedError
-from turnover_train.learner import Learner
-from turnover_train.stopwatch import Stopwatch
+from turnover_train.algorithms.ppo import Learner
+from turnover_train.config.keys import Config
+from turnover_train.rollout.collector import Collector
+from turnover_train.rollout.engines import make_engine
+from turnover_train.runtime.cluster import Cluster
+from turnover_train.runtime.errors import DivergedError
+from turnover_train.runtime.stopwatch import Stopwatch
 
 _COUNTERS = ("step", "updates", "seconds", "cpu_seconds")
 
@@ -39,11 +39,11 @@ def deal_seed(seed: int, rank: int) -> int:
     return derive_seed("training", seed, rank)
 
 
-def _shape(config: Config) -> Shape | UserShape:
+def _shape(config: Config) -> NetworkConfig | UserNetworkConfig:
     if config.module:
-        return UserShape(module=config.module, options=config.module_options)
+        return UserNetworkConfig(module=config.module, options=config.module_options)
     sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
-    return Shape(
+    return NetworkConfig(
         **sizes, sees_score=config.episode == "match", predicts_outcome=config.outcome_weight > 0
     )
 
@@ -125,7 +125,7 @@ class Trainer:
         self.seconds += cost.seconds
         self.cpu_seconds += cpu_seconds
         if self.just_passed(config.pool_every):
-            self._collector.opponents.remember()
+            self._collector.opponents.add_snapshot()
         return figures, cost
 
     def just_passed(self, every: int) -> bool:

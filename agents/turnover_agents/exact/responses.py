@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from turnover_agents.arena import Player, as_agent, name_of
+from turnover_agents.core.identity import warn_of_other_game
+from turnover_agents.core.validation import checked_act
 from turnover_agents.exact.tree import Tree, build_tree
-from turnover_agents.identity import warn_of_other_game
-from turnover_agents.rows import ask
+from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env.errors import InputError, count
 from turnover_env.size import checked_size
 
@@ -38,7 +38,7 @@ def _policy_of(agent: Any, name: str, samples: int) -> Callable[..., np.ndarray]
     def sampled(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
         counts = np.zeros(masks.shape)
         for _ in range(samples):
-            counts[np.arange(len(masks)), ask(agent, name, seen, masks)] += 1
+            counts[np.arange(len(masks)), checked_act(agent, name, seen, masks)] += 1
         return counts / samples
 
     def stated(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from turnover_env import OBSERVATION_SIZE, dealing, kernels, observation, rules
+from turnover_env import OBSERVATION_SIZE, observation, rules
 from turnover_env.cards import CARDS
+from turnover_env.engine import dealing, numpy_kernels
 from turnover_env.errors import InputError
 from turnover_env.size import Size
 
@@ -21,7 +22,7 @@ MAX_CARDS = 8
 
 
 class Games(NamedTuple):
-    """N rounds in progress, laid out as in `turnover_env.kernels`."""
+    """N rounds in progress, laid out as in `turnover_env.engine.numpy_kernels`."""
 
     fields: np.ndarray  # int64 (F, N)
     beneath: np.ndarray  # int8 (N, 52)
@@ -36,14 +37,14 @@ class Games(NamedTuple):
 
     def masks(self) -> np.ndarray:
         """The movers' legal cards, int8 (N, 52)."""
-        return kernels.legal(self.fields, np.ones(len(self.times), np.int64))[1]
+        return numpy_kernels.legal(self.fields, np.ones(len(self.times), np.int64))[1]
 
     def observe(self, size: Size) -> np.ndarray:
         """The movers' observations, float32 (N, D)."""
         n = len(self.times)
         seen, live = np.empty((n, OBSERVATION_SIZE), np.float32), np.ones(n, np.int64)
         terms = np.zeros((n, 2)), False, size.flags, size.tricks
-        kernels.observe(seen, self.fields, self.times, self.position.mover, live, *terms)
+        numpy_kernels.observe(seen, self.fields, self.times, self.position.mover, live, *terms)
         return seen
 
 
@@ -127,7 +128,7 @@ def build_tree(size: Size) -> Tree:
         branch = np.arange(len(card))
         games, so_far = games.take(parent), so_far[parent]
         so_far[branch, mover[parent]] = first[parent] + branch - (counts.cumsum() - counts)[parent]
-        kernels.play(*games, card, np.ones(len(card), np.int64))
+        numpy_kernels.play(*games, card, np.ones(len(card), np.int64))
         p = games.position
         if (over := rules.round_over(p.tricks0, p.tricks1, size.tricks)).any():
             endings.append(so_far[over])

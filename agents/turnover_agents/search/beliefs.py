@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from turnover_agents.network_agent import NetworkAgent
-from turnover_agents.search.bits import lowest
-from turnover_agents.search.knowledge import read
-from turnover_agents.search.worlds import FIELDS, Worlds, sample_worlds
+from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS
-from turnover_env.compiled_kernels import position_at
-from turnover_env.jit import compiled
+from turnover_env.engine.bits import lowest
+from turnover_env.engine.jit import compiled
+from turnover_env.engine.knowledge import read
+from turnover_env.engine.numba_kernels import position_at
+from turnover_env.engine.sampling import FIELDS, Worlds, sample_worlds
 from turnover_env.observation import TIMES
 
 _RECENT = 6  # the opponent's choices that are weighed

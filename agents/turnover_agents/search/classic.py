@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from turnover_agents.search.bits import any_one, lowest
-from turnover_agents.search.knowledge import any_hand, read, redeal
 from turnover_agents.search.playout import play_out
+from turnover_agents.search.sampled_deals import playable_rows
 from turnover_agents.search.searcher import Searcher
-from turnover_agents.search.worlds import playable_rows
 from turnover_env import BatchEnv, rules
 from turnover_env.cards import CARDS
+from turnover_env.engine.bits import any_one, lowest
+from turnover_env.engine.jit import compiled
+from turnover_env.engine.knowledge import any_hand, read, redeal
 from turnover_env.errors import count
-from turnover_env.jit import compiled
 from turnover_env.observation import TIMES
 
 MAX_BUDGET = 1_000_000

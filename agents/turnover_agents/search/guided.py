@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from turnover_agents.loading import STRONGEST_NETWORK, checkpoint_file
-from turnover_agents.network_agent import load_network_agent
+from turnover_agents.core.names import STRONGEST_NETWORK, checkpoint_file
+from turnover_agents.networks.fast_inference import frozen
+from turnover_agents.networks.network_agent import load_network_agent
 from turnover_agents.search.beliefs import weigh_hands
-from turnover_agents.search.frozen import frozen
-from turnover_agents.search.lines import race
+from turnover_agents.search.equivalent_cards import pool_twins
+from turnover_agents.search.lookahead import race
+from turnover_agents.search.sampled_deals import playable_rows
 from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.solver import solve
-from turnover_agents.search.twins import pool_twins
-from turnover_agents.search.worlds import playable_rows, sample_worlds
 from turnover_env import LAYOUT, BatchEnv, observation, rules
 from turnover_env.cards import CARDS
+from turnover_env.engine.sampling import sample_worlds
 from turnover_env.errors import count
 
 MAX_BUDGET = 10_000

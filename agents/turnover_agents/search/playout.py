@@ -3,9 +3,9 @@
 import numpy as np
 from numba.extending import register_jitable
 
-from turnover_agents.search.bits import lowest, up_to_highest
 from turnover_env import rules
 from turnover_env.cards import CLUBS, RANKS, SPADES, TRUMP
+from turnover_env.engine.bits import lowest, up_to_highest
 
 _SIDE_TWOS = 1 | 1 << RANKS | 1 << 2 * RANKS
 

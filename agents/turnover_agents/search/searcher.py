@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from turnover_agents.rows import checked
-from turnover_agents.search.worlds import playable_rows
+from turnover_agents.core.validation import checked
+from turnover_agents.search.sampled_deals import playable_rows
 
 
 class Searcher:

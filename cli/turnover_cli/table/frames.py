@@ -6,7 +6,7 @@ import numpy as np
 
 from turnover_env import Record, card_name, rules
 from turnover_env.cards import members
-from turnover_env.tableau import HIDDEN, tableau
+from turnover_env.render.tableau import HIDDEN, tableau
 
 BACK = "??"
 Frame = dict[str, Any]

@@ -12,7 +12,7 @@ from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from turnover_cli.table.desk import Desk, StaleError
+from turnover_cli.table.page_state import PageState, StaleError
 from turnover_env.errors import InputError, integer
 
 HOST = "127.0.0.1"
@@ -46,7 +46,7 @@ def _add_headers(response: Response) -> Response:
     return response
 
 
-def make_app(desk: Desk) -> Flask:
+def make_app(desk: PageState) -> Flask:
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say text/plain
     app, lock = Flask(__name__), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
@@ -117,7 +117,7 @@ def listen(port: int | None) -> socket.socket:
         raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
 
 
-def serve(desk: Desk, listener: socket.socket) -> BaseWSGIServer:
+def serve(desk: PageState, listener: socket.socket) -> BaseWSGIServer:
     """A server on `listener`, which has yet to handle a request."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)  # no line for each request
     port = listener.getsockname()[1]

@@ -3,9 +3,9 @@
 from rich.console import Console
 from rich.text import Text
 
-from turnover_cli.messages import printable
+from turnover_cli.output.messages import printable
 from turnover_cli.table.frames import BACK, Frame, frame, frames_since
-from turnover_cli.table.sitting import Sitting
+from turnover_cli.table.human_game import HumanGame
 from turnover_env import Record, parse_card
 from turnover_env.cards import card_label
 from turnover_env.errors import InputError
@@ -19,7 +19,7 @@ Type a card (AS, 10h, TH), or hint, rules or quit."""
 
 
 class Terminal:
-    def __init__(self, sitting: Sitting) -> None:
+    def __init__(self, sitting: HumanGame) -> None:
         self._sitting = sitting
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._has_symbols = self._console.encoding.startswith("utf")

@@ -1,0 +1,1 @@
+"""Judgements of recorded play."""

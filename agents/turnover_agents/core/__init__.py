@@ -1,0 +1,1 @@
+"""The agent contract and its checks, agents' names, and safe file writing."""

@@ -1,0 +1,92 @@
+"""The names of agents: shipped ones, files and `module:factory`, and the options after them."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from turnover_agents.core.user_code import IMPORT_NAME
+from turnover_env.errors import InputError, suggestion
+from turnover_env.text_files import user_path
+
+BASELINES = ("random", "greedy", "expert")
+SEARCHERS = ("rollout", "ismcts", "search")
+STRONGEST_NETWORK = "champion"
+RUN_AGENT = "agent.safetensors"
+
+OPTION_KEY = r"\s*\w+\s*="  # after a comma, this starts an option and not another name
+_OPTION_START = re.compile(f",(?={OPTION_KEY})")
+
+
+def shipped_folder(module_file: str, name: str) -> Path:
+    """A data folder: inside the package in a wheel, and at the project's root in a checkout.
+
+    `module_file` is the path of a module that lies one folder below its package.
+    """
+    package = Path(module_file).resolve().parents[1]
+    return package / name if (package / name).is_dir() else package.parents[1] / name
+
+
+def shipped_checkpoints() -> dict[str, Path]:
+    """The trained agents that come with the package, by name."""
+    files = sorted(shipped_folder(__file__, "checkpoints").glob("*.safetensors"))
+    return {file.stem: file for file in files}
+
+
+def shipped_names() -> list[str]:
+    return [*BASELINES, *SEARCHERS, *shipped_checkpoints()]
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line: TOML if it is, else the text itself."""
+    text = text.strip()
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        # As text, Python's spelling of False would count as true.
+        return {"True": True, "False": False}.get(text, text)
+
+
+def split_options(spec: str) -> tuple[str, dict[str, Any]]:
+    """`name,key=value,...` as the name and its options. Paths and lists may hold commas."""
+    parts = _OPTION_START.split(spec)
+    length = next((n for n in range(len(parts), 1, -1) if _exists(",".join(parts[:n]))), 1)
+    pairs = (part.split("=", 1) for part in parts[length:])
+    return ",".join(parts[:length]), {key.strip(): parse_value(value) for key, value in pairs}
+
+
+def checkpoint_file(name: str) -> Path:
+    """The checkpoint that a shipped name, a file or a run folder stands for."""
+    shipped = shipped_checkpoints()
+    if name in shipped:
+        return shipped[name]
+    path = user_path(name) if name.strip() else Path(name)
+    if name and _exists(name):
+        if path.is_dir() and not (path / RUN_AGENT).is_file():
+            raise InputError(f"{name} is not a run folder: it has no {RUN_AGENT}")
+        return path / RUN_AGENT if path.is_dir() else path
+    if path.suffix == ".safetensors" or len(path.parts) > 1:
+        raise InputError(f"no checkpoint or run folder at {name}")
+    known = shipped_names()
+    if name in known:
+        raise InputError(f"{name!r} is not a trained network")
+    raise InputError(
+        f"unknown agent {name!r}{suggestion(name, known)}. Name one of {', '.join(known)}, "
+        "a checkpoint file, a run folder or module:factory, with any options as ,key=value"
+    )
+
+
+def runs_user_code(name: str) -> bool:
+    """Whether loading `name` would."""
+    base, options = split_options(name)
+    return is_factory(base) or "module" in options
+
+
+def is_factory(name: str) -> bool:
+    return bool(IMPORT_NAME.fullmatch(name)) and not _exists(name)
+
+
+def _exists(name: str) -> bool:
+    # Unlike pathlib, os.path does not raise on text that cannot be a path.
+    return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111

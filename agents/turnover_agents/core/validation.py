@@ -1,0 +1,56 @@
+"""Checks on the rows that go into an agent and the cards that come out."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from turnover_agents.core.protocol import Agent
+from turnover_env import OBSERVATION_SIZE, card_name
+from turnover_env.cards import CARDS
+from turnover_env.engine.dealing import derive_seed
+from turnover_env.errors import InputError
+
+
+def observation_rows(observations: ArrayLike) -> np.ndarray:
+    """`observations` as float32 (N, D)."""
+    rows = np.asarray(observations, np.float32)
+    if rows.ndim != 2 or rows.shape[1] != OBSERVATION_SIZE:
+        raise InputError(
+            f"observations must have shape (N, {OBSERVATION_SIZE}), not {rows.shape}; "
+            "for one game, pass observation[None]"
+        )
+    return rows
+
+
+def checked(observations: ArrayLike, action_masks: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Observations as float32 (N, D), and masks as bool (N, 52)."""
+    rows, legal = observation_rows(observations), np.asarray(action_masks) != 0
+    if legal.shape != (len(rows), CARDS):
+        raise InputError(f"action_masks must have shape ({len(rows)}, {CARDS}), not {legal.shape}")
+    return rows, legal
+
+
+def reseed(agent: Agent, *labels: int | str) -> None:
+    """Restart an agent's random stream, if it has one, with a seed that any library accepts."""
+    if callable(seed := getattr(agent, "seed", None)):
+        seed(derive_seed(*labels) % 2**32)
+
+
+def checked_act(
+    agent: Agent, name: str, observations: np.ndarray, action_masks: np.ndarray
+) -> np.ndarray:
+    """The cards (N,) that an agent plays. A wrong answer is an error that names the agent."""
+    # The agent gets a copy of the masks, so that it cannot edit what it is checked against.
+    cards = np.asarray(agent.act(observations, action_masks.copy()))
+    if cards.shape != (len(action_masks),) or cards.dtype.kind not in "iu":
+        raise InputError(
+            f"agent {name!r} must return integers of shape ({len(action_masks)},), "
+            f"not {cards.dtype} of shape {cards.shape}"
+        )
+    outside = (cards < 0) | (cards >= CARDS)
+    if outside.any():
+        raise InputError(f"agent {name!r} returned {cards[outside][0]}, which is no card in 0..51")
+    illegal = action_masks[np.arange(len(cards)), cards] == 0
+    if illegal.any():
+        card = card_name(cards[illegal][0])
+        raise InputError(f"agent {name!r} played {card}, which its action mask forbids")
+    return cards

@@ -1,0 +1,152 @@
+"""Games between two agents as each seat's own transitions, for offline RL and imitation."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from turnover_agents.core.files import atomic_file
+from turnover_agents.core.identity import warn_of_other_game
+from turnover_agents.core.interrupts import signals_held
+from turnover_agents.evaluation.arena import Side, choose_cards, even_counts, strict_side
+from turnover_env import OBSERVATION_VERSION, BatchEnv
+from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
+from turnover_env.errors import count, integer
+from turnover_env.options import Episode
+
+FORMAT_VERSION = 1
+MAX_GAMES = 100_000_000
+_BATCH = {"round": 256, "match": 32}  # games in memory at once: about 12,000 transitions
+_CHUNK = 256  # rows that are compressed together
+
+
+def write_transitions(
+    path: Path,
+    agents: Sequence[str],
+    *,
+    games: int,
+    episode: Episode,
+    seed: int,
+    progress: Callable[[int], object],
+) -> int:
+    """Write a new HDF5 file, with the `agents` in seats 0 and 1. Returns the transitions in it."""
+    games = count("games", games, 1, MAX_GAMES)
+    stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
+    sides = [
+        strict_side(name, derive_seed("agent", stream, seat) % 2**32)
+        for seat, name in enumerate(agents)
+    ]
+    warn_of_other_game(agents, episode.size)
+    about = {
+        "format": "turnover-bridge transitions",
+        "format_version": FORMAT_VERSION,
+        "observation_version": OBSERVATION_VERSION,
+        "agents": [os.fspath(name) for name in agents],
+        "games": games,
+        "seed": np.uint64(seed),
+        **_options(episode),
+    }
+    transitions = 0
+    with atomic_file(path) as raw, _hdf5_appender(raw, about) as append:
+        for played, batch in _batches(sides, games, episode, stream):
+            append(batch)
+            transitions += len(batch["actions"])
+            progress(played)
+    return transitions
+
+
+@contextmanager
+def _hdf5_appender(
+    raw: BinaryIO, attributes: Mapping[str, Any]
+) -> Iterator[Callable[[Mapping[str, np.ndarray]], None]]:
+    """A function that adds rows to the columns of a new HDF5 file.
+
+    h5py drops any exception that is raised in one of its destructors. So signals wait until it has
+    returned, and it gets no chunk cache, which a destructor would write out. It writes through a
+    Python file, so that a full disk is an ordinary OSError.
+    """
+
+    def append(batch: Mapping[str, np.ndarray]) -> None:
+        with signals_held():
+            for name, rows in batch.items():
+                _append(file, name, rows)
+
+    file = None
+    try:
+        with signals_held():
+            file = h5py.File(raw, "w", rdcc_nbytes=0)
+            file.attrs.update(attributes)
+        yield append
+    finally:
+        with signals_held():
+            if file is not None:
+                file.close()
+
+
+def _options(episode: Episode) -> dict[str, Any]:
+    terms = {"reward": episode.reward, "target": episode.target, "stake": episode.stake}
+    return {"episode": episode.kind, **terms, **asdict(episode.size)}
+
+
+def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
+    if name not in file:
+        row = rows.shape[1:]
+        layout = {"maxshape": (None, *row), "chunks": (_CHUNK, *row)}
+        file.create_dataset(
+            name, (0, *row), rows.dtype, compression="gzip", compression_opts=1, **layout
+        )
+    column = file[name]
+    column.resize(len(column) + len(rows), axis=0)
+    column[-len(rows) :] = rows
+
+
+def _batches(
+    sides: list[Side], games: int, episode: Episode, stream: int
+) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    start = 0
+    for played in even_counts(games, _BATCH[episode.kind]):
+        env = BatchEnv(played, autoreset=False, **_options(episode))
+        batch = _play(env, spread_seed(stream, start, start + played), sides)
+        batch["games"] += start
+        start += played
+        yield played, batch
+
+
+def _play(env: BatchEnv, seeds: np.ndarray, sides: list[Side]) -> dict[str, np.ndarray]:
+    """The transitions of an episode for each of `seeds`, by game, then seat, then time."""
+    step, moves = env.reset(seed=seeds), []
+    paid = np.zeros((len(seeds), 2))  # so far, by seat
+    while (live := step.action_mask.max(axis=1) > 0).any():
+        cards, game = choose_cards(step, live, sides), np.flatnonzero(live)
+        seat, seen, masks = step.player[game], step.observation[game], step.action_mask[game]
+        moves.append((game, seat, seen, masks, cards[game], paid[game, seat]))
+        step = env.step(cards)
+        paid += step.reward
+    columns = [np.concatenate(column) for column in zip(*moves, strict=True)]
+    order = np.lexsort((columns[1], columns[0]))
+    game, seat, seen, masks, cards, before = (column[order] for column in columns)
+    last = np.diff(2 * game + seat, append=-1) != 0
+
+    def following(rows: np.ndarray, at_the_end: Any) -> np.ndarray:
+        result = np.roll(rows, -1, axis=0)
+        result[last] = at_the_end
+        return result
+
+    ends = np.stack([env.observe(0), env.observe(1)], axis=1)[game[last], seat[last]]
+    return {
+        "observations": seen,
+        "action_masks": masks,
+        "actions": cards,
+        "rewards": (following(before, paid[game[last], seat[last]]) - before).astype(np.float32),
+        "next_observations": following(seen, ends),
+        "next_action_masks": following(masks, 0),
+        "terminals": last,
+        "timeouts": np.zeros_like(last),
+        "games": game,
+        "seats": seat.astype(np.int8),
+    }

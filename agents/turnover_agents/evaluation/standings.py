@@ -1,0 +1,62 @@
+"""The outcome of a round robin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from turnover_agents.evaluation import ratings
+from turnover_agents.evaluation.faults import Fault
+from turnover_agents.evaluation.intervals import Interval
+from turnover_agents.evaluation.results import Result, summarize
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One agent's place."""
+
+    agent: str
+    rating: float  # Elo; the field averages zero
+    rating_ci: Interval
+    faults: dict[str, int]  # episodes lost, by cause
+
+
+@dataclass(frozen=True)
+class Standings:
+    entries: list[Entry]  # best first
+    results: dict[tuple[str, str], Result]  # by agent and opponent, both ways round
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON-ready values."""
+        return {
+            "ratings": [vars(entry) for entry in self.entries],
+            "results": [{"agent": r.agent, **r.to_dict()} for r in self.results.values()],
+        }
+
+
+def _other_side(games: np.ndarray) -> np.ndarray:
+    """`games`, GAME (deals, 2), as the opponent saw them."""
+    games = games[:, ::-1]
+    turned = games.copy()
+    turned["seat"], turned["outcome"] = 1 - games["seat"], -games["outcome"]
+    for own in ("tricks", "fault"):
+        turned[own], turned[f"opponent_{own}"] = games[f"opponent_{own}"], games[own]
+    return turned
+
+
+def tabulate(agents: Sequence[str], games: Sequence[np.ndarray], episode: str) -> Standings:
+    """The standings, from the games of each pairing in the order of `itertools.combinations`."""
+    results = {}
+    for (a, b), played in zip(combinations(agents, 2), games, strict=True):
+        results[a, b] = summarize(played, agent=a, opponent=b, episode=episode)
+        results[b, a] = summarize(_other_side(played), agent=b, opponent=a, episode=episode)
+    points = np.array([(played["outcome"] + 1).sum(axis=1) / 2 for played in games])
+    entries = []
+    for agent, rating, (low, high) in zip(agents, *ratings.rate(points, len(agents)), strict=True):
+        own = np.concatenate([r.games["fault"] for r in results.values() if r.agent == agent])
+        faults = {fault.name.lower(): int((own == fault).sum()) for fault in Fault}
+        interval = float(low), float(high)
+        entries.append(Entry(agent=agent, rating=float(rating), rating_ci=interval, faults=faults))
+    return Standings(sorted(entries, key=lambda entry: -entry.rating), results)

@@ -1,0 +1,158 @@
+"""A round robin that keeps each pairing's games on disk, so that it can be stopped and resumed."""
+
+import io
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from turnover_agents.core.files import locked, write_atomically
+from turnover_agents.core.identity import Pins, checked_pins, locate, pin
+from turnover_agents.core.names import runs_user_code
+from turnover_agents.evaluation import arena
+from turnover_agents.evaluation.faults import Guarded, Isolated
+from turnover_agents.evaluation.results import GAME
+from turnover_agents.evaluation.standings import Standings, tabulate
+from turnover_agents.loading import load_agent
+from turnover_env.engine.dealing import derive_seed
+from turnover_env.errors import InputError, count, integer, one_of
+from turnover_env.options import EPISODES
+
+FORMAT_VERSION = 1
+MAX_AGENTS = 100
+_MANIFEST = "tournament.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What every pairing of a tournament has in common."""
+
+    deals: int = 500
+    episode: str = "round"
+    seed: int = 0
+    time_limit: float | None = None  # seconds for a move; with one, agents run in own processes
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
+        one_of("episode", self.episode, EPISODES)
+        arena.evaluation_stream(self.seed)
+        if self.time_limit is not None and not 0 < self.time_limit <= 3600:
+            raise InputError(
+                f"the time limit must be above 0 and at most 3600, not {self.time_limit}"
+            )
+
+
+def run_tournament(
+    agents: Sequence[str],
+    terms: Terms,
+    folder: Path,
+    *,
+    resume: bool = False,
+    progress: Callable[[int], object] | None = None,
+) -> Standings:
+    """Play every pairing of the `roster` that `folder` does not already hold."""
+
+    def checked_field() -> tuple[list[str], Pins]:
+        _check_folder(folder, terms, resume)
+        field, pins = roster(agents, folder), stored(folder).get("weights", {})
+        _check_field(field, terms, pins)
+        return field, pin(field) | pins
+
+    checked_field()  # before the folder is made, and again once no other process can change it
+    with locked(folder, "another process is playing a tournament"):
+        field, pins = checked_field()
+        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": field}
+        text = json.dumps({**manifest, "weights": pins}, indent=2)
+        write_atomically(folder / _MANIFEST, f"{text}\n".encode())
+        games = [_pairing(names, terms, folder, pins, progress) for names in combinations(field, 2)]
+    return tabulate(field, games, terms.episode)
+
+
+def roster(agents: Sequence[str], folder: Path) -> list[str]:
+    """The agents of any tournament in `folder`, then those of `agents` that are new to it."""
+    if repeated := [name for name in agents if agents.count(name) > 1]:
+        raise InputError(f"agent {repeated[0]!r} is named twice")
+    return list(dict.fromkeys([*stored(folder).get("agents", []), *agents]))
+
+
+def stored(folder: Path) -> dict[str, Any]:
+    """The agents, pinned weights and terms of the tournament in `folder`, if there is one."""
+    if not (folder / _MANIFEST).is_file():
+        return {}
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if (version := manifest["format_version"]) == FORMAT_VERSION:
+            pins = checked_pins(manifest.get("weights", {}))
+            return {key: manifest[key] for key in ("agents", *asdict(Terms()))} | {"weights": pins}
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
+    raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
+
+
+def _check_field(agents: Sequence[str], terms: Terms, pins: Pins) -> None:
+    pairings = len(agents) * (len(agents) - 1) // 2
+    integer("the number of agents", len(agents), 2, MAX_AGENTS)
+    if pairings * terms.deals > arena.MAX_DEALS:
+        raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
+    for name in locate(agents, pins).values():
+        # Under a time limit, a user's code never runs in this process.
+        if terms.time_limit is None or not runs_user_code(name):
+            load_agent(name, seed=0)
+
+
+def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
+    if not (earlier := stored(folder)):
+        if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise InputError(f"{folder} holds other files: choose a new or empty folder")
+    elif not resume:
+        raise InputError(f"{folder} already holds a tournament: continue it with --resume")
+    for key, value in asdict(terms).items():
+        if earlier.get(key, value) != value:
+            raise InputError(f"the tournament in {folder} has {key} {earlier[key]}, not {value}")
+
+
+def _pairing(
+    names: tuple[str, str],
+    terms: Terms,
+    folder: Path,
+    pins: Pins,
+    progress: Callable[[int], object] | None,
+) -> np.ndarray:
+    """The games, GAME (deals, 2), from the first agent's side."""
+    path = folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
+    if path.exists():
+        try:
+            games = np.load(path, allow_pickle=False)
+        except (ValueError, EOFError):
+            games = np.zeros(0)
+        if (games.dtype, games.shape) != (GAME, (terms.deals, 2)) or not games["rounds"].all():
+            raise InputError(f"{path} is damaged: move it away to play that pairing again")
+        if progress:
+            progress(games.size)
+        return games
+    located = locate(names, pins)  # again, since an entrant's run may still be training
+    with ExitStack() as stack:
+
+        def seat(name: Any, seed: int) -> arena.Side:
+            if terms.time_limit is None:
+                return Guarded(located[name], seed)
+            process = Isolated(located[name], seed, move_seconds=terms.time_limit)
+            return stack.enter_context(closing(process))
+
+        batches = arena.pair_batches(
+            names,
+            counts=arena.even_counts(terms.deals, arena.BATCH),
+            episode=terms.episode,
+            stream=arena.evaluation_stream(terms.seed),
+            progress=progress,
+            make_side=seat,
+        )
+        games = np.concatenate(list(batches))
+    np.save(data := io.BytesIO(), games, allow_pickle=False)
+    write_atomically(path, data.getvalue())
+    return games

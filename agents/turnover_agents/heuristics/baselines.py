@@ -1,0 +1,61 @@
+"""The two fixed yardsticks. Published figures rest on them, so their play never changes."""
+
+import numpy as np
+
+from turnover_agents.core.validation import checked
+from turnover_env import LAYOUT, rules
+from turnover_env.cards import CARDS, RANKS, TRUMP, card_masks
+
+_SUIT, _RANK = np.divmod(np.arange(CARDS), RANKS)
+_PRICE = _RANK + RANKS * (_SUIT == TRUMP)
+
+# [led, card]: the card wins the trick against that lead.
+BEATS = card_masks(rules.beaters(np.arange(CARDS))).astype(bool)
+
+# [led, card], with a last row for leading: greedy plays the legal card that scores highest.
+_GREEDY_SCORES = np.vstack([2 * RANKS * (1 + BEATS) - _PRICE, 1 + _RANK]).astype(np.int8)
+
+
+class RandomAgent:
+    """Uniform over the legal cards."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.seed(seed)
+
+    def seed(self, n: int | None) -> None:
+        self._rng = np.random.default_rng(n)
+
+    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        _, legal = checked(observations, action_masks)
+        so_far = legal.cumsum(axis=1, dtype=np.int8)
+        pick = (self._rng.random(len(legal)) * so_far[:, -1]).astype(np.int8)
+        return (so_far > pick[:, None]).argmax(axis=1)
+
+    def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        _, legal = checked(observations, action_masks)
+        return legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
+
+
+class RuleAgent:
+    """A player without chance: it takes the legal card of highest score, the lowest if tied."""
+
+    def scores(self, observations: np.ndarray) -> np.ndarray:
+        """A score (N, 52) for each card."""
+        raise NotImplementedError
+
+    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        rows, legal = checked(observations, action_masks)
+        return np.where(legal, self.scores(rows), np.float32("-inf")).argmax(axis=1)
+
+    def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        chosen = self.act(observations, action_masks)[:, None] == np.arange(CARDS)
+        return (chosen & (np.asarray(action_masks) != 0)).astype(np.float64)
+
+
+class GreedyAgent(RuleAgent):
+    """Leads its highest rank. Follows with the cheapest card that wins, else its cheapest."""
+
+    def scores(self, observations: np.ndarray) -> np.ndarray:
+        following = observations[:, LAYOUT["following"].start] > 0
+        led = observations[:, LAYOUT["led"]].argmax(axis=1)
+        return _GREEDY_SCORES[np.where(following, led, CARDS)]

@@ -1,0 +1,147 @@
+"""A rule-based player that looks one trick ahead.
+
+Counting the cards still out gives each card a price: what it is worth to keep, less the good of
+turning the card under it. A reply earns the trick if it wins, and costs its price. A lead costs its
+price plus the most that the opponent can earn by replying, from the row in view or, with the odds
+that the unseen cards give, from the secret hand.
+
+Card arrays here are (13, 4, N), by rank and suit, so that sums along a suit run over whole rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from turnover_agents.heuristics.baselines import BEATS, RuleAgent
+from turnover_env import LAYOUT
+from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
+
+_IS_TRUMP = (np.arange(SUITS) == TRUMP)[:, None]
+_NEVER = np.float32(99)  # the price of a card that a player does not have
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Values in tricks, fitted by `benchmarks/tune_expert.py`."""
+
+    side_top: float = 0.87  # a side suit's best card
+    side_fade: float = 0.39  # how fast worth falls with each rival above the card
+    trump_base: float = 0.56  # any trump
+    trump_top: float = 0.57  # the best trump, on top of that
+    trump_fade: float = 0.49
+    unseen_rival: float = 0.66  # an unseen higher card, against one in the opposite row
+    own_rival: float = 0.34  # a higher card of one's own, likewise
+    ruffed: float = 0.35  # share of a side card's worth lost if the other row lacks the suit
+    uncover: float = 0.18  # turning a face-down card
+    secret: float = 0.05  # keeping a card in the hand
+    guard: float = 0.09  # keeping one of a side suit's last cards, when holding trumps
+    reply_trick: float = 1.06  # winning the trick as the follower
+    lead_trick: float = 1.01  # the same, as the leader reckons it
+    reply_price: float = 0.92  # how much the price of the opponent's reply counts
+    hand_winner: float = 0.33  # the price of a winning reply from the secret hand
+    lead_trump: float = 0.15  # leading a trump
+    draw_trumps: float = 0.06  # the same, for each trump held beyond the opposite row's
+    lead_length: float = 0.1  # leading a suit, for each card held beyond the opposite row's
+
+
+def _above(cards: np.ndarray) -> np.ndarray:
+    """For each card, the sum of `cards` over the higher ranks of its suit."""
+    result = np.zeros_like(cards)
+    for rank in range(RANKS - 2, -1, -1):
+        result[rank] = result[rank + 1] + cards[rank + 1]
+    return result
+
+
+def _cheapest_below(prices: np.ndarray) -> np.ndarray:
+    """For each card, the least of `prices` over the lower ranks of its suit."""
+    result = np.full_like(prices, _NEVER)
+    for rank in range(1, RANKS):
+        result[rank] = np.minimum(result[rank - 1], prices[rank - 1])
+    return result
+
+
+class _Table:
+    """The cards that the observers can place, each (13, 4, N), and the odds on the rest."""
+
+    def __init__(self, observations: np.ndarray) -> None:
+        columns = np.ascontiguousarray(observations[:, : LAYOUT["played_at"].start].T)
+
+        def cards(name: str) -> np.ndarray:
+            return columns[LAYOUT[name]].reshape(SUITS, RANKS, -1).swapaxes(0, 1)
+
+        self.hand, self.theirs = cards("hand"), cards("opponent_row")
+        self.mine, self.covering = self.hand + cards("row"), cards("covering")
+        deck = columns[LAYOUT["deck_ranks"]][:, None] * columns[LAYOUT["deck_suits"]]
+        self.unseen = deck - self.mine - self.theirs - cards("played") - cards("opponent_played")
+        self.maybe_secret = self.unseen * (1 - columns[LAYOUT["opponent_voids"]])
+        self._candidates = self.maybe_secret.sum(axis=(0, 1))
+        self._secret_size = columns[LAYOUT["opponent_hand_size"]][1:]  # (2, N): one card, two
+
+    def secret_holds(self, count: np.ndarray) -> np.ndarray:
+        """The chance that the secret hand has any of `count` cards that it might hold."""
+        one, two = self._secret_size
+        first = count / np.maximum(self._candidates, 1)
+        second = np.minimum(count / np.maximum(self._candidates - 1, 1), 1)
+        return (one + two) * first + two * (1 - first) * second
+
+
+class ExpertAgent(RuleAgent):
+    """Reads the opposite row, counts cards, and minds what each play uncovers."""
+
+    def __init__(self, weights: Weights | None = None) -> None:
+        self._weights = weights or Weights()
+
+    def scores(self, observations: np.ndarray) -> np.ndarray:
+        following = observations[:, LAYOUT["following"].start] > 0
+        scores = np.empty((len(observations), CARDS), np.float32)
+        for rows, score in ((following, self._replies), (~following, self._leads)):
+            if rows.any():
+                scores[rows] = score(observations[rows])
+        return scores
+
+    def _replies(self, observations: np.ndarray) -> np.ndarray:
+        t, w = _Table(observations), self._weights
+        price = self._prices(t, t.mine, t.theirs) + w.secret * t.hand
+        wins = BEATS[observations[:, LAYOUT["led"]].argmax(axis=1)]
+        return np.float32(w.reply_trick) * wins - price.T.reshape(-1, CARDS)
+
+    def _leads(self, observations: np.ndarray) -> np.ndarray:
+        t, w = _Table(observations), self._weights
+        price = self._prices(t, t.mine, t.theirs) + w.secret * t.hand
+        surplus = t.mine.sum(axis=0) - t.theirs.sum(axis=0)
+        liking = np.where(
+            _IS_TRUMP, w.lead_trump + w.draw_trumps * surplus, w.lead_length * surplus
+        )
+        score = liking - price - self._best_reply(t)
+        return score.T.reshape(-1, CARDS)
+
+    def _prices(self, t: _Table, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """What each card would cost the player who holds `own` and faces `other`."""
+        w = self._weights
+        rivals = _above(other + w.unseen_rival * t.unseen + w.own_rival * own)
+        length, other_length = own.sum(axis=0), other.sum(axis=0)
+        open_to_ruff = (other_length == 0) & (other_length[TRUMP] > 0)
+        price = (
+            w.side_top * np.exp(-w.side_fade * rivals) * (1 - np.float32(w.ruffed) * open_to_ruff)
+        )
+        price += w.guard / np.maximum(length, 1) * (length[TRUMP] > 0)
+        price[:, TRUMP] = w.trump_base + w.trump_top * np.exp(-w.trump_fade * rivals[:, TRUMP])
+        return price - w.uncover * t.covering
+
+    def _best_reply(self, t: _Table) -> np.ndarray:
+        """What the opponent can expect to earn by replying to each card."""
+        w = self._weights
+        prices = np.where(t.theirs > 0, w.reply_price * self._prices(t, t.theirs, t.mine), _NEVER)
+        overtake = w.lead_trick - _cheapest_below(prices[::-1])[::-1]
+        follow = np.maximum(overtake, -_cheapest_below(prices))
+        cheapest = prices.min(axis=0)
+        ruff_or_discard = np.maximum(w.lead_trick - cheapest[TRUMP], -cheapest.min(axis=0))
+        # With an empty row, the reply comes from the hand whatever is led.
+        ruff_or_discard = np.maximum(ruff_or_discard, -1)
+
+        hand_wins = t.secret_holds(_above(t.maybe_secret))
+        hand_follows = t.secret_holds(t.maybe_secret.sum(axis=0))
+        from_hand = w.lead_trick - w.hand_winner - w.trump_base * _IS_TRUMP.astype(np.float32)
+        row_has_suit = follow + hand_wins * np.maximum(from_hand - follow, 0)
+        row_lacks_suit = hand_wins * from_hand + (1 - hand_follows) * ruff_or_discard
+        return np.where(cheapest < _NEVER, row_has_suit, row_lacks_suit)

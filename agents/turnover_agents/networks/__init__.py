@@ -1,0 +1,1 @@
+"""Networks, their checkpoints, and the agent that plays by one. Every module here loads torch."""

@@ -1,0 +1,195 @@
+"""The checkpoint format: one safetensors file with JSON metadata. Nothing in it is code."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from turnover_agents.core.files import write_atomically
+from turnover_agents.core.identity import METADATA_KEY, NETWORK_PREFIX, checksum
+from turnover_agents.core.user_code import IMPORT_NAME
+from turnover_agents.networks.network import Network
+from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
+from turnover_agents.networks.torch_state import default_torch_state
+from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig
+from turnover_env import OBSERVATION_VERSION
+from turnover_env.errors import InputError, integer
+
+FORMAT_VERSION = 1
+_KINDS = {NetworkConfig: "suits", UserNetworkConfig: "user"}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    network: Network
+    metadata: dict[str, Any]
+    extras: dict[str, Tensor]  # every tensor that is not the network's, such as a trainer's state
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names start with `prefix`, named without it."""
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The reverse of `under`."""
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def save(
+    path: Path,
+    network: Network,
+    metadata: Mapping[str, Any],
+    extras: Mapping[str, Tensor] | None = None,
+) -> None:
+    """Write a checkpoint atomically."""
+    write_atomically(path, serialize(network, metadata, extras))
+
+
+def serialize(
+    network: Network, metadata: Mapping[str, Any], extras: Mapping[str, Tensor] | None = None
+) -> bytes:
+    """The content of a checkpoint file."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "observation_version": OBSERVATION_VERSION,
+        "network": {"kind": _KINDS[type(network.config)], **asdict(network.config)},
+        **metadata,
+    }
+    tensors = {**prefixed(NETWORK_PREFIX, network.state_dict()), **(extras or {})}
+    if others := [name for name, value in tensors.items() if not isinstance(value, Tensor)]:
+        raise InputError(f"a checkpoint holds only tensors, and {others[0]} is none")
+    # Copies, since safetensors refuses tied weights.
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    header["sha256"] = _checksum(tensors)
+    # safetensors makes two more copies, and aborts the process if memory runs out. This raises.
+    torch.empty(2 * sum(tensor.nbytes for tensor in tensors.values()), dtype=torch.uint8)
+    return safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)})
+
+
+@default_torch_state()
+def load(path: Path, module: str = "") -> Checkpoint:
+    """Read a checkpoint onto the CPU, or say what is wrong with the file.
+
+    A user's network is rebuilt from `module`. The name stored in the file is never imported.
+    """
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            metadata = _metadata(path, file.metadata())
+            names = file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is truncated, or is not a safetensors file ({error})") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if "sha256" in metadata and metadata["sha256"] != _checksum(tensors):
+        raise InputError(
+            f"{path} is a damaged checkpoint: its tensors do not match its checksum. "
+            "If you changed them on purpose, remove sha256 from its metadata"
+        )
+    try:
+        shape = _shape(metadata["network"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is a damaged checkpoint: {error}") from None
+    if isinstance(shape, UserNetworkConfig):
+        if not module:
+            raise InputError(
+                f"{path} holds the weights of {shape.module!r}, and a checkpoint imports nothing "
+                f"by itself. If you trust that code, name it with module={shape.module}"
+            )
+        shape = replace(shape, module=module)
+    elif module:
+        raise InputError(f"{path} holds the built-in network, so it takes no module")
+    try:
+        network = build_network(shape, under(NETWORK_PREFIX, tensors))
+    except InputError as error:
+        problem = f"does not load into {module}" if module else "is a damaged checkpoint"
+        raise InputError(f"{path} {problem}: {error}") from None
+    extras = {name: t for name, t in tensors.items() if not name.startswith(NETWORK_PREFIX)}
+    return Checkpoint(network, metadata, extras)
+
+
+@default_torch_state()
+def new_network(shape: NetworkConfig | UserNetworkConfig) -> Network:
+    """A network with weights from torch's random stream, in evaluation mode."""
+    return (SuitNetwork(shape) if isinstance(shape, NetworkConfig) else UserNetwork(shape)).eval()
+
+
+@default_torch_state()
+def build_network(
+    shape: NetworkConfig | UserNetworkConfig, weights: Mapping[str, Tensor]
+) -> Network:
+    """A network holding a copy of `weights`. The caller's random stream is left as it was."""
+    # Checked first, so that a false shape cannot ask for much more memory than the file fills.
+    given = sum(map(torch.numel, weights.values()))
+    if (
+        isinstance(shape, NetworkConfig)
+        and shape.blocks * (shape.width**2 + shape.context**2) > given
+    ):
+        raise InputError("its weights do not fit its network shape")
+    with torch.random.fork_rng(devices=[]):
+        network = new_network(shape)
+    if misfits := _misfits(network.state_dict(), weights):
+        more = f", and {len(misfits) - 6} more" if misfits[6:] else ""
+        raise InputError(f"its weights do not fit its network: {', '.join(misfits[:6])}{more}")
+    # A buffer may hold infinities, as an attention mask does.
+    trained = {name for name, _ in network.named_parameters()}
+    for name, tensor in weights.items():
+        if (~tensor.isfinite() if name in trained else tensor.isnan()).any():
+            raise InputError(f"its weights {name} are not finite")
+    network.load_state_dict(weights)
+    return network
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    return checksum({name: t.reshape(-1).view(torch.uint8).numpy() for name, t in tensors.items()})
+
+
+def _misfits(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> list[str]:
+    problems = [f"{name} is missing" for name in wanted if name not in given]
+    problems += [f"{name} is unexpected" for name in given if name not in wanted]
+    return problems + [
+        f"{name} has shape {tuple(given[name].shape)} in place of {tuple(tensor.shape)}"
+        for name, tensor in wanted.items()
+        if name in given and given[name].shape != tensor.shape
+    ]
+
+
+def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
+    try:
+        metadata = json.loads((entries or {})[METADATA_KEY])
+        version, observation = metadata["format_version"], metadata["observation_version"]
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is not a turnover-bridge checkpoint") from None
+    for what, found, known in (
+        ("format", version, FORMAT_VERSION),
+        ("observation", observation, OBSERVATION_VERSION),
+    ):
+        if found != known:
+            raise InputError(
+                f"{path} has {what} version {found}, and this release reads version {known}: "
+                "upgrade turnover-bridge"
+            )
+    return metadata
+
+
+def _shape(entry: Mapping[str, Any]) -> NetworkConfig | UserNetworkConfig:
+    if entry["kind"] == _KINDS[UserNetworkConfig]:
+        if not IMPORT_NAME.fullmatch(entry["module"]):
+            raise InputError("the name of its module is not of the form module:name")
+        return UserNetworkConfig(module=entry["module"], options=dict(entry["options"]))
+    if entry["kind"] != _KINDS[NetworkConfig]:
+        raise InputError(f"its network is of the unknown kind {entry['kind']!r}")
+    sizes = {
+        name: integer(name, entry[name], 1, 1 << 16) for name in ("width", "context", "blocks")
+    }
+    predicts_outcome = bool(entry.get("predicts_outcome"))
+    return NetworkConfig(
+        **sizes, sees_score=bool(entry["sees_score"]), predicts_outcome=predicts_outcome
+    )

@@ -1,0 +1,128 @@
+"""What `Featurizer` gives, from compiled code. A test holds the two equal."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from turnover_agents.networks.features import (
+    ABOVE_DIGITS,
+    BELOW_DIGITS,
+    KIND_COUNTS,
+    KINDS,
+    NEARBY_DIGITS,
+    NEARBY_SHIFT,
+    PLANE_SHIFTS,
+    SUIT_FEATURES,
+    TABLE_FEATURES,
+    UNSEEN,
+    WINS_SHIFT,
+    Features,
+    Featurizer,
+)
+from turnover_env import LAYOUT, rules
+from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
+from turnover_env.engine.jit import compiled
+from turnover_env.rules import TRICKS_TO_WIN
+
+_SUITS, _RANKS, _LED, _VOIDS, _OPPONENT_VOIDS, _MATCH, _TRICKS, _OPPONENT_TRICKS = (
+    LAYOUT[name].start
+    for name in (
+        "deck_suits", "deck_ranks", "led", "voids", "opponent_voids", "match",
+        "tricks", "opponent_tricks",
+    )
+)  # fmt: skip
+_PLANES = tuple((LAYOUT[name].start, shift) for name, shift in PLANE_SHIFTS.items())
+_COUNTS_AT, _MARKS_AT = RANKS * KINDS, RANKS * KINDS + KINDS
+
+
+@compiled
+def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The suits' features (4, N, SUIT_FEATURES), and each card's surroundings and slot (N, 52)."""
+    n = len(observations)
+    suits = np.zeros((SUITS, n, SUIT_FEATURES), np.float32)
+    cards, slots = np.empty((n, CARDS), np.int64), np.empty((n, CARDS), np.int64)
+    kinds = np.empty(CARDS, np.float32)
+    for row in range(n):
+        seen = observations[row]
+        for card in range(CARDS):
+            kinds[card] = UNSEEN * seen[_SUITS + card // RANKS] * seen[_RANKS + card % RANKS]
+        for start, shift in _PLANES:
+            plane = seen[start : start + CARDS]
+            for card in range(CARDS):
+                kinds[card] += np.float32(shift) * plane[card]
+        for suit in range(SUITS):
+            out, slot, first = suits[suit, row], 0, suit * RANKS
+            packed = total = 0
+            for card in range(first + RANKS - 1, first - 1, -1):
+                slots[row, card], cards[row, card] = slot, total
+                if 1 <= kinds[card] <= KINDS:
+                    kind = int(kinds[card]) - 1
+                    out[slot * KINDS + kind] = 1
+                    out[_COUNTS_AT + kind] += 0.5
+                    packed += kind + 1 << 4 * slot
+                    total += KIND_COUNTS[kind + 1]
+                    slot += 1
+            below = 0
+            for card in range(first, first + RANKS):
+                above, nearby = (
+                    cards[row, card],
+                    packed << 8 >> 4 * slots[row, card] & NEARBY_DIGITS,
+                )
+                cards[row, card] = (
+                    above & ABOVE_DIGITS | below & BELOW_DIGITS | nearby << NEARBY_SHIFT
+                )
+                below = total - above
+            out[_MARKS_AT] = suit == TRUMP
+            out[_MARKS_AT + 1] = seen[_VOIDS + suit]
+            out[_MARKS_AT + 2] = seen[_OPPONENT_VOIDS + suit]
+            out[_MARKS_AT + 3] = out[_COUNTS_AT] + out[_COUNTS_AT + 1] + out[_COUNTS_AT + 2] > 0
+            out[_MARKS_AT + 4] = out[_COUNTS_AT + 3] + out[_COUNTS_AT + 4] > 0
+            out[_MARKS_AT + 5] = slot / 6
+        for led in range(CARDS):
+            if seen[_LED + led]:
+                for card in range(CARDS):
+                    cards[row, card] += (rules.beaters(led) >> card & 1) << WINS_SHIFT
+    return suits, cards, slots
+
+
+@compiled
+def _encode_table(
+    observations: np.ndarray,
+    suits: np.ndarray,
+    columns: np.ndarray,
+    first_round: np.ndarray,
+    shown: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The table's features (N, TABLE_FEATURES), and the observer's lead (N,)."""
+    table = np.zeros((len(observations), TABLE_FEATURES), np.float32)
+    lead = np.empty(len(observations), np.float32)
+    for row, seen in enumerate(observations):
+        for i, column in enumerate(columns):
+            table[row, i] = (seen[column] + (1 - seen[_MATCH]) * first_round[i]) * shown[i]
+        for suit in range(SUITS):
+            for kind in range(KINDS):
+                table[row, len(columns) + kind] += suits[suit, row, _COUNTS_AT + kind] / 4
+        lead[row] = TRICKS_TO_WIN * (seen[_TRICKS] - seen[_OPPONENT_TRICKS])
+        table[row, -1] = lead[row] / 5
+    return table, lead
+
+
+class FrozenFeaturizer:
+    """Stands in for `original`, on the CPU."""
+
+    def __init__(self, original: Featurizer) -> None:
+        gauges = original.columns, original.first_round, original.shown
+        self._table_terms = [tensor.numpy() for tensor in gauges]
+        self._surprises = original.centered_hidden_cards
+
+    def __call__(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
+        rows = observations.numpy()
+        suits, cards, slots = _encode_suits(rows)
+        table, lead = _encode_table(rows, suits, *self._table_terms)
+        return Features(
+            table=torch.from_numpy(table),
+            suits=torch.from_numpy(suits.transpose(1, 0, 2)),
+            cards=torch.from_numpy(cards),
+            hidden=self._surprises(hidden_cards, torch.from_numpy(slots).view(-1, SUITS, RANKS)),
+            lead=torch.from_numpy(lead),
+        )

@@ -1,0 +1,97 @@
+"""A network as a player."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from turnover_agents.core.validation import checked, observation_rows
+from turnover_agents.networks import checkpoint
+from turnover_agents.networks.network import Network, Output, log_policy
+from turnover_agents.networks.torch_state import default_torch_state, seeded
+from turnover_agents.networks.user_network import UserNetwork
+from turnover_env.devices import checked_device
+from turnover_env.errors import InputError
+
+# Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
+_CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
+
+
+def sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One card (N,) from each row of `probabilities` (N, 52), never one of probability 0."""
+    so_far = probabilities.cumsum(axis=1)
+    return (so_far > rng.random((len(so_far), 1)) * so_far[:, -1:]).argmax(axis=1)
+
+
+class NetworkAgent:
+    """Samples from a network's policy, or with `deterministic` plays its likeliest card."""
+
+    def __init__(
+        self, network: Network, *, seed: int | None = None, deterministic: bool = False
+    ) -> None:
+        self.network = network
+        self.deterministic = deterministic
+        self.seed(seed)
+
+    def seed(self, n: int | None) -> None:
+        self._rng = np.random.default_rng(n)
+        (self._module_seeds,) = self._rng.spawn(1)
+
+    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        policy = self.probabilities(observations, action_masks)
+        return policy.argmax(axis=1) if self.deterministic else sample(policy, self._rng)
+
+    @default_torch_state()
+    def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        """The network's policy (N, 52), whether or not the agent samples from it."""
+        rows, legal = checked(observations, action_masks)
+        policy = log_policy(self._run(rows, legal).logits, torch.from_numpy(legal)).exp()
+        best = policy.amax(dim=1, keepdim=True)
+        # Cards that mirror each other differ only by rounding, which depends on the batch. Made
+        # equal, they give a deterministic agent the same choice in any batch.
+        policy = torch.where(policy > best * (1 - 1e-4), best, policy)
+        return (policy / policy.sum(dim=1, keepdim=True)).numpy() * legal
+
+    def expected_margin(self, observations: np.ndarray) -> np.ndarray:
+        """The final margin (N,) in this round, for observers who are to move."""
+        return self._run(observation_rows(observations)).margin.numpy()
+
+    def outcome_probabilities(self, observations: np.ndarray) -> np.ndarray:
+        """The chance (N, 29) of each final margin from -14 to 14, for observers who are to move."""
+        if (outcome := self._run(observation_rows(observations)).outcome) is None:
+            raise InputError("this network has no outcome head: train one with outcome_weight")
+        return outcome.exp().numpy()
+
+    @default_torch_state()
+    @torch.no_grad()
+    def _run(self, rows: np.ndarray, legal: np.ndarray | None = None) -> Output:
+        network, parts = self.network, []
+        size = _CPU_CHUNK if network.device.type == "cpu" else _GPU_CHUNK
+
+        def chunk(array: np.ndarray, start: int) -> torch.Tensor:
+            part = np.require(array[start : start + size], requirements=["C", "W"])
+            return torch.from_numpy(part).to(network.device)
+
+        # A user's module may draw random numbers even in evaluation mode.
+        may_draw = isinstance(network, UserNetwork)
+        seed = int(self._module_seeds.integers(2**63))
+        with seeded(seed, network.device) if may_draw else nullcontext():
+            for start in range(0, max(len(rows), 1), size):
+                features = network.features(chunk(rows, start))
+                parts.append(network(features, None if legal is None else chunk(legal, start)))
+        fields = zip(*parts, strict=True)
+        return Output(*(torch.cat(field).cpu() for field in fields if field[0] is not None))
+
+
+def load_network_agent(
+    path: Path,
+    *,
+    seed: int | None = None,
+    deterministic: bool = False,
+    module: str = "",
+    device: str | torch.device = "cpu",
+) -> NetworkAgent:
+    """The agent in a checkpoint file."""
+    network = checkpoint.load(path, module).network.to(checked_device(device))
+    return NetworkAgent(network, seed=seed, deterministic=deterministic)

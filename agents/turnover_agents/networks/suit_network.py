@@ -1,0 +1,167 @@
+"""Our policy and value network. Its weights are shared between the suits.
+
+A change to what it computes needs the same change in `search.frozen`.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from turnover_agents.networks.features import (
+    CARD_FEATURES,
+    HIDDEN_FEATURES,
+    MATCH_FEATURES,
+    SUIT_FEATURES,
+    TABLE_FEATURES,
+    TRICKS_NEEDED,
+    Features,
+    Featurizer,
+)
+from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, Output
+from turnover_env import BatchEnv, TorchBatchEnv, rules
+from turnover_env.cards import CARDS, RANKS
+
+_CARD_WIDTH = 32
+_MOST_LEGAL = rules.PILES + rules.HAND_CARDS
+_SUIT_SHIFT = 48  # past the digits of a card's surroundings
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig:
+    """All that is needed to rebuild a network around its weights."""
+
+    width: int
+    context: int
+    blocks: int
+    sees_score: bool
+    predicts_outcome: bool = False
+
+
+class _Block(nn.Module):
+    """The suits inform the table's context, and the context informs each suit."""
+
+    def __init__(self, width: int, context: int) -> None:
+        super().__init__()
+        self.gather = nn.Linear(2 * width, context)
+        self.think = nn.Linear(context, context)
+        self.spread = nn.Linear(context, width)
+        self.inner = nn.Linear(width, width, bias=False)
+        self.outer = nn.Linear(width, width, bias=False)
+
+    def forward(self, suits: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+        """`suits` is (4, N, width) and `table` is (N, context), in and out."""
+        clubs, diamonds, hearts, trumps = suits.unbind(0)
+        # Summing the side suits makes the network blind to their names.
+        pooled = torch.cat([clubs + diamonds + hearts, trumps], dim=1)
+        table = table + self.think((self.gather(pooled) + table).relu_())
+        return suits + self.outer((self.inner(suits) + self.spread(table)).relu_()), table
+
+
+class SuitNetwork(Network):
+    """One encoder for all suits, then one scorer for all cards."""
+
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.features = Featurizer(sees_score=config.sees_score)
+        self.table_in = nn.Linear(TABLE_FEATURES, config.context)
+        self.suit_in = nn.Linear(SUIT_FEATURES, config.width)
+        self.blocks = nn.ModuleList(
+            _Block(config.width, config.context) for _ in range(config.blocks)
+        )
+        self.card_in = nn.Linear(CARD_FEATURES, _CARD_WIDTH, bias=False)
+        self.advice = nn.Linear(config.width, _CARD_WIDTH)
+        self.policy = nn.Linear(_CARD_WIDTH, 1, bias=False)
+        self.critic = nn.Linear(config.context, config.context)
+        self.values = nn.Linear(config.context, 2)
+        self.hindsight = nn.Linear(config.width, 2 * HIDDEN_FEATURES)
+        self.outcome = nn.Linear(config.context, OUTCOMES) if config.predicts_outcome else None
+        with torch.no_grad():
+            # A strong head on weak inputs: the policy starts near uniform, but moves quickly.
+            self.policy.weight *= 4
+            self.card_in.weight *= 0.3
+            self.advice.weight *= 0.3
+            self.advice.bias.zero_()
+            self.hindsight.weight.zero_()
+            self.hindsight.bias.zero_()
+            # So that weights trained on rounds play the same when they first see a score.
+            self.table_in.weight[:, :MATCH_FEATURES] = 0
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        heads = self.policy, self.values, self.hindsight, self.outcome
+        layers = (layer for layer in self.modules() if isinstance(layer, nn.Linear))
+        return [
+            w for layer in layers if layer not in heads for w in layer.parameters() if w.ndim == 2
+        ]
+
+    def critic_inputs(self, games: BatchEnv | TorchBatchEnv) -> Any:
+        return games.hidden_cards()
+
+    def forward(
+        self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
+    ) -> Output:
+        """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
+        suits = self.suit_in(features.suits.transpose(0, 1).contiguous()).relu()
+        table = self.table_in(features.table)
+        for block in self.blocks:
+            suits, table = block(suits, table)
+
+        predictions = self.judge(suits, table, features)
+        if legal is None:
+            return Output(features.table.new_zeros(features.cards.shape), *predictions)
+        score = self._score_padded if fixed_shapes else self._score_legal
+        return Output(score(self.advice(suits), features.cards, legal), *predictions)
+
+    def _score_legal(self, advice: Tensor, cards: Tensor, legal: Tensor) -> Tensor:
+        """Logits (N, 52), from `advice` (4, N, W) and the surroundings `cards` (N, 52)."""
+        row, card = legal.nonzero(as_tuple=True)
+        advice = advice.flatten(0, 1).index_select(0, card // RANKS * legal.shape[0] + row)
+        surroundings = self.card_in(self.features.unpack(cards[row, card]))
+        logits = self.policy.weight.new_zeros(legal.shape)
+        logits[row, card] = _exact(self.policy, (advice.float() + surroundings).relu_())[:, 0]
+        return logits
+
+    def _score_padded(self, advice: Tensor, cards: Tensor, legal: Tensor) -> Tensor:
+        """The same logits, from a list of 14 cards in each row with the legal ones first."""
+        places = torch.where(legal, legal.cumsum(1) - 1, _MOST_LEGAL)
+        marked = cards | torch.arange(CARDS, device=cards.device) // RANKS << _SUIT_SHIFT
+        listed = cards.new_zeros(cards.shape[0], _MOST_LEGAL + 1).scatter(1, places, marked)[:, :-1]
+        ones = self.features.unpack_padded(listed).float()
+        weight = nn.functional.pad(self.card_in.weight, (0, ones.shape[2] - CARD_FEATURES))
+        hidden = nn.functional.linear(ones, weight).float()
+        suit = listed[:, :, None] >> _SUIT_SHIFT
+        for index, by_suit in enumerate(advice.float().unbind()):
+            hidden = hidden + by_suit[:, None] * (suit == index)
+        scores = (hidden.relu() * self.policy.weight).sum(2)
+        return scores.gather(1, places * legal) * legal
+
+    def judge(
+        self, suits: Tensor, table: Tensor, features: Features
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """An `Output`'s value, margin and outcome, from what the last block gives."""
+        summary = self.critic(table).relu_()
+        values = _exact(self.values, summary)
+        if features.hidden.shape[2]:
+            # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
+            worth = self.hindsight(suits).unflatten(2, (2, HIDDEN_FEATURES))
+            luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
+            values = values + luck / MARGIN_SCALE
+        value, to_come = values.unbind(1)
+        outcome = None if self.outcome is None else _outcome(self.outcome(summary), features)
+        return value, features.lead + MARGIN_SCALE * to_come, outcome
+
+
+def _outcome(logits: Tensor, features: Features) -> Tensor:
+    """Log-probabilities (N, 29) over the final margins that the tricks so far allow."""
+    # The winner's margin is the number of tricks that the loser still needed.
+    own, other = (features.table[:, TRICKS_NEEDED] * rules.TRICKS_TO_WIN).round().split(1, dim=1)
+    margins = torch.arange(OUTCOMES, device=logits.device) - rules.TRICKS_TO_WIN
+    return torch.where((-own <= margins) & (margins <= other), logits.float(), -1e9).log_softmax(1)
+
+
+def _exact(head: nn.Linear, inputs: Tensor) -> Tensor:
+    """`head(inputs)` in float32 even under autocast, whose rounding would swamp small gaps."""
+    with torch.autocast(inputs.device.type, enabled=False):
+        return head(inputs.float())

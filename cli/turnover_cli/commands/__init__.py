@@ -1,0 +1,1 @@
+"""One module for each command. Each imports its slow libraries only when it runs."""

@@ -1,0 +1,1 @@
+"""Tables, plots, spreadsheets, messages, output paths and exit statuses."""

@@ -1,0 +1,85 @@
+"""From the ways a command can fail to a short message and an exit status."""
+
+import errno
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import Any, NoReturn
+
+from turnover_cli.output.messages import note
+
+FAILED, BAD_INPUT = 1, 2
+_MACHINE_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENOMEM}
+# torch reports a failed allocation as a RuntimeError.
+_NO_MEMORY = "can't allocate memory", "not enough memory", "out of memory", "bad_alloc"
+
+
+def fail(message: str, status: int) -> NoReturn:
+    note(f"error: {message}")
+    sys.exit(status)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Make SIGINT and SIGTERM unwind the block, and then exit with 128 plus the signal's number."""
+    received: list[int] = []
+
+    def interrupt(number: int, frame: FrameType | None) -> NoReturn:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, interrupt))
+        try:
+            yield
+        except BaseException as error:
+            # A library that is interrupted, say in its import, may raise another error instead.
+            if received or isinstance(error, KeyboardInterrupt):
+                first = received[0] if received else signal.SIGINT
+                sys.exit(128 + getattr(error, "signal_number", first))
+            raise
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Show each warning once, without the source line that gave it."""
+    shown: set[str] = set()
+
+    def show(message: Any, *details: Any, **more: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            note(f"warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    """Any other exception is a bug, ours or an agent's, and keeps its traceback."""
+    try:
+        with _interruptible(), _plain_warnings():
+            yield
+    except BrokenPipeError:
+        raise  # typer ends quietly, as `| head` expects
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        status = FAILED if error.errno in _MACHINE_FAULTS else BAD_INPUT
+        fail(f"{where}{error.strerror or error}", status)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not any(text in str(error) for text in _NO_MEMORY):
+            raise
+        advice = "In training, use a smaller network, or lower games, horizon or minibatch"
+        fail(f"out of memory. {advice}", FAILED)
+    except ValueError as error:
+        from turnover_env.errors import InputError
+
+        if not isinstance(error, InputError):
+            raise
+        fail(str(error), BAD_INPUT)

@@ -1,0 +1,1 @@
+"""Training and scoring with progress bars, which several commands share."""

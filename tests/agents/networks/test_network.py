@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import torch
+
+from helpers import positions, random_cards
+from turnover_agents import load_agent
+from turnover_agents.networks.network_agent import NetworkAgent, sample
+from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
+from turnover_env import BatchEnv
+
+
+def test_renaming_the_side_suits_renames_the_policy(rng):
+    renamed = np.arange(52).reshape(4, 13)[[2, 0, 1, 3]].ravel()
+    decks = rng.permuted(np.tile(np.arange(52), (16, 1, 1)), axis=2)
+    env, twin, agent = BatchEnv(16), BatchEnv(16), load_agent("quick")
+    step = env.reset(seed=0, options={"decks": decks})
+    other = twin.reset(seed=0, options={"decks": renamed[decks]})
+    for _ in range(28):
+        policy = agent.probabilities(step.observation, step.action_mask)
+        other_policy = agent.probabilities(other.observation, other.action_mask)
+        assert np.allclose(policy, other_policy[:, renamed], atol=1e-3)
+        cards = random_cards(step.action_mask, rng)
+        step, other = env.step(cards), twin.step(renamed[cards])
+
+
+def test_an_agent_trained_on_rounds_plays_a_matchs_round_the_same(tiny_run):
+    agent = load_agent(tiny_run)
+    with torch.no_grad():
+        agent.network.table_in.weight += 1  # so that the score would show if it got in
+    in_round, in_match = positions(steps=27), positions(steps=27, episode="match")
+    assert not np.array_equal(in_round[0], in_match[0])
+    assert np.array_equal(agent.probabilities(*in_round), agent.probabilities(*in_match))
+
+
+def test_an_agent_that_sees_the_score_plays_a_round_as_the_first_of_a_match():
+    torch.manual_seed(0)
+    agent = NetworkAgent(SuitNetwork(NetworkConfig(width=8, context=8, blocks=1, sees_score=True)))
+    with torch.no_grad():
+        agent.network.table_in.weight.normal_()
+    single, first, late = (
+        agent.expected_margin(positions(steps=27, **options)[0])
+        for options in ({}, {"episode": "match"}, {"episode": "match", "target": 5})
+    )
+    assert np.array_equal(single, first) and not np.allclose(single, late)
+
+
+def test_only_the_values_see_hidden_cards():
+    network, env = load_agent("quick").network, BatchEnv(50)
+    step = env.reset(seed=0)
+    seen, legal = torch.from_numpy(step.observation), torch.from_numpy(step.action_mask != 0)
+    blind = network(network.features(seen), legal)
+    told = network(network.features(seen, torch.from_numpy(env.hidden_cards())), legal)
+    assert torch.equal(blind.logits, told.logits) and not torch.allclose(blind.value, told.value)
+
+
+def test_expected_margin_predicts_the_final_margin():
+    agent, env = load_agent("quick", seed=0), BatchEnv(1000, episode="round", autoreset=False)
+    step = env.reset(seed=0)
+    for card in range(52):
+        if card == 20:
+            predicted, seat = agent.expected_margin(step.observation), step.player
+        step = env.step(agent.act(step.observation, step.action_mask))
+    final = (step.tricks[:, 0] - step.tricks[:, 1]) * (1 - 2 * seat)
+    assert np.polyfit(predicted, final, 1) == pytest.approx([1, 0], abs=0.25)
+    assert np.corrcoef(predicted, final)[0, 1] > 0.6
+
+
+def test_sampling_follows_the_probabilities(rng):
+    counts = np.bincount(sample(np.tile([0, 0.2, 0, 0.8, 0], (10_000, 1)), rng), minlength=5)
+    assert counts[[0, 2, 4]].sum() == 0 and counts[1] == pytest.approx(2000, abs=150)

@@ -1,0 +1,37 @@
+import os
+import resource
+import subprocess
+import sys
+
+KERNEL = """
+from turnover_env.engine.jit import compiled
+from package.constants import ANSWER
+
+@compiled
+def answer():
+    return ANSWER
+"""
+
+
+def answer(folder, constant, **options):
+    """What a new process gets from a kernel whose constant lies in another folder."""
+    (folder / "package/search").mkdir(parents=True, exist_ok=True)
+    for name, text in (("__init__", ""), ("constants", f"ANSWER = {constant}")):
+        (folder / f"package/{name}.py").write_text(text)
+    if not (kernel := folder / "package/search/kernel.py").exists():
+        kernel.write_text(KERNEL)
+    command = [sys.executable, "-B", "-c", "from package.search.kernel import *; print(answer())"]
+    variables = {**os.environ, "NUMBA_CACHE_DIR": str(folder / "cache")}
+    return int(subprocess.check_output(command, cwd=folder, env=variables, **options))
+
+
+def test_an_edited_constant_is_compiled_again(tmp_path):
+    assert answer(tmp_path, 1) == 1 and list(tmp_path.rglob("*.nbc"))
+    assert answer(tmp_path, 2) == 2
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    def full_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    assert answer(tmp_path, 1, preexec_fn=full_disk) == 1 and not list(tmp_path.rglob("*.nbc"))

@@ -1,0 +1,1 @@
+"""The interface of a training algorithm, PPO, and the optimizers."""

@@ -1,0 +1,1 @@
+"""The config's keys, and the files and overrides that set them."""

@@ -1,0 +1,142 @@
+"""Configs as people type them: presets, TOML files and `key=value` overrides."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from turnover_agents.core.names import OPTION_KEY, parse_value, shipped_folder
+from turnover_env.errors import InputError, suggestion
+from turnover_env.text_files import read_text, user_path
+from turnover_train.config.keys import MAX_NESTING, Config
+from turnover_train.config.toml_errors import explain_syntax
+
+MAX_FILE_BYTES = 1 << 20
+_NEXT_NAME = re.compile(f",(?!{OPTION_KEY})")
+
+# What other trainers call our keys, where the spelling would not lead to them.
+_OTHER_NAMES = {
+    "network": "module",
+    "lr": "learning_rate",
+    "total_timesteps": "steps",
+    "num_envs": "games",
+    "n_envs": "games",
+    "num_steps": "horizon",
+    "n_steps": "horizon",
+    "batch_size": "minibatch",
+    "ent_coef": "entropy",
+    "vf_coef": "value_weight",
+    "clip_range": "clip",
+    "clip_coef": "clip",
+}
+
+
+def presets() -> dict[str, Path]:
+    """The shipped configs, by name."""
+    return {file.stem: file for file in sorted(shipped_folder(__file__, "configs").glob("*.toml"))}
+
+
+def load_config(source: str | os.PathLike[str], /, **overrides: Any) -> Config:
+    """The config in a shipped preset or a TOML file, with some keys replaced.
+
+    A dotted key, such as `opponents.greedy`, replaces that entry of its table and keeps the rest.
+    """
+    settings = _read(_find(os.fspath(source)))
+    for key, value in overrides.items():
+        settings = _replaced(settings, _key_path(key), value)
+    return make_config(settings)
+
+
+def _key_path(key: str) -> list[str]:
+    table, _, entry = key.partition(".")
+    if entry and table == "opponents":
+        return [table, entry.strip("\"'")]  # an agent's name may have dots
+    return key.split(".", MAX_NESTING + 1) if table == "module_options" else [key]
+
+
+def _replaced(table: Any, path: list[str], value: Any) -> Any:
+    if not path:
+        return value
+    table = table if isinstance(table, dict) else {}
+    return {**table, path[0]: _replaced(table.get(path[0]), path[1:], value)}
+
+
+def make_config(settings: Mapping[str, Any]) -> Config:
+    """A checked config. The error names every key that is wrong."""
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explain, error.errors()))) from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """The settings in texts of the form `key=value`."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set takes key=value, not {assignment!r}")
+        value = parse_value(text)
+        wanted = Config.model_fields[key].annotation if key in Config.model_fields else None
+        if wanted is str and not isinstance(value, str):
+            value = text  # such as a run folder named 2026-01-31
+        elif wanted == list[str] and isinstance(value, str):
+            # The shell has taken the quotes out of ["a", "b"].
+            value = [name.strip() for name in _NEXT_NAME.split(value.strip("[]")) if name.strip()]
+        if isinstance(value, dict) and isinstance(settings.get(key), dict):
+            value = settings[key] | value
+        settings[key] = value
+    return settings
+
+
+def to_toml(config: Config) -> str:
+    """Every key of `config`, as a file that `load_config` reads back."""
+    text = tomli_w.dumps(config.model_dump())
+    if re.search("[\ud800-\udfff]", text):
+        raise InputError("a name in the config is not valid Unicode, so it cannot be stored")
+    return text
+
+
+def _find(source: str) -> Path:
+    known = presets()
+    if source in known:
+        return known[source]
+    path = user_path(source)
+    if path.is_dir():
+        raise InputError(f"{source!r} is a folder, not a config; to continue a run, use --resume")
+    if not path.exists():
+        raise InputError(
+            f"no config {source!r}{suggestion(source, known)}. "
+            f"Name a TOML file or one of {', '.join(known)}"
+        )
+    return path
+
+
+def _read(path: Path) -> dict[str, Any]:
+    text = read_text(path, "config", MAX_FILE_BYTES)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path} nests more than {MAX_NESTING} tables or lists") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML{explain_syntax(text, error)}") from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        hint = suggestion(_OTHER_NAMES.get(key, key), Config.model_fields)
+        if isinstance(table := problem["input"], dict) and (
+            not hint or table.keys() & {*Config.model_fields, *_OTHER_NAMES}
+        ):
+            hint = f" (settings go at the top level: remove the line [{key}])"
+        return f"unknown config key {key!r}{hint}"
+    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if isinstance(problem["input"], dict | list) or not key:
+        return f"{key} {reason}".lstrip()
+    return f"{key} = {problem['input']!r}: {reason}"

@@ -1,0 +1,1 @@
+"""Work that uses whole runs: comparisons and exploiters."""

@@ -1,0 +1,1 @@
+"""Metrics, the TensorBoard layout, and measurements of strength."""

@@ -1,0 +1,1 @@
+"""Playing games for training: the engines, the opponents and the collector."""

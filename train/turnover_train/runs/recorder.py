@@ -1,0 +1,54 @@
+"""Keeps a run's folder up to date: a row of metrics per update, and checkpoints."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from turnover_agents.networks.checkpoint import prefixed, under
+from turnover_train.monitoring import strength
+from turnover_train.monitoring.metrics import MetricsLog
+from turnover_train.monitoring.snapshot_rating import SnapshotRating
+from turnover_train.runs.plan import Plan
+from turnover_train.runs.run_folder import RunFolder
+from turnover_train.trainer import Cost, Trainer
+
+_LADDER = "ladder/"
+
+
+class Recorder:
+    """Lives on the leader alone."""
+
+    def __init__(self, folder: RunFolder, trainer: Trainer, plan: Plan) -> None:
+        self._folder, self._trainer, self._located = folder, trainer, plan.located
+        self._log = MetricsLog(folder.path, trainer.step, trainer.config)
+        self._ladder = SnapshotRating(trainer.network, under(_LADDER, plan.tensors))
+
+    def record(self, figures: Mapping[str, float], cost: Cost) -> dict[str, Any]:
+        """Log the update just made, measuring strength if that is due. Returns the row."""
+        trainer, config = self._trainer, self._trainer.config
+        row = {
+            "step": trainer.step,
+            "update": trainer.updates,
+            "wall_time": time.time(),
+            **figures,
+            "speed/steps_per_second": cost.steps / cost.seconds,
+            **{f"speed/{name}_share": part / cost.seconds for name, part in cost.parts.items()},
+            "time/cpu_seconds": trainer.cpu_seconds,
+            "time/seconds": trainer.seconds,
+        }
+        if config.eval_every and (trainer.just_passed(config.eval_every) or trainer.finished):
+            row |= strength.measure(trainer.network, config, self._ladder, self._located)
+        self._log.write(row)
+        if trainer.just_passed(config.milestone_every):
+            self._folder.save_milestone(trainer.network, config, trainer.step)
+        return row
+
+    def save(self, counters: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        self._log.sync()
+        tensors = {**tensors, **prefixed(_LADDER, self._ladder.state())}
+        self._folder.save_checkpoint(self._trainer.network, self._trainer.config, counters, tensors)
+
+    def close(self) -> None:
+        self._log.close()

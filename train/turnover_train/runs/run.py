@@ -1,0 +1,167 @@
+"""A training run from start to end."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from turnover_agents import load_agent
+from turnover_agents.core.interrupts import StopRequest, deferred_signals
+from turnover_agents.networks.torch_state import default_torch_state
+from turnover_env.errors import InputError
+from turnover_env.text_files import user_path
+from turnover_train.config.files import load_config
+from turnover_train.config.keys import Config
+from turnover_train.runs.module_trial import try_module
+from turnover_train.runs.plan import Plan, make_plan
+from turnover_train.runs.recorder import Recorder
+from turnover_train.runs.run_folder import RunFolder
+from turnover_train.runtime import hardware
+from turnover_train.runtime.cluster import Cluster, join
+from turnover_train.runtime.errors import DivergedError, Interrupted
+from turnover_train.trainer import Trainer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """Where a run stands after an update."""
+
+    step: int
+    steps: int
+    metrics: dict[str, Any]  # the update's row of metrics.jsonl
+
+
+def train(
+    config: Config | str | os.PathLike[str] | None,
+    out: str | os.PathLike[str],
+    *,
+    resume: bool = False,
+    callback: Callable[[Progress], object] | None = None,
+) -> Config:
+    """Train in the folder `out`, and return the config as resolved.
+
+    `config` may be the name of a preset or a TOML file. With `resume`, go on with the run there, or
+    start it if there is none; `config` may then be None for the run's own. `callback` is called
+    after each update, on the rank that writes. Ctrl-C and SIGTERM save the run and then raise a
+    KeyboardInterrupt.
+    """
+    if isinstance(config, str | os.PathLike):
+        config = load_config(config)
+    if not isinstance(config, Config | None):
+        kind = type(config).__name__
+        raise InputError(f"config must be a Config, a preset's name or a TOML file, not a {kind}")
+    with default_torch_state(), ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        run = _Run(stack.enter_context(join()), RunFolder(user_path(out)), stack, callback)
+        run.prepare(config, resume)
+        run.go(stack.enter_context(deferred_signals()))
+        return run.trainer.config
+
+
+class _Run:
+    """Every rank takes these steps together. Only the leader touches the disk."""
+
+    trainer: Trainer
+    _start: Plan
+    _recorder: Recorder
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        folder: RunFolder,
+        stack: ExitStack,
+        callback: Callable[[Progress], object] | None,
+    ) -> None:
+        self._cluster, self._folder, self._stack, self._callback = cluster, folder, stack, callback
+        self._locked = False
+        self._saved_step: int | None = None
+
+    def prepare(self, config: Config | None, resume: bool) -> None:
+        """Refuse whatever is wrong before anything is written."""
+        self._start = plan = self._cluster.on_leader(lambda: self._plan(config, resume))
+        self._cluster.on_all(lambda: self._build(plan))
+
+    def go(self, request: StopRequest) -> None:
+        trainer, cluster = self.trainer, self._cluster
+        cluster.on_leader(self._begin)
+        # On a resumption too, in case a kill came between the checkpoint and the agent.
+        self._save()
+        while True:
+            # A signal to any one rank stops them all after the same update.
+            if signal_number := int(cluster.table([request.signal_number]).max()):
+                self._save()
+                raise Interrupted(signal_number, trainer.step)
+            if trainer.finished:
+                return
+            self._update()
+            if trainer.just_passed(trainer.config.checkpoint_every) or trainer.finished:
+                self._save()
+
+    def _plan(self, config: Config | None, resume: bool) -> Plan:
+        # A folder without a run is locked later, so that a refusal leaves nothing behind.
+        if self._folder.holds_run():
+            self._lock()
+        return make_plan(config, self._folder, resume=resume)
+
+    def _build(self, plan: Plan) -> None:
+        config = plan.config
+        torch.set_num_threads(config.threads or hardware.default_threads())
+        hardware.keep_freed_memory()
+        device = hardware.pick_device(config.device)
+        if device.type == "cuda":
+            self._stack.enter_context(torch.cuda.device(device))
+        for opponent in config.eval_opponents:
+            load_agent(plan.located[opponent], seed=0)
+        if config.module:
+            try_module(config, self._cluster.size, device, plan.weights)
+        self.trainer = Trainer(config, self._cluster, device, plan.weights, plan.located)
+        if plan.counters:
+            self.trainer.load_state(plan.counters, plan.tensors)
+
+    def _lock(self) -> None:
+        self._stack.enter_context(self._folder.lock())
+        self._locked = True
+
+    def _begin(self) -> None:
+        if not self._locked:
+            self._lock()
+            if self._folder.holds_run():
+                raise InputError(f"another process has just started a run in {self._folder.path}")
+        launch = {
+            "step": self.trainer.step,
+            "ranks": self._cluster.size,
+            "threads": torch.get_num_threads(),
+            "device": self.trainer.network.device.type,
+        }
+        self._folder.begin(self.trainer.config, launch, self._start.pins)
+        recorder = Recorder(self._folder, self.trainer, self._start)
+        self._recorder = self._stack.enter_context(closing(recorder))
+
+    @default_torch_state()  # the callback may have changed it
+    def _update(self) -> None:
+        trainer = self.trainer
+        try:
+            figures, cost = trainer.update()
+        except DivergedError as error:
+            raise DivergedError(
+                f"{error} in update {trainer.updates + 1}. The last good state, at step "
+                f"{self._saved_step:,}, is kept in {self._folder.path}; to go on from its weights "
+                "with a lower learning_rate, start a new run with start_from"
+            ) from None
+
+        def record() -> None:
+            row = self._recorder.record(figures, cost)
+            if self._callback:
+                self._callback(Progress(step=trainer.step, steps=trainer.config.steps, metrics=row))
+
+        self._cluster.on_leader(record)
+
+    @default_torch_state()
+    def _save(self) -> None:
+        if self._saved_step != self.trainer.step:
+            state = self.trainer.state()
+            self._cluster.on_leader(lambda: self._recorder.save(*state))
+            self._saved_step = self.trainer.step

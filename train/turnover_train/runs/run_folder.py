@@ -1,0 +1,152 @@
+"""The folder that holds a run. docs/training.md lists its files."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from turnover_agents.core.files import locked, write_atomically
+from turnover_agents.core.identity import Pins, checked_pins
+from turnover_agents.core.names import RUN_AGENT
+from turnover_agents.networks import checkpoint
+from turnover_agents.networks.network import Network
+from turnover_env.errors import InputError
+from turnover_train.config.files import load_config, to_toml
+from turnover_train.config.keys import Config
+from turnover_train.monitoring.metrics import METRICS, read_rows
+from turnover_train.runs.provenance import code_version
+
+FORMAT_VERSION = 1
+_MANIFEST, _CONFIG, _CHECKPOINTS, _MILESTONES = (
+    "run.json",
+    "config.toml",
+    "checkpoints",
+    "milestones",
+)
+_STEP_FILE = re.compile(r"step-(\d+)\.safetensors")
+
+
+def _step_file(step: int) -> str:
+    return f"step-{step:012d}.safetensors"
+
+
+class RunFolder:
+    """Writes are ordered so that a kill between any two leaves a folder that resumes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.path, "another process is training")
+
+    def holds_run(self) -> bool:
+        """Whether a run was started here. Other files under our names are an error."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, so it cannot hold a run")
+        if (self.path / _MANIFEST).exists():
+            self._manifest()
+            return True
+        for name in (_CONFIG, RUN_AGENT, METRICS, _CHECKPOINTS, _MILESTONES):
+            if (self.path / name).exists():
+                raise InputError(
+                    f"{self.path} holds no run, but has a {name} that a run would write over: "
+                    "choose another folder"
+                )
+        return False
+
+    def stored_config(self) -> Config | None:
+        """The config of the run here, if one got as far as writing it."""
+        path = self.path / _CONFIG
+        return load_config(path.absolute()) if self.holds_run() and path.exists() else None
+
+    def pins(self) -> Pins:
+        """What identifies the weights of the agents that have played in the run."""
+        return self._manifest()["agents"]
+
+    def begin(self, config: Config, launch: Mapping[str, Any], pins: Pins) -> None:
+        """Record a start or a resumption: its config, code, agents and the facts in `launch`."""
+        launches = self._manifest()["launches"] if self.holds_run() else []
+        launches.append({**launch, "code": code_version()})
+        manifest = {"format_version": FORMAT_VERSION, "launches": launches, "agents": pins}
+        write_atomically(self.path / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
+        write_atomically(self.path / _CONFIG, to_toml(config).encode())
+        for folder in ("", _CHECKPOINTS, _MILESTONES):
+            for unfinished in (self.path / folder).glob(".*.safetensors.partial"):
+                unfinished.unlink()  # left by a kill
+
+    def latest_checkpoint(self, module: str) -> checkpoint.Checkpoint | None:
+        """The state to resume from, or None if training never began. Refuses damaged metrics."""
+        log = self.path / METRICS
+        updates = sum(1 for _ in read_rows(log)) if log.exists() else 0
+        if files := self._step_files(_CHECKPOINTS):
+            try:
+                latest = checkpoint.load(files[-1], module)
+            except InputError as error:
+                advice = "; move it away to resume from the one before" if files[:-1] else ""
+                raise InputError(f"{error}{advice}") from None
+            if "trainer" not in latest.metadata:
+                raise InputError(f"{files[-1]} holds an agent, but no state to resume from")
+            return latest
+        has_weights = (self.path / RUN_AGENT).exists() or self._step_files(_MILESTONES)
+        if updates or has_weights:
+            advice = "from its weights with start_from" if has_weights else "in another folder"
+            raise InputError(
+                f"{self.path} has lost its {_CHECKPOINTS}, so it cannot resume: "
+                f"put them back, or start a new run {advice}"
+            )
+        return None
+
+    def snapshots(self) -> list[Path]:
+        """The run's milestones and latest checkpoint, or else its checkpoints. Oldest first."""
+        checkpoints = self._step_files(_CHECKPOINTS)
+        files = self._step_files(_MILESTONES) + checkpoints[-1:]
+        return list({file.name: file for file in (files if files[1:] else checkpoints)}.values())
+
+    def save_checkpoint(
+        self,
+        network: Network,
+        config: Config,
+        counters: Mapping[str, Any],
+        tensors: Mapping[str, Tensor],
+    ) -> None:
+        """Save the whole state and the latest agent, then drop the oldest checkpoints."""
+        step = counters["step"]
+        metadata = {**self._about(config, step), "trainer": counters}
+        checkpoint.save(self.path / _CHECKPOINTS / _step_file(step), network, metadata, tensors)
+        checkpoint.save(self.path / RUN_AGENT, network, self._about(config, step))
+        for old in self._step_files(_CHECKPOINTS)[: -config.keep_checkpoints]:
+            old.unlink()
+
+    def save_milestone(self, network: Network, config: Config, step: int) -> None:
+        path = self.path / _MILESTONES / _step_file(step)
+        checkpoint.save(path, network, self._about(config, step))
+
+    @staticmethod
+    def _about(config: Config, step: int) -> dict[str, Any]:
+        return {"config": config.model_dump(), "step": step}
+
+    def _step_files(self, folder: str) -> list[Path]:
+        """Oldest first."""
+        found = ((_STEP_FILE.fullmatch(f.name), f) for f in (self.path / folder).glob("*"))
+        return [file for _, file in sorted((int(name[1]), file) for name, file in found if name)]
+
+    def _manifest(self) -> dict[str, Any]:
+        path = self.path / _MANIFEST
+        try:
+            manifest = json.loads(path.read_bytes())
+            version = manifest["format_version"]
+            if version == FORMAT_VERSION:
+                return {
+                    "launches": list(manifest["launches"]),
+                    "agents": checked_pins(manifest.get("agents", {})),
+                }
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{path} is not the record of a turnover-bridge run") from None
+        raise InputError(
+            f"{self.path} has run format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}: upgrade turnover-bridge"
+        )

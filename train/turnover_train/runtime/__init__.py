@@ -1,0 +1,1 @@
+"""Ranks, devices, threads and timing."""

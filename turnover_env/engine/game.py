@@ -1,0 +1,116 @@
+"""One game in plain ints, which is many times faster than a numpy batch of one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from turnover_env import observation, rules
+from turnover_env.cards import CARDS
+from turnover_env.engine import dealing, inputs
+from turnover_env.engine.streams import DeckStreams
+from turnover_env.errors import InputError, integer
+from turnover_env.observation import FLAGS, OBSERVATION_SIZE, TIMES
+from turnover_env.options import Episode
+
+_THIS_GAME = np.zeros(1, np.int64)
+
+
+class Game:
+    """An episode's cards and scores. Only `reset` may be called first."""
+
+    deck: list[int]
+    position: rules.Position
+    beneath: list[int]  # (52,): the card dealt under each card, or NO_CARD
+    legal: int  # the set of the mover's legal cards; empty once the episode has ended
+    score: tuple[int, int]
+    last_tricks: tuple[int, int]
+
+    def __init__(self, episode: Episode) -> None:
+        self.episode = episode
+        self._stream = DeckStreams(1, episode.size)
+        # Looked up once, since every step needs them.
+        self._deck_flags, self._length = episode.size.flags, episode.size.tricks
+        self._is_match = episode.is_match
+        self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # an observation of times alone
+
+    def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
+        start = inputs.start(options, np.ones(1, bool), self.episode)
+        if seed is not None:
+            seeds = np.array([integer("seed", seed, 0, dealing.MAX_SEED)], np.uint64)
+            self._stream.seed(_THIS_GAME, seeds)
+        self._stream.supply(_THIS_GAME, start.decks)
+        self.last_tricks = 0, 0
+        self._set_score(*start.scores[0].tolist())
+        self._deal(start.dealer)
+
+    def play(self, action: Any) -> float:
+        """Play the mover's card and return seat 0's reward."""
+        card = integer("a card", action, 0, CARDS - 1)
+        if not self.legal >> card & 1:
+            return self._refuse(card)
+        before = self.position
+        self.position = p = rules.play(before, card, self.beneath[card])
+        self.legal = rules.legal_cards(p)
+        self._template[FLAGS + card] = time = observation.time_of(p.count)
+        if p.count & 1:
+            return 0.0
+        # NO_CARD lands on the first gauge, which `observe` writes afresh.
+        self._template[FLAGS + CARDS + self.beneath[card]] = time
+        self._template[FLAGS + CARDS + self.beneath[before.last]] = time
+        payment = 1.0 - 2 * p.mover if self.episode.reward == "tricks" else 0.0
+        if rules.round_over(p.tricks0, p.tricks1, self._length):
+            payment += self._end_round()
+        return payment
+
+    def observe(self, seat: int) -> np.ndarray:
+        """What `seat` sees, float32 (D,)."""
+        p, bits = self.position, 0
+        for part in reversed(observation.flags(p, seat, 1 if self.legal else 0, self._deck_flags)):
+            bits = bits << CARDS | part
+        result = self._template.copy()
+        octets = np.frombuffer(bits.to_bytes(FLAGS // 8, "little"), np.uint8)
+        result[:FLAGS] = np.unpackbits(octets, bitorder="little")
+        result[FLAGS + TIMES :] = observation.gauges(
+            p, seat, self._is_match, self._points[seat], self._points[1 - seat], self._length
+        )
+        return result
+
+    def state(self) -> np.ndarray:
+        """Everything, float32 (S,)."""
+        position = rules.Position(*np.array(self.position)[:, None])
+        beneath, deck = np.array([self.beneath]), self.episode.size.deck
+        return observation.states(self.observe(0)[None], position, beneath, deck)[0]
+
+    def _refuse(self, card: int) -> float:
+        p = self.position
+        if self.episode.illegal == "raise":
+            raise InputError(inputs.broken_rule(p, card))
+        self.legal = 0
+        own, other, tricks = p.mover, 1 - p.mover, (p.tricks0, p.tricks1)
+        paid = self.episode.forfeit(tricks[own], tricks[other], self.score[own], self.score[other])
+        return float(paid * (1 - 2 * own))
+
+    def _end_round(self) -> float:
+        p = self.position
+        self.last_tricks = p.tricks0, p.tricks1
+        self._set_score(self.score[0] + p.tricks0, self.score[1] + p.tricks1)
+        over, payment = self.episode.settle(*self.last_tricks, *self.score)
+        if over:
+            self.legal = 0
+        else:
+            self._deal(np.array([1 - p.dealer]))
+        return float(payment)
+
+    def _set_score(self, score0: int, score1: int) -> None:
+        self.score = score0, score1
+        needed = self.episode.points_needed(np.array(self.score))
+        self._points = observation.points_gauge(needed).tolist()
+
+    def _deal(self, dealer: np.ndarray | None) -> None:
+        """Deal the next deck. `dealer` (1,) is drawn from the stream if None."""
+        decks, drawn = self._stream.next(_THIS_GAME)
+        self.deck, seat = decks[0].tolist(), (drawn if dealer is None else dealer).item()
+        self.position, self.beneath = dealing.lay_out_one(self.deck, seat, self.episode.size)
+        self.legal = rules.legal_cards(self.position)
+        self._template[:] = 0

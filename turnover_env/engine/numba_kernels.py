@@ -1,0 +1,133 @@
+"""The functions of `kernels`, compiled from the same rules, with the same results.
+
+Writing 2 kB a game is most of a large step's cost. Here that is one pass over memory, where numpy
+needs several.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+from turnover_env import observation, rules
+from turnover_env.cards import CARDS, NO_CARD
+from turnover_env.engine.jit import compiled
+from turnover_env.observation import FLAGS, OBSERVATION_SIZE, TIMES
+
+# Each value of four bits, spelled out as four numbers that one wide element can carry.
+_NIBBLES = np.arange(16)[:, None] >> np.arange(4) & 1
+_AS_FLOATS = _NIBBLES.astype(np.float32).view(np.complex128).ravel()
+_AS_BYTES = _NIBBLES.astype(np.int8).view(np.uint32).ravel()
+_CACHE_BYTES = 8 << 20
+_TICK = np.float32(observation.time_of(1))
+_PLANE = CARDS // 4
+_PLANES, _REST = divmod(FLAGS // 4, _PLANE)
+
+
+@register_jitable
+def position_at(f: np.ndarray, g: int) -> rules.Position:
+    """The position of game `g` in the fields `f`."""
+    return rules.Position(
+        f[0, g], f[1, g], f[2, g], f[3, g], f[4, g], f[5, g], f[6, g],
+        f[7, g], f[8, g], f[9, g], f[10, g], f[11, g], f[12, g],
+    )  # fmt: skip
+
+
+@compiled
+def play(
+    fields: np.ndarray,
+    beneath: np.ndarray,
+    times: np.ndarray,
+    cards: np.ndarray,
+    playing: np.ndarray,
+) -> None:
+    for game in range(len(cards)):
+        if not playing[game]:
+            continue
+        before, card = position_at(fields, game), cards[game]
+        after = rules.play(before, card, np.int64(beneath[game, card]))
+        times[game, card] = after.count
+        if before.count & 1:
+            for under in (beneath[game, card], beneath[game, before.last]):
+                if under != NO_CARD:
+                    times[game, CARDS + under] = after.count
+        for index in range(len(after)):
+            fields[index, game] = after[index]
+
+
+@intrinsic
+def _stream(typing_context: Any, target: Any, source: Any) -> Any:
+    """Copy one observation between two 16-byte aligned addresses, bypassing the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
+        quad = ir.VectorType(ir.FloatType(), 4)
+        to, start = (builder.inttoptr(address, quad.as_pointer()) for address in addresses)
+        hint = builder.module.add_metadata([ir.IntType(32)(1)])
+        for index in range(OBSERVATION_SIZE // 4):
+            offset = [ir.IntType(64)(index)]
+            value = builder.load(builder.gep(start, offset), align=16)
+            builder.store(value, builder.gep(to, offset), align=16).set_metadata(
+                "nontemporal", hint
+            )
+
+    return types.void(types.uintp, types.uintp), generate
+
+
+@intrinsic
+def _fence(typing_context: Any) -> Any:
+    """Make streamed stores visible to other threads."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), generate
+
+
+@compiled
+def observe(
+    result: np.ndarray,
+    fields: np.ndarray,
+    times: np.ndarray,
+    seat: np.ndarray,
+    live: np.ndarray,
+    points: np.ndarray,
+    is_match: bool,
+    deck_flags: int,
+    length: int,
+) -> None:
+    row, match = np.empty(OBSERVATION_SIZE, np.float32), np.float64(is_match)
+    wide = row.view(np.complex128)
+    # A result too large for the cache would only push the games out of it.
+    streaming = result.nbytes >= _CACHE_BYTES and (result.ctypes.data | row.ctypes.data) % 16 == 0
+    for game in range(len(seat)):
+        p, own = position_at(fields, game), seat[game]
+        flags = observation.flags(p, own, live[game], deck_flags)
+        for plane in range(_PLANES):
+            for k in range(_PLANE):
+                wide[plane * _PLANE + k] = _AS_FLOATS[flags[plane] >> 4 * k & 15]
+        for k in range(_REST):
+            wide[_PLANES * _PLANE + k] = _AS_FLOATS[flags[_PLANES] >> 4 * k & 15]
+        for k in range(TIMES):
+            row[FLAGS + k] = np.float32(times[game, k]) * _TICK
+        gauges = observation.gauges(p, own, match, points[game, own], points[game, 1 - own], length)
+        for k in range(len(gauges)):
+            row[FLAGS + TIMES + k] = gauges[k]
+        if streaming:
+            _stream(result[game].ctypes.data, row.ctypes.data)
+        else:
+            for k in range(OBSERVATION_SIZE):
+                result[game, k] = row[k]
+    _fence()
+
+
+@compiled
+def legal(fields: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sets = np.empty(len(live), np.int64)
+    masks = np.empty((len(live), _PLANE), np.uint32)
+    for game in range(len(live)):
+        sets[game] = cards = rules.legal_cards(position_at(fields, game)) * live[game]
+        for k in range(_PLANE):
+            masks[game, k] = _AS_BYTES[cards >> 4 * k & 15]
+    return sets, masks.view(np.int8)

@@ -1,0 +1,48 @@
+"""Where each game's next deck comes from: the caller's list while it lasts, then the seed."""
+
+import numpy as np
+
+from turnover_env.engine import dealing
+from turnover_env.size import Size
+
+
+class DeckStreams:
+    """The deck streams of N games. Methods take the indices `games` (K,) of those concerned."""
+
+    def __init__(self, games: int, size: Size) -> None:
+        self._size = size
+        self.keys = dealing.stream_keys(dealing.spread_seed(dealing.random_seed(), 0, games))
+        self.counts = np.zeros(games, np.int64)
+        # Supplied decks are kept last first, so that `waiting` also says where the next one is.
+        self.supplied = np.zeros((games, 0, len(size.cards)), np.int8)
+        self.waiting = np.zeros(games, np.int64)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that the streams hold, not copied."""
+        return {name: getattr(self, name) for name in ("keys", "counts", "supplied", "waiting")}
+
+    def seed(self, games: np.ndarray, seeds: np.ndarray) -> None:
+        """Restart streams from `seeds`, uint64 (K,)."""
+        self.keys[games] = dealing.stream_keys(seeds)
+        self.counts[games] = 0
+
+    def supply(self, games: np.ndarray, decks: np.ndarray) -> None:
+        """Have `decks` (K, R, C) dealt next, in place of any that were waiting."""
+        rounds = decks.shape[1]
+        missing = rounds - self.supplied.shape[1]
+        if missing > 0:
+            self.supplied = np.pad(self.supplied, ((0, 0), (0, missing), (0, 0)))
+        self.supplied[games, :rounds] = decks[:, ::-1]
+        self.waiting[games] = rounds
+
+    def next(self, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The next decks (K, C), and the dealers (K,) should they open an episode."""
+        counts = self.counts[games]
+        decks, dealers = dealing.draw(self.keys[games], counts, self._size)
+        self.counts[games] = counts + 1
+        if self.supplied.size:
+            has_one = self.waiting[games] > 0
+            served = games[has_one]
+            self.waiting[served] -= 1
+            decks[has_one] = self.supplied[served, self.waiting[served]]
+        return decks, dealers

@@ -1,0 +1,164 @@
+"""A batch step in torch, with fixed shapes, and without reading any value on the host.
+
+Every game goes through every operation, and masks choose the results that count. So each function
+compiles as one graph, and a step can be captured in a CUDA graph.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from turnover_env import observation, rules
+from turnover_env.cards import CARDS, NO_CARD
+from turnover_env.engine import dealing
+from turnover_env.observation import FLAGS, TIMES
+from turnover_env.options import Episode
+
+# torch has no arithmetic on uint64. Sums and products of int64 have the same bits.
+_GAMMA, _FIRST, _SECOND = np.array([dealing.GAMMA, *dealing.MULTIPLIERS]).view(np.int64).tolist()
+_SIGN_BIT = -(2**63)
+
+
+class State(NamedTuple):
+    """The arrays of a `BatchState`. The kernels change them in place."""
+
+    fields: Tensor  # int64 (F, N): a `rules.Position` for each game
+    times: Tensor  # uint8 (N, 104)
+    beneath: Tensor  # int8 (N, 52)
+    score: Tensor  # int64 (N, 2)
+    live: Tensor  # int64 (N,)
+    keys: Tensor  # int64 (N,)
+    counts: Tensor  # int64 (N,)
+    supplied: Tensor  # int8 (N, R, C)
+    waiting: Tensor  # int64 (N,)
+
+
+def position(s: State) -> rules.Position:
+    return rules.Position(*s.fields.unbind())
+
+
+def _bits(sets: Tensor) -> Tensor:
+    """Sets of cards (...) as zeros and ones, int64 (..., 52)."""
+    return sets[..., None] >> torch.arange(CARDS, device=sets.device) & 1
+
+
+def is_legal(s: State, cards: Tensor) -> Tensor:
+    """Whether each mover may play `cards` (N,), which may be any integers: bool (N,)."""
+    bounded = cards.clamp(0, CARDS - 1)
+    return (rules.legal_cards(position(s)) >> bounded & 1 != 0) & (cards == bounded)
+
+
+def play(s: State, cards: Tensor, where: Tensor, episode: Episode) -> tuple[Tensor, ...]:
+    """Play `cards` (N,) in the games of `where` (N,). An illegal card forfeits the episode.
+
+    Returns a step's reward, done, round_done, tricks and score.
+    """
+    before, moving = position(s), where & (s.live != 0)
+    playing = moving & is_legal(s, cards)
+    cards = cards * playing
+    under = s.beneath.gather(1, torch.stack([cards, before.last], dim=1)).long()
+    after = torch.stack(rules.play(before, cards, under[:, 0]))
+    fields = torch.where(playing, after, s.fields)
+    p = rules.Position(*fields.unbind())
+
+    # NO_CARD has no column, so a card that lay on nothing turns nothing.
+    turned = CARDS + torch.where(before.count[:, None] & 1 != 0, under, NO_CARD)
+    column = torch.arange(TIMES, device=cards.device)
+    now = (column == cards[:, None]) | (column == turned[:, :1]) | (column == turned[:, 1:])
+    times = torch.where(now & playing[:, None], p.count[:, None].byte(), s.times)
+
+    tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
+    round_done = rules.round_over(p.tricks0, p.tricks1, episode.size.tricks) & playing
+    score = s.score + tricks * round_done[:, None]
+    # In float64, as in numpy, so that a stake is rounded in the same way.
+    exact = torch.cat([tricks, score], dim=1).double()
+    over, settlement = episode.settle(*exact.unbind(1))
+    payment = settlement * round_done
+    side = 1 - 2 * p.mover
+    if episode.reward == "tricks":
+        payment = payment + (playing & ~p.count) * side  # a trick's winner is on lead
+    forfeits = moving & ~playing
+    movers_first = torch.stack([p.mover, 1 - p.mover, 2 + p.mover, 3 - p.mover], dim=1)
+    penalty = episode.forfeit(*exact.gather(1, movers_first).unbind(1))
+    payment = torch.where(forfeits, penalty * side, payment).float()
+
+    s.fields.copy_(fields)
+    s.times.copy_(times)
+    s.score.copy_(score)
+    reward = torch.stack([payment, 0 - payment], dim=1)
+    return reward, over & round_done | forfeits, round_done, tricks, score
+
+
+def _mix(x: Tensor) -> Tensor:
+    """SplitMix64's output function. The masks undo the sign extension of each shift."""
+    x = (x ^ x >> 30 & (1 << 34) - 1) * _FIRST
+    x = (x ^ x >> 27 & (1 << 37) - 1) * _SECOND
+    return x ^ x >> 31 & (1 << 33) - 1
+
+
+def draw(s: State, cards: Tensor) -> tuple[Tensor, Tensor]:
+    """Each stream's next order of the deck's `cards` (C,), as (N, C), and a first dealer (N,)."""
+    state = _mix(s.keys + s.counts * _GAMMA)
+    keys = _mix(state[:, None] + (cards + 1) * _GAMMA) & -64 | cards
+    # With the sign bit flipped, int64 sorts as uint64 does.
+    return (keys ^ _SIGN_BIT).sort(dim=1).values & 63, state >> 63 & 1
+
+
+def deal(
+    s: State, cards: Tensor, round_done: Tensor, done: Tensor, piles: int, autoreset: bool
+) -> None:
+    """Deal again where a round or, with `autoreset`, an episode has ended. Both are bool (N,)."""
+    if autoreset:
+        s.score.mul_(~done[:, None])
+        s.waiting.mul_(~done)
+        dealt = round_done | done
+    else:
+        s.live.mul_(~done)
+        dealt = round_done & ~done
+    decks, drawn = draw(s, cards)
+    s.counts.add_(dealt)
+    if s.supplied.shape[1]:
+        served = dealt & (s.waiting > 0)
+        s.waiting.sub_(served.long())
+        place = (s.waiting * served)[:, None, None].expand(-1, 1, len(cards))
+        decks = torch.where(served[:, None], s.supplied.gather(1, place)[:, 0], decks)
+
+    bits, tops = 1 << decks, slice(2 * piles, 4 * piles)
+    dealer = torch.where(done, drawn, 1 - position(s).dealer)
+    sets = bits[:, ::2].sum(1), bits[:, tops.stop :].sum(1), bits[:, tops].sum(1)
+    beneath = torch.full_like(s.beneath, NO_CARD)
+    beneath = beneath.scatter(1, decks[:, tops], decks[:, : tops.start].char())
+    s.fields.copy_(torch.where(dealt, torch.stack(rules.opening(dealer, *sets)), s.fields))
+    s.beneath.copy_(torch.where(dealt[:, None], beneath, s.beneath))
+    s.times.mul_(~dealt[:, None])
+
+
+def summarize(s: State, seat: Tensor, episode: Episode) -> tuple[Tensor, Tensor]:
+    """What `seat` (N,) sees: nine sets of flags, then the mover's legal cards, as int64 (N, 10);
+    and the gauges, float32 (N, 8).
+    """
+    p, size = position(s), episode.size
+    sets = *observation.flags(p, seat, s.live, size.flags), rules.legal_cards(p) * s.live
+    # In float64, as in numpy, so that the gauges are rounded in the same way.
+    score = s.score.gather(1, torch.stack([seat, 1 - seat], dim=1)).double()
+    own, other = observation.points_gauge(episode.points_needed(score)).unbind(1)
+    is_match = torch.full_like(seat, int(episode.is_match))
+    gauges = observation.gauges(p, seat.double(), is_match, own, other, size.tricks)
+    return torch.stack(sets, dim=1), torch.stack([gauge.float() for gauge in gauges], dim=1)
+
+
+def expand(sets: Tensor, times: Tensor, gauges: Tensor) -> tuple[Tensor, Tensor]:
+    """Observations (N, D) and masks (N, 52), from `times` and what `summarize` gives.
+
+    It is compiled apart, or the compiler would work out a game's sets again for every column.
+    """
+    flags = _bits(sets[:, :-1]).flatten(1)[:, :FLAGS].float()
+    seen = torch.cat([flags, observation.time_of(times.float()), gauges], dim=1)
+    return seen, _bits(sets[:, -1]).char()
+
+
+def hidden_cards(s: State, seat: Tensor, deck: int) -> Tensor:
+    """What `seat` (N,) cannot see, int8 (N, 3, 52)."""
+    return _bits(torch.stack(observation.hidden_sets(position(s), seat, deck), dim=1)).char()

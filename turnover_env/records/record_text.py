@@ -1,0 +1,160 @@
+"""The text format of a game record. docs/records.md describes it."""
+
+import os
+import re
+import unicodedata
+from dataclasses import asdict
+from typing import Any
+
+from turnover_env.cards import card_name, parse_card
+from turnover_env.errors import InputError, suggestion
+from turnover_env.records.record import Record, Round
+from turnover_env.size import FULL, Size
+from turnover_env.text_files import read_text, user_path
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 1 << 20
+_TITLE = "Turnover Bridge record"
+_SIZE_KEYS = [key.replace("_", " ") for key in asdict(FULL)]
+_KEYS = {
+    "episode": str.lower, "target": int, "stake": float, "first dealer": int,
+    "player 0": str, "player 1": str, **dict.fromkeys(_SIZE_KEYS, int),
+}  # fmt: skip
+
+
+def _one_line(text: str) -> str:
+    """`text` with single spaces, and with no code that a terminal would obey."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def _names(cards: tuple[int, ...]) -> str:
+    return " ".join(map(card_name, cards))
+
+
+def format_record(record: Record) -> str:
+    """The text of a record's file."""
+    facts: dict[str, Any] = {"episode": record.episode}
+    if record.terms.is_match:
+        facts["target"] = record.target
+    if record.stake is not None:
+        facts["stake"] = str(float(record.stake)).removesuffix(".0")
+    if record.size != FULL:
+        facts |= dict(zip(_SIZE_KEYS, asdict(record.size).values(), strict=True))
+    facts |= {f"player {seat}": _one_line(name) for seat, name in enumerate(record.players)}
+    facts["first dealer"] = record.dealer
+    lines = [f"{_TITLE} {FORMAT_VERSION}", *(f"# {_one_line(note)}" for note in record.notes)]
+    lines += [f"{key.capitalize()}: {value}" for key, value in facts.items()]
+    row = 2 * record.size.piles
+    for number, played in enumerate(record.rounds, start=1):
+        deck, cards = played.deck, played.cards
+        parts = (
+            _names(part) for part in (deck[:row], deck[row : 2 * row], deck[2 * row :]) if part
+        )
+        lines += ["", f"Round {number}", "Deck: " + "\n      ".join(parts)]
+        lines += [f"{i // 2 + 1:2}. {_names(cards[i : i + 2])}" for i in range(0, len(cards), 2)]
+    return "\n".join(lines) + "\n"
+
+
+def load_record(path: str | os.PathLike[str]) -> Record:
+    """The record in a file. A ValueError names the line at fault, or the round, trick and rule."""
+    text = read_text(user_path(path), "game record", MAX_FILE_BYTES)
+    try:
+        return parse_record(text)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_record(text: str) -> Record:
+    reader = _Reader()
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            reader.read(line)
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from None
+    return reader.record()
+
+
+def _cards(text: str) -> list[int]:
+    return [parse_card(word) for word in re.split(r"[\s,;]+", text) if word]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._titled = False
+        self._facts: dict[str, Any] = {}
+        self._notes: list[str] = []
+        self._rounds: list[tuple[list[int], list[int]]] = []  # deck, cards played
+
+    def read(self, line: str) -> None:
+        # Pasted text brings marks of no width, such as a second byte-order mark.
+        line = _one_line("".join(c for c in line if unicodedata.category(c) != "Cf"))
+        if not line.lower().startswith("player"):  # a name may hold a #
+            line, _, note = (part.strip() for part in line.partition("#"))
+            self._notes += [note] if note else []
+        if not line:
+            return
+        if not self._titled:
+            self._title(line)
+        elif heading := re.fullmatch(r"round ?(\d{1,9}):?", line, re.IGNORECASE):
+            if int(heading[1]) != len(self._rounds) + 1:
+                raise InputError(f"round {len(self._rounds) + 1} should come next")
+            self._rounds.append(([], []))
+        elif self._rounds:
+            self._play(line, *self._rounds[-1])
+        else:
+            self._fact(line)
+
+    def record(self) -> Record:
+        facts = self._facts
+        if not self._titled:
+            raise InputError("it is empty, so it is not a game record")
+        if "first dealer" not in facts:
+            raise InputError("it needs a line 'First dealer: 0' or 'First dealer: 1'")
+        size = {key.replace(" ", "_"): facts[key] for key in _SIZE_KEYS if key in facts}
+        return Record(
+            rounds=tuple(Round(tuple(deck), tuple(cards)) for deck, cards in self._rounds),
+            dealer=facts["first dealer"],
+            players=(facts.get("player 0") or "player_0", facts.get("player 1") or "player_1"),
+            size=Size(**size),
+            notes=tuple(self._notes),
+            **{key: facts[key] for key in ("episode", "target", "stake") if key in facts},
+        )
+
+    def _title(self, line: str) -> None:
+        if not (title := re.fullmatch(rf"{_TITLE} (\d{{1,9}})", line, re.IGNORECASE)):
+            raise InputError(f"a game record starts with '{_TITLE} {FORMAT_VERSION}'")
+        if int(title[1]) != FORMAT_VERSION:
+            raise InputError(
+                f"the record has format version {title[1]}, and this release reads version "
+                f"{FORMAT_VERSION}: upgrade turnover-bridge"
+            )
+        self._titled = True
+
+    def _fact(self, line: str) -> None:
+        key, _, value = (part.strip() for part in line.partition(":"))
+        key = key.lower()
+        if key not in _KEYS:
+            hint = suggestion(key[:40], _KEYS)
+            raise InputError(f"{key[:40]!r} is not a heading{hint}, and 'Round 1' has not begun")
+        if key in self._facts:
+            raise InputError(f"{key} is given twice")
+        try:
+            self._facts[key] = _KEYS[key](value)
+        except ValueError:
+            kind = "a whole number" if _KEYS[key] is int else "a number such as 2.5"
+            raise InputError(f"{key} must be {kind}, not {value[:40]!r}") from None
+
+    @staticmethod
+    def _play(line: str, deck: list[int], cards: list[int]) -> None:
+        if trick := re.fullmatch(r"(\d{1,9}) ?[.):](.*)", line):
+            if len(cards) % 2:
+                raise InputError(f"trick {len(cards) // 2 + 1} has one card, so none can follow it")
+            if int(trick[1]) != len(cards) // 2 + 1:
+                raise InputError(f"trick {len(cards) // 2 + 1} should come next")
+            if len(pair := _cards(trick[2])) not in (1, 2):
+                raise InputError(f"a trick has the card led and the reply, not {len(pair)} cards")
+            cards += pair
+        elif cards:
+            raise InputError("a trick starts with its number, as in '3. AS 2S'")
+        else:
+            deck += _cards(re.sub(r"(?i)^deck ?:", "", line))

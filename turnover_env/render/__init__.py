@@ -1,0 +1,1 @@
+"""The table as text or as a picture."""
