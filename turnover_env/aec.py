@@ -1,7 +1,7 @@
 """The PettingZoo AEC environment."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import gymnasium
 import numpy as np
@@ -12,9 +12,8 @@ from turnover_env import observation
 from turnover_env.cards import CARDS, card_mask
 from turnover_env.engine.game import Game
 from turnover_env.errors import one_of
-from turnover_env.options import Episode
+from turnover_env.options import GameKeywords, GameOptions, shows_game_options
 from turnover_env.render.text import render_text
-from turnover_env.size import FULL, Size
 
 _AGENTS = ("player_0", "player_1")
 _SEATS = {agent: seat for seat, agent in enumerate(_AGENTS)}
@@ -34,20 +33,13 @@ class TurnoverEnv(AECEnv):
         "is_parallelizable": False,
     }
 
+    @shows_game_options
     def __init__(
         self,
         *,
-        episode: str = "match",
-        reward: str = "win",
-        target: int = 100,
-        stake: float = 1.0,
-        illegal: str = "raise",
-        suits: int = FULL.suits,
-        ranks: int = FULL.ranks,
-        piles: int = FULL.piles,
-        hand_cards: int = FULL.hand_cards,
         render_mode: str | None = None,
         render_view: str = "mover",
+        **options: Unpack[GameKeywords],
     ) -> None:
         one_of("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         one_of("render_view", render_view, _VIEWS)
@@ -59,8 +51,7 @@ class TurnoverEnv(AECEnv):
             agent: spaces.Discrete(CARDS) for agent in _AGENTS
         }
         self.state_space = spaces.Box(0, 1, (observation.STATE_SIZE,), np.float32)
-        size = Size(suits, ranks, piles, hand_cards)
-        self._game = Game(Episode(episode, reward, target, stake, illegal, size))
+        self._game = Game(GameOptions(**options))
         self._started = False
         self._window: Any = None
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Generic
+from typing import Any, Generic, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +14,7 @@ from turnover_env.cards import CARDS
 from turnover_env.engine import inputs, numpy_kernels
 from turnover_env.engine.batch_state import BatchState, Seeds
 from turnover_env.engine.buffers import Recycler
-from turnover_env.options import Episode
-from turnover_env.size import FULL, Size
+from turnover_env.options import GameKeywords, GameOptions, shows_game_options
 
 COMPILED_FROM = 4096  # games; a smaller batch seldom wins back the time that numba takes to load
 
@@ -51,25 +50,17 @@ class BatchEnv:
     through numba, with the same results; by default, large batches do.
     """
 
+    @shows_game_options
     def __init__(
         self,
         num_games: int,
         *,
-        episode: str = "match",
-        reward: str = "win",
-        target: int = 100,
-        stake: float = 1.0,
-        illegal: str = "raise",
-        suits: int = FULL.suits,
-        ranks: int = FULL.ranks,
-        piles: int = FULL.piles,
-        hand_cards: int = FULL.hand_cards,
         autoreset: bool = True,
         compiled: bool | None = None,
+        **options: Unpack[GameKeywords],
     ) -> None:
-        self._size = Size(suits, ranks, piles, hand_cards)
-        self._episode = Episode(episode, reward, target, stake, illegal, self._size)
-        self._state = BatchState(num_games, self._episode)
+        self._options = GameOptions(**options)
+        self._state = BatchState(num_games, self._options)
         self.num_games = n = self._state.num_games
         self._autoreset = autoreset
         self._compiled = n >= COMPILED_FROM if compiled is None else compiled
@@ -104,7 +95,7 @@ class BatchEnv:
             inputs.refuse_card(game, self._state.fields[:, game].tolist(), int(given[game]))
         playing = self._legal >> cards & moving
         offenders = np.flatnonzero(playing != moving)
-        if offenders.size and self._episode.illegal == "raise":
+        if offenders.size and self._options.illegal == "raise":
             game = int(offenders[0])
             inputs.refuse_card(game, self._state.fields[:, game].tolist(), int(cards[game]))
 
@@ -113,16 +104,18 @@ class BatchEnv:
         )
         p = self._state.position
         payment = np.zeros(self.num_games, np.float32)  # to seat 0
-        if self._episode.reward == "tricks":
+        if self._options.reward == "tricks":
             payment[:] = (playing & ~p.count) * (1 - 2 * p.mover)  # a trick's winner is on lead
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
-        round_done = rules.round_over(p.tricks0, p.tricks1, self._size.tricks) & (playing != 0)
+        round_done = rules.round_over(p.tricks0, p.tricks1, self._options.size.tricks) & (
+            playing != 0
+        )
         done = np.zeros(self.num_games, bool)
         ended = np.flatnonzero(round_done)
         if ended.size:
             final = tricks[ended]
             totals = self._state.score[ended] + final
-            done[ended], settlement = self._episode.settle(*final.T, *totals.T)
+            done[ended], settlement = self._options.settle(*final.T, *totals.T)
             payment[ended] += settlement
             self._state.score[ended] = totals
         if offenders.size:
@@ -150,7 +143,7 @@ class BatchEnv:
     def state(self) -> np.ndarray:
         """Everything, hidden cards included, float32 (N, S)."""
         s = self._state
-        return observation.states(self.observe(0), s.position, s.beneath, self._size.deck)
+        return observation.states(self.observe(0), s.position, s.beneath, self._options.size.deck)
 
     def hidden_cards(self) -> np.ndarray:
         """What each mover cannot see, int8 (N, 3, 52), for a critic.
@@ -159,7 +152,7 @@ class BatchEnv:
         """
         self._state.require_started()
         p = self._state.position
-        return observation.hidden_cards(p, p.mover, self._size.deck)
+        return observation.hidden_cards(p, p.mover, self._options.size.deck)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """The games and their deck streams, as plain arrays that `restore` takes."""
@@ -183,7 +176,7 @@ class BatchEnv:
         """Seat 0's payment (K,) when the movers of `games` (K,) forfeit."""
         seat = self._state.position.mover[games]
         own, other = (games, seat), (games, 1 - seat)
-        paid = self._episode.forfeit(
+        paid = self._options.forfeit(
             tricks[own], tricks[other], self._state.score[own], self._state.score[other]
         )
         return paid * (1 - 2 * seat)
@@ -203,7 +196,7 @@ class BatchEnv:
 
     def _observe(self, seat: np.ndarray) -> np.ndarray:
         result = self._observations.empty()
-        terms = self._episode.is_match, self._size.flags, self._size.tricks
+        terms = self._options.is_match, self._options.size.flags, self._options.size.tricks
         s = self._state
         self._kernels.observe(result, s.fields, s.times, seat, s.live, s.points, *terms)
         return result

@@ -16,7 +16,7 @@ from turnover_env.engine import dealing, inputs
 from turnover_env.engine.game import Game
 from turnover_env.errors import InputError, integer, missing_extra, one_of
 from turnover_env.observation import OBSERVATION_SIZE
-from turnover_env.options import Episode
+from turnover_env.options import GameOptions
 from turnover_env.size import FULL, Size
 from turnover_env.view import View, decode_observation, size_of
 
@@ -47,16 +47,12 @@ _TYPE = pyspiel.GameType(
 )
 
 
-def _episode(parameters: dict[str, Any]) -> Episode:
-    size = {**_DEFAULTS, **parameters}
-    one_of("reward", reward := size.pop("reward"), ("win", "tricks"))
-    return Episode("round", str(reward), 100, 1.0, "raise", Size(**size))
-
-
 class TurnoverGame(pyspiel.Game):
     def __init__(self, parameters: dict[str, Any] | None = None) -> None:
-        self.episode = episode = _episode(parameters or {})
-        most = 1 if episode.reward == "win" else rules.majority(episode.size.tricks)
+        given: dict[str, Any] = {**_DEFAULTS, **(parameters or {})}
+        one_of("reward", given["reward"], ("win", "tricks"))
+        self.options = options = GameOptions(episode="round", **given)
+        most = 1 if options.reward == "win" else rules.majority(options.size.tricks)
         info = pyspiel.GameInfo(
             num_distinct_actions=CARDS,
             max_chance_outcomes=CARDS,
@@ -64,7 +60,7 @@ class TurnoverGame(pyspiel.Game):
             min_utility=-most,
             max_utility=most,
             utility_sum=0.0,
-            max_game_length=len(episode.size.cards),
+            max_game_length=len(options.size.cards),
         )
         super().__init__(_TYPE, info, parameters or {})
 
@@ -72,7 +68,7 @@ class TurnoverGame(pyspiel.Game):
         return TurnoverGame, (self.get_parameters(),)
 
     def max_chance_nodes_in_history(self) -> int:
-        return len(self.episode.size.cards)
+        return len(self.options.size.cards)
 
     def new_initial_state(self) -> "TurnoverState":
         return TurnoverState(self)
@@ -92,7 +88,7 @@ class TurnoverState(pyspiel.State):
 
     def __init__(self, game: TurnoverGame) -> None:
         super().__init__(game)
-        self._undealt = game.episode.size.deck  # set
+        self._undealt = game.options.size.deck  # set
         self._deck = self._beneath = self._cards = b""
         self._fields: tuple[int, ...] = ()  # the position, once the deal is complete
         self._over = False
@@ -110,7 +106,7 @@ class TurnoverState(pyspiel.State):
         return members(rules.legal_cards(self._position))
 
     def _apply_action(self, action: int) -> None:
-        card, size = integer("a card", action, 0, CARDS - 1), self.get_game().episode.size
+        card, size = integer("a card", action, 0, CARDS - 1), self.get_game().options.size
         if self._undealt:
             self._deal(card, size)
             return
@@ -130,7 +126,7 @@ class TurnoverState(pyspiel.State):
 
     def returns(self) -> list[float]:
         margin = self._position.tricks0 - self._position.tricks1 if self._over else 0
-        paid = float(np.sign(margin) if self.get_game().episode.reward == "win" else margin)
+        paid = float(np.sign(margin) if self.get_game().options.reward == "win" else margin)
         return [paid, 0.0 - paid]
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "TurnoverState":
@@ -143,7 +139,7 @@ class TurnoverState(pyspiel.State):
         """The env's observation, float32 (D,). Nothing is seen until the deal is complete."""
         if self._undealt:
             return np.zeros(OBSERVATION_SIZE, np.float32)
-        game = Game(self.get_game().episode)
+        game = Game(self.get_game().options)
         game.reset(0, {"dealer": _DEALER, "decks": [list(self._deck)]})
         for card in self._cards:
             game.play(card)
@@ -218,12 +214,12 @@ def state_from_observation(
     `sampler` gives numbers in [0, 1). The observer is player 1 if it dealt, and else player 0.
     """
     view = decode_observation(observation)
-    if size_of(view) != game.episode.size:
+    if size_of(view) != game.options.size:
         raise InputError(
-            f"the observation is of a game of {size_of(view)}, not {game.episode.size}"
+            f"the observation is of a game of {size_of(view)}, not {game.options.size}"
         )
     shown = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
-    unseen = [card for card in game.episode.size.cards.tolist() if card not in shown]
+    unseen = [card for card in game.options.size.cards.tolist() if card not in shown]
 
     def known_or_drawn(card: int | None, barred_suits: tuple[int, ...] = ()) -> int:
         if card is None:

@@ -1,7 +1,11 @@
-"""The options of an environment: when an episode ends and what it pays."""
+"""The options of a game: its size, when an episode ends, and its rewards."""
 
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from numbers import Real
+from typing import Any, TypedDict, TypeVar
 
 from turnover_env import rules
 from turnover_env.cards import Ints
@@ -9,12 +13,12 @@ from turnover_env.errors import InputError, count, one_of
 from turnover_env.size import FULL, Size
 
 EPISODES = ("match", "round")
-REWARDS = ("win", "tricks", "stake")
 MAX_TARGET = 10_000
-MAX_STAKE = 1e9
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-# Written with operators alone, so that they take whole numbers as ints, arrays or tensors.
+# These two use only operators, so that they work on ints, arrays and tensors.
 def _sign(x: Ints) -> Ints:
     return x // (abs(x) + (x == 0))
 
@@ -23,39 +27,72 @@ def _at_least(low: int, x: Ints) -> Ints:
     return x + (low - x) * (x < low)
 
 
-@dataclass(frozen=True)
-class Episode:
-    """Checked options. The methods take plain ints, arrays or tensors (N,), like the rules."""
+def _option(default: Any, description: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"description": description, **limits})
 
-    kind: str
-    reward: str
-    target: int
-    stake: float
-    illegal: str
-    size: Size = FULL
+
+@dataclass(frozen=True, kw_only=True)
+class GameOptions:
+    """The checked options of a game. The envs and the training config take theirs from here.
+
+    Each field's metadata has a `description`, and its limits: `choices` for a string, `ge` and
+    `le` for an integer, or `gt` and `le` for a float. `asdict(options)` gives an env's keyword
+    arguments. Like the rules, the methods work on ints, arrays (N,) and tensors (N,).
+
+    Raises:
+        ValueError: An option is outside its limits, or the four sizes do not fit together.
+    """
+
+    episode: str = _option("match", "An episode is a match or one round.", choices=EPISODES)
+    reward: str = _option(
+        "win", "Pays for the episode's win, each trick, or each round's stake.",
+        choices=("win", "tricks", "stake"),
+    )  # fmt: skip
+    target: int = _option(100, "Points that end a match.", ge=1, le=MAX_TARGET)
+    stake: float = _option(1.0, "What a round pays under the `stake` reward.", gt=0, le=1e9)
+    illegal: str = _option(
+        "raise", "An illegal card is an error, or loses the episode.", choices=("raise", "forfeit")
+    )
+    suits: int = _option(FULL.suits, "Suits in the deck.", ge=1, le=FULL.suits)
+    ranks: int = _option(FULL.ranks, "Ranks in each suit.", ge=1, le=FULL.ranks)
+    piles: int = _option(FULL.piles, "Piles in each row.", ge=0, le=FULL.piles)
+    hand_cards: int = _option(FULL.hand_cards, "Cards in each hand.", ge=0, le=FULL.hand_cards)
 
     def __post_init__(self) -> None:
-        one_of("episode", self.kind, EPISODES)
-        one_of("reward", self.reward, REWARDS)
-        one_of("illegal", self.illegal, ("raise", "forfeit"))
-        stake = self.stake
-        if not (isinstance(stake, Real) and 0 < stake <= MAX_STAKE):
-            raise InputError(f"stake must be above 0 and at most {MAX_STAKE:g}, not {stake!r}")
-        object.__setattr__(self, "stake", float(self.stake))
-        object.__setattr__(self, "target", count("target", self.target, 1, MAX_TARGET))
+        _ = self.size  # checks that the four sizes fit together
+        for option in fields(self):
+            name, value, limits = option.name, getattr(self, option.name), option.metadata
+            if option.type is str:
+                one_of(name, value, limits["choices"])
+            elif option.type is int:
+                object.__setattr__(self, name, count(name, value, limits["ge"], limits["le"]))
+            elif isinstance(value, Real) and limits["gt"] < value <= limits["le"]:
+                object.__setattr__(self, name, float(value))
+            else:
+                raise InputError(
+                    f"{name} must be above {limits['gt']} and at most {limits['le']:g}, "
+                    f"not {value!r}"
+                )
+
+    @cached_property
+    def size(self) -> Size:
+        """The four options that set the number and the layout of the cards."""
+        return Size(**{name: getattr(self, name) for name in asdict(FULL)})
 
     @property
     def is_match(self) -> bool:
-        return self.kind == "match"
+        """Whether an episode is a match, and not one round."""
+        return self.episode == "match"
 
     def points_needed(self, score: Ints) -> Ints:
-        """Points short of the target: none once past it, and none outside a match."""
+        """The points that `score` lacks to reach the target; 0 past it, and 0 outside a match."""
         return _at_least(0, self.target - score) * self.is_match
 
     def settle(self, tricks0: Ints, tricks1: Ints, score0: Ints, score1: Ints) -> tuple[Ints, Ints]:
-        """At a round's end, with its tricks scored: (the episode is over, seat 0's payment).
+        """Whether the episode is over, and seat 0's reward, at the end of a round.
 
-        The payment leaves out the "tricks" reward, which is paid trick by trick.
+        The scores already include the round's tricks. The result leaves out the "tricks" reward,
+        which is paid after each trick.
         """
         over = rules.match_over(score0, score1, self.target) | (not self.is_match)
         round_result = _sign(tricks0 - tricks1)
@@ -64,7 +101,7 @@ class Episode:
         return over, round_result * (self.stake if self.reward == "stake" else 0)
 
     def forfeit(self, tricks: Ints, other_tricks: Ints, score: Ints, other_score: Ints) -> Ints:
-        """What a player is paid for an illegal card: the loss of every remaining trick."""
+        """A player's reward for an illegal card: that of losing every remaining trick."""
         if self.reward == "win":
             return tricks * 0 - 1
         to_win = rules.majority(self.size.tricks)
@@ -77,3 +114,26 @@ class Episode:
         if self.reward == "stake":
             return payment - later_rounds * self.stake
         return other_tricks - other_final - later_rounds * to_win
+
+
+class GameKeywords(TypedDict, total=False):
+    """The fields of `GameOptions`, for type checkers, which cannot derive keywords from a class."""
+
+    episode: str
+    reward: str
+    target: int
+    stake: float
+    illegal: str
+    suits: int
+    ranks: int
+    piles: int
+    hand_cards: int
+
+
+def shows_game_options(function: _Function) -> _Function:
+    """Show the fields of `GameOptions` in place of `**options` in a function's signature."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    options = inspect.signature(GameOptions).parameters.values()
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
+    return function

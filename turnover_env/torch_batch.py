@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -16,8 +16,7 @@ from turnover_env.engine import inputs
 from turnover_env.engine import torch_kernels as kernels
 from turnover_env.engine.batch_state import BatchState, Seeds
 from turnover_env.errors import InputError
-from turnover_env.options import Episode
-from turnover_env.size import FULL, Size
+from turnover_env.options import GameKeywords, GameOptions, shows_game_options
 
 
 @cache
@@ -37,26 +36,19 @@ class TorchBatchEnv:
     through `torch.compile`, with the same results; by default, large batches on a GPU do.
     """
 
+    @shows_game_options
     def __init__(
         self,
         num_games: int,
         *,
         device: str | torch.device = "cpu",
-        episode: str = "match",
-        reward: str = "win",
-        target: int = 100,
-        stake: float = 1.0,
-        illegal: str = "raise",
-        suits: int = FULL.suits,
-        ranks: int = FULL.ranks,
-        piles: int = FULL.piles,
-        hand_cards: int = FULL.hand_cards,
         autoreset: bool = True,
         compiled: bool | None = None,
+        **options: Unpack[GameKeywords],
     ) -> None:
-        size = Size(suits, ranks, piles, hand_cards)
-        self._episode = Episode(episode, reward, target, stake, illegal, size)
-        self._host = BatchState(num_games, self._episode)
+        self._options = GameOptions(**options)
+        size = self._options.size
+        self._host = BatchState(num_games, self._options)
         self.num_games = n = self._host.num_games
         self.device = checked_device(device)
         self._autoreset = autoreset
@@ -86,16 +78,16 @@ class TorchBatchEnv:
     def step(self, actions: ArrayLike, *, where: ArrayLike | None = None) -> BatchStep[Tensor]:
         """Play `actions` (N,), a card for each game's mover, or only in the games of `where`."""
         self._host.require_started()
-        s, episode = self._state, self._episode
+        s, options = self._state, self._options
         cards = self._per_game("actions", actions, torch.int64)
         moving = self._everywhere if where is None else self._per_game("where", where, torch.bool)
-        if episode.illegal == "raise":
+        if options.illegal == "raise":
             offending = moving & (s.live != 0) & ~self._run(kernels.is_legal, s, cards)
             if offending.any():
                 game = int(offending.nonzero()[0])
                 inputs.refuse_card(game, s.fields[:, game].tolist(), int(cards[game]))
-        reward, done, round_done, tricks, score = self._run(kernels.play, s, cards, moving, episode)
-        terms = episode.size.piles, self._autoreset
+        reward, done, round_done, tricks, score = self._run(kernels.play, s, cards, moving, options)
+        terms = options.size.piles, self._autoreset
         self._run(kernels.deal, s, self._cards, round_done, done, *terms)
         return self._report(reward, done, round_done, tricks, score)
 
@@ -179,10 +171,10 @@ class TorchBatchEnv:
         return kernels.position(self._state).mover.clone()
 
     def _hidden_from(self, seat: Tensor) -> Tensor:
-        return self._run(kernels.hidden_cards, self._state, seat, self._episode.size.deck)
+        return self._run(kernels.hidden_cards, self._state, seat, self._options.size.deck)
 
     def _observe(self, seat: Tensor) -> tuple[Tensor, Tensor]:
-        sets, gauges = self._run(kernels.summarize, self._state, seat, self._episode)
+        sets, gauges = self._run(kernels.summarize, self._state, seat, self._options)
         return self._run(kernels.expand, sets, self._state.times, gauges)
 
     def _report(

@@ -17,7 +17,7 @@ from turnover_agents.evaluation.arena import Side, choose_cards, even_counts, st
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
-from turnover_env.options import Episode
+from turnover_env.options import GameOptions
 
 FORMAT_VERSION = 1
 MAX_GAMES = 100_000_000
@@ -30,7 +30,7 @@ def write_transitions(
     agents: Sequence[str],
     *,
     games: int,
-    episode: Episode,
+    episode: GameOptions,
     seed: int,
     progress: Callable[[int], object],
 ) -> int:
@@ -88,9 +88,8 @@ def _hdf5_appender(
                 file.close()
 
 
-def _options(episode: Episode) -> dict[str, Any]:
-    terms = {"reward": episode.reward, "target": episode.target, "stake": episode.stake}
-    return {"episode": episode.kind, **terms, **asdict(episode.size)}
+def _options(episode: GameOptions) -> dict[str, Any]:
+    return {name: value for name, value in asdict(episode).items() if name != "illegal"}
 
 
 def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
@@ -106,10 +105,10 @@ def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
 
 
 def _batches(
-    sides: list[Side], games: int, episode: Episode, stream: int
+    sides: list[Side], games: int, episode: GameOptions, stream: int
 ) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
     start = 0
-    for played in even_counts(games, _BATCH[episode.kind]):
+    for played in even_counts(games, _BATCH[episode.episode]):
         env = BatchEnv(played, autoreset=False, **_options(episode))
         batch = _play(env, spread_seed(stream, start, start + played), sides)
         batch["games"] += start

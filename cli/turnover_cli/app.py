@@ -301,11 +301,16 @@ def _data(
     """Write games as transitions, for offline RL and imitation."""
     with exit_statuses():
         from turnover_cli.commands import data
-        from turnover_env.options import Episode
-        from turnover_env.size import Size
+        from turnover_env.options import GameOptions
 
-        size = Size(suits, ranks, piles, hand_cards)
-        terms = Episode(episode, reward, target=100, stake=1.0, illegal="raise", size=size)
+        terms = GameOptions(
+            episode=episode,
+            reward=reward,
+            suits=suits,
+            ranks=ranks,
+            piles=piles,
+            hand_cards=hand_cards,
+        )
         data.run([agent, opponent], out, games=games, episode=terms, seed=seed)
 
 

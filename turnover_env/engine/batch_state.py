@@ -12,7 +12,7 @@ from turnover_env.cards import CARDS
 from turnover_env.engine import dealing, inputs
 from turnover_env.engine.streams import DeckStreams
 from turnover_env.errors import InputError, count
-from turnover_env.options import Episode
+from turnover_env.options import GameOptions
 
 MAX_GAMES = 1 << 20
 SNAPSHOT_VERSION = 1
@@ -23,10 +23,10 @@ Seeds: TypeAlias = ArrayLike | Sequence[int | None] | None
 class BatchState:
     """N games. Methods take the indices `games` (K,) of those concerned."""
 
-    def __init__(self, num_games: int, episode: Episode) -> None:
+    def __init__(self, num_games: int, options: GameOptions) -> None:
         self.num_games = n = count("num_games", num_games, 1, MAX_GAMES)
-        self.episode = episode
-        self.streams = DeckStreams(n, episode.size)
+        self.options = options
+        self.streams = DeckStreams(n, options.size)
         # Padded: rows a power of two apart would all compete for the same cache lines.
         self.fields = np.zeros((len(rules.Position._fields), n + 8), np.int64)[:, :n]
         self.times = np.zeros((n, observation.TIMES), np.uint8)
@@ -53,7 +53,7 @@ class BatchState:
         chosen = np.ones(n, bool) if where is None else inputs.per_game("where", where, n, "b")
         if not chosen.all():
             self.require_started()
-        start = inputs.start(options, chosen, self.episode)
+        start = inputs.start(options, chosen, self.options)
         games = np.flatnonzero(chosen)
         if seed is not None:
             seeds, given = inputs.game_seeds(seed, n)
@@ -67,11 +67,11 @@ class BatchState:
 
     def set_score(self, games: np.ndarray, score: np.ndarray) -> None:
         self.score[games] = score
-        if self.episode.is_match:
-            self.points[games] = observation.points_gauge(self.episode.points_needed(score))
+        if self.options.is_match:
+            self.points[games] = observation.points_gauge(self.options.points_needed(score))
 
     def deal(self, games: np.ndarray, decks: np.ndarray, dealers: np.ndarray) -> None:
-        opening, self.beneath[games] = dealing.lay_out(decks, dealers, self.episode.size)
+        opening, self.beneath[games] = dealing.lay_out(decks, dealers, self.options.size)
         self.fields[:, games] = opening
         self.times[games] = 0
 
@@ -103,7 +103,7 @@ class BatchState:
     def _arrays(self) -> dict[str, np.ndarray]:
         return {
             "version": np.array([SNAPSHOT_VERSION]),
-            "goal": np.array([self.episode.points_needed(0), *astuple(self.episode.size)]),
+            "goal": np.array([self.options.points_needed(0), *astuple(self.options.size)]),
             **self.position._asdict(),
             **self.streams.arrays(),
             "beneath": self.beneath,

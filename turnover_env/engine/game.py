@@ -11,7 +11,7 @@ from turnover_env.engine import dealing, inputs
 from turnover_env.engine.streams import DeckStreams
 from turnover_env.errors import InputError, integer
 from turnover_env.observation import FLAGS, OBSERVATION_SIZE, TIMES
-from turnover_env.options import Episode
+from turnover_env.options import GameOptions
 
 _THIS_GAME = np.zeros(1, np.int64)
 
@@ -26,16 +26,16 @@ class Game:
     score: tuple[int, int]
     last_tricks: tuple[int, int]
 
-    def __init__(self, episode: Episode) -> None:
-        self.episode = episode
-        self._stream = DeckStreams(1, episode.size)
+    def __init__(self, options: GameOptions) -> None:
+        self.options = options
+        self._stream = DeckStreams(1, options.size)
         # Looked up once, since every step needs them.
-        self._deck_flags, self._length = episode.size.flags, episode.size.tricks
-        self._is_match = episode.is_match
+        self._deck_flags, self._length = options.size.flags, options.size.tricks
+        self._is_match = options.is_match
         self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # an observation of times alone
 
     def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
-        start = inputs.start(options, np.ones(1, bool), self.episode)
+        start = inputs.start(options, np.ones(1, bool), self.options)
         if seed is not None:
             seeds = np.array([integer("seed", seed, 0, dealing.MAX_SEED)], np.uint64)
             self._stream.seed(_THIS_GAME, seeds)
@@ -58,7 +58,7 @@ class Game:
         # NO_CARD lands on the first gauge, which `observe` writes afresh.
         self._template[FLAGS + CARDS + self.beneath[card]] = time
         self._template[FLAGS + CARDS + self.beneath[before.last]] = time
-        payment = 1.0 - 2 * p.mover if self.episode.reward == "tricks" else 0.0
+        payment = 1.0 - 2 * p.mover if self.options.reward == "tricks" else 0.0
         if rules.round_over(p.tricks0, p.tricks1, self._length):
             payment += self._end_round()
         return payment
@@ -79,23 +79,23 @@ class Game:
     def state(self) -> np.ndarray:
         """Everything, float32 (S,)."""
         position = rules.Position(*np.array(self.position)[:, None])
-        beneath, deck = np.array([self.beneath]), self.episode.size.deck
+        beneath, deck = np.array([self.beneath]), self.options.size.deck
         return observation.states(self.observe(0)[None], position, beneath, deck)[0]
 
     def _refuse(self, card: int) -> float:
         p = self.position
-        if self.episode.illegal == "raise":
+        if self.options.illegal == "raise":
             raise InputError(inputs.broken_rule(p, card))
         self.legal = 0
         own, other, tricks = p.mover, 1 - p.mover, (p.tricks0, p.tricks1)
-        paid = self.episode.forfeit(tricks[own], tricks[other], self.score[own], self.score[other])
+        paid = self.options.forfeit(tricks[own], tricks[other], self.score[own], self.score[other])
         return float(paid * (1 - 2 * own))
 
     def _end_round(self) -> float:
         p = self.position
         self.last_tricks = p.tricks0, p.tricks1
         self._set_score(self.score[0] + p.tricks0, self.score[1] + p.tricks1)
-        over, payment = self.episode.settle(*self.last_tricks, *self.score)
+        over, payment = self.options.settle(*self.last_tricks, *self.score)
         if over:
             self.legal = 0
         else:
@@ -104,13 +104,13 @@ class Game:
 
     def _set_score(self, score0: int, score1: int) -> None:
         self.score = score0, score1
-        needed = self.episode.points_needed(np.array(self.score))
+        needed = self.options.points_needed(np.array(self.score))
         self._points = observation.points_gauge(needed).tolist()
 
     def _deal(self, dealer: np.ndarray | None) -> None:
         """Deal the next deck. `dealer` (1,) is drawn from the stream if None."""
         decks, drawn = self._stream.next(_THIS_GAME)
         self.deck, seat = decks[0].tolist(), (drawn if dealer is None else dealer).item()
-        self.position, self.beneath = dealing.lay_out_one(self.deck, seat, self.episode.size)
+        self.position, self.beneath = dealing.lay_out_one(self.deck, seat, self.options.size)
         self.legal = rules.legal_cards(self.position)
         self._template[:] = 0

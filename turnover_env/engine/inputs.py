@@ -9,7 +9,7 @@ from turnover_env import rules
 from turnover_env.cards import CARDS, SUIT_NAMES, card_name
 from turnover_env.engine import dealing
 from turnover_env.errors import InputError, integer
-from turnover_env.options import MAX_TARGET, Episode
+from turnover_env.options import MAX_TARGET, GameOptions
 from turnover_env.size import FULL
 
 MAX_SCORE = 100 * MAX_TARGET
@@ -79,7 +79,7 @@ def _option(name: str, value: Any, shape: tuple[int, ...], chosen: np.ndarray) -
     return rows[chosen]
 
 
-def start(options: Mapping[str, Any] | None, chosen: np.ndarray, episode: Episode) -> Start:
+def start(options: Mapping[str, Any] | None, chosen: np.ndarray, game: GameOptions) -> Start:
     """The options of the games marked in `chosen`, bool (N,).
 
     Unknown keys are ignored, because PettingZoo's own tests pass some.
@@ -88,7 +88,7 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, episode: Episod
         options = {}
     if not isinstance(options, Mapping):
         raise InputError(f"options must be a dict, not {type(options).__name__}")
-    games, target, cards = int(chosen.sum()), episode.target, episode.size.cards
+    games, target, cards = int(chosen.sum()), game.target, game.size.cards
     dealer, decks, scores = None, np.zeros((games, 0, len(cards))), np.zeros((games, 2))
     if options.get("dealer") is not None:
         dealer = _option("dealer", options["dealer"], (), chosen).astype(np.int64)
@@ -97,7 +97,7 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, episode: Episod
     if options.get("decks") is not None and array("decks", options["decks"]).size:
         decks = _option("decks", options["decks"], (-1, len(cards)), chosen)
         if (np.sort(decks, axis=2) != cards).any():
-            wanted = "0..51" if episode.size == FULL else cards.tolist()
+            wanted = "0..51" if game.size == FULL else cards.tolist()
             raise InputError(f"each of the decks must be a permutation of {wanted}")
     if options.get("scores") is not None:
         scores = _option("scores", options["scores"], (2,), chosen)

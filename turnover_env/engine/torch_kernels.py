@@ -14,7 +14,7 @@ from turnover_env import observation, rules
 from turnover_env.cards import CARDS, NO_CARD
 from turnover_env.engine import dealing
 from turnover_env.observation import FLAGS, TIMES
-from turnover_env.options import Episode
+from turnover_env.options import GameOptions
 
 # torch has no arithmetic on uint64. Sums and products of int64 have the same bits.
 _GAMMA, _FIRST, _SECOND = np.array([dealing.GAMMA, *dealing.MULTIPLIERS]).view(np.int64).tolist()
@@ -50,7 +50,7 @@ def is_legal(s: State, cards: Tensor) -> Tensor:
     return (rules.legal_cards(position(s)) >> bounded & 1 != 0) & (cards == bounded)
 
 
-def play(s: State, cards: Tensor, where: Tensor, episode: Episode) -> tuple[Tensor, ...]:
+def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[Tensor, ...]:
     """Play `cards` (N,) in the games of `where` (N,). An illegal card forfeits the episode.
 
     Returns a step's reward, done, round_done, tricks and score.
@@ -70,18 +70,18 @@ def play(s: State, cards: Tensor, where: Tensor, episode: Episode) -> tuple[Tens
     times = torch.where(now & playing[:, None], p.count[:, None].byte(), s.times)
 
     tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
-    round_done = rules.round_over(p.tricks0, p.tricks1, episode.size.tricks) & playing
+    round_done = rules.round_over(p.tricks0, p.tricks1, options.size.tricks) & playing
     score = s.score + tricks * round_done[:, None]
     # In float64, as in numpy, so that a stake is rounded in the same way.
     exact = torch.cat([tricks, score], dim=1).double()
-    over, settlement = episode.settle(*exact.unbind(1))
+    over, settlement = options.settle(*exact.unbind(1))
     payment = settlement * round_done
     side = 1 - 2 * p.mover
-    if episode.reward == "tricks":
+    if options.reward == "tricks":
         payment = payment + (playing & ~p.count) * side  # a trick's winner is on lead
     forfeits = moving & ~playing
     movers_first = torch.stack([p.mover, 1 - p.mover, 2 + p.mover, 3 - p.mover], dim=1)
-    penalty = episode.forfeit(*exact.gather(1, movers_first).unbind(1))
+    penalty = options.forfeit(*exact.gather(1, movers_first).unbind(1))
     payment = torch.where(forfeits, penalty * side, payment).float()
 
     s.fields.copy_(fields)
@@ -135,16 +135,16 @@ def deal(
     s.times.mul_(~dealt[:, None])
 
 
-def summarize(s: State, seat: Tensor, episode: Episode) -> tuple[Tensor, Tensor]:
+def summarize(s: State, seat: Tensor, options: GameOptions) -> tuple[Tensor, Tensor]:
     """What `seat` (N,) sees: nine sets of flags, then the mover's legal cards, as int64 (N, 10);
     and the gauges, float32 (N, 8).
     """
-    p, size = position(s), episode.size
+    p, size = position(s), options.size
     sets = *observation.flags(p, seat, s.live, size.flags), rules.legal_cards(p) * s.live
     # In float64, as in numpy, so that the gauges are rounded in the same way.
     score = s.score.gather(1, torch.stack([seat, 1 - seat], dim=1)).double()
-    own, other = observation.points_gauge(episode.points_needed(score)).unbind(1)
-    is_match = torch.full_like(seat, int(episode.is_match))
+    own, other = observation.points_gauge(options.points_needed(score)).unbind(1)
+    is_match = torch.full_like(seat, int(options.is_match))
     gauges = observation.gauges(p, seat.double(), is_match, own, other, size.tricks)
     return torch.stack(sets, dim=1), torch.stack([gauge.float() for gauge in gauges], dim=1)
 

@@ -12,7 +12,7 @@ from turnover_env.cards import card_name
 from turnover_env.engine import dealing, inputs
 from turnover_env.engine.game import Game
 from turnover_env.errors import InputError, integer
-from turnover_env.options import Episode
+from turnover_env.options import GameOptions
 from turnover_env.size import FULL, Size
 
 
@@ -56,9 +56,8 @@ class Record:
         return {"dealer": self.dealer, "decks": [list(played.deck) for played in self.rounds]}
 
     @cached_property
-    def terms(self) -> Episode:
-        stake = 1.0 if self.stake is None else self.stake
-        return Episode(self.episode, "win", self.target, stake, "raise", self.size)
+    def terms(self) -> GameOptions:
+        return GameOptions(**self.env_options())
 
     @cached_property
     def positions(self) -> list[list[rules.Position]]:

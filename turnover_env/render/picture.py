@@ -83,7 +83,7 @@ def _draw_side(image: Image.Image, side: Side, row_y: int, hand_y: int) -> None:
 def render_picture(game: Game, seat: int, *, reveal: bool) -> np.ndarray:
     """The table from `seat`, which sits at the bottom, as RGB uint8 (HEIGHT, WIDTH, 3)."""
     draw = ImageDraw.Draw(image := Image.new("RGB", (WIDTH, HEIGHT), _FELT))
-    sides = tableau(game.deck, game.position, game.episode.size, seat, reveal=reveal)
+    sides = tableau(game.deck, game.position, game.options.size, seat, reveal=reveal)
     _draw_side(image, sides[1 - seat], 112, 18)
     _draw_side(image, sides[seat], 394, 510)
     for who, y in ((1 - seat, 58), (seat, 550)):

@@ -14,7 +14,7 @@ from turnover_env import BatchEnv, BatchStep, Record, rules
 from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
-from turnover_env.options import Episode
+from turnover_env.options import GameOptions
 from turnover_env.records.record import seeded_record
 from turnover_env.size import FULL, Size, checked_size
 
@@ -132,7 +132,9 @@ def pair_batches(
     size: Size = FULL,
 ) -> Iterator[np.ndarray]:
     """The games, GAME (count, 2), of each next few deals of `stream`, from the first's side."""
-    terms = Episode(episode, "tricks", target, 1.0, "forfeit", size)
+    terms = GameOptions(
+        episode=episode, reward="tricks", target=target, illegal="forfeit", **asdict(size)
+    )
     # An instance for each seat, so that nothing seen of a deal is remembered in the other. Their
     # seeds are a one-way hash of the stream, in the range that every library accepts.
     halves = [
@@ -171,22 +173,14 @@ def _play(
     seeds: np.ndarray,
     sides: list[Side],
     seat: int,
-    terms: Episode,
+    terms: GameOptions,
     progress: Callable[[int], object] | None,
 ) -> np.ndarray:
     """Play out one episode per seed, with the first side in `seat`, and fill in `rows` (N,).
 
     Returns, for each of T steps, each game's card and whether that ended a round: int8 (T, 2, N).
     """
-    env = BatchEnv(
-        len(rows),
-        episode=terms.kind,
-        reward=terms.reward,
-        target=terms.target,
-        illegal=terms.illegal,
-        autoreset=False,
-        **asdict(terms.size),
-    )
+    env = BatchEnv(len(rows), autoreset=False, **asdict(terms))
     step = env.reset(seed=seeds)
     rows["dealer"] = 1 - step.player
     live, moves = np.ones(len(rows), bool), []

@@ -1,6 +1,7 @@
 """Every training setting: its default, its limits and its one description."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -9,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    create_model,
     model_validator,
 )
 
@@ -16,8 +18,8 @@ from turnover_agents.core.names import BASELINES
 from turnover_agents.core.user_code import IMPORT_NAME
 from turnover_agents.evaluation.arena import MAX_DEALS
 from turnover_env.errors import whole_number
-from turnover_env.options import MAX_STAKE, MAX_TARGET
-from turnover_env.size import FULL, Size
+from turnover_env.options import GameOptions
+from turnover_env.size import Size
 
 MAX_STEPS = 10**13
 MAX_ROLLOUT = 1 << 21
@@ -66,8 +68,8 @@ class Schedule(NamedTuple):
     kl: Any
 
 
-class Config(BaseModel):
-    """A training run's settings. A step is one card played."""
+class _RunKeys(BaseModel):
+    """The keys that come before the game's options."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
@@ -80,22 +82,48 @@ class Config(BaseModel):
     steps: Count = Field(default=3_000_000, ge=1, le=MAX_STEPS)
     """Cards played in training, over all ranks. The run ends with the update that reaches it."""
 
-    episode: Literal["round", "match"] = "round"
-    """The episode kind. Only a network trained on matches sees the score."""
-    reward: Literal["tricks", "win", "stake"] = "tricks"
-    """The reward to maximize. `tricks` learns fastest."""
-    target: Count = Field(default=100, ge=1, le=MAX_TARGET)
-    """Points that end a match."""
-    stake: Number = Field(default=1.0, gt=0, le=MAX_STAKE)
-    """What a round pays under the `stake` reward. Learning does not depend on its size."""
-    suits: Count = Field(default=FULL.suits, ge=1, le=FULL.suits)
-    """Suits in the deck. This and the next three keys make a smaller game."""
-    ranks: Count = Field(default=FULL.ranks, ge=1, le=FULL.ranks)
-    """Ranks in each suit."""
-    piles: Count = Field(default=FULL.piles, ge=0, le=FULL.piles)
-    """Piles in each row."""
-    hand_cards: Count = Field(default=FULL.hand_cards, ge=0, le=FULL.hand_cards)
-    """Cards in each hand."""
+
+# Where training has its own default or description for an option of the game.
+_GAME_KEY_CHANGES: dict[str, dict[str, Any]] = {
+    "episode": {
+        "default": "round",
+        "description": "The episode kind. Only a network trained on matches sees the score.",
+    },
+    "reward": {
+        "default": "tricks",
+        "description": "The reward to maximize. `tricks` learns fastest.",
+    },
+    "stake": {
+        "description": "What a round pays under the `stake` reward. Learning does not depend on "
+        "its size."
+    },
+    "suits": {
+        "description": "Suits in the deck. This and the next three keys make a smaller game."
+    },
+}
+
+
+def _game_key(option: Any) -> Any:
+    """The pydantic type and field for a field of `GameOptions`."""
+    key = {"default": option.default, **option.metadata, **_GAME_KEY_CHANGES.get(option.name, {})}
+    if choices := key.pop("choices", None):
+        return Literal[key["default"], *choices], Field(**key)  # lists the default first
+    return Count if option.type is int else Number, Field(**key)
+
+
+# Training plays only legal cards, so `illegal` is no key.
+_GAME_KEYS = {each.name: _game_key(each) for each in fields(GameOptions) if each.name != "illegal"}
+
+if TYPE_CHECKING:  # type checkers cannot follow `create_model`
+
+    class _GameKeys(_RunKeys, GameOptions): ...  # type: ignore[misc]
+
+else:
+    _GameKeys = create_model("_GameKeys", __base__=_RunKeys, **_GAME_KEYS)
+
+
+class Config(_GameKeys):  # type: ignore[misc]
+    """A training run's settings. A step is one card played."""
 
     width: Count = Field(default=64, ge=1, le=1024)
     """Units that describe each suit."""
@@ -108,7 +136,7 @@ class Config(BaseModel):
     describe."""
     module_options: Annotated[
         dict[str, JsonValue], Field(max_length=64), BeforeValidator(_storable)
-    ] = {}
+    ] = Field(default={})
     """Keyword arguments for that module: `{ width = 256 }`."""
     start_from: str = ""
     """A checkpoint, run folder or shipped network to take the first weights from. Its shape
@@ -206,12 +234,18 @@ class Config(BaseModel):
             raise ValueError("module_options needs a module")
         if self.outcome_weight and self.module:
             raise ValueError("outcome_weight needs the built-in network, not a module")
-        _ = self.size
+        _ = self.game
         return self
 
     @property
+    def game(self) -> GameOptions:
+        """The options of the game that the run trains on."""
+        return GameOptions(**{name: getattr(self, name) for name in _GAME_KEYS})
+
+    @property
     def size(self) -> Size:
-        return Size(self.suits, self.ranks, self.piles, self.hand_cards)
+        """The size of that game."""
+        return self.game.size
 
     def scheduled(self, name: str, step: int) -> float:
         """The value at `step` of a setting that has a `final_` twin."""
