@@ -16,6 +16,8 @@ from turnover_env.view import Play, View, decode_observation
 if TYPE_CHECKING:
     from turnover_env.torch_batch import TorchBatchEnv
 
+__version__ = "0.1.0"  # the build and the other packages read it from here
+
 __all__ = [
     "LAYOUT",
     "OBSERVATION_SIZE",

@@ -1,4 +1,7 @@
-"""Players of Turnover Bridge, and the arena that scores them."""
+"""Agents that play Turnover Bridge, and their evaluation.
+
+Importing this package registers the Gymnasium environment `turnover/TurnoverBridge-v0`.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -8,8 +11,9 @@ import lazy_loader
 from turnover_agents.core.protocol import Agent
 from turnover_agents.evaluation.arena import evaluate
 from turnover_agents.evaluation.results import Result
-from turnover_agents.evaluation.sequential import sequential_test
+from turnover_agents.evaluation.sequential import Verdict, sequential_test
 from turnover_agents.loading import load_agent
+from turnover_env import __version__ as __version__
 
 if TYPE_CHECKING:
     from turnover_agents.exact.cfr import cfr_plus
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Result",
+    "Verdict",
     "cfr_plus",
     "evaluate",
     "exploitability",

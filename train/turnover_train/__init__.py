@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
+from turnover_env import __version__ as __version__
 from turnover_train.config.files import load_config
 from turnover_train.config.keys import Config
 
