@@ -19,8 +19,8 @@ def ratio_error(totals: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
 def ratio(totals: np.ndarray, counts: np.ndarray, bounds: Interval) -> tuple[float, Interval]:
     """The estimate from `totals` and `counts` (N,), and its 95% interval within `bounds`.
 
-    This is Student's interval. When most units end alike, their variance says little about the rare
-    others, and the interval is widened to allow for them.
+    This is Student's t interval. When most units have the same score, the sample variance
+    underestimates the effect of rare other scores, so the interval is widened.
     """
     from scipy.special import stdtrit
 
@@ -29,18 +29,25 @@ def ratio(totals: np.ndarray, counts: np.ndarray, bounds: Interval) -> tuple[flo
     estimate, error = ratio_error(totals, counts)
     half = float(stdtrit(units - 1, 0.975) * error)
     residuals = (totals - estimate * counts) / counts.mean()
-    alike = np.unique(totals / counts, return_counts=True)[1].max() / units
-    low, high = bounds
-    below = _allowance(-residuals, estimate - low, high - low, alike**2)
-    above = _allowance(residuals, high - estimate, high - low, alike**2)
+    tied_share = np.unique(totals / counts, return_counts=True)[1].max() / units
+    low, high = _covering(bounds, totals / counts)
+    below = _bound_distance(-residuals, estimate - low, high - low, tied_share**2)
+    above = _bound_distance(residuals, high - estimate, high - low, tied_share**2)
     return estimate, (max(low, estimate - max(half, below)), min(high, estimate + max(half, above)))
 
 
-def _allowance(residuals: np.ndarray, room: float, span: float, weight: float) -> float:
-    """How far the mean may lie above the estimate, which is `room` below the top of its `span`.
+def _covering(bounds: Interval, scores: np.ndarray) -> Interval:
+    """`bounds`, widened to include `scores`. The formulas here give NaN for a score outside."""
+    return min(bounds[0], float(scores.min())), max(bounds[1], float(scores.max()))
 
-    One more unit of some `weight` is imagined at the top, and the Bayesian bootstrap of the mean is
-    taken as a Beta distribution. For wins and losses, a weight of 1 gives Clopper-Pearson's bound.
+
+def _bound_distance(residuals: np.ndarray, room: float, span: float, weight: float) -> float:
+    """The distance from the estimate to an upper 97.5% bound of the mean.
+
+    `room` is the distance from the estimate to the highest possible score, and `span` is the range
+    of possible scores. One pseudo-observation of the highest score is added, with `weight`, and the
+    Bayesian bootstrap of the mean is approximated by a Beta distribution. For wins and losses, a
+    weight of 1 gives the Clopper-Pearson bound.
     """
     from scipy.special import betaincinv
 
@@ -55,16 +62,16 @@ def _allowance(residuals: np.ndarray, room: float, span: float, weight: float) -
 
 
 def log_likelihood(totals: np.ndarray, counts: np.ndarray, truth: float, bounds: Interval) -> float:
-    """The empirical log-likelihood that the score is `truth`, which is 0 at the estimate.
+    """The empirical log-likelihood ratio of the mean score `truth`. It is 0 at the estimate.
 
-    It belongs to the likeliest distribution of units with that score. That one may give weight to
-    the `bounds`, so a run of ties is only weak evidence against a rare large result.
+    It is maximized over all distributions of units with that mean. These may put weight on the
+    `bounds`, so a series of ties is only weak evidence against a rare large result.
     """
     from scipy.optimize import brentq
 
-    gaps = totals - truth * counts
-    # The unit that has not been seen lies on the side away from the estimate.
-    room = truth - bounds[0] if gaps.sum() > 0 else bounds[1] - truth
+    gaps, (low, high) = totals - truth * counts, _covering(bounds, totals / counts)
+    # Extra weight can go only to the bound on the side of `truth` that is away from the estimate.
+    room = truth - low if gaps.sum() > 0 else high - truth
     gaps, repeats = np.unique(gaps * np.sign(gaps.sum()), return_counts=True)
     limit = 1 / (room * counts.max() + 1e-6)
 
