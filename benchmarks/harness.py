@@ -1,4 +1,4 @@
-"""Runs each measurement in a fresh process, held to a number of cores."""
+"""Runs each measurement in a fresh process, limited to a number of cores."""
 
 import multiprocessing
 import os
@@ -14,7 +14,7 @@ T = TypeVar("T")
 def isolated(measure: Callable[..., T], *arguments: Any, cores: int = 1) -> T:
     """`measure(*arguments)` in a process of its own, on the last `cores` allowed cores."""
     allowed = os.sched_getaffinity(0)
-    # Inherited by the child, so that it holds before any library counts the cores.
+    # Inherited by the child, so that it applies before any library counts the cores.
     os.sched_setaffinity(0, sorted(allowed)[-cores:])
     try:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -17,14 +17,14 @@ GOAL = 2.0
 LIMIT_SECONDS = 1800
 
 
-class Referee:
-    """Keeps the training clock, and says when to stop."""
+class StopCondition:
+    """Measures training time without the evaluations, and decides when to stop."""
 
     def __init__(self) -> None:
         self.seconds, self.margin = 0.0, -math.inf
         self._due, self._resumed = 1.0, process_time()
 
-    def stops(self, agent: Agent) -> bool:
+    def is_met(self, agent: Agent) -> bool:
         self.seconds += process_time() - self._resumed
         if self.seconds >= self._due:
             deals = derive_seed("race")
@@ -47,10 +47,10 @@ def ours(preset: str, seed: int) -> tuple[float, int, float]:
 
     torch.set_num_threads(1)
     trainer = Trainer(load_config(preset, seed=seed), Cluster(), torch.device("cpu"))
-    agent, referee = NetworkAgent(trainer.network, deterministic=True), Referee()
-    while not referee.stops(agent):
+    agent, stop = NetworkAgent(trainer.network, deterministic=True), StopCondition()
+    while not stop.is_met(agent):
         trainer.update()
-    return referee.seconds, trainer.step, referee.margin
+    return stop.seconds, trainer.step, stop.margin
 
 
 def maskable_ppo(seed: int) -> tuple[float, int, float]:
@@ -58,10 +58,10 @@ def maskable_ppo(seed: int) -> tuple[float, int, float]:
     from benchmarks import sb3_peer
 
     model, games = sb3_peer.make(seed)
-    agent, referee = sb3_peer.Player(model), Referee()
-    while not referee.stops(agent):
+    agent, stop = sb3_peer.Player(model), StopCondition()
+    while not stop.is_met(agent):
         model.learn(model.n_steps * games.num_envs, reset_num_timesteps=False)
-    return referee.seconds, games.cards_played, referee.margin
+    return stop.seconds, games.cards_played, stop.margin
 
 
 def report(repeats: int) -> None:

@@ -1,4 +1,4 @@
-"""sb3-contrib's MaskablePPO on this game, with every advantage that setup can give it.
+"""sb3-contrib's MaskablePPO on this game, in the most favourable setup that we found.
 
 It gets our batch engine, a reward at every trick, no discount, and `greedy` itself to train on.
 Its settings are the best of four that were each tried for 45 seconds.
@@ -65,7 +65,7 @@ class AgainstGreedy(VecEnv):
         return [False] * self.num_envs
 
     def close(self) -> None:
-        """Nothing is held."""
+        """There is nothing to release."""
 
 
 class Player:

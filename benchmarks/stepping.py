@@ -17,7 +17,7 @@ from benchmarks.harness import isolated, ratios, spread
 from turnover_cli.output.tables import print_table
 
 BATCH = 4096
-_WARM_UP = 60  # steps, enough for the games to fall out of phase
+_WARM_UP = 60  # steps, after which the games are at different stages of a round
 
 
 def random_moves(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -130,7 +130,7 @@ def report(repeats: int) -> None:
     rates: dict[Callable[..., float], list[float]] = {
         measure: [] for _, ours, _, peer in _PAIRINGS for measure in (ours, peer)
     }
-    # In turn, so that a slow spell of the machine falls on every side.
+    # Interleaved, so that a temporary slowdown of the machine affects every library.
     for _ in range(repeats):
         for measure, found in rates.items():
             found.append(isolated(measure))

@@ -17,7 +17,7 @@ _SETTINGS = ("steps=250_000", "eval_every=0", "report_deals=0", "device=cpu")
 
 
 def steady_rows(run: Path) -> list[dict[str, Any]]:
-    """A run's metrics from the end of its second update, when memory has been touched."""
+    """A run's metrics from the end of its second update, which leaves out the warm-up."""
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()][1:]
 
 

@@ -24,17 +24,17 @@ def main() -> None:
         [0.02 if k in ("draw_trumps", "lead_length") else 0.08 for k in asdict(Weights())]
     )
     for generation in trange(GENERATIONS):
-        # Playing itself half the time keeps it from fitting greedy's habits alone.
+        # Playing itself half the time prevents overfitting to greedy.
         opponent = "greedy" if generation % 2 else expert(centre)
-        slope = np.zeros_like(centre)
+        gradient = np.zeros_like(centre)
         for index, direction in enumerate(rng.normal(size=(DIRECTIONS, len(centre))) * spread):
             stream = derive_seed("tuning", generation, index)
             ahead, behind = (
                 play_pairs(expert(v), opponent, deals=DEALS, episode="round", stream=stream).margin
                 for v in (centre + direction, centre - direction)
             )
-            slope += (ahead - behind) * direction / DIRECTIONS
-        centre += 2.5 * (1 - generation / GENERATIONS) * slope
+            gradient += (ahead - behind) * direction / DIRECTIONS
+        centre += 2.5 * (1 - generation / GENERATIONS) * gradient
     for name, value in zip(asdict(Weights()), centre, strict=True):
         print(f"{name} = {value:.3f}")
 

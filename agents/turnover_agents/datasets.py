@@ -1,4 +1,4 @@
-"""Games between two agents as each seat's own transitions, for offline RL and imitation."""
+"""Writes games between two agents to HDF5 as transitions, for offline RL and imitation."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ import numpy as np
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.identity import warn_of_other_game
 from turnover_agents.core.interrupts import signals_held
-from turnover_agents.evaluation.arena import Side, choose_cards, even_counts, strict_side
+from turnover_agents.evaluation import arena
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
@@ -21,7 +21,7 @@ from turnover_env.options import GameOptions
 
 FORMAT_VERSION = 1
 MAX_GAMES = 100_000_000
-_BATCH = {"round": 256, "match": 32}  # games in memory at once: about 12,000 transitions
+_BATCH = {"round": 256, "match": 32}  # games in memory at once: attributes 12,000 transitions
 _CHUNK = 256  # rows that are compressed together
 
 
@@ -34,15 +34,15 @@ def write_transitions(
     seed: int,
     progress: Callable[[int], object],
 ) -> int:
-    """Write a new HDF5 file, with the `agents` in seats 0 and 1. Returns the transitions in it."""
+    """Write a new HDF5 file with `agents` in seats 0 and 1. Returns the number of transitions."""
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
-    sides = [
-        strict_side(name, derive_seed("agent", stream, seat) % 2**32)
+    choosers = [
+        arena.strict_chooser(name, arena.agent_seed(stream, seat))
         for seat, name in enumerate(agents)
     ]
     warn_of_other_game(agents, episode.size)
-    about = {
+    attributes = {
         "format": "turnover-bridge transitions",
         "format_version": FORMAT_VERSION,
         "observation_version": OBSERVATION_VERSION,
@@ -52,8 +52,8 @@ def write_transitions(
         **_options(episode),
     }
     transitions = 0
-    with atomic_file(path) as raw, _hdf5_appender(raw, about) as append:
-        for played, batch in _batches(sides, games, episode, stream):
+    with atomic_file(path) as raw, _hdf5_appender(raw, attributes) as append:
+        for played, batch in _batches(choosers, games, episode, stream):
             append(batch)
             transitions += len(batch["actions"])
             progress(played)
@@ -64,11 +64,11 @@ def write_transitions(
 def _hdf5_appender(
     raw: BinaryIO, attributes: Mapping[str, Any]
 ) -> Iterator[Callable[[Mapping[str, np.ndarray]], None]]:
-    """A function that adds rows to the columns of a new HDF5 file.
+    """Yield a function that appends rows to the datasets of a new HDF5 file.
 
-    h5py drops any exception that is raised in one of its destructors. So signals wait until it has
-    returned, and it gets no chunk cache, which a destructor would write out. It writes through a
-    Python file, so that a full disk is an ordinary OSError.
+    h5py ignores exceptions raised in its destructors. So signals are delayed during its calls, and
+    its chunk cache, which a destructor would write, is turned off. It writes through a Python file
+    object, so that a full disk raises an ordinary OSError.
     """
 
     def append(batch: Mapping[str, np.ndarray]) -> None:
@@ -105,45 +105,47 @@ def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
 
 
 def _batches(
-    sides: list[Side], games: int, episode: GameOptions, stream: int
+    choosers: list[arena.CardChooser], games: int, episode: GameOptions, stream: int
 ) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
     start = 0
-    for played in even_counts(games, _BATCH[episode.episode]):
+    for played in arena.batch_sizes(games, _BATCH[episode.episode]):
         env = BatchEnv(played, autoreset=False, **_options(episode))
-        batch = _play(env, spread_seed(stream, start, start + played), sides)
+        batch = _play(env, spread_seed(stream, start, start + played), choosers)
         batch["games"] += start
         start += played
         yield played, batch
 
 
-def _play(env: BatchEnv, seeds: np.ndarray, sides: list[Side]) -> dict[str, np.ndarray]:
-    """The transitions of an episode for each of `seeds`, by game, then seat, then time."""
+def _play(
+    env: BatchEnv, seeds: np.ndarray, choosers: list[arena.CardChooser]
+) -> dict[str, np.ndarray]:
+    """Play one episode per seed. Returns the transitions, sorted by game, then seat, then time."""
     step, moves = env.reset(seed=seeds), []
-    paid = np.zeros((len(seeds), 2))  # so far, by seat
+    earned = np.zeros((len(seeds), 2))  # cumulative reward, by seat
     while (live := step.action_mask.max(axis=1) > 0).any():
-        cards, game = choose_cards(step, live, sides), np.flatnonzero(live)
+        cards, game = arena.choose_cards(step, live, choosers), np.flatnonzero(live)
         seat, seen, masks = step.player[game], step.observation[game], step.action_mask[game]
-        moves.append((game, seat, seen, masks, cards[game], paid[game, seat]))
+        moves.append((game, seat, seen, masks, cards[game], earned[game, seat]))
         step = env.step(cards)
-        paid += step.reward
+        earned += step.reward
     columns = [np.concatenate(column) for column in zip(*moves, strict=True)]
     order = np.lexsort((columns[1], columns[0]))
     game, seat, seen, masks, cards, before = (column[order] for column in columns)
     last = np.diff(2 * game + seat, append=-1) != 0
 
-    def following(rows: np.ndarray, at_the_end: Any) -> np.ndarray:
+    def next_rows(rows: np.ndarray, terminal_value: Any) -> np.ndarray:
         result = np.roll(rows, -1, axis=0)
-        result[last] = at_the_end
+        result[last] = terminal_value
         return result
 
-    ends = np.stack([env.observe(0), env.observe(1)], axis=1)[game[last], seat[last]]
+    final_observations = np.stack([env.observe(0), env.observe(1)], axis=1)[game[last], seat[last]]
     return {
         "observations": seen,
         "action_masks": masks,
         "actions": cards,
-        "rewards": (following(before, paid[game[last], seat[last]]) - before).astype(np.float32),
-        "next_observations": following(seen, ends),
-        "next_action_masks": following(masks, 0),
+        "rewards": (next_rows(before, earned[game[last], seat[last]]) - before).astype(np.float32),
+        "next_observations": next_rows(seen, final_observations),
+        "next_action_masks": next_rows(masks, 0),
         "terminals": last,
         "timeouts": np.zeros_like(last),
         "games": game,

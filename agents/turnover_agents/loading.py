@@ -1,4 +1,4 @@
-"""From a name to an agent."""
+"""Loads an agent from its name."""
 
 import os
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from turnover_agents.core.names import checkpoint_file, is_factory, split_options
 from turnover_agents.core.protocol import Agent
-from turnover_agents.core.user_code import import_named, refusal
+from turnover_agents.core.user_code import import_named, signature_error
 from turnover_agents.heuristics.baselines import GreedyAgent, RandomAgent
 from turnover_agents.heuristics.expert import ExpertAgent
 from turnover_env.engine.dealing import MAX_SEED
@@ -23,28 +23,38 @@ def load_agent(
     deterministic: bool = False,
     **options: Any,
 ) -> Agent:
-    """The agent with a shipped name, in a checkpoint or run folder, or made by `module:factory`.
+    """Create the agent that `name` describes.
 
-    Options may also follow the name, as in `quick,deterministic=true`, and then take precedence.
-    With `deterministic`, a network plays its likeliest card; otherwise it samples. It runs on the
-    CPU, or on the option `device`. The checkpoint of a user's own network needs the option
-    `module`, which names the code to import.
+    Args:
+        name: A shipped name such as `"expert"`, a checkpoint file, a run folder, or
+            `"module:factory"`. Options may follow it, as in `"quick,deterministic=true"`, and
+            these override the keyword arguments.
+        seed: Seeds the agent's random choices, in 0..2**64 - 1. None gives an unpredictable seed.
+        deterministic: If true, a network plays its most probable card and does not sample.
+            Agents without this option ignore it.
+        **options: Passed to the agent. A network takes `device` (the CPU by default), and the
+            searching agents take `budget`. The checkpoint of a user's own network needs `module`,
+            the `module:Class` to import.
+
+    Returns:
+        A new agent.
+
+    Raises:
+        ValueError: If the name is unknown, the checkpoint is damaged, an option is not accepted,
+            or the factory's result has no `act` method.
     """
-    base, typed = split_options(os.fspath(name))
-    options = {
-        "seed": seed,
-        **({"deterministic": deterministic} if deterministic else {}),
-        **options,
-    }
-    options.update(typed)
+    base, inline_options = split_options(os.fspath(name))
+    options = {"seed": seed, **options, **inline_options}
+    if deterministic:
+        options.setdefault("deterministic", deterministic)
     if options["seed"] is not None:
         options["seed"] = count("seed", options["seed"], 0, MAX_SEED)
     one_of("deterministic", options.get("deterministic", False), (True, False))
     factory = _factory(base)
-    # Any agent may be asked to be deterministic; only some have the choice.
-    if "deterministic" in options and refusal(factory, options):
+    # Every agent accepts `deterministic`, but only factories with that parameter receive it.
+    if "deterministic" in options and signature_error(factory, options):
         del options["deterministic"]
-    if reason := refusal(factory, options):
+    if reason := signature_error(factory, options):
         raise InputError(f"agent {base!r} {reason}")
     agent = factory(**options)
     if not callable(getattr(agent, "act", None)):

@@ -1,1 +1,1 @@
-"""Judgements of recorded play."""
+"""Analysis of recorded games."""

@@ -1,1 +1,1 @@
-"""The agent contract and its checks, agents' names, and safe file writing."""
+"""The agent interface and its validation, agent names, and safe file writing."""

@@ -1,4 +1,4 @@
-"""Files that stay whole through a crash, a full disk or a second process."""
+"""Atomic file writes and folder locks."""
 
 import os
 import secrets
@@ -12,28 +12,32 @@ from turnover_env.errors import InputError
 
 
 @contextmanager
-def locked(folder: Path, refusal: str) -> Iterator[None]:
-    """Make `folder` and keep other processes out. The system releases the lock if this one dies."""
+def locked(folder: Path, message: str) -> Iterator[None]:
+    """Create `folder` and lock it, or raise an InputError with `message` if it is already locked.
+
+    The operating system releases the lock if the process dies.
+    """
     import filelock
 
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
-        raise InputError(f"{refusal} in {folder}") from None
+        raise InputError(f"{message} in {folder}") from None
     with held:
         yield
 
 
 @contextmanager
 def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iterator[BinaryIO]:
-    """A file to fill. It appears at `path` once it is whole, or not at all.
+    """Yield a temporary file, and rename it to `path` if the block ends without an error.
 
-    An existing file is refused unless `replace` is set. With `sync`, it survives a power cut.
+    An existing file is refused unless `replace` is set. With `sync`, the data is flushed to disk,
+    so that it survives a power cut.
     """
-    taken = InputError(f"{path} already exists: remove it, or choose another name")
+    exists_error = InputError(f"{path} already exists: remove it, or choose another name")
     if not replace and path.exists():
-        raise taken
+        raise exists_error
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(4)}{path.suffix[:20]}.partial")
     try:
@@ -47,7 +51,7 @@ def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iter
                 path.touch(exist_ok=False)  # another process may have taken the name meanwhile
             partial.replace(path)
     except FileExistsError:
-        raise taken from None
+        raise exists_error from None
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
             raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
@@ -64,6 +68,6 @@ def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iter
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Put `data` at `path`, in place of any file there."""
+    """Write `data` to `path` atomically, replacing any existing file."""
     with atomic_file(path, replace=True) as file:
         file.write(data)

@@ -1,4 +1,4 @@
-"""The weights behind an agent's name: where they are, whether they changed, what game they know."""
+"""Finds the weights of a named agent, detects changes to them, and checks their game size."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ from turnover_env.size import FULL, Size
 METADATA_KEY = "turnover_bridge"
 NETWORK_PREFIX = "network/"
 
-Pins = dict[str, dict[str, str]]  # by agent's name: the `sha256` of its weights, and their `path`
+Pins = dict[str, dict[str, str]]  # agent name -> the `sha256` and the `path` of its weights
 
 
 def checksum(tensors: Mapping[str, Any]) -> str:
@@ -37,7 +37,7 @@ def checksum(tensors: Mapping[str, Any]) -> str:
 
 
 def _network_file(name: str) -> Path | None:
-    """The checkpoint that a named agent plays from, if it has one and that exists."""
+    """The checkpoint file of a named agent, or None if it has none or the file is missing."""
     base, options = split_options(name)
     source = str(options.get("network", STRONGEST_NETWORK)) if base == "search" else base
     if base != "search" and base in shipped_names():
@@ -56,7 +56,7 @@ def _with_network_file(name: str, path: str) -> str:
 
 
 def pin(names: Iterable[str]) -> Pins:
-    """What identifies the weights of those agents that have some. Other agents are left out."""
+    """The checksum and path of each agent's weights. Agents without weights are left out."""
     pins = {}
     for name in names:
         if file := _network_file(name):
@@ -71,17 +71,17 @@ def pin(names: Iterable[str]) -> Pins:
 
 
 def locate(names: Iterable[str], pins: Pins) -> dict[str, str]:
-    """For each name, one that loads its pinned weights from the present working directory.
+    """Map each name to a name that loads its pinned weights from the current working directory.
 
-    Raises an InputError if they are neither under the name nor where they were pinned.
+    Raises an InputError if neither the name nor the pinned path leads to those weights.
     """
     located = {}
     for name in names:
         located[name] = name
         if known := pins.get(name):
-            places = [name, *([_with_network_file(name, known["path"])] if "path" in known else [])]
-            found = pin(places)
-            same = [place for place in found if found[place]["sha256"] == known["sha256"]]
+            by_path = [_with_network_file(name, known["path"])] if "path" in known else []
+            found = pin([name, *by_path])
+            same = [other for other in found if found[other]["sha256"] == known["sha256"]]
             if not same:
                 problem = "have changed" if found else "cannot be found"
                 raise InputError(
@@ -93,7 +93,7 @@ def locate(names: Iterable[str], pins: Pins) -> dict[str, str]:
 
 
 def checked_pins(stored: Any) -> Pins:
-    """Pins that were read from a file. Raises a TypeError or a KeyError if they are not that."""
+    """Validate pins that were read from a file. Raises a TypeError or KeyError if malformed."""
     if not isinstance(stored, Mapping):
         raise TypeError
     return {name: {**entry, "sha256": str(entry["sha256"])} for name, entry in stored.items()}
@@ -108,7 +108,7 @@ def warn_of_other_game(players: Iterable[object], size: Size) -> None:
                     config = json.loads(opened.metadata()[METADATA_KEY])["config"]
                 trained = Size(**{key: config[key] for key in asdict(FULL)})
             except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
-                continue  # the file does not say
+                continue  # the file does not record a size
             if trained != size:
                 message = f"{os.fspath(player)} was trained on {trained}, and here plays {size}"
                 warnings.warn(message, stacklevel=2)

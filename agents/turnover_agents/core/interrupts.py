@@ -15,19 +15,19 @@ class StopRequest:
 
 @contextmanager
 def deferred_signals() -> Iterator[StopRequest]:
-    """Note the signals in the yielded request, in place of their usual effect.
+    """Record Ctrl-C and SIGTERM in the yielded request, instead of stopping the program.
 
-    A repeat changes nothing, since launchers pass on signals that the terminal has also sent.
+    A second signal is ignored, because a launcher forwards signals that the terminal also sends.
     """
     request = StopRequest()
 
-    def note(number: int, frame: FrameType | None) -> None:
+    def record(number: int, frame: FrameType | None) -> None:
         request.signal_number = request.signal_number or number
 
     # Python lets only the main thread handle signals.
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    previous = {number: signal.signal(number, note) for number in numbers}
+    previous = {number: signal.signal(number, record) for number in numbers}
     try:
         yield request
     finally:

@@ -1,4 +1,4 @@
-"""The names of agents: shipped ones, files and `module:factory`, and the options after them."""
+"""Parses agent names (shipped names, files and `module:factory`) and their options."""
 
 import os
 import re
@@ -39,17 +39,17 @@ def shipped_names() -> list[str]:
 
 
 def parse_value(text: str) -> Any:
-    """A value typed on the command line: TOML if it is, else the text itself."""
+    """Parse a command-line value as TOML. Text that is not valid TOML stays a string."""
     text = text.strip()
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
-        # As text, Python's spelling of False would count as true.
+        # Accept Python's spelling too, because the string "False" would be truthy.
         return {"True": True, "False": False}.get(text, text)
 
 
 def split_options(spec: str) -> tuple[str, dict[str, Any]]:
-    """`name,key=value,...` as the name and its options. Paths and lists may hold commas."""
+    """Split `name,key=value,...` into the name and options. Paths and lists may hold commas."""
     parts = _OPTION_START.split(spec)
     length = next((n for n in range(len(parts), 1, -1) if _exists(",".join(parts[:n]))), 1)
     pairs = (part.split("=", 1) for part in parts[length:])
@@ -57,7 +57,7 @@ def split_options(spec: str) -> tuple[str, dict[str, Any]]:
 
 
 def checkpoint_file(name: str) -> Path:
-    """The checkpoint that a shipped name, a file or a run folder stands for."""
+    """The checkpoint file that a shipped name, a file or a run folder refers to."""
     shipped = shipped_checkpoints()
     if name in shipped:
         return shipped[name]
@@ -78,7 +78,7 @@ def checkpoint_file(name: str) -> Path:
 
 
 def runs_user_code(name: str) -> bool:
-    """Whether loading `name` would."""
+    """Whether loading the agent `name` imports a user's module."""
     base, options = split_options(name)
     return is_factory(base) or "module" in options
 

@@ -1,4 +1,4 @@
-"""What an agent is."""
+"""The agent interface."""
 
 from typing import Protocol
 
@@ -6,16 +6,26 @@ import numpy as np
 
 
 class Agent(Protocol):
-    """A player that sees observations and nothing else, and keeps no memory of a game.
+    """A player that receives only observations, and keeps no state about a game.
 
-    Only `act` is required. An agent may also have:
+    The rows of one call may come from any games, in any order. An agent need not inherit from this
+    class, and only `act` is required. These methods are optional:
 
-    - `probabilities(observations, action_masks)`: its policy, (N, 52)
-    - `expected_margin(observations)`: the observer's final margin in this round, (N,)
-    - `outcome_probabilities(observations)`: the chance of each such margin, -14 to 14, (N, 29)
-    - `seed(n)`: restarts its random stream
+    - `probabilities(observations, action_masks)`: the policy, (N, 52).
+    - `expected_margin(observations)`: the observer's expected final margin in this round, (N,).
+    - `outcome_probabilities(observations)`: the probability of each final margin from -14 to 14,
+      (N, 29).
+    - `seed(n)`: resets the agent's random number generator.
     """
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
-        """A legal card (N,) for each row of `observations` (N, D) and `action_masks` (N, 52)."""
+        """Choose a card in each of N games.
+
+        Args:
+            observations: float32 (N, 560), each from the player to move.
+            action_masks: (N, 52), nonzero for the legal cards.
+
+        Returns:
+            Integers (N,): a legal card number for each row.
+        """
         ...

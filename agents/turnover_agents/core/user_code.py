@@ -1,4 +1,4 @@
-"""The one place where a user's own code is imported."""
+"""Imports a user's own code. No other module does."""
 
 import importlib
 import inspect
@@ -33,8 +33,8 @@ def import_named(name: str) -> Callable[..., Any]:
     return found
 
 
-def refusal(factory: Callable[..., Any], options: Mapping[str, Any]) -> str | None:
-    """Why `factory` cannot be called with `options`, if it cannot."""
+def signature_error(factory: Callable[..., Any], options: Mapping[str, Any]) -> str | None:
+    """The reason why `factory(**options)` does not fit its signature, or None if it fits."""
     try:
         inspect.signature(factory).bind(**options)
     except TypeError as error:

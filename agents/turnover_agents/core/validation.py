@@ -1,4 +1,4 @@
-"""Checks on the rows that go into an agent and the cards that come out."""
+"""Validates the inputs and outputs of an agent."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +30,7 @@ def checked(observations: ArrayLike, action_masks: ArrayLike) -> tuple[np.ndarra
 
 
 def reseed(agent: Agent, *labels: int | str) -> None:
-    """Restart an agent's random stream, if it has one, with a seed that any library accepts."""
+    """Call `agent.seed`, if it exists, with a 32-bit seed derived from `labels`."""
     if callable(seed := getattr(agent, "seed", None)):
         seed(derive_seed(*labels) % 2**32)
 
@@ -38,7 +38,7 @@ def reseed(agent: Agent, *labels: int | str) -> None:
 def checked_act(
     agent: Agent, name: str, observations: np.ndarray, action_masks: np.ndarray
 ) -> np.ndarray:
-    """The cards (N,) that an agent plays. A wrong answer is an error that names the agent."""
+    """Call `agent.act`. Raises an InputError with `name` unless it returns legal cards (N,)."""
     # The agent gets a copy of the masks, so that it cannot edit what it is checked against.
     cards = np.asarray(agent.act(observations, action_masks.copy()))
     if cards.shape != (len(action_masks),) or cards.dtype.kind not in "iu":

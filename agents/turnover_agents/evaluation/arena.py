@@ -21,9 +21,9 @@ from turnover_env.size import FULL, Size, checked_size
 MAX_DEALS = 10_000_000
 BATCH = 2048
 
-# From observations and masks to a legal card, or a negated `faults.Fault`, for each row.
-Side = Callable[[np.ndarray, np.ndarray], np.ndarray]
-# Given the number of a deal, the first agent's seat, and the game.
+# Maps observations and masks to a legal card for each row, or to a negated `faults.Fault`.
+CardChooser = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# Called with the index of a deal, the first agent's seat, and the record of the game.
 OnGame = Callable[[int, int, Record], object]
 
 
@@ -40,12 +40,28 @@ def evaluate(
     on_game: OnGame | None = None,
     **size: int,
 ) -> Result:
-    """Score `agent` against `opponent`. Each is an agent, or a name that `load_agent` takes.
+    """Score `agent` against `opponent`. Each deal is played twice, with the seats swapped.
 
-    Every deal is played twice with the seats swapped. The deals follow from `seed` alone, and are
-    never those of a training run. `progress` is called with each number of episodes just finished.
-    `on_game(deal, seat, record)` is called for each episode, with `agent`'s seat in it. `target`
-    ends a match, and `size` takes the env's `suits`, `ranks`, `piles` and `hand_cards`.
+    Args:
+        agent: An agent, or a name that `load_agent` accepts. A name is loaded once for each seat.
+        opponent: The same, for the other player.
+        deals: The number of deals, up to 10,000,000. Twice as many episodes are played.
+        episode: `"round"` or `"match"`.
+        target: The points that end a match.
+        seed: Determines the deals, and seeds the agents that are given by name. No seed gives the
+            deals of a training run.
+        batch_size: The most games that are played at once. It does not change the deals.
+        progress: Called with the number of episodes that have just finished.
+        on_game: Called as `on_game(deal, seat, record)` for each episode, with the index of the
+            deal, the seat of `agent`, and the `turnover_env.Record` of the game.
+        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a smaller game.
+
+    Returns:
+        The result from the point of view of `agent`.
+
+    Raises:
+        ValueError: If an argument is invalid, an agent cannot be loaded, or an agent returns
+            anything but legal cards.
     """
     return play_pairs(
         agent,
@@ -74,11 +90,10 @@ def play_pairs(
     on_game: OnGame | None = None,
     size: Size = FULL,
 ) -> Result:
-    """`evaluate` on the deals of any `stream`, so that monitoring and tuning can have their own."""
-    counts = even_counts(checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES))
-    players = agent, opponent
+    """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams."""
+    counts = batch_sizes(checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES))
     batches = pair_batches(
-        players,
+        (agent, opponent),
         counts=counts,
         episode=episode,
         stream=stream,
@@ -93,7 +108,7 @@ def play_pairs(
 
 
 def evaluation_stream(seed: int) -> int:
-    """The stream of deals that a user's seed stands for."""
+    """The internal seed of the deals that `evaluate` plays for a user's `seed`."""
     return derive_seed("evaluation", integer("seed", seed, 0, MAX_SEED))
 
 
@@ -101,21 +116,26 @@ def checked_deals(deals: int) -> int:
     return count("deals", deals, 1, MAX_DEALS)
 
 
-def even_counts(deals: int, batch_size: int) -> Iterator[int]:
+def batch_sizes(deals: int, batch_size: int) -> Iterator[int]:
     return (min(batch_size, deals - start) for start in range(0, deals, batch_size))
 
 
-def strict_side(player: Player, seed: int) -> Side:
-    """A side whose faults are errors."""
+def agent_seed(stream: int, *labels: int) -> int:
+    """A one-way hash of `stream`, in 32 bits, which every library accepts as a seed."""
+    return derive_seed("agent", stream, *labels) % 2**32
+
+
+def strict_chooser(player: Player, seed: int) -> CardChooser:
+    """A card chooser that raises an InputError if the agent returns an illegal card."""
     return partial(checked_act, as_agent(player, seed), name_of(player))
 
 
-def choose_cards(step: BatchStep, live: np.ndarray, sides: Sequence[Side]) -> np.ndarray:
-    """The cards (N,) that the `sides`, by seat, play in the games marked `live` (N,)."""
+def choose_cards(step: BatchStep, live: np.ndarray, choosers: Sequence[CardChooser]) -> np.ndarray:
+    """The next card (N,) in each game where `live` (N,) is true. `choosers` is indexed by seat."""
     cards = np.zeros(len(live), np.int64)
-    for seat, side in enumerate(sides):
+    for seat, choose in enumerate(choosers):
         if (turn := live & (step.player == seat)).any():
-            cards[turn] = side(step.observation[turn], step.action_mask[turn])
+            cards[turn] = choose(step.observation[turn], step.action_mask[turn])
     return cards
 
 
@@ -128,17 +148,19 @@ def pair_batches(
     target: int = 100,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
-    make_side: Callable[[Player, int], Side] = strict_side,
+    make_chooser: Callable[[Player, int], CardChooser] = strict_chooser,
     size: Size = FULL,
 ) -> Iterator[np.ndarray]:
-    """The games, GAME (count, 2), of each next few deals of `stream`, from the first's side."""
-    terms = GameOptions(
+    """For each of `counts`, play that many more deals of `stream` and yield GAME (count, 2).
+
+    The rows are from the first player's point of view.
+    """
+    options = GameOptions(
         episode=episode, reward="tricks", target=target, illegal="forfeit", **asdict(size)
     )
-    # An instance for each seat, so that nothing seen of a deal is remembered in the other. Their
-    # seeds are a one-way hash of the stream, in the range that every library accepts.
-    halves = [
-        [make_side(p, derive_seed("agent", stream, seat, i) % 2**32) for i, p in enumerate(players)]
+    # Each seat gets its own instances, so that an agent cannot remember a deal from the other seat.
+    seatings = [
+        [make_chooser(p, agent_seed(stream, seat, i)) for i, p in enumerate(players)]
         for seat in (0, 1)
     ]
     warn_of_other_game(players, size)
@@ -147,8 +169,8 @@ def pair_batches(
         games = np.zeros((deals, 2), GAME)
         games["deal"], games["seat"] = np.arange(start, start + deals)[:, None], (0, 1)
         seeds = spread_seed(stream, start, start + deals)
-        for seat, sides in enumerate(halves):
-            moves = _play(games[:, seat], seeds, sides, seat, terms, progress)
+        for seat, choosers in enumerate(seatings):
+            moves = _play(games[:, seat], seeds, choosers, seat, options, progress)
             names = name_of(players[seat]), name_of(players[1 - seat])
             if on_game is None:
                 continue
@@ -160,7 +182,7 @@ def pair_batches(
                     rounds,
                     size,
                     episode=episode,
-                    target=terms.target,
+                    target=options.target,
                     players=names,
                 )
                 on_game(start + game, seat, record)
@@ -171,21 +193,21 @@ def pair_batches(
 def _play(
     rows: np.ndarray,
     seeds: np.ndarray,
-    sides: list[Side],
+    choosers: list[CardChooser],
     seat: int,
-    terms: GameOptions,
+    options: GameOptions,
     progress: Callable[[int], object] | None,
 ) -> np.ndarray:
-    """Play out one episode per seed, with the first side in `seat`, and fill in `rows` (N,).
+    """Play one episode per seed, with the first player in `seat`, and fill in `rows` (N,).
 
     Returns, for each of T steps, each game's card and whether that ended a round: int8 (T, 2, N).
     """
-    env = BatchEnv(len(rows), autoreset=False, **asdict(terms))
+    env = BatchEnv(len(rows), autoreset=False, **asdict(options))
     step = env.reset(seed=seeds)
     rows["dealer"] = 1 - step.player
     live, moves = np.ones(len(rows), bool), []
     while live.any():
-        cards = choose_cards(step, live, sides[::-1] if seat else sides)
+        cards = choose_cards(step, live, choosers[::-1] if seat else choosers)
         faults = np.flatnonzero(cards < 0)
         causes = -cards[faults]
         cards[faults] = step.action_mask[faults].argmin(axis=1)
@@ -197,15 +219,17 @@ def _play(
         rows["opponent_tricks"][finished] = step.score[finished, 1 - seat]
         rows["outcome"][finished] = np.sign(rows["tricks"] - rows["opponent_tricks"])[finished]
         for game, cause in zip(faults.tolist(), causes, strict=True):
-            _charge(rows[game], step, game, seat, cause, terms.size)
+            _add_forfeit(rows[game], step, game, seat, cause, options.size)
         live &= ~step.done
         if progress and step.done.any():
             progress(int(step.done.sum()))
     return np.stack(moves)
 
 
-def _charge(row: np.void, step: BatchStep, game: int, seat: int, cause: int, size: Size) -> None:
-    """Fill in the row of a forfeited game: the offender loses it, and every trick still to come."""
+def _add_forfeit(
+    row: np.void, step: BatchStep, game: int, seat: int, cause: int, size: Size
+) -> None:
+    """Fill in the row of a forfeited game. The offender loses it and every remaining trick."""
     offender = int(step.reward[game].argmin())
     lost = int(-step.reward[game, offender])
     totals = step.score[game] + step.tricks[game]

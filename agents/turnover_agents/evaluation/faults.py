@@ -1,4 +1,4 @@
-"""Agents that may crash, hang or revoke. A fault loses the episode, and play goes on."""
+"""Runs agents that may crash, hang or play illegal cards. A fault loses only its episode."""
 
 import os
 import queue
@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -18,16 +20,16 @@ from turnover_agents.loading import load_agent
 from turnover_env.cards import CARDS
 
 LOAD_SECONDS = 120.0
-READY = 100  # a worker's first byte; each later one is a card, or 256 less a fault's number
+READY = 100  # a worker's first byte; each later one is a signed byte: a card or a negated fault
 
 
 class Fault(IntEnum):
-    """Where a card is expected, a fault is given as its number negated."""
+    """Why an agent forfeits. In an array of cards, a fault is stored as its negated value."""
 
-    ILLEGAL = 1  # a revoke, or an answer that is no card
+    ILLEGAL = 1  # an illegal card, or an answer that is not a card
     CRASH = 2  # an exception, or the end of its process
     TIMEOUT = 3
-    LOAD = 4  # it could not be imported or made
+    LOAD = 4  # the agent could not be imported or created
 
 
 def guarded_cards(agent: Agent, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
@@ -39,39 +41,32 @@ def guarded_cards(agent: Agent, observations: np.ndarray, masks: np.ndarray) -> 
     else:
         if cards.shape == (len(masks),) and cards.dtype.kind in "iu":
             cards = cards.astype(np.int64)
-            legal = (
-                (cards >= 0) & (cards < CARDS) & (masks[np.arange(len(cards)), cards % CARDS] != 0)
-            )
-            return np.where(legal, cards, -Fault.ILLEGAL)
+            allowed = masks[np.arange(len(cards)), cards % CARDS] != 0
+            return np.where(allowed & (cards >= 0) & (cards < CARDS), cards, -Fault.ILLEGAL)
         fault = Fault.ILLEGAL
     if len(masks) == 1:
         return np.array([-fault])
-    # Row by row, so that only the games that cause the fault are lost.
+    # Retry row by row, so that only the games that cause the fault are lost.
     rows = zip(observations[:, None], masks[:, None], strict=True)
     return np.concatenate([guarded_cards(agent, *row) for row in rows])
 
 
-class Guarded:
-    """A named agent in this process. It cannot be stopped if it hangs."""
-
-    def __init__(self, name: str, seed: int) -> None:
-        self._agent = load_agent(name, seed=seed)
-
-    def __call__(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        return guarded_cards(self._agent, observations, masks)
+def guarded_chooser(name: str, seed: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """Load a named agent in this process. It cannot be stopped if it hangs."""
+    return partial(guarded_cards, load_agent(name, seed=seed))
 
 
-class Isolated:
+class IsolatedAgent:
     """A named agent in a process of its own, asked for one move at a time.
 
-    This contains accidents. It is no sandbox: the process has all the rights of ours.
+    This protects against crashes and hangs. It is not a sandbox: the process has our permissions.
     """
 
     def __init__(self, name: str, seed: int, *, move_seconds: float) -> None:
         self._name, self._seed, self._move_seconds = name, seed, move_seconds
         self._process: subprocess.Popen[bytes] | None = None
         self._starts = 0
-        self._loads = True
+        self._can_load = True
 
     def __call__(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         rows = zip(observations, masks, strict=True)
@@ -82,7 +77,7 @@ class Isolated:
         if process and process.stdin:
             with suppress(OSError):
                 if os.name == "posix":
-                    os.killpg(process.pid, signal.SIGKILL)  # with whatever it has started
+                    os.killpg(process.pid, signal.SIGKILL)  # also kills its child processes
                 else:
                     process.kill()
             with suppress(OSError):
@@ -90,11 +85,11 @@ class Isolated:
             process.wait()
 
     def _move(self, request: bytes, mask: np.ndarray) -> int:
-        if self._loads and self._process is None:
-            self._loads = self._start()
+        if self._can_load and self._process is None:
+            self._can_load = self._start()
         if not (self._process and self._process.stdin):
             return -Fault.LOAD
-        with suppress(OSError):  # a dead worker shows as the end of its answers
+        with suppress(OSError):  # `_answer` detects a dead worker by the end of its output
             self._process.stdin.write(request)
             self._process.stdin.flush()
         answer = self._answer(self._move_seconds)
@@ -105,15 +100,9 @@ class Isolated:
     def _start(self) -> bool:
         seed = (self._seed + self._starts) % 2**32
         self._starts += 1
+        worker = "turnover_agents.evaluation.worker"
         self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "turnover_agents.evaluation.worker",
-                self._name,
-                str(seed),
-            ],
+            [sys.executable, "-P", "-m", worker, self._name, str(seed)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "OMP_NUM_THREADS": "1"},
@@ -121,14 +110,14 @@ class Isolated:
         )
         self._answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(
-            target=_relay, args=(self._process.stdout, self._answers), daemon=True
+            target=_read_answers, args=(self._process.stdout, self._answers), daemon=True
         ).start()
         if self._answer(LOAD_SECONDS) != READY:
             self.close()
         return self._process is not None
 
     def _answer(self, seconds: float) -> int:
-        """The worker's next byte, or a negated fault after which the worker is gone."""
+        """The worker's next byte. On a crash or timeout, stop the worker and return the fault."""
         fault, deadline = Fault.TIMEOUT, time.monotonic() + seconds
         while fault == Fault.TIMEOUT and (left := deadline - time.monotonic()) > 0:
             with suppress(queue.Empty):
@@ -140,8 +129,8 @@ class Isolated:
         return -fault
 
 
-def _relay(stream: IO[bytes], answers: "queue.SimpleQueue[bytes]") -> None:
-    """Pass on each byte, and then an empty one. A thread, so that reading can time out anywhere."""
+def _read_answers(stream: IO[bytes], answers: "queue.SimpleQueue[bytes]") -> None:
+    """Copy each byte to the queue, then b"". A queue has a timeout on every operating system."""
     with stream:
         while byte := stream.read(1):
             answers.put(byte)

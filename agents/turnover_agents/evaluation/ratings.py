@@ -4,47 +4,48 @@ import numpy as np
 
 _ELO = 400 / np.log(10)
 _RESAMPLES = 1000
+_CHUNK = 50  # bootstrap samples that are fitted at once
 
 
 def fit(points: np.ndarray, prior: np.ndarray | float = 0.5) -> np.ndarray:
-    """Ratings (K,) that average zero, from `points[i, j]`, what i took from j.
+    """Ratings (..., K) that average zero, from `points[..., i, j]`, what i scored against j.
 
     Each side of a pairing gets `prior` more points, so that a perfect score has a finite rating.
     """
-    taken = (points + prior) * (1 - np.eye(len(points)))
-    games = taken + taken.T
-    strength = np.zeros(len(points))
+    identity = np.eye(points.shape[-1])
+    scored = (points + prior) * (1 - identity)
+    games, strength = scored + scored.mT, np.zeros(points.shape[:-1])
     for _ in range(200):
-        chance = 1 / (1 + np.exp(strength - strength[:, None]))
-        slope = (taken - games * chance).sum(axis=1)
+        chance = 1 / (1 + np.exp(strength[..., None, :] - strength[..., None]))
+        gradient = (scored - games * chance).sum(axis=-1, keepdims=True)
         weight = games * chance * (1 - chance)
-        # Newton's step. The added ones pin the mean, which the games leave free.
-        step = np.linalg.solve(np.diag(weight.sum(axis=1)) - weight + 1, slope)
-        strength += step / max(1, np.abs(step).max())
+        # Newton's step. Adding 1 to the matrix fixes the mean, which the games do not determine.
+        step = np.linalg.solve(identity * weight.sum(-1, keepdims=True) - weight + 1, gradient)
+        strength += step[..., 0] / np.maximum(1, np.abs(step).max(axis=-2))
         if np.abs(step).max() < 1e-9:
             break
-    return _ELO * (strength - strength.mean())
+    return _ELO * (strength - strength.mean(axis=-1, keepdims=True))
 
 
 def rate(points: np.ndarray, agents: int) -> tuple[np.ndarray, np.ndarray]:
     """Ratings (K,) and their 95% intervals (K, 2).
 
-    `points` (pairings, deals) is what the first agent of each pairing took from a deal's two
-    games, with pairings in the order of `itertools.combinations`. The Bayesian bootstrap
-    weights whole deals, since every pairing plays the same ones. It also gives each side Jeffreys'
-    half of a deal won, so that a perfect score has an interval of some width.
+    `points` (pairings, deals) is what the first agent of each pairing scored in a deal's two
+    games, with pairings in the order of `itertools.combinations`. The Bayesian bootstrap weights
+    whole deals, since every pairing plays the same ones. Jeffreys' prior adds half a won deal to
+    each side, so that the interval of a perfect score has a nonzero width.
     """
     deals, (first, second) = points.shape[1], np.triu_indices(agents, 1)
 
     def table(weights: np.ndarray) -> np.ndarray:
-        taken = np.zeros((agents, agents))
-        taken[first, second], taken[second, first] = points @ weights, (2 - points) @ weights
-        return taken
+        scored = np.zeros((agents, agents))
+        scored[first, second], scored[second, first] = points @ weights, (2 - points) @ weights
+        return scored
 
-    rng = np.random.default_rng(0)
-    draws = [
-        # The floor keeps the fit finite, and lies beyond the percentiles that are read.
-        fit(table(rng.exponential(size=(deals,))), 1e-4 + rng.gamma(0.5, 2, (agents, agents)))
-        for _ in range(_RESAMPLES)
-    ]
+    def resample() -> np.ndarray:
+        # The 1e-4 keeps the fit finite. It affects only samples outside the 95% interval.
+        return table(rng.exponential(size=(deals,))) + (1e-4 + rng.gamma(0.5, 2, (agents, agents)))
+
+    rng, chunks = np.random.default_rng(0), range(_RESAMPLES // _CHUNK)
+    draws = np.concatenate([fit(np.array([resample() for _ in range(_CHUNK)]), 0) for _ in chunks])
     return fit(table(np.ones(deals))), np.percentile(draws, [2.5, 97.5], axis=0).T

@@ -9,7 +9,7 @@ from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_env import rules
 from turnover_env.size import FULL, Size
 
-# One row per episode, from the evaluated agent's side.
+# One row per episode, from the evaluated agent's point of view.
 GAME = np.dtype(
     [
         ("deal", np.int32),
@@ -27,15 +27,19 @@ GAME = np.dtype(
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """Share and margin, with their 95% intervals."""
+    """Share and margin, with their 95% confidence intervals."""
 
     share: float
+    """Wins plus half the draws, divided by the number of episodes."""
     share_ci: Interval
+    """The 95% confidence interval of `share`, as (low, high)."""
     margin: float
+    """The agent's tricks minus the opponent's, per round."""
     margin_ci: Interval
+    """The 95% confidence interval of `margin`, as (low, high)."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures as JSON-ready values."""
+        """The fields as a JSON-serializable dict."""
         return {
             "share": self.share,
             "share_ci": list(self.share_ci),
@@ -46,21 +50,39 @@ class Summary:
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Summary):
-    """How `agent` did against `opponent`."""
+    """The result of `evaluate`, from the point of view of `agent`."""
 
     agent: str
+    """The agent's name, or its class name if it was given as an object."""
     opponent: str
+    """The opponent's name, in the same form."""
     episode: str
+    """`"round"` or `"match"`."""
     deals: int
+    """The number of deals. Each was played twice."""
     wins: int
+    """The number of episodes won."""
     draws: int
+    """The number of episodes drawn."""
     losses: int
-    as_dealer: Summary | None  # None for matches, in which the deal alternates
+    """The number of episodes lost."""
+    as_dealer: Summary | None
+    """`share`, `margin` and their intervals in the rounds that the agent dealt.
+
+    It is None for matches, in which the dealer alternates.
+    """
     as_non_dealer: Summary | None
-    games: np.ndarray = field(repr=False, compare=False)  # GAME (2 * deals,), by deal then seat
+    """The same for the rounds that the opponent dealt."""
+    games: np.ndarray = field(repr=False, compare=False)
+    """A structured array (2 * deals,) with a row for each episode, sorted by deal and then seat.
+
+    Its fields are `deal`, `seat`, `dealer` (the seat that dealt first), `tricks`,
+    `opponent_tricks`, `rounds`, `outcome` (1 won, 0 drawn, -1 lost), `fault` and `opponent_fault`.
+    The last two are 0 outside tournaments.
+    """
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the row per game, as JSON-ready values."""
+        """A JSON-serializable dict of every field but `agent`, `episode` and `games`."""
         roles = {"as_dealer": self.as_dealer, "as_non_dealer": self.as_non_dealer}
         return {
             "opponent": self.opponent,
@@ -85,7 +107,7 @@ def scores(games: np.ndarray, measure: str, size: Size) -> tuple[np.ndarray, np.
     return tricks.sum(axis=1), games["rounds"].sum(axis=1), (-most, most)
 
 
-def _figures(games: np.ndarray, size: Size) -> dict[str, Any]:
+def _summary_fields(games: np.ndarray, size: Size) -> dict[str, Any]:
     """The fields of a Summary for `games` (deals, K)."""
     share, share_ci = ratio(*scores(games, "share", size))
     margin, margin_ci = ratio(*scores(games, "margin", size))
@@ -98,7 +120,9 @@ def summarize(
     """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1."""
 
     def role(rows: np.ndarray) -> Summary | None:
-        return Summary(**_figures(games[rows][:, None], size)) if episode == "round" else None
+        return (
+            Summary(**_summary_fields(games[rows][:, None], size)) if episode == "round" else None
+        )
 
     dealt = games["seat"] == games["dealer"]
     return Result(
@@ -112,5 +136,5 @@ def summarize(
         as_dealer=role(dealt),
         as_non_dealer=role(~dealt),
         games=games.reshape(-1),
-        **_figures(games, size),
+        **_summary_fields(games, size),
     )

@@ -16,18 +16,19 @@ from turnover_env.rules import TRICKS_TO_WIN
 from turnover_env.size import FULL, checked_size
 
 DEFAULT_LIMIT = 100_000  # deals
-# The variance is estimated from the pairs, which takes about this many to be trusted.
+# Deal pairs before the first decision. With fewer, the estimate of the variance is unreliable.
 _FIRST_LOOK = 100
-# Taken off the empirical evidence, whose alternative is fitted to the same pairs. Without it, a
-# test between agents that differ only by rare routs errs in 7% of simulations at a stated 5%.
-_FITTING = 0.5
+# Subtracted from the empirical log-likelihood ratio, whose alternative is fitted to the same pairs.
+# Without it, a stated error rate of 5% is 7% in simulations of agents that differ only by rare
+# large wins.
+_FIT_PENALTY = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hypotheses:
-    """A margin of 0 against a margin of `margin`, each wrongly refused at a rate of `error`.
+    """Null: the margin is 0. Alternative: it is `margin`. Both error rates are `error`.
 
-    With a `share`, they are a share of 0.5 against that share.
+    If `share` is given, the null is a share of 0.5 and the alternative is that share.
     """
 
     margin: float = 0.2
@@ -54,37 +55,40 @@ class Hypotheses:
     def evidence(self, games: np.ndarray) -> float:
         """The log-likelihood ratio of `games`, GAME (deals, 2), in its normal approximation.
 
-        Pairs that are mostly tied understate the variance. So the ratio counts no further than the
-        empirical likelihood, which needs no variance, speaks against the hypothesis that is losing.
+        When most pairs are tied, their variance is underestimated. So the ratio is capped at the
+        empirical likelihood's evidence against the less likely hypothesis, which needs no variance.
         """
         totals, counts, bounds = scores(games, self.measure, FULL)
-        level, stronger = (0, self.margin) if self.share is None else (0.5, self.share)
+        null, alternative = (0, self.margin) if self.share is None else (0.5, self.share)
         estimate, error = ratio_error(totals, counts)
-        normal = (stronger - level) * (estimate - (level + stronger) / 2) / max(error**2, 1e-12)
-        losing = log_likelihood(totals, counts, level if normal > 0 else stronger, bounds)
-        limit = max(-losing - _FITTING, 0)
-        return math.copysign(min(abs(normal), limit), normal)
+        normal = (alternative - null) * (estimate - (null + alternative) / 2) / max(error**2, 1e-12)
+        empirical = log_likelihood(totals, counts, null if normal > 0 else alternative, bounds)
+        return math.copysign(min(abs(normal), max(-empirical - _FIT_PENALTY, 0)), normal)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """The end of a sequential test."""
+    """The result of `sequential_test`."""
 
-    decision: str  # "stronger", "not stronger", or "undecided" if the deals ran out
+    decision: str
+    """`"stronger"`, `"not stronger"`, or `"undecided"` if the limit on deals was reached first."""
     log_likelihood_ratio: float
+    """The evidence when the test stopped. Positive values favour `"stronger"`."""
     hypotheses: Hypotheses
-    result: Result  # its intervals take no account of the early stop
+    """The test's `margin`, `share` and `error`, and the `bound` on the ratio at which it stops."""
+    result: Result
+    """The games played. Early stopping biases its estimates, and its intervals ignore that."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The result's JSON-ready values, with the test's under `sprt`."""
+        """`result.to_dict()`, with the decision and the test's settings under the key `sprt`."""
         test = {"decision": self.decision, "log_likelihood_ratio": self.log_likelihood_ratio}
         limits = {name: getattr(self.hypotheses, name) for name in ("measure", "error", "bound")}
         limits[self.hypotheses.measure] = getattr(self.hypotheses, self.hypotheses.measure)
         return {**self.result.to_dict(), "sprt": test | limits}
 
 
-def looks(deals: int) -> list[int]:
-    """Batch sizes that add up to `deals`. Each adds a tenth, so little is played in vain."""
+def look_sizes(deals: int) -> list[int]:
+    """The deals to play before each look at the data. Each adds about 10%, up to `deals` in all."""
     sizes: list[int] = []
     while (played := sum(sizes)) < deals:
         sizes.append(min(max(_FIRST_LOOK, played // 10), arena.BATCH, deals - played))
@@ -92,7 +96,7 @@ def looks(deals: int) -> list[int]:
 
 
 def decide(batches: Iterable[np.ndarray], hypotheses: Hypotheses) -> tuple[str, float, np.ndarray]:
-    """Take batches of games until the evidence suffices: the decision, the evidence, the games."""
+    """Read batches until the test stops. Returns the decision, the evidence and all the games."""
     seen = []
     for batch in batches:
         seen.append(batch)
@@ -118,14 +122,36 @@ def sequential_test(
     on_game: arena.OnGame | None = None,
     **size: int,
 ) -> Verdict:
-    """Play the deals of `evaluate`, at most `deals` of them, until it is known who is stronger.
+    """Test whether `agent` is stronger than `opponent`, and stop as soon as that is decided.
 
-    It tests a margin per round of 0 against `margin`, or with `share`, a share of 0.5 against that.
+    This is a sequential probability ratio test on the paired deals of `evaluate`. It tests a margin
+    of 0 against `margin`. A true value between the two can get either decision.
+
+    Args:
+        agent: An agent, or a name that `load_agent` accepts.
+        opponent: The same, for the other player.
+        margin: The margin under the alternative, in tricks per round: above 0 and at most 14.
+        share: If given, test a share of 0.5 against this share instead. Between 0.5 and 1.
+        error: The highest rate of each kind of wrong decision, between 0 and 0.5.
+        deals: The most deals to play. The first decision is possible after 100.
+        episode: `"round"` or `"match"`.
+        target: The points that end a match.
+        seed: Determines the deals, as in `evaluate`.
+        progress: As in `evaluate`.
+        on_game: As in `evaluate`.
+        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a smaller game.
+
+    Returns:
+        The decision, and the result of the games that were played.
+
+    Raises:
+        ValueError: If an argument is invalid, an agent cannot be loaded, or an agent returns
+            anything but legal cards.
     """
     hypotheses, game_size = Hypotheses(margin=margin, share=share, error=error), checked_size(size)
     batches = arena.pair_batches(
         (agent, opponent),
-        counts=looks(arena.checked_deals(deals)),
+        counts=look_sizes(arena.checked_deals(deals)),
         episode=episode,
         stream=arena.evaluation_stream(seed),
         progress=progress,

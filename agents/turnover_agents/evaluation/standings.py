@@ -15,10 +15,10 @@ from turnover_agents.evaluation.results import Result, summarize
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One agent's place."""
+    """One agent's row in the standings."""
 
     agent: str
-    rating: float  # Elo; the field averages zero
+    rating: float  # Elo; the mean over all agents is zero
     rating_ci: Interval
     faults: dict[str, int]  # episodes lost, by cause
 
@@ -26,7 +26,7 @@ class Entry:
 @dataclass(frozen=True)
 class Standings:
     entries: list[Entry]  # best first
-    results: dict[tuple[str, str], Result]  # by agent and opponent, both ways round
+    results: dict[tuple[str, str], Result]  # by (agent, opponent), in both orders
 
     def to_dict(self) -> dict[str, Any]:
         """JSON-ready values."""
@@ -36,14 +36,14 @@ class Standings:
         }
 
 
-def _other_side(games: np.ndarray) -> np.ndarray:
-    """`games`, GAME (deals, 2), as the opponent saw them."""
+def _swap_players(games: np.ndarray) -> np.ndarray:
+    """`games`, GAME (deals, 2), from the opponent's point of view."""
     games = games[:, ::-1]
-    turned = games.copy()
-    turned["seat"], turned["outcome"] = 1 - games["seat"], -games["outcome"]
+    swapped = games.copy()
+    swapped["seat"], swapped["outcome"] = 1 - games["seat"], -games["outcome"]
     for own in ("tricks", "fault"):
-        turned[own], turned[f"opponent_{own}"] = games[f"opponent_{own}"], games[own]
-    return turned
+        swapped[own], swapped[f"opponent_{own}"] = games[f"opponent_{own}"], games[own]
+    return swapped
 
 
 def tabulate(agents: Sequence[str], games: Sequence[np.ndarray], episode: str) -> Standings:
@@ -51,7 +51,7 @@ def tabulate(agents: Sequence[str], games: Sequence[np.ndarray], episode: str) -
     results = {}
     for (a, b), played in zip(combinations(agents, 2), games, strict=True):
         results[a, b] = summarize(played, agent=a, opponent=b, episode=episode)
-        results[b, a] = summarize(_other_side(played), agent=b, opponent=a, episode=episode)
+        results[b, a] = summarize(_swap_players(played), agent=b, opponent=a, episode=episode)
     points = np.array([(played["outcome"] + 1).sum(axis=1) / 2 for played in games])
     entries = []
     for agent, rating, (low, high) in zip(agents, *ratings.rate(points, len(agents)), strict=True):

@@ -15,7 +15,7 @@ from turnover_agents.core.files import locked, write_atomically
 from turnover_agents.core.identity import Pins, checked_pins, locate, pin
 from turnover_agents.core.names import runs_user_code
 from turnover_agents.evaluation import arena
-from turnover_agents.evaluation.faults import Guarded, Isolated
+from turnover_agents.evaluation.faults import IsolatedAgent, guarded_chooser
 from turnover_agents.evaluation.results import GAME
 from turnover_agents.evaluation.standings import Standings, tabulate
 from turnover_agents.loading import load_agent
@@ -30,12 +30,12 @@ _MANIFEST = "tournament.json"
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """What every pairing of a tournament has in common."""
+    """The settings that all pairings of a tournament share."""
 
     deals: int = 500
     episode: str = "round"
     seed: int = 0
-    time_limit: float | None = None  # seconds for a move; with one, agents run in own processes
+    time_limit: float | None = None  # seconds for a move; if set, agents run in subprocesses
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
@@ -57,20 +57,23 @@ def run_tournament(
 ) -> Standings:
     """Play every pairing of the `roster` that `folder` does not already hold."""
 
-    def checked_field() -> tuple[list[str], Pins]:
+    def checked_entrants() -> tuple[list[str], Pins]:
         _check_folder(folder, terms, resume)
-        field, pins = roster(agents, folder), stored(folder).get("weights", {})
-        _check_field(field, terms, pins)
-        return field, pin(field) | pins
+        entrants, pins = roster(agents, folder), stored(folder).get("weights", {})
+        _check_entrants(entrants, terms, pins)
+        return entrants, pin(entrants) | pins
 
-    checked_field()  # before the folder is made, and again once no other process can change it
+    checked_entrants()  # before the folder is created, and again below while it is locked
     with locked(folder, "another process is playing a tournament"):
-        field, pins = checked_field()
-        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": field}
+        entrants, pins = checked_entrants()
+        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": entrants}
         text = json.dumps({**manifest, "weights": pins}, indent=2)
         write_atomically(folder / _MANIFEST, f"{text}\n".encode())
-        games = [_pairing(names, terms, folder, pins, progress) for names in combinations(field, 2)]
-    return tabulate(field, games, terms.episode)
+        games = [
+            _play_pairing(names, terms, folder, pins, progress)
+            for names in combinations(entrants, 2)
+        ]
+    return tabulate(entrants, games, terms.episode)
 
 
 def roster(agents: Sequence[str], folder: Path) -> list[str]:
@@ -94,7 +97,7 @@ def stored(folder: Path) -> dict[str, Any]:
     raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
 
 
-def _check_field(agents: Sequence[str], terms: Terms, pins: Pins) -> None:
+def _check_entrants(agents: Sequence[str], terms: Terms, pins: Pins) -> None:
     pairings = len(agents) * (len(agents) - 1) // 2
     integer("the number of agents", len(agents), 2, MAX_AGENTS)
     if pairings * terms.deals > arena.MAX_DEALS:
@@ -116,14 +119,14 @@ def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
             raise InputError(f"the tournament in {folder} has {key} {earlier[key]}, not {value}")
 
 
-def _pairing(
+def _play_pairing(
     names: tuple[str, str],
     terms: Terms,
     folder: Path,
     pins: Pins,
     progress: Callable[[int], object] | None,
 ) -> np.ndarray:
-    """The games, GAME (deals, 2), from the first agent's side."""
+    """The games, GAME (deals, 2), from the first agent's point of view."""
     path = folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
     if path.exists():
         try:
@@ -138,19 +141,19 @@ def _pairing(
     located = locate(names, pins)  # again, since an entrant's run may still be training
     with ExitStack() as stack:
 
-        def seat(name: Any, seed: int) -> arena.Side:
+        def make_chooser(name: Any, seed: int) -> arena.CardChooser:
             if terms.time_limit is None:
-                return Guarded(located[name], seed)
-            process = Isolated(located[name], seed, move_seconds=terms.time_limit)
+                return guarded_chooser(located[name], seed)
+            process = IsolatedAgent(located[name], seed, move_seconds=terms.time_limit)
             return stack.enter_context(closing(process))
 
         batches = arena.pair_batches(
             names,
-            counts=arena.even_counts(terms.deals, arena.BATCH),
+            counts=arena.batch_sizes(terms.deals, arena.BATCH),
             episode=terms.episode,
             stream=arena.evaluation_stream(terms.seed),
             progress=progress,
-            make_side=seat,
+            make_chooser=make_chooser,
         )
         games = np.concatenate(list(batches))
     np.save(data := io.BytesIO(), games, allow_pickle=False)

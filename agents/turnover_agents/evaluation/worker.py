@@ -1,4 +1,4 @@
-"""The process behind `faults.Isolated`: python -m turnover_agents.evaluation.worker NAME SEED"""
+"""The process of a `faults.IsolatedAgent`. Its arguments are the agent's name and seed."""
 
 import os
 import queue
@@ -16,20 +16,20 @@ from turnover_env.cards import CARDS
 _OBSERVATION_BYTES = 4 * OBSERVATION_SIZE
 
 
-def _read(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> None:
-    """Pass on each request. The pipe ends when the parent does, and then so does this process."""
+def _read_requests(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> None:
+    """Copy each request to the queue. Exit when the pipe closes, even if the agent is hanging."""
     while request := requests.read(_OBSERVATION_BYTES + CARDS):
         waiting.put(request)
     os._exit(1)
 
 
 def main(name: str, seed: str) -> None:
-    # The pipes move aside, so that an agent that prints or reads input cannot disturb them.
+    # Move the pipes off stdin and stdout, so that an agent may print or read input safely.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_read, args=(requests, waiting), daemon=True).start()
+    threading.Thread(target=_read_requests, args=(requests, waiting), daemon=True).start()
     try:
         agent = load_agent(name, seed=int(seed))
     except Exception as error:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from turnover_agents.core.user_code import import_named, refusal
+from turnover_agents.core.user_code import import_named, signature_error
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
 from turnover_env import LAYOUT, BatchEnv, TorchBatchEnv
 from turnover_env.cards import CARDS
@@ -36,7 +36,7 @@ class UserNetwork(Network):
         super().__init__()
         self.config = shape
         factory = import_named(shape.module)
-        if reason := refusal(factory, shape.options):
+        if reason := signature_error(factory, shape.options):
             raise InputError(f"{shape.module} {reason}")
         self.module: Any = factory(**shape.options)
         if not isinstance(self.module, nn.Module):

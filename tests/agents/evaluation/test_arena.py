@@ -30,11 +30,11 @@ def face_up(observations):
 
 @pytest.mark.parametrize("episode", ["round", "match"])
 def test_an_agent_draws_exactly_with_itself_and_swapping_mirrors(episode):
-    same = evaluate("greedy", "greedy", deals=30, episode=episode)
+    same = evaluate("greedy", "greedy", deals=30, episode=episode, target=30)
     assert (same.share, same.margin) == (0.5, 0)
     assert same.margin_ci[0] == pytest.approx(-same.margin_ci[1]) and same.margin_ci[1] > 0
-    ab = evaluate("expert", "greedy", deals=30, episode=episode)
-    ba = evaluate("greedy", "expert", deals=30, episode=episode)
+    ab = evaluate("expert", "greedy", deals=30, episode=episode, target=30)
+    ba = evaluate("greedy", "expert", deals=30, episode=episode, target=30)
     assert ab.margin == -ba.margin > 0
     assert ab.share == pytest.approx(1 - ba.share)
     assert ab.margin_ci == pytest.approx([-ba.margin_ci[1], -ba.margin_ci[0]])

@@ -1,16 +1,20 @@
+from itertools import tee
+
 import numpy as np
 import pytest
 
 from turnover_agents import evaluate, sequential_test
 from turnover_agents.evaluation.results import GAME
-from turnover_agents.evaluation.sequential import Hypotheses, decide, looks
+from turnover_agents.evaluation.sequential import Hypotheses, decide, look_sizes
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+LOOKS = look_sizes(20_000)
 
 
 @pytest.mark.parametrize(("truth", "wrong"), [(0, "stronger"), (0.4, "not stronger")])
-@pytest.mark.parametrize("error", [0.05, 0.2])
-def test_the_error_rates_hold_in_simulation(truth, wrong, error, rng):
+def test_the_error_rates_hold_in_simulation(truth, wrong, rng):
     def batches():
-        for size in looks(20_000):
+        for size in LOOKS:
             games = np.zeros((size, 2), GAME)
             games["rounds"] = 1
             # Skewed, and about as spread as real pairs.
@@ -18,18 +22,30 @@ def test_the_error_rates_hold_in_simulation(truth, wrong, error, rng):
             games["opponent_tricks"] = rng.poisson(4, (size, 2))
             yield games
 
-    hypotheses = Hypotheses(margin=0.4, error=error)
-    decisions = [decide(batches(), hypotheses)[0] for _ in range(2000)]
-    assert "undecided" not in decisions
-    # Looking only between batches overshoots the bounds, which makes the test cautious.
-    assert error / 4 < decisions.count(wrong) / 2000 <= error
+    class Cached(Hypotheses):
+        """The evidence does not depend on `error`, so both rates share it, and the same games."""
+
+        def evidence(self, games):
+            if len(games) not in cache:
+                cache[len(games)] = super().evidence(games)
+            return cache[len(games)]
+
+    decisions = {0.05: [], 0.2: []}
+    for _ in range(2000):
+        cache = {}
+        for error, games in zip(decisions, tee(batches()), strict=True):
+            decisions[error].append(decide(games, Cached(margin=0.4, error=error))[0])
+    for error, found in decisions.items():
+        assert "undecided" not in found
+        # Looking only between batches overshoots the bounds, which makes the test conservative.
+        assert error / 4 < found.count(wrong) / 2000 <= error
 
 
 @pytest.mark.parametrize("is_stronger", [False, True])
 @pytest.mark.parametrize("measure", ["margin", "share"])
 def test_the_error_rates_hold_when_3_pairs_in_100_differ(measure, is_stronger, rng):
     def batches():
-        for size in looks(20_000):
+        for size in LOOKS:
             games = np.zeros((size, 2), GAME)
             games["rounds"], games["outcome"] = 1, [-1, 1]
             differs = rng.random(size) < 0.03
@@ -54,7 +70,7 @@ def test_it_stops_as_soon_as_it_knows():
     for agent, opponent, decision, deals in [
         ("expert", "greedy", "stronger", 100),
         ("greedy", "expert", "not stronger", 100),
-        # 200 ties could still hide a rare rout that is worth the margin.
+        # 200 ties do not yet rule out a rare large win that gives this margin.
         ("greedy", "greedy", "not stronger", 300),
     ]:
         verdict = sequential_test(agent, opponent)

@@ -97,7 +97,8 @@ def test_isolated_agents_may_hang_die_or_fail_to_load(report, name, expected):
 
 
 def test_a_stopped_tournament_resumes_without_replaying(run, report, monkeypatch):
-    words, played, real = ["random", "greedy", "expert", "--deals", 10], [], tournament.Guarded
+    words, played = ["random", "greedy", "expert", "--deals", 10], []
+    real = tournament.guarded_chooser
 
     def counted(name, seed):
         played.append(name)
@@ -105,7 +106,7 @@ def test_a_stopped_tournament_resumes_without_replaying(run, report, monkeypatch
             raise KeyboardInterrupt
         return real(name, seed)
 
-    monkeypatch.setattr(tournament, "Guarded", counted)
+    monkeypatch.setattr(tournament, "guarded_chooser", counted)
     assert run("tournament", *words, "--out", "t").exit_code == 130
     resumed = report("--out", "t", "--resume")
     assert len(played) == 5 + 2 * 4
