@@ -21,9 +21,18 @@ _VIEWS = ("mover", *_AGENTS, "all")
 
 
 class TurnoverEnv(AECEnv):
-    """Turnover Bridge for two agents. docs/environment.md describes the options.
+    """Turnover Bridge as a PettingZoo AEC environment, for the agents `player_0` and `player_1`.
 
-    It checks call order and actions itself: PettingZoo's wrappers would take longer than the game.
+    It checks the order of calls and the actions itself, because PettingZoo's wrappers would take
+    longer than a step of the game. D is `OBSERVATION_SIZE`, and S is `STATE_SIZE`.
+
+    Args:
+        render_mode: None, "ansi" (text), "rgb_array" (an image) or "human" (a window).
+        render_view: Whose view is rendered: "mover", "player_0", "player_1" or "all".
+        **options: The fields of `turnover_env.options.GameOptions`.
+
+    Raises:
+        ValueError: An argument is outside its limits.
     """
 
     metadata: ClassVar[dict[str, Any]] = {
@@ -56,16 +65,28 @@ class TurnoverEnv(AECEnv):
         self._window: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_window": None}  # a copy opens its own
+        return {**vars(self), "_window": None}  # a copy opens its own window
 
     def observation_space(self, agent: str) -> spaces.Dict:
+        """The space of the dict that `observe` returns for `agent`."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Discrete:
+        """`Discrete(52)`: an action is the number of a card."""
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
-        """Start an episode. `options` may hold `dealer`, `decks` and `scores`."""
+        """Start an episode.
+
+        Args:
+            seed: An integer in 0..2**64 - 1 that fixes the decks and the first dealer. With None,
+                the current sequence of decks continues.
+            options: May hold `dealer` (0 or 1), `decks` (R, C) for the first R rounds of a game of
+                C cards, and the starting `scores` (2,). Other keys are ignored.
+
+        Raises:
+            ValueError: The seed or an option is invalid.
+        """
         self._game.reset(seed, options)
         self._started = True
         self.agents = list(_AGENTS)
@@ -74,10 +95,18 @@ class TurnoverEnv(AECEnv):
         self.terminations = dict.fromkeys(_AGENTS, False)
         self.truncations = dict.fromkeys(_AGENTS, False)
         self._skip_agent_selection = None
-        self._announce()
+        self._after_change()
 
     def step(self, action: Any) -> None:
-        """Play a card for `agent_selection`, or None once that agent is terminated."""
+        """Play a card for `agent_selection`.
+
+        Args:
+            action: A card in 0..51, or None if that agent is terminated.
+
+        Raises:
+            ValueError: `action` is no card, or it is an illegal card and `illegal` is "raise".
+            RuntimeError: No episode is in progress.
+        """
         self._require_started()
         if not self.agents:
             raise RuntimeError("the episode is over: call reset() before step()")
@@ -92,9 +121,18 @@ class TurnoverEnv(AECEnv):
             self._accumulate_rewards()
         if not self._game.legal:
             self.terminations = dict.fromkeys(_AGENTS, True)
-        self._announce()
+        self._after_change()
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
+        """What `agent` sees.
+
+        Returns:
+            A dict of `observation`, float32 (D,), and `action_mask`, int8 (52,). The mask is all
+            zero unless it is that agent's turn.
+
+        Raises:
+            RuntimeError: `reset` has not been called.
+        """
         self._require_started()
         game, seat = self._game, _SEATS[agent]
         # The mover's mask would show the secret hand to the waiting player.
@@ -102,6 +140,14 @@ class TurnoverEnv(AECEnv):
         return {"observation": game.observe(seat), "action_mask": card_mask(legal)}
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """The observation, reward, termination, truncation and info of `agent_selection`.
+
+        The reward is the sum since that agent's last card. The observation is None if `observe` is
+        False.
+
+        Raises:
+            RuntimeError: `reset` has not been called.
+        """
         self._require_started()
         agent = self.agent_selection
         return (
@@ -113,16 +159,36 @@ class TurnoverEnv(AECEnv):
         )
 
     def agent_iter(self, max_iter: int = 2**63) -> Any:
+        """Yields `agent_selection`, at most `max_iter` times, until no agent is left.
+
+        Raises:
+            RuntimeError: `reset` has not been called.
+        """
         self._require_started()
         return super().agent_iter(max_iter)
 
     def state(self) -> np.ndarray:
-        """Everything, hidden cards included, float32 (S,)."""
+        """The full state, with the hidden cards, as float32 (S,).
+
+        Raises:
+            RuntimeError: `reset` has not been called.
+        """
         self._require_started()
         return self._game.state()
 
     def render(self, view: str | None = None) -> str | np.ndarray | None:
-        """The table, as `render_mode` says. `view` takes the place of `render_view` this once."""
+        """Render the table in the env's `render_mode`.
+
+        Args:
+            view: Replaces `render_view` for this call.
+
+        Returns:
+            Text for "ansi", an RGB image uint8 (608, 832, 3) for "rgb_array", and otherwise None.
+
+        Raises:
+            ValueError: `view` is unknown.
+            RuntimeError: `reset` has not been called.
+        """
         self._require_started()
         if self.render_mode is None:
             gymnasium.logger.warn("render() needs an env made with a render_mode")
@@ -145,6 +211,7 @@ class TurnoverEnv(AECEnv):
         return None
 
     def close(self) -> None:
+        """Close the window, if one is open."""
         if self._window:
             self._window.close()
             self._window = None
@@ -153,8 +220,8 @@ class TurnoverEnv(AECEnv):
         if not self._started:
             raise RuntimeError("call reset() first")
 
-    def _announce(self) -> None:
-        """Publish whose turn it is and fresh infos, and show the table to a human."""
+    def _after_change(self) -> None:
+        """Update `agent_selection` and `infos`, and render if the mode is "human"."""
         game = self._game
         p, last, score = game.position, game.last_tricks, game.score
         tricks = p.tricks0, p.tricks1

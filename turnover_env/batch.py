@@ -2,38 +2,46 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, Generic, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
-from turnover_env import observation, rules
+from turnover_env import observation
 from turnover_env.cards import CARDS
-from turnover_env.engine import inputs, numpy_kernels
+from turnover_env.engine import inputs
 from turnover_env.engine.batch_state import BatchState, Seeds
-from turnover_env.engine.buffers import Recycler
+from turnover_env.engine.buffers import BufferPool
+from turnover_env.engine.games import Games
 from turnover_env.options import GameKeywords, GameOptions, shows_game_options
-
-COMPILED_FROM = 4096  # games; a smaller batch seldom wins back the time that numba takes to load
-
 
 Array = TypeVar("Array", default=np.ndarray)  # a tensor, for a TorchBatchEnv
 
 
 @dataclass(frozen=True, kw_only=True)
 class BatchStep(Generic[Array]):
-    """What `reset` and `step` return. The arrays are the caller's to keep or change."""
+    """The result of `reset` and `step` for N games. The caller may keep or change the arrays.
 
-    observation: Array  # float32 (N, D): the next mover's
-    action_mask: Array  # int8 (N, 52): the next mover's
-    player: Array  # int64 (N,): the next mover's seat
-    reward: Array  # float32 (N, 2): by seat, for the move just made
-    done: Array  # bool (N,): that move ended an episode
-    round_done: Array  # bool (N,): that move ended a round
-    tricks: Array  # int64 (N, 2): by seat, after that move and before any new deal
-    score: Array  # int64 (N, 2): likewise
+    Attributes:
+        observation: float32 (N, D): what the next mover sees.
+        action_mask: int8 (N, 52): the next mover's legal cards.
+        player: int64 (N,): the next mover's seat.
+        reward: float32 (N, 2): each seat's reward for the card just played.
+        done: bool (N,): that card ended an episode.
+        round_done: bool (N,): that card ended a round.
+        tricks: int64 (N, 2): each seat's tricks, after that card and before any new deal.
+        score: int64 (N, 2): each seat's score, at the same moment.
+    """
+
+    observation: Array
+    action_mask: Array
+    player: Array
+    reward: Array
+    done: Array
+    round_done: Array
+    tricks: Array
+    score: Array
 
 
 def _by_seat(seat0: np.ndarray, seat1: np.ndarray, dtype: type) -> np.ndarray:
@@ -43,11 +51,21 @@ def _by_seat(seat0: np.ndarray, seat1: np.ndarray, dtype: type) -> np.ndarray:
 
 
 class BatchEnv:
-    """`num_games` independent games, with the options, observations and rewards of `env()`.
+    """N independent games in numpy, with the options, observations and rewards of `env()`.
 
-    With `autoreset`, a finished game is dealt again within the same step. Without, it stays
-    finished, with a zero mask, until it is reset. `compiled` runs the heavy parts of a step
-    through numba, with the same results; by default, large batches do.
+    D is `OBSERVATION_SIZE`, and S is `STATE_SIZE`. Every method but `reset` and `restore` raises
+    RuntimeError until one of those two has been called.
+
+    Args:
+        num_games: N, from 1 to 2**20.
+        autoreset: If True, a finished game starts a new episode within the same step. If False, it
+            stays finished, with a mask of zeros, until it is reset.
+        compiled: Whether to step with numba, which gives the same results. By default, batches of
+            at least 4,096 games do.
+        **options: The fields of `turnover_env.options.GameOptions`.
+
+    Raises:
+        ValueError: An argument is outside its limits.
     """
 
     @shows_game_options
@@ -60,12 +78,12 @@ class BatchEnv:
         **options: Unpack[GameKeywords],
     ) -> None:
         self._options = GameOptions(**options)
-        self._state = BatchState(num_games, self._options)
+        self._state = BatchState(num_games, self._options, compiled=compiled)
+        self._games = self._state.games
         self.num_games = n = self._state.num_games
         self._autoreset = autoreset
-        self._compiled = n >= COMPILED_FROM if compiled is None else compiled
         self._legal = np.zeros(n, np.int64)
-        self._observations = Recycler(n, observation.OBSERVATION_SIZE)
+        self._observations = BufferPool(n, observation.OBSERVATION_SIZE)
 
     def reset(
         self,
@@ -74,42 +92,62 @@ class BatchEnv:
         *,
         where: ArrayLike | None = None,
     ) -> BatchStep:
-        """Start new episodes, in every game or in those marked by `where`, bool (N,).
+        """Start new episodes.
 
-        `seed` is one integer or one for each game; where it is None the deck streams go on.
-        `options` may hold `dealer` (N,), `decks` (N, R, 52) and `scores` (N, 2), for this episode.
+        Args:
+            seed: One integer in 0..2**64 - 1, or one for each game. Where it is None, the game's
+                current sequence of decks continues.
+            options: May hold `dealer` (N,), `decks` (N, R, C) for the first R rounds of a game of C
+                cards, and the starting `scores` (N, 2). Without the first axis, a value applies to
+                every game. They apply to this episode only.
+            where: bool (N,): the games to reset. By default, all.
+
+        Returns:
+            The state of all N games, with no rewards.
+
+        Raises:
+            ValueError: An argument has a wrong shape, type or value.
+            RuntimeError: The first reset leaves out some games.
         """
         self._state.reset(seed, options, where)
         return self.current()
 
     def step(self, actions: ArrayLike, *, where: ArrayLike | None = None) -> BatchStep:
-        """Play `actions` (N,), a card for each game's mover, or only in the games of `where`."""
+        """Play one card in each game.
+
+        Args:
+            actions: Integers (N,): a card for each mover. Finished games ignore theirs.
+            where: bool (N,): the games that play. By default, all.
+
+        Returns:
+            The rewards for these cards, and what the next movers see.
+
+        Raises:
+            ValueError: An argument has a wrong shape or type, an action is no card, or a card is
+                illegal and `illegal` is "raise". No game is changed then.
+        """
         self._state.require_started()
         given = inputs.per_game("actions", actions, self.num_games)
-        moving = self._state.live
+        moving = self._games.live
         if where is not None:
             moving = moving * inputs.per_game("where", where, self.num_games, "b")
         cards = given.astype(np.int64) * moving
         if cards.view(np.uint64).max() >= CARDS:
             game = int(np.argmax(cards.view(np.uint64) >= CARDS))
-            inputs.refuse_card(game, self._state.fields[:, game].tolist(), int(given[game]))
+            inputs.refuse_card(game, self._games.fields[:, game].tolist(), int(given[game]))
         playing = self._legal >> cards & moving
         offenders = np.flatnonzero(playing != moving)
         if offenders.size and self._options.illegal == "raise":
             game = int(offenders[0])
-            inputs.refuse_card(game, self._state.fields[:, game].tolist(), int(cards[game]))
+            inputs.refuse_card(game, self._games.fields[:, game].tolist(), int(cards[game]))
 
-        self._kernels.play(
-            self._state.fields, self._state.beneath, self._state.times, cards, playing
-        )
-        p = self._state.position
+        self._games.play(cards, playing)
+        p = self._games.position
         payment = np.zeros(self.num_games, np.float32)  # to seat 0
         if self._options.reward == "tricks":
-            payment[:] = (playing & ~p.count) * (1 - 2 * p.mover)  # a trick's winner is on lead
+            payment[:] = (playing & ~p.count) * (1 - 2 * p.mover)  # the mover won the trick
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
-        round_done = rules.round_over(p.tricks0, p.tricks1, self._options.size.tricks) & (
-            playing != 0
-        )
+        round_done = self._games.round_over() & (playing != 0)
         done = np.zeros(self.num_games, bool)
         ended = np.flatnonzero(round_done)
         if ended.size:
@@ -124,84 +162,86 @@ class BatchEnv:
             ended = np.flatnonzero(round_done | done)
         score = self._state.score.copy()
         if ended.size:
-            self._move_on(ended, done[ended])
-        return self._report(payment, done, round_done, tricks, score)
+            self._start_next_round(ended, done[ended])
+        return self._make_step(payment, done, round_done, tricks, score)
 
     def current(self) -> BatchStep:
-        """The games as they stand, as a step in which no card was played."""
+        """The current state of the games, as a step with no rewards."""
         self._state.require_started()
-        n, p = self.num_games, self._state.position
+        n, p = self.num_games, self._games.position
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
         nothing = np.zeros(n, np.float32), np.zeros(n, bool), np.zeros(n, bool)
-        return self._report(*nothing, tricks, self._state.score.copy())
+        return self._make_step(*nothing, tricks, self._state.score.copy())
 
     def observe(self, seat: ArrayLike) -> np.ndarray:
-        """What `seat` sees, float32 (N, D). It is 0 or 1, or an array (N,) of them."""
-        self._state.require_started()
-        return self._observe(inputs.seats(seat, self.num_games))
+        """What a seat sees in each game, float32 (N, D).
 
-    def state(self) -> np.ndarray:
-        """Everything, hidden cards included, float32 (N, S)."""
-        s = self._state
-        return observation.states(self.observe(0), s.position, s.beneath, self._options.size.deck)
+        Args:
+            seat: 0 or 1, or an array (N,) of them.
 
-    def hidden_cards(self) -> np.ndarray:
-        """What each mover cannot see, int8 (N, 3, 52), for a critic.
-
-        The planes are the opponent's hand, the mover's face-down cards and the opponent's.
+        Raises:
+            ValueError: `seat` has another value or shape.
         """
         self._state.require_started()
-        p = self._state.position
-        return observation.hidden_cards(p, p.mover, self._options.size.deck)
+        return self._games.observe(inputs.seats(seat, self.num_games), self._observations.empty())
+
+    def state(self) -> np.ndarray:
+        """The full state of each game, with the hidden cards, as float32 (N, S)."""
+        g = self._games
+        return observation.states(self.observe(0), g.position, g.beneath, g.size.deck)
+
+    def hidden_cards(self) -> np.ndarray:
+        """The cards that each mover cannot see, for a critic.
+
+        Returns:
+            int8 (N, 3, 52): masks of the opponent's hand, the mover's face-down cards and the
+                opponent's face-down cards.
+        """
+        self._state.require_started()
+        return self._games.hidden_cards()
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        """The games and their deck streams, as plain arrays that `restore` takes."""
+        """A copy of the games and their random state, as a dict of arrays for `restore`."""
         return self._state.snapshot()
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> BatchStep:
-        """Go back to a snapshot of an env with the same size and options, and show its games."""
+        """Return to a saved state.
+
+        Args:
+            snapshot: From `snapshot()` of an env with the same number of games and options.
+
+        Returns:
+            The restored games, as from `current()`.
+
+        Raises:
+            ValueError: The snapshot is incomplete, or does not fit this env.
+        """
         self._state.restore(snapshot)
         return self.current()
 
-    # A property, since a stored module would not survive a copy or a pickle.
-    @property
-    def _kernels(self) -> ModuleType:
-        if not self._compiled:
-            return numpy_kernels
-        from turnover_env.engine import numba_kernels
-
-        return numba_kernels
-
     def _forfeit(self, games: np.ndarray, tricks: np.ndarray) -> np.ndarray:
-        """Seat 0's payment (K,) when the movers of `games` (K,) forfeit."""
-        seat = self._state.position.mover[games]
+        """Seat 0's reward (K,) when the movers of `games` (K,) forfeit."""
+        seat = self._games.position.mover[games]
         own, other = (games, seat), (games, 1 - seat)
         paid = self._options.forfeit(
             tricks[own], tricks[other], self._state.score[own], self._state.score[other]
         )
         return paid * (1 - 2 * seat)
 
-    def _move_on(self, games: np.ndarray, done: np.ndarray) -> None:
-        """Deal again in `games` (K,), whose rounds are over; `done` (K,) if the episode is too."""
+    def _start_next_round(self, games: np.ndarray, done: np.ndarray) -> None:
+        """Deal again in `games` (K,), whose rounds ended; `done` (K,) marks ended episodes."""
         s = self._state
         if self._autoreset:
             s.set_score(games, s.score[games] * ~done[:, None])
             s.streams.waiting[games[done]] = 0
         else:
             s.set_score(games, s.score[games])
-            s.live[games[done]] = 0
+            s.games.live[games[done]] = 0
             games, done = games[~done], done[~done]
         decks, dealers = s.streams.next(games)
-        s.deal(games, decks, np.where(done, dealers, 1 - s.position.dealer[games]))
+        s.games.deal(games, decks, np.where(done, dealers, 1 - s.games.position.dealer[games]))
 
-    def _observe(self, seat: np.ndarray) -> np.ndarray:
-        result = self._observations.empty()
-        terms = self._options.is_match, self._options.size.flags, self._options.size.tricks
-        s = self._state
-        self._kernels.observe(result, s.fields, s.times, seat, s.live, s.points, *terms)
-        return result
-
-    def _report(
+    def _make_step(
         self,
         payment: np.ndarray,
         done: np.ndarray,
@@ -209,10 +249,10 @@ class BatchEnv:
         tricks: np.ndarray,
         score: np.ndarray,
     ) -> BatchStep:
-        self._legal, masks = self._kernels.legal(self._state.fields, self._state.live)
-        mover = self._state.position.mover.copy()
+        self._legal, masks = self._games.legal()
+        mover = self._games.position.mover.copy()
         return BatchStep(
-            observation=self._observe(mover),
+            observation=self._games.observe(mover, self._observations.empty()),
             action_mask=masks,
             player=mover,
             reward=_by_seat(payment, 0 - payment, np.float32),
@@ -221,3 +261,14 @@ class BatchEnv:
             tricks=tricks,
             score=score,
         )
+
+
+def env_from_games(games: Games, score: np.ndarray, seed: int, **options: Any) -> BatchEnv:
+    """An env that continues `games` from `score` (N, 2), and deals later rounds from `seed`."""
+    env = BatchEnv(len(games), **options)
+    env.reset(seed=seed)
+    own = env._games
+    own.fields[:], own.beneath[:], own.times[:] = games.fields, games.beneath, games.times
+    env._state.set_score(np.arange(len(games)), score)
+    env._legal = own.legal()[0]
+    return env

@@ -18,7 +18,7 @@ TRUMP = 3
 SUIT_NAMES = ("clubs", "diamonds", "hearts", "spades")
 _NAMES = [rank + suit for suit in "CDHS" for rank in "23456789TJQKA"]
 SUIT_SYMBOLS = "♣♦♥♠"
-# Phones follow a suit's symbol with a mark that asks for its emoji or its plain form.
+# Phones add a Unicode variation selector after a suit's symbol. This removes it.
 _SYMBOLS = str.maketrans(SUIT_SYMBOLS + "♧♢♡♤", "CDHS" * 2, "\ufe0e\ufe0f")
 
 ALL_CARDS = (1 << CARDS) - 1
@@ -27,17 +27,31 @@ SPADES = CLUBS << RANKS * TRUMP
 
 
 def card_name(card: int) -> str:
-    """The text form of a card number: 0 is `2C` and 51 is `AS`."""
+    """The text form of a card: 0 is `2C` and 51 is `AS`.
+
+    Args:
+        card: 13 * suit + rank. The suits are clubs, diamonds, hearts, spades; the ranks 2 to ace.
+
+    Raises:
+        ValueError: `card` is not an integer in 0..51.
+    """
     return _NAMES[integer("a card", card, 0, CARDS - 1)]
 
 
 def card_label(card: int) -> str:
-    """A card as its corner shows it, such as `10♥`."""
+    """A card as it is shown to people, such as `10♥`."""
     return card_name(card)[0].replace("T", "10") + SUIT_SYMBOLS[card // RANKS]
 
 
 def parse_card(text: str) -> int:
-    """The number of a card as people type it: `AS`, `as`, `10h`, `TH` or `A♠`."""
+    """The number of a card, in 0..51.
+
+    Args:
+        text: A rank and then a suit, in either case: `AS`, `as`, `10h`, `TH` or `A♠`.
+
+    Raises:
+        ValueError: `text` names no card.
+    """
     name = "".join(text.upper().translate(_SYMBOLS).split()).replace("10", "T")
     if name not in _NAMES:
         raise InputError(f"{text[:20]!r} is not a card: write rank then suit, as in 2C, 10h or A♠")

@@ -6,7 +6,7 @@ from turnover_env.errors import InputError
 
 
 def checked_device(name: str | torch.device) -> torch.device:
-    """The device that `name` stands for, with a GPU's index filled in."""
+    """The device `name`, with a GPU's index filled in. Raises InputError if it is missing."""
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):

@@ -1,4 +1,4 @@
-"""The error for a caller's mistake, and checks that every layer shares."""
+"""The error for bad input, and the input checks that all packages share."""
 
 import difflib
 import operator
@@ -12,7 +12,7 @@ _BOOLEANS = bool, np.bool_
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and is fit to show without a traceback."""
+    """Bad input. The message names the cause, so it can be shown without a traceback."""
 
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
@@ -28,7 +28,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 
 
 def whole_number(text: str) -> int | str:
-    """The integer that `text` spells, as 1000, 1_000 or 1e3 do; or else `text` itself."""
+    """The integer in a text such as 1000, 1_000 or 1e3. Any other text is returned as it is."""
     try:
         number = Decimal(text)
         # The limit on the digits keeps 1e999999999 from filling the memory.
@@ -38,13 +38,13 @@ def whole_number(text: str) -> int | str:
 
 
 def count(name: str, value: Any, low: int, high: int) -> int:
-    """`integer`, for a size that people type: 1e4 is a whole number too."""
+    """Like `integer`, but it also accepts a float with a whole value, such as 1e4."""
     is_whole = isinstance(value, float) and value.is_integer()
     return integer(name, int(value) if is_whole else value, low, high)
 
 
 def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
-    """Refuse a `value` that is not among `choices`."""
+    """Raise InputError if `value` is not among `choices`."""
     if value not in tuple(choices):
         listed = ", ".join(repr(choice) for choice in choices)
         raise InputError(f"{name} must be one of {listed}, not {value!r}")

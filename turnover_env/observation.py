@@ -1,7 +1,7 @@
-"""The observation's layout, and what goes in it.
+"""The layout of an observation, and the functions that compute its parts.
 
 An observation has three parts: flags, each 0 or 1; times, which are the same for both seats; and
-gauges. The flags fill whole 64-bit words, which the batch kernels rely on.
+eight scalars. The flags fill whole 64-bit words, which the batch kernels rely on.
 """
 
 from itertools import accumulate
@@ -67,7 +67,7 @@ def any_of(cards: Ints) -> Ints:
 
 
 def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[Ints, ...]:
-    """The flags that `seat` sees, as bit sets: eight of 52 cards, then one holding the rest.
+    """The flags that `seat` sees, as bit sets: eight sets of cards, then one for all other flags.
 
     `live` is 1 until the episode ends, and 0 after. `deck_flags` is `Size.flags`.
     """
@@ -102,24 +102,24 @@ def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[I
 
 
 def time_of(count: Ints) -> Ints:
-    """The time of an event that came with the round's `count`-th card."""
+    """The observation's value for an event that happened with the round's `count`-th card."""
     return count / TIME_SCALE
 
 
-def points_gauge(points_needed: Ints) -> Ints:
-    """Points as a fraction below 1, on one scale for every target."""
+def encode_points(points_needed: Ints) -> Ints:
+    """The points needed as a value in [0, 1). The scale does not depend on the target."""
     return points_needed / (points_needed + POINTS_SCALE)
 
 
-def gauge_points(gauge: Ints) -> Ints:
-    """The reverse of `points_gauge`."""
-    return np.round(POINTS_SCALE * gauge / (1 - gauge)).astype(np.int64)
+def decode_points(value: Ints) -> Ints:
+    """The inverse of `encode_points`."""
+    return np.round(POINTS_SCALE * value / (1 - value)).astype(np.int64)
 
 
-def gauges(
+def scalars(
     p: rules.Position, seat: Ints, is_match: Ints, points: Ints, opponent_points: Ints, length: int
 ) -> tuple[Ints, ...]:
-    """The eight gauges that `seat` sees. The points have been through `points_gauge`."""
+    """The eight scalars that `seat` sees. Both points arguments come from `encode_points`."""
     tricks = p.tricks0 + (p.tricks1 - p.tricks0) * seat
     other, goal, unit = (p.count >> 1) - tricks, rules.majority(length), rules.TRICKS_TO_WIN
     return (
@@ -142,20 +142,20 @@ def hidden_cards(p: rules.Position, seat: Ints, deck: int) -> np.ndarray:
     return card_masks(sets.ravel()).reshape(-1, 3, CARDS)
 
 
-def pile_gauges(beneath: Ints) -> Ints:
-    """The card dealt under each card as a fraction, which is 0 for none."""
+def encode_piles(beneath: Ints) -> Ints:
+    """The card dealt under each card as (card + 1) / 52, or 0 if there is none."""
     return (beneath + 1) % (CARDS + 1) / CARDS
 
 
 def states(
     observations: np.ndarray, p: rules.Position, beneath: np.ndarray, deck: int
 ) -> np.ndarray:
-    """Seat 0's `observations` (N, D) with all that they hide, float32 (N, S).
+    """The full states, float32 (N, S): seat 0's `observations` (N, D), then the hidden cards.
 
     `p` holds arrays (N,), and `beneath` (N, 52) is the card dealt under each card.
     """
     hidden = hidden_cards(p, 0, deck).reshape(-1, 3 * CARDS)
-    return np.concatenate([observations, hidden, pile_gauges(beneath)], axis=1, dtype=np.float32)
+    return np.concatenate([observations, hidden, encode_piles(beneath)], axis=1, dtype=np.float32)
 
 
 def observation_space() -> spaces.Dict:

@@ -18,7 +18,7 @@ from turnover_env.errors import InputError, integer, missing_extra, one_of
 from turnover_env.observation import OBSERVATION_SIZE
 from turnover_env.options import GameOptions
 from turnover_env.size import FULL, Size
-from turnover_env.view import View, decode_observation, size_of
+from turnover_env.view import decode_observation, size_of
 
 try:
     import pyspiel
@@ -48,6 +48,8 @@ _TYPE = pyspiel.GameType(
 
 
 class TurnoverGame(pyspiel.Game):
+    """One round as an OpenSpiel game. Its parameters are `reward` and the four sizes."""
+
     def __init__(self, parameters: dict[str, Any] | None = None) -> None:
         given: dict[str, Any] = {**_DEFAULTS, **(parameters or {})}
         one_of("reward", given["reward"], ("win", "tricks"))
@@ -84,7 +86,7 @@ class TurnoverGame(pyspiel.Game):
 
 
 class TurnoverState(pyspiel.State):
-    """OpenSpiel copies a state's attributes deeply for every child, so they are few and plain."""
+    """A state of the round. It has few attributes, since OpenSpiel copies them for each child."""
 
     def __init__(self, game: TurnoverGame) -> None:
         super().__init__(game)
@@ -130,7 +132,7 @@ class TurnoverState(pyspiel.State):
         return [paid, 0.0 - paid]
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "TurnoverState":
-        """A state that looks the same to `player`. `sampler` gives numbers in [0, 1)."""
+        """A random state that looks the same to `player`. `sampler` returns floats in [0, 1)."""
         if self._undealt:
             return self.clone()
         return state_from_observation(self.get_game(), self.seen_by(player), sampler)
@@ -145,13 +147,13 @@ class TurnoverState(pyspiel.State):
             game.play(card)
         return game.observe(player)
 
-    def told_to(self, player: int) -> str:
-        """What `seen_by` holds, as text. Solvers ask at every node, so nothing is replayed."""
+    def text_seen_by(self, player: int) -> str:
+        """The content of `seen_by` as text. It replays nothing, as solvers call it very often."""
         if self._undealt:
             return f"player {player}, dealing"
         p, plays = self._position, []
-        for index, card in enumerate(self._cards):
-            has_turned = p.tops >> card & 1 and index // 2 < p.count // 2
+        for card in self._cards:
+            has_turned = (p.playable | p.played) >> self._beneath[card] & 1
             turned = f"/{card_name(self._beneath[card])}" if has_turned else ""
             plays.append(card_name(card) + "*" * (p.hands >> card & 1) + turned)
         own, rows = p.owned if player == p.mover else ~p.owned, p.playable & ~p.hands
@@ -187,53 +189,41 @@ class _Observer:
         self.tensor[:] = state.seen_by(player)
 
     def string_from(self, state: TurnoverState, player: int) -> str:
-        return state.told_to(player)
+        return state.text_seen_by(player)
 
 
 def _names(cards: Any) -> str:
     return " ".join(map(card_name, cards)) or "-"
 
 
-def _known_cards(view: View, own: bool) -> tuple[list[tuple[int | None, int]], list[int | None]]:
-    """One side's piles as (face down, face up), and its hand, as dealt. None is unseen."""
-    plays = [play for play in view.plays if play.own == own]
-    turned = {play.turned for play in plays}
-    piles = [(p.turned, p.card) for p in plays if not p.from_hand and p.card not in turned]
-    piles += [
-        (None, card) for card in (view.row if own else view.opponent_row) if card not in turned
-    ]
-    held = view.hand if own else [None] * view.opponent_hand_size
-    return piles, [*(play.card for play in plays if play.from_hand), *held]
-
-
 def state_from_observation(
     game: TurnoverGame, observation: ArrayLike, sampler: Callable[[], float]
 ) -> TurnoverState:
-    """A uniformly random state of `game` in which a player has `observation` (D,).
+    """A uniformly random state in which one player has the given observation.
 
-    `sampler` gives numbers in [0, 1). The observer is player 1 if it dealt, and else player 0.
+    Args:
+        game: A `turnover_bridge` game from `pyspiel.load_game`.
+        observation: float32 (D,). The observer is player 1 if it dealt, and otherwise player 0.
+        sampler: Returns a random float in [0, 1), which seeds the choice of the hidden cards.
+
+    Raises:
+        ValueError: The observation has a wrong shape, or is from a game of another size.
     """
     view = decode_observation(observation)
     if size_of(view) != game.options.size:
         raise InputError(
             f"the observation is of a game of {size_of(view)}, not {game.options.size}"
         )
-    shown = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
-    unseen = [card for card in game.options.size.cards.tolist() if card not in shown]
+    # Imported here, since it loads numba.
+    from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 
-    def known_or_drawn(card: int | None, barred_suits: tuple[int, ...] = ()) -> int:
-        if card is None:
-            allowed = [each for each in unseen if rules.suit_of(each) not in barred_suits]
-            unseen.remove(card := allowed[int(sampler() * len(allowed))])
-        return card
-
-    sides = [_known_cards(view, own=view.dealer == (player == _DEALER)) for player in (0, 1)]
-    # The hand first, since only it is bound by voids.
-    hands = [[known_or_drawn(card, view.opponent_voids) for card in hand] for _, hand in sides]
-    by_player = [
-        [*(known_or_drawn(down) for down, _ in piles), *(up for _, up in piles), *hand]
-        for (piles, _), hand in zip(sides, hands, strict=True)
-    ]
+    rng = np.random.default_rng(int(sampler() * 2**53))
+    world = sample_worlds(np.array([observation], np.float32), np.array([[ANY_HAND]]), rng)
+    p, by_player = rules.Position(*world.fields[:, 0].tolist()), []
+    non_dealer_cards = ~p.owned if p.mover == p.dealer else p.owned
+    for own in (non_dealer_cards, ~non_dealer_cards):
+        tops = members(p.tops & own)
+        by_player.append([*world.beneath[0, tops], *tops, *members(p.hands & own)])
     state = game.new_initial_state()
     for card in [*np.transpose(by_player).ravel().tolist(), *(play.card for play in view.plays)]:
         state.apply_action(card)

@@ -1,4 +1,4 @@
-"""The rules of Turnover Bridge. Nothing else in the project states them.
+"""The rules of Turnover Bridge. All other code takes them from here.
 
 Each player has a row of 12 face-down cards under 12 face-up cards, and a secret hand of 2. Face-up
 and hand cards are playable. The non-dealer leads; the follower must follow suit if able. The higher
@@ -110,6 +110,11 @@ def play(p: Position, card: Ints, beneath: Ints) -> Position:
         p.tricks0 + (following ^ won_by_seat1),
         p.tricks1 + won_by_seat1,
     )
+
+
+def turned_cards(before: Position, after: Position) -> Ints:
+    """The set of cards that were turned face up by the play that led from `before` to `after`."""
+    return after.playable & ~before.playable
 
 
 def round_over(tricks0: Ints, tricks1: Ints, length: int) -> Ints:

@@ -13,7 +13,11 @@ from turnover_env.errors import InputError, integer, suggestion
 
 @dataclass(frozen=True)
 class Size:
-    """A checked size. `piles` and `hand_cards` are each player's."""
+    """The size of a game. `piles` and `hand_cards` are counted for each player.
+
+    Raises:
+        ValueError: A number is larger than in the full game, or the deck does not fit the layout.
+    """
 
     suits: int = SUITS
     ranks: int = RANKS
@@ -48,12 +52,12 @@ class Size:
 
     @cached_property
     def deck(self) -> int:
-        """The same cards, as a set."""
+        """The deck's cards as a set."""
         return int((1 << self.cards).sum())
 
     @cached_property
     def flags(self) -> int:
-        """A bit for each suit in the deck, then one for each rank."""
+        """The observation's flags for this deck: a bit for each suit, then one for each rank."""
         suits, ranks = (1 << self.suits) - 1, (1 << self.ranks) - 1
         return suits << SUITS - self.suits | ranks << SUITS + RANKS - self.ranks
 
@@ -62,7 +66,7 @@ FULL = Size()
 
 
 def checked_size(options: Mapping[str, int]) -> Size:
-    """The size in a call's remaining keyword arguments."""
+    """The size that a function's `**size` arguments give. Raises InputError for other names."""
     for name in options.keys() - asdict(FULL).keys():
         raise InputError(f"unknown argument {name!r}{suggestion(name, asdict(FULL))}")
     return Size(**options)

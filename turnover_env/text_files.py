@@ -1,4 +1,4 @@
-"""Paths as people type them, and text files as people save them."""
+"""Paths that users type, and text files in the encodings that editors write."""
 
 import codecs
 import os
@@ -15,7 +15,7 @@ def user_path(name: str | os.PathLike[str]) -> Path:
 
 
 def read_text(path: Path, kind: str, limit: int) -> str:
-    """A file of at most `limit` bytes, with newlines as line ends. `kind` is for the messages."""
+    """The text of a file of at most `limit` bytes, with LF line ends. Errors call it a `kind`."""
     with path.open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:

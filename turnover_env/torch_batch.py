@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from turnover_env import observation
-from turnover_env.batch import COMPILED_FROM, BatchStep
+from turnover_env.batch import BatchStep
 from turnover_env.devices import checked_device
 from turnover_env.engine import inputs
 from turnover_env.engine import torch_kernels as kernels
-from turnover_env.engine.batch_state import BatchState, Seeds
+from turnover_env.engine.batch_state import COMPILED_FROM, BatchState, Seeds
 from turnover_env.errors import InputError
 from turnover_env.options import GameKeywords, GameOptions, shows_game_options
 
@@ -29,11 +29,22 @@ def _on_host(value: Any) -> Any:
 
 
 class TorchBatchEnv:
-    """The games of a `BatchEnv` with the same options and seeds, as tensors on `device`.
+    """The games of a `BatchEnv` with the same options and seeds, as tensors on a device.
 
     With `illegal="forfeit"`, a step never waits for the device, and a number that is no card
-    forfeits too. `reset`, `snapshot` and `restore` go through the host. `compiled` runs a step
-    through `torch.compile`, with the same results; by default, large batches on a GPU do.
+    forfeits too. `reset`, `snapshot` and `restore` copy the state through the host. Every method
+    but `reset` and `restore` raises RuntimeError until one of those two has been called.
+
+    Args:
+        num_games: N, from 1 to 2**20.
+        device: A torch device, such as "cpu" or "cuda:0".
+        autoreset: As in `BatchEnv`.
+        compiled: Whether to step through `torch.compile`, which gives the same results. By default,
+            batches of at least 4,096 games on a GPU do.
+        **options: The fields of `turnover_env.options.GameOptions`.
+
+    Raises:
+        ValueError: An argument is outside its limits, or the device does not exist.
     """
 
     @shows_game_options
@@ -48,7 +59,7 @@ class TorchBatchEnv:
     ) -> None:
         self._options = GameOptions(**options)
         size = self._options.size
-        self._host = BatchState(num_games, self._options)
+        self._host = BatchState(num_games, self._options, compiled=False)
         self.num_games = n = self._host.num_games
         self.device = checked_device(device)
         self._autoreset = autoreset
@@ -67,7 +78,7 @@ class TorchBatchEnv:
         *,
         where: ArrayLike | None = None,
     ) -> BatchStep[Tensor]:
-        """Start new episodes. The arguments are those of `BatchEnv.reset`, or tensors of them."""
+        """Start new episodes, as `BatchEnv.reset` does. The arguments may be tensors."""
         if isinstance(options, Mapping):
             options = {key: _on_host(value) for key, value in options.items()}
         self._copy_to_host()
@@ -76,7 +87,19 @@ class TorchBatchEnv:
         return self.current()
 
     def step(self, actions: ArrayLike, *, where: ArrayLike | None = None) -> BatchStep[Tensor]:
-        """Play `actions` (N,), a card for each game's mover, or only in the games of `where`."""
+        """Play one card in each game.
+
+        Args:
+            actions: Integers (N,), as a tensor or an array: a card for each mover.
+            where: bool (N,): the games that play. By default, all.
+
+        Returns:
+            The rewards for these cards, and what the next movers see, as tensors on the device.
+
+        Raises:
+            ValueError: An argument has a wrong shape or type, or an action is no legal card and
+                `illegal` is "raise". No game is changed then.
+        """
         self._host.require_started()
         s, options = self._state, self._options
         cards = self._per_game("actions", actions, torch.int64)
@@ -89,26 +112,26 @@ class TorchBatchEnv:
         reward, done, round_done, tricks, score = self._run(kernels.play, s, cards, moving, options)
         terms = options.size.piles, self._autoreset
         self._run(kernels.deal, s, self._cards, round_done, done, *terms)
-        return self._report(reward, done, round_done, tricks, score)
+        return self._make_step(reward, done, round_done, tricks, score)
 
     def current(self) -> BatchStep[Tensor]:
-        """The games as they stand, as a step in which no card was played."""
+        """The current state of the games, as a step with no rewards."""
         self._host.require_started()
         p, score = kernels.position(self._state), self._state.score
         tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
         reward = torch.zeros_like(score, dtype=torch.float32)
-        return self._report(reward, ~self._everywhere, ~self._everywhere, tricks, score.clone())
+        return self._make_step(reward, ~self._everywhere, ~self._everywhere, tricks, score.clone())
 
     def observe(self, seat: ArrayLike) -> Tensor:
-        """What `seat` sees, float32 (N, D). It is 0 or 1, or an array (N,) of them."""
+        """What `seat` sees, float32 (N, D), as in `BatchEnv.observe`."""
         self._host.require_started()
         return self._observe(self._upload(inputs.seats(_on_host(seat), self.num_games)))[0]
 
     def state(self) -> Tensor:
-        """Everything, hidden cards included, float32 (N, S)."""
+        """The full state of each game, with the hidden cards, as float32 (N, S)."""
         self._host.require_started()
         seat = torch.zeros_like(self._state.live)
-        piles = observation.pile_gauges(self._state.beneath.double())
+        piles = observation.encode_piles(self._state.beneath.double())
         parts = self._observe(seat)[0], self._hidden_from(seat).flatten(1), piles
         return torch.cat([part.float() for part in parts], dim=1)
 
@@ -118,12 +141,12 @@ class TorchBatchEnv:
         return self._hidden_from(self._movers())
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        """The games and their deck streams, as numpy arrays that either batch env restores."""
+        """A copy of the state, as numpy arrays that `BatchEnv` can restore too."""
         self._copy_to_host()
         return self._host.snapshot()
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> BatchStep[Tensor]:
-        """Go back to a snapshot of an env with the same size and options, and show its games."""
+        """Return to a snapshot of either batch env, as `BatchEnv.restore` does."""
         self._host.restore(snapshot)
         self._copy_to_device()
         return self.current()
@@ -147,8 +170,9 @@ class TorchBatchEnv:
     def _host_arrays(self) -> list[np.ndarray]:
         """Views of the host's arrays, in the order of `kernels.State`."""
         host = self._host
-        streams = {**host.streams.arrays(), "keys": host.streams.keys.view(np.int64)}
-        return [{**vars(host), **streams}[name] for name in kernels.State._fields]
+        arrays = {**vars(host.games), **host.streams.arrays(), "score": host.score}
+        arrays["keys"] = arrays["keys"].view(np.int64)
+        return [arrays[name] for name in kernels.State._fields]
 
     # Outside inference mode, so that the state can be changed in place under any mode.
     @torch.inference_mode(False)
@@ -160,7 +184,7 @@ class TorchBatchEnv:
             array[...] = _on_host(tensor)
 
     def _copy_to_device(self) -> None:
-        """In place, so that a CUDA graph of a step stays valid, unless more decks are supplied."""
+        """Copy in place, so that a CUDA graph stays valid unless more decks were supplied."""
         fresh = kernels.State(*map(self._upload, self._host_arrays()))
         if fresh.supplied.shape != self._state.supplied.shape:
             self._state = self._state._replace(supplied=fresh.supplied)
@@ -174,10 +198,10 @@ class TorchBatchEnv:
         return self._run(kernels.hidden_cards, self._state, seat, self._options.size.deck)
 
     def _observe(self, seat: Tensor) -> tuple[Tensor, Tensor]:
-        sets, gauges = self._run(kernels.summarize, self._state, seat, self._options)
-        return self._run(kernels.expand, sets, self._state.times, gauges)
+        sets, scalars = self._run(kernels.summarize, self._state, seat, self._options)
+        return self._run(kernels.expand, sets, self._state.times, scalars)
 
-    def _report(
+    def _make_step(
         self, reward: Tensor, done: Tensor, round_done: Tensor, tricks: Tensor, score: Tensor
     ) -> BatchStep[Tensor]:
         seen, masks = self._observe(movers := self._movers())

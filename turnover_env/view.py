@@ -6,29 +6,56 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_env.errors import InputError
-from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, TIME_SCALE, gauge_points
+from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, TIME_SCALE, decode_points
 from turnover_env.rules import TRICKS_TO_WIN
 from turnover_env.size import Size
 
 
 @dataclass(frozen=True, kw_only=True)
 class Play:
-    """A card played in this round."""
+    """A card played in this round.
+
+    Attributes:
+        card: Its number, in 0..51.
+        own: The observer played it.
+        from_hand: It came from a hand, and not from a row.
+        turned: The card that lay under it, once that card has been turned; otherwise None.
+    """
 
     card: int
-    own: bool  # played by the observer
+    own: bool
     from_hand: bool
-    turned: int | None  # the card that it uncovered, once that has been turned up
+    turned: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class View:
-    """All that one player has seen of a round. Cards and suits are in ascending order."""
+    """All that one player has seen of a round. Cards and suits are in ascending order.
+
+    A name with `opponent_` is the opponent's value; the same name without it is the observer's.
+
+    Attributes:
+        hand: The cards in the hand.
+        row: The face-up cards in the row.
+        covering: The cards of either row that lie on a face-down card.
+        led: The card led to the current trick, or None.
+        led_uncovered: That card lay on a card which is still face down.
+        voids: The suits that the player has failed to follow.
+        to_move: It is the observer's turn.
+        dealer: The observer dealt.
+        plays: The round's cards in the order of play, including `led`.
+        tricks: The tricks taken in this round.
+        tricks_needed: The further tricks that would win the round.
+        match: The episode is a match.
+        points_needed: The points that the score lacks to reach the target; 0 outside a match.
+        deck_suits: The suits in the deck, in 0..3.
+        deck_ranks: The ranks in the deck, in 0..12.
+    """
 
     hand: tuple[int, ...]
     row: tuple[int, ...]
     opponent_row: tuple[int, ...]
-    covering: tuple[int, ...]  # the cards of either row that still cover one
+    covering: tuple[int, ...]
     led: int | None
     led_uncovered: bool
     opponent_hand_size: int
@@ -36,7 +63,7 @@ class View:
     opponent_voids: tuple[int, ...]
     to_move: bool
     dealer: bool
-    plays: tuple[Play, ...]  # in the order of play, with the card led
+    plays: tuple[Play, ...]
     tricks: int
     opponent_tricks: int
     tricks_needed: int
@@ -49,14 +76,21 @@ class View:
 
 
 def size_of(view: View) -> Size:
-    """The size of the game that `view` is of."""
+    """The size of the game that `view` comes from."""
     suits, ranks = len(view.deck_suits), len(view.deck_ranks)
     hand_cards = len(view.hand) + sum(play.own and play.from_hand for play in view.plays)
     return Size(suits, ranks, (suits * ranks // 2 - hand_cards) // 2, hand_cards)
 
 
 def decode_observation(observation: ArrayLike) -> View:
-    """The view that one observation (D,) encodes."""
+    """Decode an observation into cards and numbers.
+
+    Args:
+        observation: float32 (D,): one player's observation of one game.
+
+    Raises:
+        ValueError: It has another shape.
+    """
     values = np.asarray(observation)
     if values.shape != (OBSERVATION_SIZE,):
         raise InputError(f"an observation has shape ({OBSERVATION_SIZE},), not {values.shape}")
@@ -71,7 +105,7 @@ def decode_observation(observation: ArrayLike) -> View:
         return round(number(name) * TRICKS_TO_WIN)
 
     def points(name: str) -> int:
-        return int(gauge_points(number(name)))
+        return int(decode_points(number(name)))
 
     def time(name: str, card: int) -> int:
         return round(float(values[LAYOUT[name].start + card]) * TIME_SCALE)

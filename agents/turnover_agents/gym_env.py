@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
+from turnover_agents.core.opponent_turns import opponent_turns
 from turnover_agents.core.validation import checked_act, reseed
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env.aec import TurnoverEnv
@@ -19,9 +20,20 @@ FORFEIT_WARNING = (
 
 
 class TurnoverGymEnv(gymnasium.Env):
-    """A step is the learner's card, and the opponent's until the learner has the turn again.
+    """A single-agent Gymnasium environment. The learner has one seat, and an agent the other.
 
-    `options` go to `turnover_env.env`.
+    A step plays the learner's card, and then the opponent's cards until it is the learner's turn
+    again. An observation is a dict of `observation`, float32 (D,), and `action_mask`, int8 (52,).
+
+    Args:
+        opponent: An agent, or a name that `load_agent` accepts.
+        seat: The learner's seat, 0 or 1.
+        illegal: "forfeit" ends the episode at an illegal card, and "raise" raises ValueError.
+        render_mode: As in `turnover_env.env`.
+        **options: `render_view`, and the other fields of `turnover_env.options.GameOptions`.
+
+    Raises:
+        ValueError: An argument is outside its limits, or the opponent cannot be loaded.
     """
 
     metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
@@ -39,58 +51,88 @@ class TurnoverGymEnv(gymnasium.Env):
     ) -> None:
         self._learner = f"player_{integer('seat', seat, 0, 1)}"
         options = {"render_view": self._learner, **options}
-        self._table = TurnoverEnv(illegal=illegal, render_mode=render_mode, **options)
+        self._env = TurnoverEnv(illegal=illegal, render_mode=render_mode, **options)
         self._opponent, self._opponent_name = as_agent(opponent, None), name_of(opponent)
         self.render_mode = render_mode
         self._has_warned = False
-        self.observation_space = self._table.observation_space(self._learner)
-        self.action_space = self._table.action_space(self._learner)
+        self.observation_space = self._env.observation_space(self._learner)
+        self.action_space = self._env.action_space(self._learner)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+        """Start an episode, and let the opponent lead if it is first to play.
+
+        Args:
+            seed: Fixes the decks, the first dealer and the opponent's random choices.
+            options: May hold `dealer`, `decks` and `scores`, as in `turnover_env.env().reset`.
+
+        Returns:
+            The learner's observation, and an info dict of tricks and scores.
+
+        Raises:
+            ValueError: The seed or an option is invalid.
+        """
         seed = None if seed is None else integer("seed", seed, 0, MAX_SEED)
-        self._table.reset(seed, options)
+        self._env.reset(seed, options)
         super().reset(seed=seed)
         if seed is not None:
             reseed(self._opponent, "opponent", seed)
         self._let_opponent_play()
-        return self._report(forfeit=0)
+        return self._observe(forfeit=0)
 
     def step(self, action: Any) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, int]]:
-        table, learner = self._table, self._learner
-        if not hasattr(table, "terminations") or table.terminations[learner]:
+        """Play the learner's card, and then the opponent's cards.
+
+        Args:
+            action: A card in 0..51.
+
+        Returns:
+            The observation, the learner's reward for all those cards, terminated, truncated (always
+            False) and the info dict. `info["forfeit"]` is 1 after an illegal card.
+
+        Raises:
+            ValueError: `action` is no card, it is illegal and `illegal` is "raise", or the opponent
+                played an illegal card.
+            gymnasium.error.ResetNeeded: No episode is in progress.
+        """
+        env, learner = self._env, self._learner
+        if not hasattr(env, "terminations") or env.terminations[learner]:
             raise gymnasium.error.ResetNeeded("no episode is in progress: call reset() first")
-        table.step(action)
+        env.step(action)
         forfeit = int(not self._mask[int(action)])
         if forfeit and not self._has_warned:
             self._has_warned = True
             warnings.warn(FORFEIT_WARNING, stacklevel=2)
-        reward = table.rewards[learner] + self._let_opponent_play()
-        seen, info = self._report(forfeit)
-        return seen, reward, table.terminations[learner], False, info
+        reward = env.rewards[learner] + self._let_opponent_play()
+        seen, info = self._observe(forfeit)
+        return seen, reward, env.terminations[learner], False, info
 
     def action_masks(self) -> np.ndarray:
         """The learner's legal cards, bool (52,)."""
-        return self._table.observe(self._learner)["action_mask"] != 0
+        return self._env.observe(self._learner)["action_mask"] != 0
 
     def render(self) -> Any:
-        return self._table.render()
+        """Render the table, as `turnover_env.env().render` does."""
+        return self._env.render()
 
     def close(self) -> None:
-        self._table.close()
+        """Close the window, if one is open."""
+        self._env.close()
 
-    def _report(self, forfeit: int) -> tuple[dict[str, np.ndarray], dict[str, int]]:
-        seen = self._table.observe(self._learner)
+    def _observe(self, forfeit: int) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+        seen = self._env.observe(self._learner)
         self._mask = seen["action_mask"] != 0
-        return seen, self._table.infos[self._learner] | {"forfeit": forfeit}
+        return seen, self._env.infos[self._learner] | {"forfeit": forfeit}
 
     def _let_opponent_play(self) -> float:
-        """Returns what the learner was paid meanwhile."""
-        table, reward = self._table, 0.0
-        while table.agent_selection != self._learner and not table.terminations[self._learner]:
-            seen = table.observe(table.agent_selection)
+        """Play the opponent's cards, and return the learner's reward for them."""
+        env, learner, reward = self._env, self._learner, 0.0
+        for _ in opponent_turns(
+            lambda: env.agent_selection != learner and not env.terminations[learner]
+        ):
+            seen = env.observe(env.agent_selection)
             rows = seen["observation"][None], seen["action_mask"][None]
-            table.step(checked_act(self._opponent, self._opponent_name, *rows)[0])
-            reward += table.rewards[self._learner]
+            env.step(checked_act(self._opponent, self._opponent_name, *rows)[0])
+            reward += env.rewards[learner]
         return reward

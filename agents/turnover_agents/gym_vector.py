@@ -10,6 +10,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from turnover_agents.core.opponent_turns import opponent_turns
 from turnover_agents.core.validation import checked_act, reseed
 from turnover_agents.gym_env import FORFEIT_WARNING
 from turnover_agents.loading import Player, as_agent, name_of
@@ -22,10 +23,25 @@ Arrays = dict[str, Any]  # each with a leading axis of games
 
 
 class TurnoverVectorEnv(VectorEnv):
-    """The games of `TurnoverGymEnv`, side by side. `options` go to `BatchEnv`.
+    """N games of `TurnoverGymEnv` as a Gymnasium vector environment.
 
-    `copy` and `observation_mode` are taken as `SyncVectorEnv` takes them, and change nothing:
-    observations are always new arrays, from one space.
+    Observations are a dict of `observation`, float32 (N, D), and `action_mask`, int8 (N, 52).
+
+    Args:
+        num_envs: N, from 1 to 2**20.
+        opponent: An agent, or a name that `load_agent` accepts.
+        seat: The learner's seat, 0 or 1.
+        illegal: "forfeit" ends the episode at an illegal card, and "raise" raises ValueError.
+        autoreset_mode: A Gymnasium `AutoresetMode`, or its value.
+        max_episode_steps: Truncates an episode after this many of the learner's cards. None or -1
+            means no limit.
+        copy: Accepted as in `SyncVectorEnv`, with no effect. Observations are always new arrays.
+        observation_mode: "same" or "different", also with no effect.
+        render_mode: Must be None.
+        **options: `compiled`, and the other fields of `turnover_env.options.GameOptions`.
+
+    Raises:
+        ValueError: An argument is outside its limits, or the opponent cannot be loaded.
     """
 
     def __init__(
@@ -71,9 +87,17 @@ class TurnoverVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Arrays, Arrays]:
-        """`seed` and `options` are those of `BatchEnv.reset`, with `reset_mask` for `where`.
+        """Start new episodes, and let the opponent lead where it is first to play.
 
-        A game whose seed is None goes on with its deck stream.
+        Args:
+            seed: As in `BatchEnv.reset`. It also seeds the opponent.
+            options: Those of `BatchEnv.reset`, and `reset_mask`, bool (N,): the games to reset.
+
+        Returns:
+            The learner's observations, and an info dict of arrays (N,).
+
+        Raises:
+            ValueError: The seed or an option is invalid.
         """
         where = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
         step = self._deal(where, seed, options)
@@ -82,9 +106,23 @@ class TurnoverVectorEnv(VectorEnv):
             self._np_random, self._np_random_seed = seeding.np_random(given[0])
             plain = [None if each is None else int(each) for each in seeds.ravel()]
             reseed(self._opponent, "opponent", str(plain if seeds.ndim else given[0]))
-        return self._report(self._let_opponent_play(step, np.zeros(self.num_envs)))
+        return self._observe(self._let_opponent_play(step, np.zeros(self.num_envs)))
 
     def step(self, actions: Any) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, Arrays]:
+        """Play the learner's card in each game, and then the opponent's cards.
+
+        Args:
+            actions: Integers (N,). Games whose episode has already ended ignore theirs.
+
+        Returns:
+            The observations, the rewards as float64 (N,), terminated and truncated as bool (N,),
+            and the info dict.
+
+        Raises:
+            ValueError: An action is no card, it is illegal and `illegal` is "raise", or the
+                opponent played an illegal card.
+            RuntimeError: `reset` has not been called.
+        """
         mode, n = self.autoreset_mode, self.num_envs
         was_over, rewards = self._over | (self._steps >= self._limit), np.zeros(n)
         step = self._play(actions, ~was_over, rewards)
@@ -95,7 +133,7 @@ class TurnoverVectorEnv(VectorEnv):
         self._steps += 1
         if mode is AutoresetMode.NEXT_STEP and was_over.any():
             step = self._deal(was_over)
-        seen, infos = self._report(self._let_opponent_play(step, rewards), forfeits)
+        seen, infos = self._observe(self._let_opponent_play(step, rewards), forfeits)
         terminated, truncated = self._over.copy(), self._steps >= self._limit
         if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             last = np.full(n, None)
@@ -104,8 +142,8 @@ class TurnoverVectorEnv(VectorEnv):
             final_info = {
                 key: v & ended if key[0] == "_" else v * ended for key, v in infos.items()
             }
-            seen, infos = self._report(self._let_opponent_play(self._deal(ended), rewards))
-            infos |= _marked({"final_obs": last, "final_info": final_info}, ended)
+            seen, infos = self._observe(self._let_opponent_play(self._deal(ended), rewards))
+            infos |= _with_masks({"final_obs": last, "final_info": final_info}, ended)
         return seen, rewards, terminated, truncated, infos
 
     def action_masks(self) -> np.ndarray:
@@ -118,7 +156,7 @@ class TurnoverVectorEnv(VectorEnv):
         return step
 
     def _play(self, cards: Any, where: np.ndarray, rewards: np.ndarray) -> BatchStep:
-        """Play `cards` (N,), and add the learner's pay to `rewards` (N,)."""
+        """Play `cards` (N,), and add the learner's reward to `rewards` (N,)."""
         step = self._games.step(cards, where=where)
         rewards += step.reward[:, self._seat]
         self._over |= step.done
@@ -126,14 +164,17 @@ class TurnoverVectorEnv(VectorEnv):
         return step
 
     def _let_opponent_play(self, step: BatchStep, rewards: np.ndarray) -> BatchStep:
-        while (turn := (step.player != self._seat) & ~self._over).any():
+        def to_move() -> np.ndarray:
+            return (step.player != self._seat) & ~self._over
+
+        for turn in opponent_turns(to_move):
             cards = np.zeros(self.num_envs, np.int64)
             rows = step.observation[turn], step.action_mask[turn]
             cards[turn] = checked_act(self._opponent, self._opponent_name, *rows)
             step = self._play(cards, turn, rewards)
         return step
 
-    def _report(
+    def _observe(
         self, step: BatchStep, forfeits: np.ndarray | bool = False
     ) -> tuple[Arrays, Arrays]:
         seat = self._seat
@@ -151,9 +192,11 @@ class TurnoverVectorEnv(VectorEnv):
             infos[name], infos[f"opponent_{name}"] = pair[:, seat].copy(), pair[:, 1 - seat].copy()
         infos["forfeit"] = np.zeros(self.num_envs, np.int64) + forfeits
         everywhere = np.ones(self.num_envs, bool)
-        return {"observation": seen, "action_mask": step.action_mask}, _marked(infos, everywhere)
+        return {"observation": seen, "action_mask": step.action_mask}, _with_masks(
+            infos, everywhere
+        )
 
 
-def _marked(infos: Arrays, games: np.ndarray) -> Arrays:
+def _with_masks(infos: Arrays, games: np.ndarray) -> Arrays:
     """`infos` with Gymnasium's `_key` entries, which say that `games`, bool (N,), have each key."""
     return infos | {f"_{key}": games.copy() for key in infos}

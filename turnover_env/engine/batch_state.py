@@ -1,4 +1,4 @@
-"""The state of many games in numpy arrays: starting episodes, dealing, and snapshots."""
+"""The episodes of a batch env: its games, scores and deck streams, and their snapshots."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
@@ -7,39 +7,32 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turnover_env import observation, rules
-from turnover_env.cards import CARDS
-from turnover_env.engine import dealing, inputs
+from turnover_env import observation
+from turnover_env.engine import inputs
+from turnover_env.engine.games import Games
 from turnover_env.engine.streams import DeckStreams
 from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
 
 MAX_GAMES = 1 << 20
+COMPILED_FROM = 4096  # games; a smaller batch seldom saves the time that numba takes to load
 SNAPSHOT_VERSION = 1
 
 Seeds: TypeAlias = ArrayLike | Sequence[int | None] | None
 
 
 class BatchState:
-    """N games. Methods take the indices `games` (K,) of those concerned."""
+    """The state of N episodes. `rows` (K,) are the indices of the games to change."""
 
-    def __init__(self, num_games: int, options: GameOptions) -> None:
+    def __init__(self, num_games: int, options: GameOptions, *, compiled: bool | None) -> None:
         self.num_games = n = count("num_games", num_games, 1, MAX_GAMES)
         self.options = options
+        compiled = n >= COMPILED_FROM if compiled is None else compiled
+        self.games = Games.empty(n, options.size, compiled=compiled)
+        self.games.is_match[:] = options.is_match
         self.streams = DeckStreams(n, options.size)
-        # Padded: rows a power of two apart would all compete for the same cache lines.
-        self.fields = np.zeros((len(rules.Position._fields), n + 8), np.int64)[:, :n]
-        self.times = np.zeros((n, observation.TIMES), np.uint8)
-        self.beneath = np.zeros((n, CARDS), np.int8)
         self.score = np.zeros((n, 2), np.int64)
-        self.points = np.zeros((n, 2))  # the score, as the observation shows it
-        self.live = np.zeros(n, np.int64)  # 0 once an episode has ended
         self._started = False
-
-    # A property, since stored views would not survive a copy or a pickle.
-    @property
-    def position(self) -> rules.Position:
-        return rules.Position(*self.fields)
 
     def require_started(self) -> None:
         if not self._started:
@@ -54,32 +47,30 @@ class BatchState:
         if not chosen.all():
             self.require_started()
         start = inputs.start(options, chosen, self.options)
-        games = np.flatnonzero(chosen)
+        rows = np.flatnonzero(chosen)
         if seed is not None:
             seeds, given = inputs.game_seeds(seed, n)
             self.streams.seed(np.flatnonzero(chosen & given), seeds[chosen & given])
-        self.streams.supply(games, start.decks)
-        self.set_score(games, start.scores)
-        decks, dealers = self.streams.next(games)
-        self.deal(games, decks, dealers if start.dealer is None else start.dealer)
-        self.live[games] = 1
+        self.streams.supply(rows, start.decks)
+        self.set_score(rows, start.scores)
+        decks, dealers = self.streams.next(rows)
+        self.games.deal(rows, decks, dealers if start.dealer is None else start.dealer)
+        self.games.live[rows] = 1
         self._started = True
 
-    def set_score(self, games: np.ndarray, score: np.ndarray) -> None:
-        self.score[games] = score
+    def set_score(self, rows: np.ndarray, score: np.ndarray) -> None:
+        """Set the scores (K, 2), and the points needed that the observation shows."""
+        self.score[rows] = score
         if self.options.is_match:
-            self.points[games] = observation.points_gauge(self.options.points_needed(score))
-
-    def deal(self, games: np.ndarray, decks: np.ndarray, dealers: np.ndarray) -> None:
-        opening, self.beneath[games] = dealing.lay_out(decks, dealers, self.options.size)
-        self.fields[:, games] = opening
-        self.times[games] = 0
+            self.games.points[rows] = observation.encode_points(self.options.points_needed(score))
 
     def snapshot(self) -> dict[str, np.ndarray]:
+        """A copy of every array, by name."""
         self.require_started()
         return {name: array.copy() for name, array in self._arrays().items()}
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        """Load a snapshot. Raises InputError, and changes nothing, if it does not fit."""
         if not np.array_equal(snapshot.get("version", ()), [SNAPSHOT_VERSION]):
             raise InputError(f"this is not a BatchEnv snapshot of version {SNAPSHOT_VERSION}")
         arrays = self._arrays()
@@ -104,10 +95,10 @@ class BatchState:
         return {
             "version": np.array([SNAPSHOT_VERSION]),
             "goal": np.array([self.options.points_needed(0), *astuple(self.options.size)]),
-            **self.position._asdict(),
+            **self.games.position._asdict(),
             **self.streams.arrays(),
-            "beneath": self.beneath,
-            "times": self.times,
+            "beneath": self.games.beneath,
+            "times": self.games.times,
             "score": self.score,
-            "live": self.live,
+            "live": self.games.live,
         }

@@ -1,4 +1,4 @@
-"""Sets of cards, in compiled code."""
+"""Operations on sets of cards. They can be called only from numba code."""
 
 from typing import Any
 

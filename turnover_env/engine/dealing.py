@@ -1,4 +1,4 @@
-"""Seeds to decks, and decks to positions.
+"""Shuffles decks from seeds, and deals them into positions.
 
 A game's random stream is a key and a count of the decks it has had. A deck is a hash of the two,
 so it cannot depend on the play or on other games, and a stream is saved as two integers.
@@ -35,7 +35,7 @@ def _mix(x: np.ndarray) -> np.ndarray:
 
 
 def derive_seed(*labels: int | str) -> int:
-    """A 64-bit seed for one purpose, unrelated to that of any other list of labels."""
+    """A 64-bit seed hashed from `labels`. Different labels give independent seeds."""
     text = "/".join(str(label) for label in labels)
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
 
@@ -61,7 +61,7 @@ def stream_keys(seeds: np.ndarray) -> np.ndarray:
 def draw(keys: np.ndarray, counts: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """Deck number `counts` of each stream, int64 (N, C), and a first dealer for it, int64 (N,)."""
     state = _mix(keys + counts.astype(np.uint64) * GAMMA)
-    # Each card rides in the low bits of its random sort key: faster than argsort, and never tied.
+    # The low bits of each random sort key hold its card. That is faster than argsort, with no ties.
     order = _mix(state[:, None] + _CARD_OFFSETS[size.cards])
     order &= ~_LOW_SIX
     order |= size.cards.view(np.uint64)
@@ -73,7 +73,7 @@ def draw(keys: np.ndarray, counts: np.ndarray, size: Size) -> tuple[np.ndarray, 
 def lay_out(
     decks: np.ndarray, dealers: np.ndarray, size: Size
 ) -> tuple[rules.Position, np.ndarray]:
-    """Deal `decks` (N, C): the openings, and the card beneath each card, int8 (N, 52)."""
+    """Deal `decks` (N, C): the first positions, and the card beneath each card, int8 (N, 52)."""
     bits = np.left_shift(1, decks.T, order="C")
     beneath = np.full((len(decks), CARDS), NO_CARD, np.int8)
     tops = slice(2 * size.piles, 4 * size.piles)
@@ -83,6 +83,6 @@ def lay_out(
 
 
 def lay_out_one(deck: Sequence[int], dealer: int, size: Size) -> tuple[rules.Position, list[int]]:
-    """The same for one game, in plain ints."""
+    """`lay_out` for one game, in plain ints."""
     position, beneath = lay_out(np.array([deck]), np.array([dealer]), size)
     return rules.Position(*(field.item() for field in position)), beneath[0].tolist()

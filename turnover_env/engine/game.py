@@ -17,7 +17,7 @@ _THIS_GAME = np.zeros(1, np.int64)
 
 
 class Game:
-    """An episode's cards and scores. Only `reset` may be called first."""
+    """An episode's cards and scores. Call `reset` before any other method."""
 
     deck: list[int]
     position: rules.Position
@@ -32,7 +32,7 @@ class Game:
         # Looked up once, since every step needs them.
         self._deck_flags, self._length = options.size.flags, options.size.tricks
         self._is_match = options.is_match
-        self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # an observation of times alone
+        self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # holds the observation's times
 
     def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
         start = inputs.start(options, np.ones(1, bool), self.options)
@@ -48,16 +48,18 @@ class Game:
         """Play the mover's card and return seat 0's reward."""
         card = integer("a card", action, 0, CARDS - 1)
         if not self.legal >> card & 1:
-            return self._refuse(card)
+            return self._play_illegal(card)
         before = self.position
         self.position = p = rules.play(before, card, self.beneath[card])
         self.legal = rules.legal_cards(p)
         self._template[FLAGS + card] = time = observation.time_of(p.count)
         if p.count & 1:
             return 0.0
-        # NO_CARD lands on the first gauge, which `observe` writes afresh.
-        self._template[FLAGS + CARDS + self.beneath[card]] = time
-        self._template[FLAGS + CARDS + self.beneath[before.last]] = time
+        turned = rules.turned_cards(before, p)
+        while turned:
+            highest = turned.bit_length() - 1
+            self._template[FLAGS + CARDS + highest] = time
+            turned ^= 1 << highest
         payment = 1.0 - 2 * p.mover if self.options.reward == "tricks" else 0.0
         if rules.round_over(p.tricks0, p.tricks1, self._length):
             payment += self._end_round()
@@ -71,18 +73,18 @@ class Game:
         result = self._template.copy()
         octets = np.frombuffer(bits.to_bytes(FLAGS // 8, "little"), np.uint8)
         result[:FLAGS] = np.unpackbits(octets, bitorder="little")
-        result[FLAGS + TIMES :] = observation.gauges(
+        result[FLAGS + TIMES :] = observation.scalars(
             p, seat, self._is_match, self._points[seat], self._points[1 - seat], self._length
         )
         return result
 
     def state(self) -> np.ndarray:
-        """Everything, float32 (S,)."""
+        """The full state, float32 (S,)."""
         position = rules.Position(*np.array(self.position)[:, None])
         beneath, deck = np.array([self.beneath]), self.options.size.deck
         return observation.states(self.observe(0)[None], position, beneath, deck)[0]
 
-    def _refuse(self, card: int) -> float:
+    def _play_illegal(self, card: int) -> float:
         p = self.position
         if self.options.illegal == "raise":
             raise InputError(inputs.broken_rule(p, card))
@@ -105,7 +107,7 @@ class Game:
     def _set_score(self, score0: int, score1: int) -> None:
         self.score = score0, score1
         needed = self.options.points_needed(np.array(self.score))
-        self._points = observation.points_gauge(needed).tolist()
+        self._points = observation.encode_points(needed).tolist()
 
     def _deal(self, dealer: np.ndarray | None) -> None:
         """Deal the next deck. `dealer` (1,) is drawn from the stream if None."""

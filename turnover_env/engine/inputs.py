@@ -112,7 +112,7 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, game: GameOptio
 
 
 def rule_against(p: rules.Position, card: int) -> str:
-    """Why the mover of one game may not play `card`. It tells nothing of where hidden cards lie."""
+    """Why the mover of one game may not play `card`. The text reveals no hidden card."""
     if p.played >> card & 1:
         return "it has already been played"
     if (p.playable & p.owned) >> card & 1:
@@ -121,7 +121,7 @@ def rule_against(p: rules.Position, card: int) -> str:
 
 
 def broken_rule(p: rules.Position, card: int) -> str:
-    """The same, as a whole message."""
+    """The error message for an illegal `card`."""
     return f"player_{p.mover} cannot play {card_name(card)} (card {card}): {rule_against(p, card)}"
 
 

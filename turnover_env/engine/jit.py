@@ -17,8 +17,8 @@ from turnover_env import observation, rules
 
 for _function in (
     rules.opening, rules.suit_of, rules.suit_cards, rules.beaters, rules.replies,
-    rules.legal_cards, rules.play, rules.majority, rules.round_over,
-    observation.any_of, observation.flags, observation.time_of, observation.gauges,
+    rules.legal_cards, rules.play, rules.turned_cards, rules.majority, rules.round_over,
+    observation.any_of, observation.flags, observation.time_of, observation.scalars,
 ):  # fmt: skip
     register_jitable(_function)
 
@@ -33,17 +33,17 @@ def _digest(package: str) -> str:
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on first use, and kept on disk where that is possible."""
-    # numba watches only a function's own file. With a hash of all that it may use in the cached
-    # file's name, an edit to a rule or a constant cannot leave the old one running.
+    # numba checks only the function's own file for changes. A hash of the packages in the name of
+    # the cache file makes it compile again after an edit to a rule or a constant in another file.
     function.__qualname__ += f"_{_digest(function.__module__.partition('.')[0])}"
     dispatcher = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError, OSError):  # nowhere to write
+    with suppress(RuntimeError, OSError):  # no writable cache folder
         dispatcher._cache = _OptionalCache(function)
     return dispatcher
 
 
 class _OptionalCache(FunctionCache):
-    """numba's cache, for which a full or unreadable disk only costs the time to compile."""
+    """numba's cache, except that a full or unreadable disk is no error."""
 
     @contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:

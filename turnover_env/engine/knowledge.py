@@ -1,4 +1,7 @@
-"""What an observation says of a deal, and deals that fit it. The observer takes seat 0."""
+"""What an observation tells about a deal, and the sampling of the hidden cards.
+
+The observer has seat 0. These functions can be called only from numba code.
+"""
 
 from typing import NamedTuple
 
@@ -24,6 +27,8 @@ from turnover_env.observation import TIME_SCALE, TIMES
 
 
 class Knowledge(NamedTuple):
+    """All that the observer knows of a round."""
+
     position: rules.Position  # without the hidden cards, and with `owned` for seat 0
     unseen: int  # set
     maybe_secret: int  # set: the unseen cards that the opponent's hand could hold
@@ -43,7 +48,7 @@ def _set(observation: np.ndarray, start: int, length: int = CARDS) -> int:
 
 @register_jitable
 def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Knowledge:
-    """Decode `observation` (D,), and fill `beneath` (52,) and `times` (104,) as far as it tells."""
+    """Decode `observation` (D,), and write the known parts of `beneath` and `times`."""
     hand, row = _set(observation, _HAND), _set(observation, _ROW)
     own = hand | row | _set(observation, _PLAYED)
     played = _set(observation, _PLAYED) | _set(observation, _OPPONENT_PLAYED)
@@ -85,7 +90,7 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
 
 @register_jitable
 def any_hand(known: Knowledge, rng: np.random.Generator) -> int:
-    """A uniformly random set that the opponent's hand could be."""
+    """A uniformly random hand for the opponent, among those that are possible."""
     hand = 0
     for _ in range(known.secret_size):
         hand |= 1 << any_one(known.maybe_secret & ~hand, rng)
@@ -94,7 +99,7 @@ def any_hand(known: Knowledge, rng: np.random.Generator) -> int:
 
 @register_jitable
 def with_hand(known: Knowledge, hand: int, own_face_down: int, uncovered: int) -> rules.Position:
-    """The position, given the sets of hidden cards that the arguments name."""
+    """The known position, completed with the given sets of hidden cards."""
     p = known.position
     return rules.Position(
         p.dealer, p.hands | hand, p.tops, p.mover, (p.owned | own_face_down) ^ ALL_CARDS * p.mover,

@@ -1,7 +1,7 @@
-"""The functions of `kernels`, compiled from the same rules, with the same results.
+"""The functions of `numpy_kernels` in numba, with the same arguments and results.
 
-Writing 2 kB a game is most of a large step's cost. Here that is one pass over memory, where numpy
-needs several.
+Writing 2 kB of observation for each game is most of a large step's cost. Here that takes one pass
+over memory, while numpy needs several.
 """
 
 from typing import Any
@@ -12,16 +12,17 @@ from numba import types
 from numba.extending import intrinsic, register_jitable
 
 from turnover_env import observation, rules
-from turnover_env.cards import CARDS, NO_CARD
+from turnover_env.cards import CARDS
+from turnover_env.engine.bits import lowest
 from turnover_env.engine.jit import compiled
 from turnover_env.observation import FLAGS, OBSERVATION_SIZE, TIMES
 
-# Each value of four bits, spelled out as four numbers that one wide element can carry.
+# Lookup tables from four bits to four 0/1 values, packed in one element so that one store suffices.
 _NIBBLES = np.arange(16)[:, None] >> np.arange(4) & 1
 _AS_FLOATS = _NIBBLES.astype(np.float32).view(np.complex128).ravel()
 _AS_BYTES = _NIBBLES.astype(np.int8).view(np.uint32).ravel()
 _CACHE_BYTES = 8 << 20
-_TICK = np.float32(observation.time_of(1))
+_TIME_UNIT = np.float32(observation.time_of(1))
 _PLANE = CARDS // 4
 _PLANES, _REST = divmod(FLAGS // 4, _PLANE)
 
@@ -49,10 +50,10 @@ def play(
         before, card = position_at(fields, game), cards[game]
         after = rules.play(before, card, np.int64(beneath[game, card]))
         times[game, card] = after.count
-        if before.count & 1:
-            for under in (beneath[game, card], beneath[game, before.last]):
-                if under != NO_CARD:
-                    times[game, CARDS + under] = after.count
+        turned = rules.turned_cards(before, after)
+        while turned:
+            times[game, CARDS + lowest(turned)] = after.count
+            turned &= turned - 1
         for index in range(len(after)):
             fields[index, game] = after[index]
 
@@ -93,16 +94,16 @@ def observe(
     seat: np.ndarray,
     live: np.ndarray,
     points: np.ndarray,
-    is_match: bool,
+    is_match: np.ndarray,
     deck_flags: int,
     length: int,
 ) -> None:
-    row, match = np.empty(OBSERVATION_SIZE, np.float32), np.float64(is_match)
+    row = np.empty(OBSERVATION_SIZE, np.float32)
     wide = row.view(np.complex128)
-    # A result too large for the cache would only push the games out of it.
+    # A large result bypasses the CPU cache, so that it does not evict the games' state.
     streaming = result.nbytes >= _CACHE_BYTES and (result.ctypes.data | row.ctypes.data) % 16 == 0
     for game in range(len(seat)):
-        p, own = position_at(fields, game), seat[game]
+        p, own, match = position_at(fields, game), seat[game], np.float64(is_match[game])
         flags = observation.flags(p, own, live[game], deck_flags)
         for plane in range(_PLANES):
             for k in range(_PLANE):
@@ -110,10 +111,12 @@ def observe(
         for k in range(_REST):
             wide[_PLANES * _PLANE + k] = _AS_FLOATS[flags[_PLANES] >> 4 * k & 15]
         for k in range(TIMES):
-            row[FLAGS + k] = np.float32(times[game, k]) * _TICK
-        gauges = observation.gauges(p, own, match, points[game, own], points[game, 1 - own], length)
-        for k in range(len(gauges)):
-            row[FLAGS + TIMES + k] = gauges[k]
+            row[FLAGS + k] = np.float32(times[game, k]) * _TIME_UNIT
+        scalars = observation.scalars(
+            p, own, match, points[game, own], points[game, 1 - own], length
+        )
+        for k in range(len(scalars)):
+            row[FLAGS + TIMES + k] = scalars[k]
         if streaming:
             _stream(result[game].ctypes.data, row.ctypes.data)
         else:

@@ -1,13 +1,12 @@
-"""The heavy parts of a batch step, in numpy. `compiled_kernels` has the same in numba.
+"""The main work of a batch step, in numpy. `numba_kernels` has the same functions.
 
-`fields`, int64 (F, N), holds a `rules.Position` for each game. `times`, uint8 (N, 104), holds the
-count of cards played when each card was played, then when each was turned.
+The arguments are the arrays of `games.Games`, which describes them.
 """
 
 import numpy as np
 
 from turnover_env import observation, rules
-from turnover_env.cards import CARDS, NO_CARD, card_masks
+from turnover_env.cards import CARDS, card_masks
 from turnover_env.observation import FLAGS, TIMES
 
 
@@ -22,12 +21,15 @@ def play(
     games = np.flatnonzero(playing)
     columns = slice(None) if len(games) == len(cards) else games
     before, cards = rules.Position(*fields[:, columns]), cards[columns]
-    under_card = beneath.take(games * CARDS + cards).astype(np.int64)
-    after = rules.play(before, cards, under_card)
+    after = rules.play(before, cards, beneath.take(games * CARDS + cards).astype(np.int64))
     times.put(games * TIMES + cards, after.count)
-    for under in (under_card, beneath.take(games * CARDS + before.last)):
-        turning = np.flatnonzero(before.count & (under != NO_CARD))
-        times.put(games[turning] * TIMES + CARDS + under[turning], after.count[turning])
+    turned = rules.turned_cards(before, after)
+    rows = np.flatnonzero(turned != 0)
+    turned, starts, now = turned[rows], games[rows] * TIMES + CARDS, after.count[rows]
+    # A set has one or two cards: its lowest, and what is left or the same card again.
+    lowest = turned & -turned
+    for bit in (lowest, np.maximum(turned - lowest, lowest)):
+        times.put(starts + np.bitwise_count(bit - 1), now)
     for field, values in zip(fields, after, strict=True):
         field[columns] = values
 
@@ -39,11 +41,11 @@ def observe(
     seat: np.ndarray,
     live: np.ndarray,
     points: np.ndarray,
-    is_match: bool,
+    is_match: np.ndarray,
     deck_flags: int,
     length: int,
 ) -> None:
-    """Fill `result` (N, D) with what `seat` (N,) sees. `points` (N, 2) are gauges, by seat."""
+    """Write what `seat` (N,) sees into `result` (N, D)."""
     p, n = rules.Position(*fields), len(seat)
     word, *planes = observation.flags(p, seat, live, deck_flags)
     words = np.empty((n, FLAGS // 64), "<i8")
@@ -56,13 +58,11 @@ def observe(
     result[:, :FLAGS] = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(n, FLAGS)
     result[:, FLAGS : FLAGS + TIMES] = observation.time_of(times.astype(np.float32))
     own = 2 * np.arange(n) + seat
-    gauges = observation.gauges(
-        p, seat, np.full(n, is_match), points.take(own), points.take(own ^ 1), length
-    )
-    result[:, FLAGS + TIMES :] = np.array(gauges, np.float32).T
+    scalars = observation.scalars(p, seat, is_match, points.take(own), points.take(own ^ 1), length)
+    result[:, FLAGS + TIMES :] = np.array(scalars, np.float32).T
 
 
 def legal(fields: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The movers' legal cards as sets (N,) and as masks (N, 52). None where `live` is 0."""
+    """The movers' legal cards as sets (N,) and masks (N, 52). They are empty where `live` is 0."""
     sets = rules.legal_cards(rules.Position(*fields)) * live
     return sets, card_masks(sets)

@@ -1,4 +1,4 @@
-"""Where each game's next deck comes from: the caller's list while it lasts, then the seed."""
+"""Each game's sequence of decks: first those that the caller supplied, then random ones."""
 
 import numpy as np
 
@@ -7,18 +7,18 @@ from turnover_env.size import Size
 
 
 class DeckStreams:
-    """The deck streams of N games. Methods take the indices `games` (K,) of those concerned."""
+    """The deck streams of N games. `games` (K,) are the indices of the games to change."""
 
     def __init__(self, games: int, size: Size) -> None:
         self._size = size
         self.keys = dealing.stream_keys(dealing.spread_seed(dealing.random_seed(), 0, games))
         self.counts = np.zeros(games, np.int64)
-        # Supplied decks are kept last first, so that `waiting` also says where the next one is.
+        # Supplied decks are stored in reverse order, so the next one is at index `waiting - 1`.
         self.supplied = np.zeros((games, 0, len(size.cards)), np.int8)
         self.waiting = np.zeros(games, np.int64)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """All that the streams hold, not copied."""
+        """The streams' arrays by name, not copied."""
         return {name: getattr(self, name) for name in ("keys", "counts", "supplied", "waiting")}
 
     def seed(self, games: np.ndarray, seeds: np.ndarray) -> None:
@@ -27,7 +27,7 @@ class DeckStreams:
         self.counts[games] = 0
 
     def supply(self, games: np.ndarray, decks: np.ndarray) -> None:
-        """Have `decks` (K, R, C) dealt next, in place of any that were waiting."""
+        """Make `decks` (K, R, C) the next decks, in place of any supplied earlier."""
         rounds = decks.shape[1]
         missing = rounds - self.supplied.shape[1]
         if missing > 0:
@@ -36,7 +36,7 @@ class DeckStreams:
         self.waiting[games] = rounds
 
     def next(self, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The next decks (K, C), and the dealers (K,) should they open an episode."""
+        """The next decks (K, C), and random dealers (K,) for those that start an episode."""
         counts = self.counts[games]
         decks, dealers = dealing.draw(self.keys[games], counts, self._size)
         self.counts[games] = counts + 1

@@ -1,6 +1,6 @@
 """A batch step in torch, with fixed shapes, and without reading any value on the host.
 
-Every game goes through every operation, and masks choose the results that count. So each function
+Every game goes through every operation, and masks select the results to keep. So each function
 compiles as one graph, and a step can be captured in a CUDA graph.
 """
 
@@ -13,7 +13,7 @@ from torch import Tensor
 from turnover_env import observation, rules
 from turnover_env.cards import CARDS, NO_CARD
 from turnover_env.engine import dealing
-from turnover_env.observation import FLAGS, TIMES
+from turnover_env.observation import FLAGS
 from turnover_env.options import GameOptions
 
 # torch has no arithmetic on uint64. Sums and products of int64 have the same bits.
@@ -58,16 +58,13 @@ def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[
     before, moving = position(s), where & (s.live != 0)
     playing = moving & is_legal(s, cards)
     cards = cards * playing
-    under = s.beneath.gather(1, torch.stack([cards, before.last], dim=1)).long()
-    after = torch.stack(rules.play(before, cards, under[:, 0]))
+    after = torch.stack(rules.play(before, cards, s.beneath.gather(1, cards[:, None])[:, 0].long()))
     fields = torch.where(playing, after, s.fields)
     p = rules.Position(*fields.unbind())
 
-    # NO_CARD has no column, so a card that lay on nothing turns nothing.
-    turned = CARDS + torch.where(before.count[:, None] & 1 != 0, under, NO_CARD)
-    column = torch.arange(TIMES, device=cards.device)
-    now = (column == cards[:, None]) | (column == turned[:, :1]) | (column == turned[:, 1:])
-    times = torch.where(now & playing[:, None], p.count[:, None].byte(), s.times)
+    # The cards played and the cards turned by this step, in the order of `times`.
+    events = torch.stack([p.played ^ before.played, rules.turned_cards(before, p)], dim=1)
+    times = torch.where(_bits(events).flatten(1) != 0, p.count[:, None].byte(), s.times)
 
     tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
     round_done = rules.round_over(p.tricks0, p.tricks1, options.size.tricks) & playing
@@ -78,7 +75,7 @@ def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[
     payment = settlement * round_done
     side = 1 - 2 * p.mover
     if options.reward == "tricks":
-        payment = payment + (playing & ~p.count) * side  # a trick's winner is on lead
+        payment = payment + (playing & ~p.count) * side  # the mover won the trick
     forfeits = moving & ~playing
     movers_first = torch.stack([p.mover, 1 - p.mover, 2 + p.mover, 3 - p.mover], dim=1)
     penalty = options.forfeit(*exact.gather(1, movers_first).unbind(1))
@@ -137,25 +134,25 @@ def deal(
 
 def summarize(s: State, seat: Tensor, options: GameOptions) -> tuple[Tensor, Tensor]:
     """What `seat` (N,) sees: nine sets of flags, then the mover's legal cards, as int64 (N, 10);
-    and the gauges, float32 (N, 8).
+    and the scalars, float32 (N, 8).
     """
     p, size = position(s), options.size
     sets = *observation.flags(p, seat, s.live, size.flags), rules.legal_cards(p) * s.live
-    # In float64, as in numpy, so that the gauges are rounded in the same way.
+    # In float64, as in numpy, so that the scalars are rounded in the same way.
     score = s.score.gather(1, torch.stack([seat, 1 - seat], dim=1)).double()
-    own, other = observation.points_gauge(options.points_needed(score)).unbind(1)
+    own, other = observation.encode_points(options.points_needed(score)).unbind(1)
     is_match = torch.full_like(seat, int(options.is_match))
-    gauges = observation.gauges(p, seat.double(), is_match, own, other, size.tricks)
-    return torch.stack(sets, dim=1), torch.stack([gauge.float() for gauge in gauges], dim=1)
+    scalars = observation.scalars(p, seat.double(), is_match, own, other, size.tricks)
+    return torch.stack(sets, dim=1), torch.stack([each.float() for each in scalars], dim=1)
 
 
-def expand(sets: Tensor, times: Tensor, gauges: Tensor) -> tuple[Tensor, Tensor]:
+def expand(sets: Tensor, times: Tensor, scalars: Tensor) -> tuple[Tensor, Tensor]:
     """Observations (N, D) and masks (N, 52), from `times` and what `summarize` gives.
 
-    It is compiled apart, or the compiler would work out a game's sets again for every column.
+    It is compiled separately. Otherwise the compiler would recompute the sets for every column.
     """
     flags = _bits(sets[:, :-1]).flatten(1)[:, :FLAGS].float()
-    seen = torch.cat([flags, observation.time_of(times.float()), gauges], dim=1)
+    seen = torch.cat([flags, observation.time_of(times.float()), scalars], dim=1)
     return seen, _bits(sets[:, -1]).char()
 
 

@@ -18,20 +18,36 @@ from turnover_env.size import FULL, Size
 
 @dataclass(frozen=True)
 class Round:
+    """One round: its deck in the order of dealing, and the cards played so far."""
+
     deck: tuple[int, ...]
     cards: tuple[int, ...] = ()  # in the order of play
 
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """A game that kept to the rules. Its last round may be unfinished."""
+    """A legal game, as its decks and the cards played. The last round may be unfinished.
+
+    Attributes:
+        rounds: Each round's `deck` and the `cards` played in it.
+        dealer: The seat that dealt first.
+        players: The names of seats 0 and 1.
+        episode: "match" or "round".
+        target: Points that end a match.
+        stake: What each player bets on a round, or None if the game was not for money.
+        size: The size of the game.
+        notes: Comments, which are saved with the record.
+
+    Raises:
+        ValueError: A deck, a card or an option breaks the rules. The message says where.
+    """
 
     rounds: tuple[Round, ...]
-    dealer: int  # the seat that dealt first
+    dealer: int
     players: tuple[str, str] = ("player_0", "player_1")
     episode: str = "match"
     target: int = 100
-    stake: float | None = None  # each player's on each round, if the game was for money
+    stake: float | None = None
     size: Size = FULL
     notes: tuple[str, ...] = ()
 
@@ -57,11 +73,12 @@ class Record:
 
     @cached_property
     def terms(self) -> GameOptions:
+        """The game's checked options."""
         return GameOptions(**self.env_options())
 
     @cached_property
     def positions(self) -> list[list[rules.Position]]:
-        """For each round, its opening and the position after each card."""
+        """For each round, the position after the deal and after each card."""
         return [self._replay(index) for index in range(len(self.rounds))]
 
     @cached_property
@@ -75,15 +92,19 @@ class Record:
 
     @property
     def is_over(self) -> bool:
+        """Whether the episode was played to its end."""
         return self.is_finished(-1) and self._ends_after(len(self.rounds) - 1)
 
     def is_finished(self, index: int) -> bool:
-        """Whether that round was played to its end."""
+        """Whether round `index`, counted from 0, was played to its end."""
         p = self.positions[index][-1]
         return rules.round_over(p.tricks0, p.tricks1, self.size.tricks)
 
     def game_at(self, index: int, count: int) -> Game:
-        """The game with `count` cards of round `index` played, short of the round's end."""
+        """The engine's game after `count` cards of round `index`, counted from 0.
+
+        `count` must leave that round unfinished.
+        """
         game, played = Game(self.terms), self.rounds[index]
         start = {"dealer": (self.dealer + index) % 2, "scores": self.scores[index]}
         game.reset(0, {**start, "decks": [played.deck]})
@@ -92,11 +113,16 @@ class Record:
         return game
 
     def cut(self, index: int, count: int | None = None) -> "Record":
-        """The game as it stood with `count` cards of round `index` played, or all of them."""
+        """The record up to `count` cards of round `index`; with None, up to that round's last."""
         last = Round(self.rounds[index].deck, self.rounds[index].cards[:count])
         return replace(self, rounds=(*self.rounds[:index], last))
 
     def with_card(self, card: int) -> "Record":
+        """The record with `card` added to its last round.
+
+        Raises:
+            ValueError: The card is illegal, or the round has ended.
+        """
         *earlier, last = self.rounds
         return replace(self, rounds=(*earlier, Round(last.deck, (*last.cards, card))))
 
@@ -136,7 +162,7 @@ def _deck_fault(deck: tuple[int, ...], size: Size) -> str:
 
 
 def seeded_round(seed: int, index: int, size: Size) -> tuple[Round, int]:
-    """Round `index` as `env.reset(seed=seed)` would deal it, and its dealer were it the first."""
+    """Round `index` as `env.reset(seed=seed)` deals it, and the first dealer drawn with it."""
     keys = dealing.stream_keys(np.array([seed], np.uint64))
     decks, dealers = dealing.draw(keys, np.array([index]), size)
     return Round(tuple(decks[0].tolist())), int(dealers[0])

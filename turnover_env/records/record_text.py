@@ -23,7 +23,7 @@ _KEYS = {
 
 
 def _one_line(text: str) -> str:
-    """`text` with single spaces, and with no code that a terminal would obey."""
+    """`text` with single spaces, and without control characters."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
@@ -32,7 +32,7 @@ def _names(cards: tuple[int, ...]) -> str:
 
 
 def format_record(record: Record) -> str:
-    """The text of a record's file."""
+    """The text of `record`, in the file format that `load_record` reads."""
     facts: dict[str, Any] = {"episode": record.episode}
     if record.terms.is_match:
         facts["target"] = record.target
@@ -56,7 +56,16 @@ def format_record(record: Record) -> str:
 
 
 def load_record(path: str | os.PathLike[str]) -> Record:
-    """The record in a file. A ValueError names the line at fault, or the round, trick and rule."""
+    """Read a game record.
+
+    Args:
+        path: A text file of at most 1 MiB, in UTF-8 or UTF-16.
+
+    Raises:
+        ValueError: The file is no valid record. The message names the line, or the round, the trick
+            and the broken rule.
+        OSError: The file cannot be read.
+    """
     text = read_text(user_path(path), "game record", MAX_FILE_BYTES)
     try:
         return parse_record(text)
@@ -65,6 +74,7 @@ def load_record(path: str | os.PathLike[str]) -> Record:
 
 
 def parse_record(text: str) -> Record:
+    """The record in `text`. It raises the same ValueError as `load_record`."""
     reader = _Reader()
     for number, line in enumerate(text.split("\n"), start=1):
         try:
@@ -86,7 +96,7 @@ class _Reader:
         self._rounds: list[tuple[list[int], list[int]]] = []  # deck, cards played
 
     def read(self, line: str) -> None:
-        # Pasted text brings marks of no width, such as a second byte-order mark.
+        # Pasted text may hold invisible characters, such as a second byte-order mark.
         line = _one_line("".join(c for c in line if unicodedata.category(c) != "Cf"))
         if not line.lower().startswith("player"):  # a name may hold a #
             line, _, note = (part.strip() for part in line.partition("#"))

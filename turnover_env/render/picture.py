@@ -1,4 +1,4 @@
-"""The table as an image. It needs no font or picture from the machine."""
+"""The table as an image. It needs no installed fonts and no image files."""
 
 from functools import cache
 
@@ -11,8 +11,8 @@ from turnover_env.render.tableau import HIDDEN, Side, tableau
 from turnover_env.render.text import heading
 from turnover_env.view import decode_observation
 
-WIDTH, HEIGHT = 832, 608  # multiples of 16, as video encoders want
-_CARD, _PITCH, _PEEK = (58, 80), 66, 22
+WIDTH, HEIGHT = 832, 608  # multiples of 16, which video encoders require
+_CARD, _SPACING, _PILE_OFFSET = (58, 80), 66, 22
 _FELT, _PAPER, _BACK, _GOLD = "#14583c", "#fdfbf5", "#27457a", "#f5c542"
 _ZOOM = 4  # cards are drawn large and scaled down, for smooth edges
 
@@ -66,8 +66,8 @@ def _put(image: Image.Image, card: int, x: int, y: int, *, face_down: bool = Fal
 
 def _centred(count: int) -> range:
     """The left edges of `count` cards side by side."""
-    start = (WIDTH - count * _PITCH + _PITCH - _CARD[0]) // 2
-    return range(start, start + count * _PITCH, _PITCH)
+    start = (WIDTH - count * _SPACING + _SPACING - _CARD[0]) // 2
+    return range(start, start + count * _SPACING, _SPACING)
 
 
 def _draw_side(image: Image.Image, side: Side, row_y: int, hand_y: int) -> None:
@@ -75,7 +75,7 @@ def _draw_side(image: Image.Image, side: Side, row_y: int, hand_y: int) -> None:
         if pile.down is not None:
             _put(image, pile.down, x, row_y, face_down=True)
         if pile.up is not None:
-            _put(image, pile.up, x, row_y + _PEEK)
+            _put(image, pile.up, x, row_y + _PILE_OFFSET)
     for x, card in zip(_centred(len(side.hand)), side.hand, strict=True):
         _put(image, card, x, hand_y)
 

@@ -8,7 +8,7 @@ from turnover_env.view import decode_observation
 
 
 def heading(game: Game, seat: int) -> str:
-    """What everyone knows of `seat`."""
+    """A line of public information on `seat`: tricks, score, and whether it deals or moves."""
     p = game.position
     notes = ", dealer" * (p.dealer == seat) + ", to move" * bool(game.legal and p.mover == seat)
     return f"player_{seat}: tricks {(p.tricks0, p.tricks1)[seat]}, score {game.score[seat]}{notes}"

@@ -17,7 +17,7 @@ class Window:
         self._image = axes.imshow(first)
 
     def show(self, picture: np.ndarray, seconds: float) -> bool:
-        """Hold `picture` for `seconds`. False if there is no screen, or the window was closed."""
+        """Show `picture` for `seconds`. Returns False without a screen or an open window."""
         canvas = self._figure.canvas
         if not (
             canvas.required_interactive_framework and pyplot.fignum_exists(self._figure.number)

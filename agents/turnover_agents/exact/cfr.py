@@ -10,34 +10,44 @@ from turnover_agents.exact.tree import Tree, build_tree
 from turnover_env.size import checked_size
 
 
-def _in_proportion(tree: Tree, weights: np.ndarray) -> np.ndarray:
-    """The policy that follows `weights`, and is uniform at a choice that has none."""
+def _normalized(tree: Tree, weights: np.ndarray) -> np.ndarray:
+    """The policy proportional to `weights`. It is uniform at an infoset where all are zero."""
     policy = np.ones(len(weights))
     for layer in tree.layers:
         shares = weights[layer.sequences]
-        shares = shares + (layer.totals(shares) == 0)[layer.choice]
-        policy[layer.sequences] = shares / layer.totals(shares)[layer.choice]
+        shares = shares + (layer.totals(shares) == 0)[layer.infoset]
+        policy[layer.sequences] = shares / layer.totals(shares)[layer.infoset]
     return policy
 
 
 def _regrets(tree: Tree, policy: np.ndarray, reached: np.ndarray) -> np.ndarray:
-    """Each sequence's counterfactual value, less that of its choice under `policy`."""
+    """Each sequence's counterfactual value, minus that of its infoset under `policy`."""
     values = tree.payoffs @ reached
     for layer in reversed(tree.layers):
         expected = layer.totals(values[layer.sequences] * policy[layer.sequences])
         np.add.at(values, layer.parents, expected)
-        values[layer.sequences] -= expected[layer.choice]
+        values[layer.sequences] -= expected[layer.infoset]
     return values
 
 
 def cfr_plus(**size: int) -> Iterator[float]:
-    """The exploitability of CFR+'s average policy after each iteration, without end."""
+    """Solve one round of a small game with CFR+.
+
+    Args:
+        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a game of at most 8 cards.
+
+    Yields:
+        The `exploitability` of the average policy after each iteration, without end.
+
+    Raises:
+        ValueError: The size is invalid or too large. This is raised at the first iteration.
+    """
     tree = build_tree(checked_size(size))
     regrets, average = np.zeros((2, len(tree.seats)))
     for iteration in count(1):
         for seat in (0, 1):
-            policy, own = _in_proportion(tree, regrets), tree.seats == seat
+            policy, own = _normalized(tree, regrets), tree.seats == seat
             reached = reach(tree, policy)
             average += iteration * reached * own
             regrets = np.maximum(regrets + _regrets(tree, policy, reached) * own, 0)
-        yield policy_exploitability(tree, _in_proportion(tree, average))
+        yield policy_exploitability(tree, _normalized(tree, average))

@@ -17,10 +17,10 @@ _CHUNK = 4096
 
 
 def reach(tree: Tree, policy: np.ndarray) -> np.ndarray:
-    """The probability that its player plays each whole sequence, given the chance."""
+    """Each sequence's reach probability: the product of its own player's probabilities."""
     result = policy.copy()
     for layer in tree.layers:
-        result[layer.sequences] *= result[layer.parents][layer.choice]
+        result[layer.sequences] *= result[layer.parents][layer.infoset]
     return result
 
 
@@ -33,7 +33,7 @@ def policy_exploitability(tree: Tree, policy: np.ndarray) -> float:
 
 
 def _policy_of(agent: Any, name: str, samples: int) -> Callable[..., np.ndarray]:
-    """From observations and masks to how often `agent` plays each card, (N, 52)."""
+    """A function from observations and masks to the agent's probabilities (N, 52)."""
 
     def sampled(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
         counts = np.zeros(masks.shape)
@@ -49,16 +49,27 @@ def _policy_of(agent: Any, name: str, samples: int) -> Callable[..., np.ndarray]
                 return chances / totals
         raise InputError(f"agent {name!r} must give probabilities (N, 52) over its legal cards")
 
-    # A deterministic network still states the policy that it does not sample from.
+    # A deterministic network has `probabilities` too, but it does not play by them.
     is_stated = hasattr(agent, "probabilities") and not getattr(agent, "deterministic", False)
     return stated if is_stated else sampled
 
 
 def exploitability(agent: Player, *, samples: int = 1, seed: int = 0, **size: int) -> float:
-    """NashConv / 2 of `agent` in one round of a small game, with a win as 1 and a loss as -1.
+    """What a best response wins against an agent in one round of a small game, exactly.
 
-    `size` takes `suits`, `ranks`, `piles` and `hand_cards`, for at most 8 cards. An agent without
-    `probabilities` is asked `samples` times at each choice, and taken to mix those answers evenly.
+    Args:
+        agent: An agent, or a name that `load_agent` accepts.
+        samples: How often an agent without `probabilities`, or a deterministic one, is asked at
+            each information set, from 1 to 10,000. Its policy is the frequency of its answers.
+        seed: Seeds the agent's random choices.
+        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a game of at most 8 cards.
+
+    Returns:
+        NashConv / 2, with a win as 1 and a loss as -1. It is 0 at an equilibrium.
+
+    Raises:
+        ValueError: The size is invalid or too large, or the agent gives an illegal card or invalid
+            probabilities.
     """
     samples = count("samples", samples, 1, MAX_SAMPLES)
     chances = _policy_of(as_agent(agent, seed), name_of(agent), samples)
@@ -69,6 +80,6 @@ def exploitability(agent: Player, *, samples: int = 1, seed: int = 0, **size: in
         rows = np.arange(len(layer.parents))
         for start in rows[::_CHUNK]:
             games = layer.examples.take(rows[start : start + _CHUNK])
-            masks = games.masks()
-            policy.append(chances(games.observe(tree.size), masks)[masks != 0])
+            masks = games.legal()[1]
+            policy.append(chances(games.observe(), masks)[masks != 0])
     return policy_exploitability(tree, np.concatenate(policy))

@@ -1,8 +1,8 @@
-"""A small game's whole tree, in sequence form.
+"""The full tree of a small game, in sequence form.
 
-A choice is an observation with more than one legal card. A sequence is a card at a choice, which
-stands for all that its player did up to there, since observations have perfect recall. Sequences 0
-and 1 are those of the two seats before their first choice. Seat 0 leads.
+An infoset (information set) is an observation with more than one legal card. A sequence is a card
+at an infoset. It identifies all earlier choices of its player too, since observations have perfect
+recall. Sequences 0 and 1 are the empty sequences of the two seats. Seat 0 leads.
 """
 
 from functools import lru_cache
@@ -12,69 +12,44 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from turnover_env import OBSERVATION_SIZE, observation, rules
+from turnover_env import observation
 from turnover_env.cards import CARDS
-from turnover_env.engine import dealing, numpy_kernels
+from turnover_env.engine.games import Games
 from turnover_env.errors import InputError
 from turnover_env.size import Size
 
 MAX_CARDS = 8
 
 
-class Games(NamedTuple):
-    """N rounds in progress, laid out as in `turnover_env.engine.numpy_kernels`."""
-
-    fields: np.ndarray  # int64 (F, N)
-    beneath: np.ndarray  # int8 (N, 52)
-    times: np.ndarray  # uint8 (N, 104)
-
-    @property
-    def position(self) -> rules.Position:
-        return rules.Position(*self.fields)
-
-    def take(self, games: np.ndarray) -> "Games":
-        return Games(self.fields.take(games, axis=1), self.beneath[games], self.times[games])
-
-    def masks(self) -> np.ndarray:
-        """The movers' legal cards, int8 (N, 52)."""
-        return numpy_kernels.legal(self.fields, np.ones(len(self.times), np.int64))[1]
-
-    def observe(self, size: Size) -> np.ndarray:
-        """The movers' observations, float32 (N, D)."""
-        n = len(self.times)
-        seen, live = np.empty((n, OBSERVATION_SIZE), np.float32), np.ones(n, np.int64)
-        terms = np.zeros((n, 2)), False, size.flags, size.tricks
-        numpy_kernels.observe(seen, self.fields, self.times, self.position.mover, live, *terms)
-        return seen
-
-
 class Layer(NamedTuple):
-    """The I choices made with the same number of cards played, and their S sequences."""
+    """The I infosets that have the same number of cards played, and their S sequences."""
 
-    examples: Games  # a game for each choice
+    examples: Games  # a game for each infoset
     parents: np.ndarray  # (I,): the mover's sequence so far
-    starts: np.ndarray  # (I,): each choice's first sequence, counted within the layer
-    choice: np.ndarray  # (S,): each sequence's choice
+    starts: np.ndarray  # (I,): each infoset's first sequence, counted within the layer
+    infoset: np.ndarray  # (S,): each sequence's infoset
     sequences: slice  # their numbers in the whole tree
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """The sum of `values` (S,) over each choice, (I,)."""
+        """The sum of `values` (S,) over each infoset, (I,)."""
         return np.add.reduceat(values, self.starts)
 
 
 class Tree(NamedTuple):
+    """The infosets in the order of play, and the payoff of each pair of sequences."""
+
     size: Size
     layers: list[Layer]
-    seats: np.ndarray  # (sequences,): whose each sequence is
+    seats: np.ndarray  # (sequences,): the seat that plays each sequence
     payoffs: sparse.csr_array  # [own sequence, the other's]: win or loss, times the deal's chance
 
 
 def _deals(size: Size) -> Games:
     """Every deal once. Decks that only reorder a hand or a row are one deal."""
     decks = np.array(list(permutations(size.cards.tolist())))
-    opening, beneath = dealing.lay_out(decks, np.ones(len(decks), np.int64), size)
-    games = Games(np.array(opening), beneath, np.zeros((len(decks), observation.TIMES), np.uint8))
-    return games.take(_group([*games.fields, *beneath[:, size.cards].T])[0])
+    games = Games.empty(len(decks), size)
+    games.deal(np.arange(len(decks)), decks, np.ones(len(decks), np.int64))
+    return games.take(_group([*games.fields, *games.beneath[:, size.cards].T])[0])
 
 
 def _group(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -88,49 +63,49 @@ def _group(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return order[is_first], groups
 
 
-def _choices(games: Games, own: np.ndarray, first: int, size: Size) -> tuple[Layer, np.ndarray]:
-    """The layer of `games`, whose movers' sequences are `own` (N,), and each game's choice."""
-    p = games.position
-    # An observation follows from its flags and times.
+def _layer(games: Games, own: np.ndarray, first: int) -> tuple[Layer, np.ndarray]:
+    """The layer of `games`, whose movers' sequences are `own` (N,), and each game's infoset."""
+    p, size = games.position, games.size
+    # The flags and the times determine an observation.
     times = games.times[:, [*size.cards, *CARDS + size.cards]]
-    rows, choice = _group([*observation.flags(p, p.mover, 1, size.flags), *times.T])
+    rows, infoset = _group([*observation.flags(p, p.mover, 1, size.flags), *times.T])
     examples = games.take(rows)
-    counts = examples.masks().sum(axis=1)
+    counts = examples.legal()[1].sum(axis=1)
     owners = np.arange(len(rows)).repeat(counts)
     numbers = slice(first, first + len(owners))
-    return Layer(examples, own[rows], counts.cumsum() - counts, owners, numbers), choice
+    return Layer(examples, own[rows], counts.cumsum() - counts, owners, numbers), infoset
 
 
 @lru_cache(maxsize=1)
 def build_tree(size: Size) -> Tree:
-    """Play out every deal in every way, a card at a time."""
+    """The tree of all deals and plays. Raises InputError for more than `MAX_CARDS` cards."""
     if len(size.cards) > MAX_CARDS:
         raise InputError(
             f"exact answers are for games of up to {MAX_CARDS} cards, and this has "
             f"{len(size.cards)}: try suits=2, ranks=3, piles=1, hand_cards=1"
         )
     games = _deals(size)
-    deals = len(games.times)
+    deals = len(games)
     so_far = np.tile([0, 1], (deals, 1))  # each game's sequences, by seat
     layers: list[Layer] = []
     seats, endings, results = [np.array([0, 1])], [], []
     while len(so_far):
-        mover, masks = games.position.mover, games.masks()
+        mover, masks = games.position.mover, games.legal()[1]
         counts = masks.sum(axis=1)
         first = so_far[np.arange(len(mover)), mover]  # a forced card adds nothing to a sequence
         if (free := np.flatnonzero(counts > 1)).size:
             start = sum(map(len, seats))
-            layer, choice = _choices(games.take(free), first[free], start, size)
-            first[free] = start + layer.starts[choice]
+            layer, infoset = _layer(games.take(free), first[free], start)
+            first[free] = start + layer.starts[infoset]
             layers.append(layer)
-            seats.append(layer.examples.position.mover[layer.choice])
+            seats.append(layer.examples.position.mover[layer.infoset])
         parent, card = np.nonzero(masks)
         branch = np.arange(len(card))
         games, so_far = games.take(parent), so_far[parent]
         so_far[branch, mover[parent]] = first[parent] + branch - (counts.cumsum() - counts)[parent]
-        numpy_kernels.play(*games, card, np.ones(len(card), np.int64))
+        games.play(card)
         p = games.position
-        if (over := rules.round_over(p.tricks0, p.tricks1, size.tricks)).any():
+        if (over := games.round_over()).any():
             endings.append(so_far[over])
             results.append(np.sign(p.tricks0 - p.tricks1)[over] / deals)
             games, so_far = games.take(np.flatnonzero(~over)), so_far[~over]

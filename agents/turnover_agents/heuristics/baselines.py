@@ -1,4 +1,4 @@
-"""The two fixed yardsticks. Published figures rest on them, so their play never changes."""
+"""The two fixed baselines. Published figures depend on them, so their play must not change."""
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class RandomAgent:
 
 
 class RuleAgent:
-    """A player without chance: it takes the legal card of highest score, the lowest if tied."""
+    """A deterministic agent that plays the legal card of highest score, the lowest if tied."""
 
     def scores(self, observations: np.ndarray) -> np.ndarray:
         """A score (N, 52) for each card."""
@@ -53,7 +53,10 @@ class RuleAgent:
 
 
 class GreedyAgent(RuleAgent):
-    """Leads its highest rank. Follows with the cheapest card that wins, else its cheapest."""
+    """Leads its highest rank. Follows with its lowest winning card, or else its lowest card.
+
+    When it follows, every trump counts as higher than every other card.
+    """
 
     def scores(self, observations: np.ndarray) -> np.ndarray:
         following = observations[:, LAYOUT["following"].start] > 0

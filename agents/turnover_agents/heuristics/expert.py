@@ -1,9 +1,9 @@
-"""A rule-based player that looks one trick ahead.
+"""A rule-based agent that looks one trick ahead.
 
-Counting the cards still out gives each card a price: what it is worth to keep, less the good of
-turning the card under it. A reply earns the trick if it wins, and costs its price. A lead costs its
-price plus the most that the opponent can earn by replying, from the row in view or, with the odds
-that the unseen cards give, from the secret hand.
+Each card has a price in tricks: the value of keeping it, minus the value of turning the card under
+it. A reply scores the trick if it wins, minus its price. A lead costs its price plus the score of
+the opponent's best reply. That reply comes from the opponent's row, or from the hidden hand with a
+probability that is computed from the unseen cards.
 
 Card arrays here are (13, 4, N), by rank and suit, so that sums along a suit run over whole rows.
 """
@@ -17,7 +17,7 @@ from turnover_env import LAYOUT
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
 
 _IS_TRUMP = (np.arange(SUITS) == TRUMP)[:, None]
-_NEVER = np.float32(99)  # the price of a card that a player does not have
+_NOT_HELD = np.float32(99)  # the price of a card that a player does not have
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,18 @@ class Weights:
     """Values in tricks, fitted by `benchmarks/tune_expert.py`."""
 
     side_top: float = 0.87  # a side suit's best card
-    side_fade: float = 0.39  # how fast worth falls with each rival above the card
+    side_decay: float = 0.39  # how fast the value falls with each higher card of the suit
     trump_base: float = 0.56  # any trump
-    trump_top: float = 0.57  # the best trump, on top of that
-    trump_fade: float = 0.49
-    unseen_rival: float = 0.66  # an unseen higher card, against one in the opposite row
-    own_rival: float = 0.34  # a higher card of one's own, likewise
-    ruffed: float = 0.35  # share of a side card's worth lost if the other row lacks the suit
+    trump_top: float = 0.57  # added for the best trump
+    trump_decay: float = 0.49
+    unseen_higher: float = 0.66  # the weight of an unseen higher card; one in the other row has 1
+    own_higher: float = 0.34  # the weight of a higher card of the same player
+    ruffed: float = 0.35  # share of a side card's value lost if the other row lacks the suit
     uncover: float = 0.18  # turning a face-down card
     secret: float = 0.05  # keeping a card in the hand
     guard: float = 0.09  # keeping one of a side suit's last cards, when holding trumps
     reply_trick: float = 1.06  # winning the trick as the follower
-    lead_trick: float = 1.01  # the same, as the leader reckons it
+    lead_trick: float = 1.01  # the same, in the leader's estimate of a reply
     reply_price: float = 0.92  # how much the price of the opponent's reply counts
     hand_winner: float = 0.33  # the price of a winning reply from the secret hand
     lead_trump: float = 0.15  # leading a trump
@@ -54,14 +54,14 @@ def _above(cards: np.ndarray) -> np.ndarray:
 
 def _cheapest_below(prices: np.ndarray) -> np.ndarray:
     """For each card, the least of `prices` over the lower ranks of its suit."""
-    result = np.full_like(prices, _NEVER)
+    result = np.full_like(prices, _NOT_HELD)
     for rank in range(1, RANKS):
         result[rank] = np.minimum(result[rank - 1], prices[rank - 1])
     return result
 
 
 class _Table:
-    """The cards that the observers can place, each (13, 4, N), and the odds on the rest."""
+    """The cards that the observers see, each (13, 4, N), and probabilities for the hidden hand."""
 
     def __init__(self, observations: np.ndarray) -> None:
         columns = np.ascontiguousarray(observations[:, : LAYOUT["played_at"].start].T)
@@ -86,7 +86,7 @@ class _Table:
 
 
 class ExpertAgent(RuleAgent):
-    """Reads the opposite row, counts cards, and minds what each play uncovers."""
+    """Scores cards from the opponent's row, the unseen cards and what each play uncovers."""
 
     def __init__(self, weights: Weights | None = None) -> None:
         self._weights = weights or Weights()
@@ -109,29 +109,29 @@ class ExpertAgent(RuleAgent):
         t, w = _Table(observations), self._weights
         price = self._prices(t, t.mine, t.theirs) + w.secret * t.hand
         surplus = t.mine.sum(axis=0) - t.theirs.sum(axis=0)
-        liking = np.where(
-            _IS_TRUMP, w.lead_trump + w.draw_trumps * surplus, w.lead_length * surplus
-        )
-        score = liking - price - self._best_reply(t)
+        bonus = np.where(_IS_TRUMP, w.lead_trump + w.draw_trumps * surplus, w.lead_length * surplus)
+        score = bonus - price - self._best_reply(t)
         return score.T.reshape(-1, CARDS)
 
     def _prices(self, t: _Table, own: np.ndarray, other: np.ndarray) -> np.ndarray:
         """What each card would cost the player who holds `own` and faces `other`."""
         w = self._weights
-        rivals = _above(other + w.unseen_rival * t.unseen + w.own_rival * own)
+        higher = _above(other + w.unseen_higher * t.unseen + w.own_higher * own)
         length, other_length = own.sum(axis=0), other.sum(axis=0)
         open_to_ruff = (other_length == 0) & (other_length[TRUMP] > 0)
         price = (
-            w.side_top * np.exp(-w.side_fade * rivals) * (1 - np.float32(w.ruffed) * open_to_ruff)
+            w.side_top * np.exp(-w.side_decay * higher) * (1 - np.float32(w.ruffed) * open_to_ruff)
         )
         price += w.guard / np.maximum(length, 1) * (length[TRUMP] > 0)
-        price[:, TRUMP] = w.trump_base + w.trump_top * np.exp(-w.trump_fade * rivals[:, TRUMP])
+        price[:, TRUMP] = w.trump_base + w.trump_top * np.exp(-w.trump_decay * higher[:, TRUMP])
         return price - w.uncover * t.covering
 
     def _best_reply(self, t: _Table) -> np.ndarray:
         """What the opponent can expect to earn by replying to each card."""
         w = self._weights
-        prices = np.where(t.theirs > 0, w.reply_price * self._prices(t, t.theirs, t.mine), _NEVER)
+        prices = np.where(
+            t.theirs > 0, w.reply_price * self._prices(t, t.theirs, t.mine), _NOT_HELD
+        )
         overtake = w.lead_trick - _cheapest_below(prices[::-1])[::-1]
         follow = np.maximum(overtake, -_cheapest_below(prices))
         cheapest = prices.min(axis=0)
@@ -144,4 +144,4 @@ class ExpertAgent(RuleAgent):
         from_hand = w.lead_trick - w.hand_winner - w.trump_base * _IS_TRUMP.astype(np.float32)
         row_has_suit = follow + hand_wins * np.maximum(from_hand - follow, 0)
         row_lacks_suit = hand_wins * from_hand + (1 - hand_follows) * ruff_or_discard
-        return np.where(cheapest < _NEVER, row_has_suit, row_lacks_suit)
+        return np.where(cheapest < _NOT_HELD, row_has_suit, row_lacks_suit)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
-from turnover_env.observation import points_gauge
+from turnover_env.observation import encode_points
 from turnover_env.rules import TRICKS_TO_WIN
 
 # The kinds of card that a slot can hold; 0 is none. A row card that covers another counts one more.
@@ -53,7 +53,12 @@ def _columns(*names: str) -> list[int]:
 
 
 _MATCH = _columns("dealer", "match", "points_needed", "opponent_points_needed")
-_FIRST_ROUND = [0.0, 1.0, points_gauge(100), points_gauge(100)]  # added to those of a single round
+_FIRST_ROUND = [
+    0.0,
+    1.0,
+    encode_points(100),
+    encode_points(100),
+]  # added to those of a single round
 _ROUND = _columns(
     "opponent_hand_size", "following", "led_uncovered", "cards_played",
     "tricks_needed", "opponent_tricks_needed",

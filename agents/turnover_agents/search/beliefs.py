@@ -6,19 +6,20 @@ from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS
 from turnover_env.engine.bits import lowest
+from turnover_env.engine.games import FIELDS, Games
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read
 from turnover_env.engine.numba_kernels import position_at
-from turnover_env.engine.sampling import FIELDS, Worlds, sample_worlds
+from turnover_env.engine.sampling import sample_worlds
 from turnover_env.observation import TIMES
 
-_RECENT = 6  # the opponent's choices that are weighed
-_DOUBT = 0.05  # added to each choice's probability, since the opponent may not play as we would
+_RECENT_PLAYS = 6  # how many of the opponent's latest plays are used
+_SMOOTHING = 0.05  # added to each play's probability, since the opponent may differ from the model
 
 
 @compiled
 def possible_hands(observation: np.ndarray) -> np.ndarray:
-    """Every set that the opponent's hand could be, int64 (K,), with K at most 325."""
+    """Every possible hand of the opponent, as sets, int64 (K,). K is at most 325."""
     known = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8))
     hands = [0]
     for _ in range(known.secret_size):
@@ -35,7 +36,7 @@ def possible_hands(observation: np.ndarray) -> np.ndarray:
 @compiled
 def _replay(fields: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Seat 1's latest choices in each game, as rows of (game, card, the position's fields)."""
-    found, size = np.empty((len(times) * _RECENT, 2 + FIELDS), np.int64), 0
+    found, size = np.empty((len(times) * _RECENT_PLAYS, 2 + FIELDS), np.int64), 0
     order = np.zeros(256, np.int64)  # by time, for any time that a byte can hold
     for game in range(len(times)):
         now = position_at(fields, game)
@@ -46,20 +47,21 @@ def _replay(fields: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> np.nd
         for card in order[1 : now.count + 1]:
             # Forced plays count too: under another hand they would not have been forced.
             if p.mover == 1:
-                row = found[size + choices % _RECENT]
+                row = found[size + choices % _RECENT_PLAYS]
                 row[0], row[1] = game, card
                 for index in range(FIELDS):
                     row[2 + index] = p[index]
                 choices += 1
             p = rules.play(p, card, np.int64(beneath[game, card]))
-        size += min(choices, _RECENT)
+        size += min(choices, _RECENT_PLAYS)
     return found[:size]
 
 
-def past_choices(worlds: Worlds) -> tuple[np.ndarray, np.ndarray, Worlds]:
-    """Seat 1's latest choices: the world (P,) and the card (P,) of each, and the game as it was."""
+def past_choices(worlds: Games) -> tuple[np.ndarray, np.ndarray, Games]:
+    """Seat 1's latest plays: the world's index (P,), the card (P,) and the game before each."""
     found = _replay(worlds.fields, worlds.beneath, worlds.times)
-    then = worlds.take(found[:, 0])._replace(fields=np.ascontiguousarray(found[:, 2:].T))
+    then = worlds.take(found[:, 0])
+    then.fields[:] = found[:, 2:].T
     then.times[then.times > then.position.count[:, None]] = 0
     return found[:, 0], found[:, 1], then
 
@@ -67,11 +69,11 @@ def past_choices(worlds: Worlds) -> tuple[np.ndarray, np.ndarray, Worlds]:
 def weigh_hands(
     model: NetworkAgent, observation: np.ndarray, limit: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `limit` possible hands (K,), and their chances (K,) if the opponent is `model`."""
+    """Up to `limit` possible hands (K,), and their probabilities (K,) against `model`."""
     hands = rng.permutation(possible_hands(observation))[:limit]
     weights = np.ones(len(hands))
     if len(hands) > 1:
         world, card, then = past_choices(sample_worlds(observation[None], hands[None], rng))
-        policy = model.probabilities(*then.observe())
-        np.multiply.at(weights, world, policy[np.arange(len(card)), card] + _DOUBT)
+        policy = model.probabilities(then.observe(), then.legal()[1])
+        np.multiply.at(weights, world, policy[np.arange(len(card)), card] + _SMOOTHING)
     return hands, weights / weights.sum()

@@ -16,12 +16,12 @@ from turnover_env.errors import count
 from turnover_env.observation import TIMES
 
 MAX_BUDGET = 1_000_000
-_EXPLORATION = 6.0  # tricks; of the order of a playout's spread
+_EXPLORATION = 6.0  # UCB's constant, in tricks; about the spread of a playout's margin
 
 
 @compiled
 def _rollouts(observation: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
-    """Each card's total margin (52,). All cards meet the same deals, so their luck cancels."""
+    """Each card's total margin (52,). All cards get the same deals, which reduces variance."""
     beneath, totals = np.empty(CARDS, np.int8), np.zeros(CARDS)
     known = read(observation, beneath, np.empty(TIMES, np.uint8))
     for _ in range(budget):
@@ -42,7 +42,7 @@ def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator)
     known = read(observation, beneath, np.empty(TIMES, np.uint8))
     children = np.zeros((budget + 1, CARDS), np.int32)  # 0, the root, stands for no child yet
     tried = np.zeros(budget + 1, np.int64)  # the set of cards that have a child
-    visits, totals, offers = np.zeros(budget + 1), np.zeros(budget + 1), np.ones(budget + 1)
+    visits, totals, available = np.zeros(budget + 1), np.zeros(budget + 1), np.ones(budget + 1)
     path, sides = np.empty(CARDS, np.int64), np.empty(CARDS, np.int64)
     nodes = 1
     for _ in range(budget):
@@ -56,9 +56,9 @@ def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator)
                 option = lowest(options)
                 options ^= 1 << option
                 child = children[node, option]
-                # A card is legal in only some deals, so it is measured against its own chances.
-                offers[child] += 1
-                bonus = _EXPLORATION * np.sqrt(np.log(offers[child]) / visits[child])
+                # A card is legal in only some deals, so UCB counts the visits in which it was.
+                available[child] += 1
+                bonus = _EXPLORATION * np.sqrt(np.log(available[child]) / visits[child])
                 if totals[child] / visits[child] + bonus > best:
                     card, best = option, totals[child] / visits[child] + bonus
             if untried:
@@ -77,7 +77,7 @@ def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator)
     return visits[children[0]]
 
 
-class _Classic(Searcher):
+class _CompiledSearcher(Searcher):
     def __init__(self, method: Callable[..., np.ndarray], seed: int | None, budget: int) -> None:
         self._method, self._budget = method, count("budget", budget, 1, MAX_BUDGET)
         # Compiled now, so that it does not count against the time for a move.
@@ -88,14 +88,14 @@ class _Classic(Searcher):
         return (self._method(row, self._budget, self._rng) for row in rows)
 
 
-class RolloutAgent(_Classic):
+class RolloutAgent(_CompiledSearcher):
     """Plays each legal card out in `budget` sampled deals, and takes the best on average."""
 
     def __init__(self, seed: int | None = None, budget: int = 200) -> None:
         super().__init__(_rollouts, seed, budget)
 
 
-class IsmctsAgent(_Classic):
+class IsmctsAgent(_CompiledSearcher):
     """Grows one tree over `budget` sampled deals, and takes the card visited most."""
 
     def __init__(self, seed: int | None = None, budget: int = 2000) -> None:

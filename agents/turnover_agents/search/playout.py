@@ -1,4 +1,4 @@
-"""A very fast way to finish a round, by rules of thumb that see only what the mover sees."""
+"""A fast heuristic policy for playouts. It uses only what the mover can see."""
 
 import numpy as np
 from numba.extending import register_jitable
@@ -12,7 +12,7 @@ _SIDE_TWOS = 1 | 1 << RANKS | 1 << 2 * RANKS
 
 @register_jitable
 def _cheapest(cards: int, tops: int) -> int:
-    """The lowest rank, sparing trumps, and among equals one that uncovers a card."""
+    """The card of lowest rank, a trump only if there is no other. Ties prefer one of `tops`."""
     side = cards & ~SPADES
     if not side:
         return lowest(cards)
@@ -28,9 +28,9 @@ def choose(p: rules.Position) -> int:
         return _cheapest(legal & rules.beaters(p.last) or legal, p.tops)
     opposite, safe = p.playable & ~p.owned & ~p.hands, 0
     for suit in range(TRUMP + 1):
-        rivals = opposite & rules.suit_cards(suit)
-        if rivals or (suit != TRUMP and not opposite & SPADES):
-            safe |= legal & rules.suit_cards(suit) & ~up_to_highest(rivals)
+        facing = opposite & rules.suit_cards(suit)
+        if facing or (suit != TRUMP and not opposite & SPADES):
+            safe |= legal & rules.suit_cards(suit) & ~up_to_highest(facing)
     return _cheapest(safe & p.tops or safe or legal, p.tops)
 
 

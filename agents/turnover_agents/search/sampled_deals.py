@@ -1,4 +1,4 @@
-"""Whole deals that fit observations, as a BatchEnv."""
+"""Complete deals that are consistent with observations, as a BatchEnv."""
 
 from dataclasses import asdict
 from typing import Any
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from turnover_agents.core.validation import observation_rows
 from turnover_env import LAYOUT, BatchEnv, errors, rules
+from turnover_env.batch import env_from_games
 from turnover_env.cards import CARDS
 from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.bits import size
@@ -15,7 +16,8 @@ from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.errors import InputError
-from turnover_env.observation import TIMES, gauge_points
+from turnover_env.observation import TIMES, decode_points
+from turnover_env.options import GameOptions
 
 
 @compiled
@@ -33,7 +35,10 @@ def _first_unplayable(observations: np.ndarray) -> int:
 
 
 def playable_rows(observations: ArrayLike) -> np.ndarray:
-    """`observations` as contiguous float32 (N, D). Compiled code does not check its bounds."""
+    """`observations` as contiguous float32 (N, D), for compiled code, which checks no bounds.
+
+    Raises InputError unless each is from a round in progress.
+    """
     rows = np.require(observation_rows(observations), requirements=["C", "W"])
     row = _first_unplayable(rows)
     if row >= 0:
@@ -51,11 +56,24 @@ def _sizes(rows: np.ndarray) -> np.ndarray:
 def sample_deals(
     observations: ArrayLike, count: int, *, seed: int | None = None, **options: Any
 ) -> BatchEnv:
-    """`count` deals that fit each observation, (D,) or (N, D), as a BatchEnv of N * count games.
+    """Sample the hidden cards of observations, uniformly among the deals that fit them.
 
-    The observer has seat 0. Every deal that fits is equally likely. The game's size, the episode
-    kind and the points needed come from the observations, and `options` go to BatchEnv, with
-    `autoreset` off unless asked for. `env.current()` gives the step to play from.
+    The size of the game, the episode kind and the points needed come from the observations.
+
+    Args:
+        observations: float32 (D,) or (N, D), from rounds in progress.
+        count: The number of deals for each observation.
+        seed: Fixes the deals, and the decks of any later rounds.
+        **options: Go to `BatchEnv`. `autoreset` is False by default.
+
+    Returns:
+        A `BatchEnv` of N * count games, with the observer in seat 0. Game `i` belongs to
+        observation `i // count`. Its `current()` gives the step to play from.
+
+    Raises:
+        ValueError: An observation is not from a round in progress, the observations differ in size
+            of game or episode kind, N * count is not in 1..2**20, or `target` is below the points
+            needed.
     """
     rows = playable_rows(np.atleast_2d(observations))
     if len(np.unique(_sizes(rows), axis=0)) != 1:
@@ -63,23 +81,13 @@ def sample_deals(
     count = errors.count("count", count, 1, MAX_GAMES // len(rows))
     rng = np.random.default_rng(seed)
     worlds = sample_worlds(rows, np.full((len(rows), count), ANY_HAND), rng)
-    if worlds.match.any() != worlds.match.all():
+    if worlds.is_match.any() != worlds.is_match.all():
         raise InputError("the observations must be all of matches or all of single rounds")
-    is_match = bool(worlds.match.any())
-    needed = gauge_points(worlds.points)
+    is_match = bool(worlds.is_match.any())
+    needed = decode_points(worlds.points)
     settings = {"target": int(needed.max(initial=100)), "autoreset": False, **options}
     settings |= asdict(worlds.size)
-    env = BatchEnv(len(needed), episode="match" if is_match else "round", **settings)
-    if needed.max() > settings["target"]:
+    if needed.max() > (target := GameOptions(target=settings["target"]).target):
         raise InputError(f"target must be at least the {needed.max()} points still needed")
-    env.reset(seed=int(rng.integers(2**63)))
-    env.restore(
-        {
-            **env.snapshot(),
-            **worlds.position._asdict(),
-            "beneath": worlds.beneath,
-            "times": worlds.times,
-            "score": (settings["target"] - needed) * is_match,
-        }
-    )
-    return env
+    score, episode = (target - needed) * is_match, "match" if is_match else "round"
+    return env_from_games(worlds, score, int(rng.integers(2**63)), episode=episode, **settings)

@@ -1,4 +1,4 @@
-"""What the searching players share."""
+"""The base class of the agents that search."""
 
 from collections.abc import Iterable
 
@@ -12,9 +12,11 @@ class Searcher:
     """Plays the legal card that its search scores highest. A forced card is not searched."""
 
     def seed(self, n: int | None) -> None:
+        """Restart the random stream."""
         self._rng = np.random.default_rng(n)
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
+        """A legal card (N,) for each of `observations` (N, D) and `action_masks` (N, 52)."""
         rows, legal = checked(observations, action_masks)
         cards, choices = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
         found = self._search(playable_rows(rows[choices]), legal[choices])

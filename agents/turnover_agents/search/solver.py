@@ -15,11 +15,11 @@ from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read, with_hand
 from turnover_env.observation import TIMES
 
-_NOTHING = 1 << NO_CARD  # the one outcome of turning no card
+_NO_CARD_TURNED = 1 << NO_CARD  # a set with one outcome
 
 
 @register_jitable
-def _placing(p: rules.Position, under_lead: int, under_reply: int) -> rules.Position:
+def _with_cards_beneath(p: rules.Position, under_lead: int, under_reply: int) -> rules.Position:
     """A follower's position, with these cards (or NO_CARD) found under the trick's two."""
     first, second = 1 << under_lead & ALL_CARDS, 1 << under_reply & ALL_CARDS
     return rules.Position(
@@ -31,7 +31,7 @@ def _placing(p: rules.Position, under_lead: int, under_reply: int) -> rules.Posi
 @register_jitable
 def _turnable(p: rules.Position, top: int, pool: int) -> int:
     """The cards of `pool` that the mover's play could turn up from under `top`."""
-    return pool if p.count & p.tops >> top & 1 else _NOTHING
+    return pool if p.count & p.tops >> top & 1 else _NO_CARD_TURNED
 
 
 @compiled
@@ -41,13 +41,13 @@ def _value(
     pool: int,
     alpha: float,
     beta: float,
-    fuel: np.ndarray,
+    budget: np.ndarray,
     length: int,
 ) -> float:
     """Seat 0's expected final margin after `card`, if that lies between `alpha` and `beta`.
 
-    `pool` is the set of face-down cards. Each position burns one of `fuel` (1,), and the value
-    means nothing once that has gone below zero.
+    `pool` is the set of face-down cards. Each position visited subtracts 1 from `budget` (1,).
+    The value is invalid once that is below zero.
     """
     total, outcomes = 0.0, 0
     firsts = _turnable(p, p.last, pool)
@@ -59,19 +59,19 @@ def _value(
             second = lowest(seconds)
             seconds ^= 1 << second
             outcomes += 1
-            fuel[0] -= 1
-            after = rules.play(_placing(p, first, second), card, second)
-            if rules.round_over(after.tricks0, after.tricks1, length) or fuel[0] < 0:
+            budget[0] -= 1
+            after = rules.play(_with_cards_beneath(p, first, second), card, second)
+            if rules.round_over(after.tricks0, after.tricks1, length) or budget[0] < 0:
                 total += after.tricks0 - after.tricks1
                 continue
-            # Bounds on an average say nothing of its terms.
+            # Alpha and beta bound the average, so they hold only if there is one outcome.
             certain = outcomes == 1 and not (firsts or seconds)
             low, high = (alpha, beta) if certain else (-np.inf, np.inf)
             cards, left = distinct_cards(after), pool & ~after.playable
             while cards and low < high:
                 option = lowest(cards)
                 cards ^= 1 << option
-                value = _value(after, option, left, low, high, fuel, length)
+                value = _value(after, option, left, low, high, budget, length)
                 if after.mover:
                     high = min(high, value)
                 else:
@@ -88,12 +88,12 @@ def solve(observation: np.ndarray, hands: np.ndarray, positions: int) -> np.ndar
     positions would have to be looked at.
     """
     known = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8))
-    values, fuel = np.full((len(hands), CARDS), -np.inf), np.full(1, positions)
+    values, budget = np.full((len(hands), CARDS), -np.inf), np.full(1, positions)
     for index, hand in enumerate(hands):
         p, pool = with_hand(known, hand, 0, 0), known.unseen ^ hand
         cards = rules.legal_cards(p)
         while cards:
             card = lowest(cards)
             cards ^= 1 << card
-            values[index, card] = _value(p, card, pool, -np.inf, np.inf, fuel, known.length)
-    return values if fuel[0] >= 0 else values[:0]
+            values[index, card] = _value(p, card, pool, -np.inf, np.inf, budget, known.length)
+    return values if budget[0] >= 0 else values[:0]

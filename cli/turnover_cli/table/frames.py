@@ -23,7 +23,7 @@ def frame(record: Record, index: int, count: int, seat: int, *, reveal: bool = F
     ended = count == len(played.cards) and record.is_finished(index)
     # Between tricks, the last one is still shown.
     trick = range(max(count - 2 + count % 2, 0), count)
-    turned = p.playable & ~positions[max(count - 1, 0)].playable
+    turned = rules.turned_cards(positions[max(count - 1, 0)], p)
     scored = [round_[-1] for round_ in record.positions[: index + ended]]
     rounds_ahead = int(sum(np.sign(end.tricks0 - end.tricks1) for end in scored))
     sides = tableau(played.deck, p, record.size, seat, reveal=reveal or ended)

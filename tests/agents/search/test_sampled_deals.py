@@ -67,7 +67,7 @@ def test_past_choices_are_what_the_opponent_would_have_seen(rng):
         _, cards, then = past_choices(worlds)
         times = seen[LAYOUT["played_at"]] * seen[LAYOUT["opponent_played"]]
         assert set(cards) == set(np.argsort(times)[-6:]) & set(np.flatnonzero(times))
-        views, masks = then.observe()
+        views, masks = then.observe(), then.legal()[1]
         assert masks[np.arange(len(cards)), cards].all()
         assert np.array_equal(views[:, LAYOUT["cards_played"].start] + 1 / 64, times[cards])
         assert (views[:, LAYOUT["played_at"]].max(axis=1, initial=0) < times[cards]).all()

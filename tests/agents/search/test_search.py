@@ -10,7 +10,7 @@ from helpers import AGENTS, positions
 from turnover_agents import evaluate, load_agent
 from turnover_agents.search import lookahead
 from turnover_agents.search.beliefs import weigh_hands
-from turnover_agents.search.equivalent_cards import pool_twins
+from turnover_agents.search.equivalent_cards import merge_equivalent_cards
 from turnover_agents.search.solver import solve
 from turnover_env import LAYOUT, BatchEnv
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
@@ -72,7 +72,7 @@ def test_the_solver_agrees_with_brute_force(rng):
     assert fractions > 5, "chance must matter in enough of the endings"
 
 
-def test_twins_pool_their_probability_on_the_likeliest(rng):
+def test_equivalent_cards_merge_their_probability_on_the_likeliest(rng):
     pooled_cards = 0
     for seen, mask in zip(*positions(3), strict=True):
 
@@ -86,31 +86,29 @@ def test_twins_pool_their_probability_on_the_likeliest(rng):
         policy, expected = rng.random(52, np.float32) * mask, np.zeros(52)
         for run in (list(cards) for _, cards in runs):
             expected[run[policy[run].argmax()]] = policy[run].sum()
-        assert pool_twins(seen, policy) == pytest.approx(expected)
+        assert merge_equivalent_cards(seen, policy) == pytest.approx(expected)
         pooled_cards += mask.sum() - np.count_nonzero(expected)
     assert pooled_cards > 20
 
 
 @pytest.mark.parametrize(
-    ("worth", "head_starts", "winner", "tried"),
+    ("worth", "bonuses", "winner", "tried"),
     [
         ([0, 9, 0], [0, 0, 0], 1, [(3, 20)]),
         ([0, 0, -9], [0, 0.01, 0], 1, [(3, 20), (2, 20), (2, 60)]),
     ],
 )
-def test_a_race_spends_its_deals_on_close_cards(
-    worth, head_starts, winner, tried, rng, monkeypatch
-):
+def test_selection_spends_its_deals_on_close_cards(worth, bonuses, winner, tried, rng, monkeypatch):
     calls = []
 
     def try_cards(network, deals, cards, depth):
-        calls.append((len(cards), len(deals.times)))
-        luck = (-1.0) ** np.arange(len(deals.times))
+        calls.append((len(cards), len(deals)))
+        luck = (-1.0) ** np.arange(len(deals))
         return np.array(worth)[cards, None] + luck * cards[:, None]
 
     monkeypatch.setattr(lookahead, "try_cards", try_cards)
     deals = sample_worlds(positions(1)[0][:1], np.full((1, 100), ANY_HAND), rng)
-    assert lookahead.race(None, deals, np.arange(3), np.array(head_starts), 8) == winner
+    assert lookahead.select_best_card(None, deals, np.arange(3), np.array(bonuses), 8) == winner
     assert calls == tried
 
 
