@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -14,6 +13,11 @@ MATCHES = [json.loads(line) for line in (ROOT / "tests/data/games.jsonl").read_t
 
 def cards(text):
     return [parse_card(name) for name in text.split()]
+
+
+def as_dict(view):
+    """Like `dataclasses.asdict`, without its slow deep copy of every number."""
+    return {**vars(view), "plays": tuple(map(vars, view.plays))}
 
 
 @pytest.mark.parametrize("match", MATCHES, ids=lambda match: match["shows"])
@@ -49,7 +53,7 @@ def test_engine_agrees_with_the_reference_at_every_card(episode, reward, rng):
             for seat, agent in enumerate(AGENTS):
                 seen = env.observe(agent)
                 assert env.observation_space(agent).contains(seen)
-                assert asdict(decode_observation(seen["observation"])) == plain.view(seat)
+                assert as_dict(decode_observation(seen["observation"])) == plain.view(seat)
                 to_move = plain.round.mover == seat and not plain.over
                 legal = plain.round.legal() if to_move else []
                 assert np.flatnonzero(seen["action_mask"]).tolist() == legal

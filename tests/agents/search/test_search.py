@@ -1,4 +1,4 @@
-import copy
+import pickle
 from itertools import groupby, permutations
 
 import numpy as np
@@ -18,11 +18,15 @@ from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 SEARCHERS = ["rollout,budget=5", "ismcts,budget=20", "search,budget=2,depth=2"]
 
 
+def copied(deal):
+    return pickle.loads(pickle.dumps(deal))  # several times faster than `deepcopy`
+
+
 def brute_force(deals, card):
     """Seat 0's expected margin after `card`, over equally likely deals that look the same."""
     groups = {}
     for deal in deals:
-        deal = copy.deepcopy(deal)
+        deal = copied(deal)
         deal.plays = deal.plays[-1:]
         deal.play(card)
         groups.setdefault((*deal.row(0), None, *deal.row(1)), []).append(deal)
@@ -61,7 +65,7 @@ def test_the_solver_agrees_with_brute_force(rng):
         for order in permutations([pile["down"] for pile in covered]):
             for pile, card in zip(covered, order, strict=True):
                 pile["down"] = card
-            deals.append(copy.deepcopy(plain))
+            deals.append(copied(plain))
         hand = sum(1 << card for card in plain.hands[1 - plain.mover])
         (values,) = solve(seen, np.array([hand]), 10**7)
         expected = [(1 - 2 * plain.mover) * brute_force(deals, card) for card in plain.legal()]
