@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 CONFIG ?= quick
 
-.PHONY: train test test-outside test-browser test-gpu test-manual lint bench install
+.PHONY: train test test-outside test-browser test-gpu test-manual lint docs bench install
 
 train: install
 	$(BIN)/turnover train $(CONFIG) $(ARGS)
@@ -30,6 +30,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Includes turnover_env.openspiel if its extra is installed.
+docs: install
+	$(BIN)/python docs/api_reference.py build/api
 
 # The gpu section needs no peers.
 bench: $(if $(filter gpu,$(firstword $(ARGS))),install,$(VENV)/.bench)

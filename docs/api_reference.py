@@ -1,0 +1,59 @@
+"""Writes the API reference with pdoc: python docs/api_reference.py FOLDER
+
+pdoc's own command does not find lazy names, and does not show what a public class inherits from a
+private module.
+"""
+
+import inspect
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from pdoc import doc, render
+
+MODULES = ["turnover_env", "turnover_env.openspiel", "turnover_agents", "turnover_train"]
+
+
+def public_modules() -> dict[str, doc.Module]:
+    """pdoc's description of each public module. OpenSpiel's is left out without its extra."""
+    names = [name for name in MODULES if "openspiel" not in name or find_spec("pyspiel")]
+    return {name: _describe(name) for name in names}
+
+
+def _describe(module_name: str) -> doc.Module:
+    module = import_module(module_name)
+    objects = {name: getattr(module, name) for name in module.__all__}
+    vars(module).update(objects)
+    page = doc.Module(module)
+    for name, value in objects.items():
+        if inspect.isclass(value):  # pdoc takes an alias, such as `env`, for a variable
+            cls = doc.Class(module_name, name, value, (value.__module__, value.__qualname__))
+            cls.own_members = [m for m in cls.members.values() if _is_documented_here(m)]
+            page.members[name] = cls
+        elif not callable(value):  # pdoc does not follow an import to a constant's docstring
+            constants = doc.Module.from_name("turnover_env.observation").members
+            page.members[name].docstring = constants[name].docstring
+    return page
+
+
+def _is_documented_here(member: doc.Doc) -> bool:
+    is_ours = member.taken_from[0].startswith("turnover_")
+    return is_ours and bool(member.docstring or member.name == "__init__")
+
+
+def write_reference(folder: Path) -> None:
+    render.configure(docformat="google", show_source=False)
+    modules = public_modules()
+    pages = {
+        f"{name.replace('.', '/')}.html": render.html_module(m, modules)
+        for name, m in modules.items()
+    }
+    pages |= {"index.html": render.html_index(modules), "search.js": render.search_index(modules)}
+    for name, text in pages.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    write_reference(Path(sys.argv[1]))
