@@ -6,6 +6,7 @@ private module.
 
 import inspect
 import sys
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,7 +19,10 @@ MODULES = ["turnover_env", "turnover_env.openspiel", "turnover_agents", "turnove
 def public_modules() -> dict[str, doc.Module]:
     """pdoc's description of each public module. OpenSpiel's is left out without its extra."""
     names = [name for name in MODULES if "openspiel" not in name or find_spec("pyspiel")]
-    return {name: _describe(name) for name in names}
+    with warnings.catch_warnings():
+        # pdoc cannot find the source of the config keys that are generated from `GameOptions`.
+        warnings.filterwarnings("ignore", "Cannot determine where")
+        return {name: _describe(name) for name in names}
 
 
 def _describe(module_name: str) -> doc.Module:
@@ -29,7 +33,7 @@ def _describe(module_name: str) -> doc.Module:
     for name, value in objects.items():
         if inspect.isclass(value):  # pdoc takes an alias, such as `env`, for a variable
             cls = doc.Class(module_name, name, value, (value.__module__, value.__qualname__))
-            cls.own_members = [m for m in cls.members.values() if _is_documented_here(m)]
+            cls.own_members = [m for m in cls.members.values() if _is_shown(m)]
             page.members[name] = cls
         elif not callable(value):  # pdoc does not follow an import to a constant's docstring
             constants = doc.Module.from_name("turnover_env.observation").members
@@ -37,9 +41,9 @@ def _describe(module_name: str) -> doc.Module:
     return page
 
 
-def _is_documented_here(member: doc.Doc) -> bool:
+def _is_shown(member: doc.Doc) -> bool:
     is_ours = member.taken_from[0].startswith("turnover_")
-    return is_ours and bool(member.docstring or member.name == "__init__")
+    return is_ours and member.name != "model_config"  # pdoc itself hides the private names
 
 
 def write_reference(folder: Path) -> None:
