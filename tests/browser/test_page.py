@@ -31,8 +31,8 @@ def test_a_whole_round_is_played_by_clicks_and_then_reviewed(serve, visit, tmp_p
     expect(page.locator("#facts")).to_contain_text("Pot 10")
     clicked, refusals = [], 0
     while legal := shown(page, "#near button.legal"):
-        if not refusals and page.locator("#near button.barred").count():
-            page.locator("#near button.barred").first.click()
+        if not refusals and page.locator("#near button.illegal").count():
+            page.locator("#near button.illegal").first.click()
             expect(page.locator("#status")).to_contain_text("follow")
             refusals += 1
         settle(page).click(f'#near [data-card="{legal[-1]}"]')
@@ -78,11 +78,11 @@ def test_a_replay_is_stepped_through_and_played_on(serve, visit, tmp_path, width
     record = replace(random_record(4, target=20), players=("<img src=x> " + "long" * 30, "bob"))
     (tmp_path / "g.txt").write_text(format_record(record))
     page = settle(visit(serve("replay", "g.txt", "--agent", "quick"), width))
-    expect(page.locator("#slips button").first).to_be_visible()
-    assert page.locator("#chart .slip").count() == page.locator("#slips button").count()
+    expect(page.locator("#mistakes button").first).to_be_visible()
+    assert page.locator("#chart .mistake").count() == page.locator("#mistakes button").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    expect(page.locator("#near .plate")).to_contain_text("<img src=x>")
-    page.locator("#slips button").first.click()
+    expect(page.locator("#near .player-info")).to_contain_text("<img src=x>")
+    page.locator("#mistakes button").first.click()
     expect(page.locator("#status")).to_contain_text("was better by")
     expect(page.locator(".badge", has_text="played")).to_be_visible()
     page.select_option("#round", index=1)

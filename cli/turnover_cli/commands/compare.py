@@ -1,18 +1,16 @@
 """`turnover compare`."""
 
 import glob
-import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from turnover_agents.core.files import write_atomically
+from turnover_cli import flags
+from turnover_cli.output.formats import csv_text, json_report
 from turnover_cli.output.messages import say
-from turnover_cli.output.output_paths import output_folder
-from turnover_cli.output.plots import plot_groups
-from turnover_cli.output.spreadsheets import as_csv_text
+from turnover_cli.output.paths import output_folder
 from turnover_cli.output.tables import print_table
-from turnover_cli.tasks.scoring import JSON_VERSION
 from turnover_env.errors import InputError, one_of
 from turnover_env.text_files import user_path
 from turnover_train.experiments import comparison
@@ -20,26 +18,37 @@ from turnover_train.experiments.comparison import Run
 from turnover_train.monitoring.metrics import METRICS
 
 MAX_RUNS = 1000
+_RUNS_HELP = "Run folders, which are grouped by their settings, or groups as NAME=PATTERN."
 
 
-def run(words: list[str], *, tags: list[str], axis: str, out: Path | None, as_json: bool) -> None:
+def command(
+    words: Annotated[list[str], flags.argument("RUNS...", _RUNS_HELP)],
+    metric: Annotated[
+        list[str] | None, flags.option("TAG", "May be repeated. Default: the measures of strength.")
+    ] = None,
+    axis: Annotated[str, flags.option("steps|cpu", "The x axis of the curves.")] = "steps",
+    out: flags.Out = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Compare groups of runs, with intervals across seeds."""
+    from turnover_cli.output.plots import plot_groups  # loads matplotlib
+
     one_of("--axis", axis, comparison.AXES)
     groups = _groups(words)
-    tags = tags or _shared_strength([each for runs in groups.values() for each in runs])
+    tags = metric or _common_strength_tags([each for runs in groups.values() for each in runs])
     results = [_result(name, runs, tag) for name, runs in groups.items() for tag in tags]
     curves = {
         tag: {name: comparison.curve(runs, tag, axis) for name, runs in groups.items()}
         for tag in tags
     }
     members = {name: [str(each.path) for each in runs] for name, runs in groups.items()}
-    report = {"format_version": JSON_VERSION, "groups": members, "results": results}
-    text = json.dumps(report, indent=2)
+    text = json_report(groups=members, results=results)
     out = output_folder(out, "compare", resume=False)
-    write_atomically(out / "compare.json", f"{text}\n".encode())
-    write_atomically(out / "compare.csv", as_csv_text(results).encode())
+    write_atomically(out / "compare.json", text.encode())
+    write_atomically(out / "compare.csv", csv_text(results).encode())
     plot_groups(curves, "cards played" if axis == "steps" else "CPU seconds", out / "compare.png")
     if as_json:
-        print(text)
+        print(text, end="")
         return
     say("Means at the last step that a group's runs share, with 95% intervals across runs")
     rows = (results[start : start + len(tags)] for start in range(0, len(results), len(tags)))
@@ -79,7 +88,7 @@ def _matches(pattern: str) -> list[Path]:
 
 
 def _runs_in(pattern: str) -> list[Path]:
-    """The runs that match, and those directly inside a folder that does."""
+    """The run folders that match `pattern`, or lie directly inside a folder that matches."""
     folders = [path for path in _matches(pattern) if path.is_dir()]
     return [
         file.parent
@@ -88,7 +97,7 @@ def _runs_in(pattern: str) -> list[Path]:
     ]
 
 
-def _shared_strength(runs: list[Run]) -> list[str]:
+def _common_strength_tags(runs: list[Run]) -> list[str]:
     logged = [each.tags() for each in runs]
     tags = [tag for tag in logged[0] if tag.startswith(("margin/", "exact/"))]
     if shared := [tag for tag in tags if all(tag in others for others in logged)]:

@@ -3,29 +3,43 @@
 import time
 import webbrowser
 from pathlib import Path
+from typing import Annotated
 
-from tensorboard import default, program
-from tensorboard.plugins.custom_scalar.custom_scalars_plugin import CustomScalarsPlugin
+import typer
 
+from turnover_cli import flags
 from turnover_cli.output.messages import say
 from turnover_env.errors import InputError, integer
 
 
-def run(folder: Path, *, port: int | None, browser: bool) -> None:
+def command(
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="[DIR]", parser=flags.parse_path, help="A run, or a folder of runs."
+        ),
+    ] = Path("runs"),
+    port: flags.Port = None,
+    no_browser: flags.NoBrowser = False,
+) -> None:
+    """Open TensorBoard on an overview of runs."""
+    from tensorboard import default, program
+    from tensorboard.plugins.custom_scalar.custom_scalars_plugin import CustomScalarsPlugin
+
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of runs")
     # TensorBoard opens on the first of its plugins that has data.
     core, *others = default.get_plugins()
     others.remove(CustomScalarsPlugin)
-    board = program.TensorBoard(plugins=[core, CustomScalarsPlugin, *others])
+    server = program.TensorBoard(plugins=[core, CustomScalarsPlugin, *others])
     port = None if port is None else integer("port", port, 0, 65535)
-    board.configure(["tensorboard"], logdir=str(folder), host="127.0.0.1", port=port)
+    server.configure(["tensorboard"], logdir=str(folder), host="127.0.0.1", port=port)
     try:
-        address = f"{board.launch()}#custom_scalars"
+        address = f"{server.launch()}#custom_scalars"
     except program.TensorBoardServerException as error:
         raise InputError(error.msg) from None
     say(f"The dashboard is at {address} (Ctrl-C to stop)")
-    if browser:
+    if not no_browser:
         webbrowser.open(address)
     while True:
         time.sleep(3600)  # unlike a wait on a lock, this ends at Ctrl-C on Windows too

@@ -1,14 +1,27 @@
 """`turnover data`."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
-from turnover_agents.datasets import write_transitions
+from turnover_cli import flags
 from turnover_cli.output.messages import say
-from turnover_cli.tasks.scoring import games_bar
+from turnover_cli.output.progress import games_bar
 from turnover_env.options import GameOptions
 
 
-def run(agents: list[str], out: Path, *, games: int, episode: GameOptions, seed: int) -> None:
+@flags.game_flags(episode="round", reward="tricks")
+def command(
+    agent: flags.Agent,
+    opponent: Annotated[str, flags.argument("OPPONENT", "The agent in seat 1.")],
+    out: Annotated[Path, flags.path("FILE", "A new HDF5 file.")],
+    games: Annotated[int, flags.count("Episodes to play.")] = 1000,
+    seed: flags.DealSeed = 0,
+    **game: Any,
+) -> None:
+    """Write games as transitions, for offline RL and imitation."""
+    from turnover_agents.datasets import write_transitions  # loads h5py
+
+    agents, episode = [agent, opponent], GameOptions(**game)
     with games_bar(games) as bar:
         count = write_transitions(
             out, agents, games=games, episode=episode, seed=seed, progress=bar.update

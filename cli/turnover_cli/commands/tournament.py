@@ -1,46 +1,55 @@
 """`turnover tournament`."""
 
-import json
 import shlex
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+import typer
 
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.names import split_options
 from turnover_agents.evaluation.standings import Standings
 from turnover_agents.evaluation.tournament import Terms, roster, run_tournament, stored
+from turnover_cli import flags
+from turnover_cli.output.formats import csv_text, json_report
 from turnover_cli.output.messages import note, printable, say
-from turnover_cli.output.output_paths import output_folder
-from turnover_cli.output.spreadsheets import as_csv_text
+from turnover_cli.output.paths import output_folder
+from turnover_cli.output.progress import games_bar
 from turnover_cli.output.tables import describe, measured, print_table, with_interval
-from turnover_cli.tasks.scoring import JSON_VERSION, games_bar
 from turnover_env.errors import InputError
 from turnover_env.text_files import user_path
 
 DEFAULT_TIME_LIMIT = 2.0
+_ISOLATE_HELP = "Run each agent in its own process, with a time limit. This is not a sandbox."
 
 
-def run(
-    agents: list[str],
-    *,
-    snapshots: list[str],
-    flags: dict[str, Any],
-    isolate: bool,
-    out: Path | None,
-    resume: bool,
-    as_json: bool,
-    as_csv: bool,
+def command(
+    agents: Annotated[list[str] | None, flags.argument("[AGENT]...", flags.AGENT_HELP)] = None,
+    snapshots: Annotated[
+        list[str] | None, flags.option("RUN", "Add a run's saved agents. May be repeated.")
+    ] = None,
+    deals: Annotated[int | None, flags.count("Paired deals per pairing. Default: 500.")] = None,
+    episode: Annotated[str | None, flags.option("round|match", "Default: round.")] = None,
+    seed: Annotated[int | None, flags.count("The seed of the deals. Default: 0.")] = None,
+    isolate: Annotated[bool, typer.Option("--isolate", help=_ISOLATE_HELP)] = False,
+    time_limit: Annotated[
+        float | None, flags.option("SECONDS", "For one move; implies --isolate. Default: 2.")
+    ] = None,
+    out: flags.Out = None,
+    resume: flags.Resume = False,
+    as_json: flags.Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the pairings as CSV.")] = False,
 ) -> None:
-    """`flags` are the terms, None where the user gave no flag."""
+    """Play a round robin, for a cross table and ratings."""
     if as_json and as_csv:
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
-    settings = (stored(out) if resume else {}) | {k: v for k, v in flags.items() if v is not None}
-    settings = {key: value for key, value in settings.items() if key in flags}
-    agents = [*agents, *(file for folder in snapshots for file in _snapshots(folder))]
+    typed = {"deals": deals, "episode": episode, "seed": seed, "time_limit": time_limit}
+    settings = {k: v for k, v in stored(out).items() if k in typed} if resume else {}
+    settings |= flags.given(**typed)
+    agents = [*(agents or []), *(file for folder in snapshots or [] for file in _snapshots(folder))]
     if isolate and settings.get("time_limit") is None:
         settings["time_limit"] = DEFAULT_TIME_LIMIT
     terms = Terms(**settings)
@@ -54,15 +63,15 @@ def run(
         note(f"Finished pairings are saved. Continue with: {again}")
         raise
 
-    report = {"format_version": JSON_VERSION, **asdict(terms), **standings.to_dict()}
+    report = asdict(terms) | standings.to_dict()
     texts = {
-        "results.json": json.dumps(report, indent=2) + "\n",
-        "results.csv": as_csv_text(report["results"]),
-        "ratings.csv": as_csv_text(report["ratings"]),
+        "results.json": json_report(**report),
+        "results.csv": csv_text(report["results"]),
+        "ratings.csv": csv_text(report["ratings"]),
     }
     for name, text in texts.items():
         write_atomically(out / name, text.encode())
-    from turnover_cli.output.plots import plot_ratings
+    from turnover_cli.output.plots import plot_ratings  # loads matplotlib
 
     title = describe(terms.episode, terms.deals)
     plot_ratings(standings.entries, title, out / "ratings.png")
@@ -70,12 +79,12 @@ def run(
         text = texts["results.json" if as_json else "results.csv"]
         print(printable(text) if sys.stdout.isatty() else text, end="")
     else:
-        _print(standings, title, terms.episode)
+        _print_standings(standings, title, terms.episode)
         say(f"\nJSON, CSV and a plot are in {out}")
 
 
 def _snapshots(run: str) -> list[str]:
-    """The agents saved in a run. Options that follow its name go to each."""
+    """The agents saved in a run. Any `,key=value` after the run's name is added to each."""
     from turnover_train.runs.run_folder import RunFolder  # loads torch
 
     folder, _ = split_options(run)
@@ -84,7 +93,7 @@ def _snapshots(run: str) -> list[str]:
     raise InputError(f"{folder} is not a run folder with snapshots")
 
 
-def _print(standings: Standings, title: str, episode: str) -> None:
+def _print_standings(standings: Standings, title: str, episode: str) -> None:
     entries = standings.entries
     measure = "margin" if episode == "round" else "share"
 
@@ -93,14 +102,14 @@ def _print(standings: Standings, title: str, episode: str) -> None:
 
     say(f"The row's {measure} against the column: {title}, 95% intervals")
     print_table(
-        ["agent", "Elo", *(str(place) for place in range(1, len(entries) + 1))],
+        ["agent", "Elo", *(str(rank) for rank in range(1, len(entries) + 1))],
         (
             [
-                f"{place} {entry.agent}",
+                f"{rank} {entry.agent}",
                 with_interval(entry.rating, entry.rating_ci, "+.0f"),
                 *(cell(entry.agent, other.agent) for other in entries),
             ]
-            for place, entry in enumerate(entries, start=1)
+            for rank, entry in enumerate(entries, start=1)
         ),
     )
     if faulty := [entry for entry in entries if any(entry.faults.values())]:

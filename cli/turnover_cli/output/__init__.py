@@ -1,1 +1,1 @@
-"""Tables, plots, spreadsheets, messages, output paths and exit statuses."""
+"""Tables, plots, JSON and CSV, messages, progress bars, output paths and exit statuses."""

@@ -1,4 +1,4 @@
-"""From the ways a command can fail to a short message and an exit status."""
+"""Turns a command's expected errors into a short message and an exit status."""
 
 import errno
 import signal
@@ -38,7 +38,7 @@ def _interruptible() -> Iterator[None]:
         try:
             yield
         except BaseException as error:
-            # A library that is interrupted, say in its import, may raise another error instead.
+            # An interrupted library may raise another error instead, for example in its import.
             if received or isinstance(error, KeyboardInterrupt):
                 first = received[0] if received else signal.SIGINT
                 sys.exit(128 + getattr(error, "signal_number", first))
@@ -47,7 +47,7 @@ def _interruptible() -> Iterator[None]:
 
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
-    """Show each warning once, without the source line that gave it."""
+    """Show each warning once, without its source line. Hide libraries' deprecation warnings."""
     shown: set[str] = set()
 
     def show(message: Any, *details: Any, **more: Any) -> None:
@@ -55,14 +55,17 @@ def _plain_warnings() -> Iterator[None]:
             shown.add(str(message))
             note(f"warning: {message}")
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         warnings.showwarning = show
         yield
 
 
 @contextmanager
 def exit_statuses() -> Iterator[None]:
-    """Any other exception is a bug, ours or an agent's, and keeps its traceback."""
+    """Exit with a message on bad input (2), a full disk or memory (1), or a signal (128 + number).
+
+    Any other exception is a bug, ours or an agent's, and keeps its traceback.
+    """
     try:
         with _interruptible(), _plain_warnings():
             yield

@@ -3,7 +3,7 @@
 import re
 import sys
 
-# The C0 and C1 controls but for the newline, those that reorder text, and undecodable bytes.
+# C0 and C1 controls except the newline, controls that reorder text, and undecodable bytes.
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -13,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """The same for a name, whose newlines are escaped too."""
+    """Like `printable`, but newlines are escaped too."""
     return printable(text).replace("\n", r"\n")
 
 

@@ -14,7 +14,7 @@ from turnover_cli.output.messages import one_line
 from turnover_train.experiments.comparison import Estimate
 from turnover_train.experiments.exploiter import Point
 
-_INK = "#1f5f8b"
+_COLOR = "#1f5f8b"
 
 
 def save_figure(figure: Figure, path: Path) -> None:
@@ -28,11 +28,11 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 def plot_ratings(entries: Sequence[Entry], title: str, path: Path) -> None:
     figure = Figure(figsize=(6, 0.8 + 0.35 * len(entries)))
-    axes, places = figure.subplots(), -np.arange(len(entries))
-    axes.hlines(places, *np.array([entry.rating_ci for entry in entries]).T, color=_INK)
-    axes.plot([entry.rating for entry in entries], places, "o", color=_INK, markersize=4)
+    axes, positions = figure.subplots(), -np.arange(len(entries))
+    axes.hlines(positions, *np.array([entry.rating_ci for entry in entries]).T, color=_COLOR)
+    axes.plot([entry.rating for entry in entries], positions, "o", color=_COLOR, markersize=4)
     # Names are users' text, in which $ is not the start of a formula.
-    axes.set_yticks(places, [one_line(entry.agent) for entry in entries], parse_math=False)
+    axes.set_yticks(positions, [one_line(entry.agent) for entry in entries], parse_math=False)
     axes.set(xlabel="Elo rating, with 95% interval", title=title, ylim=(0.5 - len(entries), 0.5))
     save_figure(figure, path)
 
@@ -41,8 +41,8 @@ def plot_curve(curve: Sequence[Point], title: str, path: Path) -> None:
     figure = Figure(figsize=(6, 3.5))
     axes, steps = figure.subplots(), [point.step / 1e6 for point in curve]
     low, high = ([point.margin_ci[side] for point in curve] for side in (0, 1))
-    axes.fill_between(steps, low, high, color=_INK, alpha=0.2, linewidth=0)
-    axes.plot(steps, [point.margin for point in curve], "o-", color=_INK, markersize=4)
+    axes.fill_between(steps, low, high, color=_COLOR, alpha=0.2, linewidth=0)
+    axes.plot(steps, [point.margin for point in curve], "o-", color=_COLOR, markersize=4)
     axes.set_title(one_line(title), parse_math=False)
     axes.set(xlabel="cards played, millions", ylabel="margin per round, with 95% interval")
     save_figure(figure, path)
@@ -57,10 +57,10 @@ def plot_groups(
     figure = Figure(figsize=(4.6 * columns, 3.4 * rows), layout="constrained")
     for panel, (tag, groups) in enumerate(curves.items(), start=1):
         axes = figure.add_subplot(rows, columns, panel)
-        for places, (mean, half) in groups.values():
-            (line,) = axes.plot(places, mean, marker="o" * (len(places) < 30), markersize=3)
+        for positions, (mean, half) in groups.values():
+            (line,) = axes.plot(positions, mean, marker="o" * (len(positions) < 30), markersize=3)
             band = mean - half, mean + half
-            axes.fill_between(places, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+            axes.fill_between(positions, *band, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.set_title(one_line(tag), parse_math=False)
         axes.set_xlabel(axis)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -16,19 +16,19 @@ from turnover_env.size import FULL, Size
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column is names, and the rest are figures."""
+    """Print a table whose first column holds names, and whose other columns hold numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column, heading in enumerate(headings):
         table.add_column(Text(one_line(heading)), justify="right" if column else "left")
     for row in rows:
         # As Text, brackets in a name are not read as markup.
         table.add_row(*(Text(one_line(cell)) for cell in row))
-    # Wider than any table, since rich would cut figures short to fit a narrow terminal.
+    # Wider than any table, since rich would truncate numbers to fit a narrow terminal.
     Console(width=10_000).print(table)
 
 
 def with_interval(value: float, interval: Interval, form: str) -> str:
-    """Such as `+4.21 ±0.10`. An uneven interval shows its longer side."""
+    """Text such as `+4.21 ±0.10`. An asymmetric interval shows its longer side."""
     half = max(value - interval[0], interval[1] - value)
     return f"{value:{form}} ±{half:{form.lstrip('+')}}"
 

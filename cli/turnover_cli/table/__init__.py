@@ -1,1 +1,1 @@
-"""The card table: a person plays an agent or replays a record, in a browser or a terminal."""
+"""The card table: a human plays an agent or replays a record, in a browser or a terminal."""

@@ -1,4 +1,4 @@
-"""A moment of a game, as a front end draws it. All that a person is shown passes through here."""
+"""Frames: positions as JSON for the page and the terminal. Hidden cards are masked here."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def _name(card: int | None) -> str | None:
 
 
 def frame(record: Record, index: int, count: int, seat: int, *, reveal: bool = False) -> Frame:
-    """Round `index` after `count` cards, from `seat`. A round's end shows every card."""
+    """Round `index` after `count` cards, as `seat` sees it. At its end, all cards are shown."""
     played, positions = record.rounds[index], record.positions[index]
     p = positions[count]
     ended = count == len(played.cards) and record.is_finished(index)
@@ -56,14 +56,14 @@ def frame(record: Record, index: int, count: int, seat: int, *, reveal: bool = F
 
 
 def frames_since(before: Record | None, record: Record, seat: int) -> list[Frame]:
-    """The frames of the last round that `before`, an earlier state of the game, had not shown."""
+    """The frames of the last round that come after `before`, an earlier state of the game."""
     index = len(record.rounds) - 1
     start = len(before.rounds[index].cards) + 1 if before and before.rounds[index:] else 0
     return [frame(record, index, n, seat) for n in range(start, len(record.positions[index]))]
 
 
-def terms(record: Record) -> dict[str, Any]:
-    """What stays the same through a game."""
+def game_settings(record: Record) -> dict[str, Any]:
+    """The settings that do not change during a game."""
     return {
         "players": record.players,
         "target": record.target if record.terms.is_match else None,

@@ -1,4 +1,4 @@
-"""A person's game against an agent, saved after every move."""
+"""A human's game against an agent, saved after every move."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -17,24 +17,24 @@ from turnover_env.engine import inputs
 from turnover_env.errors import InputError
 from turnover_env.records.record import seeded_round
 
-PERSON = "you"
+HUMAN = "you"
 
 
 class Opponent:
-    """The agent across the table."""
+    """The agent that the human plays against."""
 
     def __init__(self, name: str, seed: int | None) -> None:
         self.name = name
         self.agent: Any = load_agent(name, seed=seed)
 
     @property
-    def judge_name(self) -> str:
-        """The agent that estimates margins: this one, if it can."""
+    def evaluator_name(self) -> str:
+        """The agent that estimates margins: this one if it can, else the strongest network."""
         return self.name if hasattr(self.agent, "expected_margin") else STRONGEST_NETWORK
 
     @cached_property
-    def judge(self) -> Any:
-        return self.agent if self.judge_name == self.name else load_agent(self.judge_name)
+    def evaluator(self) -> Any:
+        return self.agent if self.evaluator_name == self.name else load_agent(self.evaluator_name)
 
 
 class Hint(NamedTuple):
@@ -43,21 +43,23 @@ class Hint(NamedTuple):
 
 
 class HumanGame:
-    """`record` changes only once the change is on disk. `seed` deals the rounds still to come."""
+    """A game that is saved to `path` before `record` changes. `seed` deals the later rounds."""
 
-    def __init__(self, record: Record, seat: int, rival: Opponent, path: Path, seed: int) -> None:
-        self.seat, self.rival, self.path, self._seed = seat, rival, path, seed
+    def __init__(
+        self, record: Record, seat: int, opponent: Opponent, path: Path, seed: int
+    ) -> None:
+        self.seat, self.opponent, self.path, self._seed = seat, opponent, path, seed
         self._saved = path.read_bytes() if path.exists() else None
-        players = (rival.name, PERSON) if seat else (PERSON, rival.name)
+        players = (opponent.name, HUMAN) if seat else (HUMAN, opponent.name)
         self._advance(replace(record, players=players))
 
     @property
     def index(self) -> int:
-        """The round on the table. A finished one stays there until `next_round`."""
+        """The index of the current round. A finished round stays current until `next_round`."""
         return len(self.record.rounds) - 1
 
     def play(self, card: int) -> None:
-        """Play the person's card, and the agent's until it is the person's turn again."""
+        """Play the human's card, and the agent's until it is the human's turn again."""
         self._require_turn()
         p = self.record.positions[-1][-1]
         if not rules.legal_cards(p) >> card & 1:
@@ -72,18 +74,18 @@ class HumanGame:
         self._advance(replace(record, rounds=(*record.rounds, dealt)))
 
     def hint(self) -> Hint:
-        """What the agent would do in the person's place, seeing only what the person sees."""
+        """What the agent would do in the human's place, seeing only what the human sees."""
         self._require_turn()
         seen, mask = _movers_view(self.record)
-        agent = self.rival.agent
+        agent = self.opponent.agent
         if hasattr(agent, "probabilities"):
-            chances = np.asarray(agent.probabilities(seen, mask))[0]
+            policy = np.asarray(agent.probabilities(seen, mask))[0]
         else:
-            chances = np.arange(mask.shape[1]) == checked_act(agent, self.rival.name, seen, mask)
+            policy = np.arange(mask.shape[1]) == checked_act(agent, self.opponent.name, seen, mask)
         legal = np.flatnonzero(mask[0]).tolist()
-        ranked = sorted(legal, key=lambda card: -float(chances[card]))
-        margin = float(self.rival.judge.expected_margin(seen)[0])
-        return Hint({card: float(chances[card]) for card in ranked}, margin)
+        ranked = sorted(legal, key=lambda card: -float(policy[card]))
+        margin = float(self.opponent.evaluator.expected_margin(seen)[0])
+        return Hint({card: float(policy[card]) for card in ranked}, margin)
 
     def _require_turn(self) -> None:
         if self.record.is_finished(-1):
@@ -91,7 +93,7 @@ class HumanGame:
 
     def _advance(self, record: Record) -> None:
         while not record.is_finished(-1) and record.positions[-1][-1].mover != self.seat:
-            cards = checked_act(self.rival.agent, self.rival.name, *_movers_view(record))
+            cards = checked_act(self.opponent.agent, self.opponent.name, *_movers_view(record))
             record = record.with_card(int(cards[0]))
         if self.path.exists() and self.path.read_bytes() != self._saved:
             raise InputError(

@@ -1,17 +1,19 @@
-"""The page's web server. It answers this machine's browser, from its own page, and nobody else."""
+"""The page's web server. It accepts only local requests that come from its own page."""
 
 import logging
 import mimetypes
 import re
 import socket
 import threading
+import webbrowser
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
-from werkzeug.serving import BaseWSGIServer, make_server
+from werkzeug.serving import make_server
 
+from turnover_cli.output.messages import say
 from turnover_cli.table.page_state import PageState, StaleError
 from turnover_env.errors import InputError, integer
 
@@ -28,14 +30,14 @@ _HEADERS = {
 }
 
 
-def _refuse_strangers() -> None:
+def _check_origin() -> None:
     host = request.headers.get("Host", "")
-    # A site that points its own name at this machine still sends that name.
+    # Against DNS rebinding: a site whose name resolves to this machine sends that name.
     if not _LOOPBACK.fullmatch(host):
         abort(403, "The Host header must name this machine.")
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
         abort(403, "Requests from other origins are refused.")
-    # A link may lead to the page, which holds nothing of the game.
+    # Other sites may link to the page itself, which contains no game data.
     site = request.headers.get("Sec-Fetch-Site", "none")
     if site not in ("none", "same-origin") and request.path != "/":
         abort(403, "Requests from other sites are refused.")
@@ -46,11 +48,11 @@ def _add_headers(response: Response) -> Response:
     return response
 
 
-def make_app(desk: PageState) -> Flask:
+def make_app(page_state: PageState) -> Flask:
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say text/plain
     app, lock = Flask(__name__), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
-    app.before_request(_refuse_strangers)
+    app.before_request(_check_origin)
     app.after_request(_add_headers)
 
     def answer(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -78,20 +80,20 @@ def make_app(desk: PageState) -> Flask:
 
     @app.get("/api/state")
     def state() -> Any:
-        return answer(desk.state)
+        return answer(page_state.state)
 
     @app.get("/api/hint")
     def hint() -> Any:
-        return answer(desk.hint, request.args.get("version"))
+        return answer(page_state.hint, request.args.get("version"))
 
     @app.get("/api/frames")
     def frames() -> Any:
         asked = request.args.get("version"), number("round"), number("seat")
-        return answer(desk.frames, *asked, reveal=request.args.get("reveal") == "true")
+        return answer(page_state.frames, *asked, reveal=request.args.get("reveal") == "true")
 
     @app.get("/api/opinions")
     def opinions() -> Any:
-        return answer(desk.opinions, request.args.get("version"), number("round"))
+        return answer(page_state.opinions, request.args.get("version"), number("round"))
 
     @app.post("/api/<action>")
     def act(action: str) -> Any:
@@ -101,13 +103,13 @@ def make_app(desk: PageState) -> Flask:
             body = None
         if not isinstance(body, dict):
             abort(400, "The request must be a JSON object.")
-        return answer(desk.act, action, body)
+        return answer(page_state.act, action, body)
 
     return app
 
 
 def listen(port: int | None) -> socket.socket:
-    """A socket on loopback. With no `port`, the usual one if that is free, and else any."""
+    """A socket on 127.0.0.1. Without `port`: DEFAULT_PORT if it is free, else any free port."""
     wanted = DEFAULT_PORT if port is None else integer("port", port, 0, 65535)
     try:
         return socket.create_server((HOST, wanted))
@@ -117,8 +119,17 @@ def listen(port: int | None) -> socket.socket:
         raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
 
 
-def serve(desk: PageState, listener: socket.socket) -> BaseWSGIServer:
-    """A server on `listener`, which has yet to handle a request."""
+def serve(page_state: PageState, listener: socket.socket, *, browser: bool) -> NoReturn:
+    """Serve the page on `listener` until Ctrl-C. With `browser`, open it in the web browser."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)  # no line for each request
     port = listener.getsockname()[1]
-    return make_server(HOST, port, make_app(desk), threaded=True, fd=listener.fileno())
+    with make_server(HOST, port, make_app(page_state), threaded=True, fd=listener.fileno()) as web:
+        address = f"http://{HOST}:{port}/"
+        say(f"The table is at {address} (Ctrl-C to stop)")
+        if browser:
+            # On a thread, since a text browser would not return until it is closed.
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        # werkzeug's own loop catches Ctrl-C, which would lose the exit status.
+        web.timeout = 0.5  # Windows delivers Ctrl-C only between waits
+        while True:
+            web.handle_request()

@@ -19,49 +19,49 @@ Type a card (AS, 10h, TH), or hint, rules or quit."""
 
 
 class Terminal:
-    def __init__(self, sitting: HumanGame) -> None:
-        self._sitting = sitting
+    def __init__(self, game: HumanGame) -> None:
+        self._game = game
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._has_symbols = self._console.encoding.startswith("utf")
 
     def run(self) -> None:
-        """Play until the game ends, or the person or the input does."""
-        sitting, say = self._sitting, self._say
+        """Play until the game is over, the player quits, or the input ends."""
+        game, say = self._game, self._say
         say(_HELP)
         try:
             while True:
-                now = frame(sitting.record, sitting.index, self._count(), sitting.seat)
-                self._draw(now)
-                if now["round_over"]:
-                    self._announce_result(now)
-                if now["game_over"] or not self._take_turn(now):
+                current = frame(game.record, game.index, self._count(), game.seat)
+                self._draw(current)
+                if current["round_over"]:
+                    self._announce_result(current)
+                if current["game_over"] or not self._take_turn(current):
                     return
         except EOFError:
             say("")
 
     def _count(self) -> int:
-        return len(self._sitting.record.rounds[-1].cards)
+        return len(self._game.record.rounds[-1].cards)
 
-    def _take_turn(self, now: Frame) -> bool:
-        """Read lines until one changes the game. False to stop."""
-        sitting, before = self._sitting, self._sitting.record
-        prompt = "Press Enter for the next round: " if now["round_over"] else "Your card: "
-        while sitting.record is before:
+    def _take_turn(self, current: Frame) -> bool:
+        """Read lines until one changes the game. Returns False if the player quits."""
+        game, before = self._game, self._game.record
+        prompt = "Press Enter for the next round: " if current["round_over"] else "Your card: "
+        while game.record is before:
             word = input(prompt).strip().lower()
             try:
                 if word in ("quit", "q", "exit"):
                     return False
                 if word in ("rules", "help", "?"):
                     self._say(_HELP)
-                elif now["round_over"]:
-                    sitting.next_round()
+                elif current["round_over"]:
+                    game.next_round()
                 elif word in ("hint", "h"):
                     self._hint()
                 elif word:
-                    sitting.play(parse_card(word))
+                    game.play(parse_card(word))
             except InputError as error:
                 self._say(str(error))
-        self._narrate(before)
+        self._print_new_plays(before)
         return True
 
     def _say(self, *parts: str | Text) -> None:
@@ -82,36 +82,36 @@ class Terminal:
             line.append(label, f"{style} bold underline" if name in (legal or ()) else style)
         return line
 
-    def _draw(self, now: Frame) -> None:
-        say, seat, record = self._say, now["seat"], self._sitting.record
-        mine, theirs = now["sides"][seat], now["sides"][1 - seat]
+    def _draw(self, current: Frame) -> None:
+        say, seat, record = self._say, current["seat"], self._game.record
+        mine, theirs = current["sides"][seat], current["sides"][1 - seat]
 
         def row(side: Frame, legal: list[str] | None = None) -> None:
             say("  row  ", self._cards([pile["up"] for pile in side["piles"]], legal))
             say("  under", self._cards([pile["down"] for pile in side["piles"]]))
 
         pot = f", pot {2 * record.stake:g}" if record.stake else ""
-        say(f"\nRound {now['round'] + 1}{pot}\n{self._plate(now, 1 - seat)}")
+        say(f"\nRound {current['round'] + 1}{pot}\n{self._player_line(current, 1 - seat)}")
         say("  hand ", self._cards(theirs["hand"]))
         row(theirs)
-        led = [play["card"] for play in now["trick"]] if now["count"] % 2 else []
+        led = [play["card"] for play in current["trick"]] if current["count"] % 2 else []
         say("\n  led  ", self._cards(led) if led else "   -", "\n")
-        row(mine, now["legal"])
-        say("  hand ", self._cards(mine["hand"], now["legal"]))
-        say(self._plate(now, seat))
-        if now["legal"]:
-            say("You may play", self._cards(now["legal"], pad=0))
+        row(mine, current["legal"])
+        say("  hand ", self._cards(mine["hand"], current["legal"]))
+        say(self._player_line(current, seat))
+        if current["legal"]:
+            say("You may play", self._cards(current["legal"], pad=0))
 
-    def _plate(self, now: Frame, seat: int) -> str:
-        record, side = self._sitting.record, now["sides"][seat]
+    def _player_line(self, current: Frame, seat: int) -> str:
+        record, side = self._game.record, current["sides"][seat]
         facts = [f"tricks {side['tricks']}"]
         facts += [f"score {side['score']} of {record.target}"] * record.terms.is_match
         facts += [f"winnings {side['winnings']:+g}"] * bool(record.stake)
-        facts += ["dealer"] * (now["dealer"] == seat)
+        facts += ["dealer"] * (current["dealer"] == seat)
         return f"{record.players[seat]}: {', '.join(facts)}"
 
-    def _narrate(self, before: Record) -> None:
-        record, seat = self._sitting.record, self._sitting.seat
+    def _print_new_plays(self, before: Record) -> None:
+        record, seat = self._game.record, self._game.seat
         for each in frames_since(before, record, seat):
             if each["trick"] and (play := each["trick"][-1])["seat"] != seat:
                 self._say(f"{record.players[1 - seat]} plays", self._cards([play["card"]], pad=0))
@@ -123,19 +123,22 @@ class Terminal:
                 self._say(f"{winner} the trick.", *turned)
 
     def _hint(self) -> None:
-        hint, rival = self._sitting.hint(), self._sitting.rival
-        chances = (
-            f"{card_label(card)} {chance:.0%}" for card, chance in hint.probabilities.items()
+        hint, opponent = self._game.hint(), self._game.opponent
+        choices = (
+            f"{card_label(card)} {probability:.0%}"
+            for card, probability in hint.probabilities.items()
         )
-        self._say(f"{rival.name} would play: {', '.join(chances)}")
-        self._say(f"{rival.judge_name} expects you to end the round at {hint.margin:+.1f} tricks.")
+        self._say(f"{opponent.name} would play: {', '.join(choices)}")
+        self._say(
+            f"{opponent.evaluator_name} expects you to end the round at {hint.margin:+.1f} tricks."
+        )
 
-    def _announce_result(self, now: Frame) -> None:
-        record, seat = self._sitting.record, now["seat"]
+    def _announce_result(self, current: Frame) -> None:
+        record, seat = self._game.record, current["seat"]
         ends = [("round", "tricks")] + [("match", "score")] * (
-            now["game_over"] and record.terms.is_match
+            current["game_over"] and record.terms.is_match
         )
         for what, key in ends:
-            own, other = now["sides"][seat][key], now["sides"][1 - seat][key]
+            own, other = current["sides"][seat][key], current["sides"][1 - seat][key]
             verb = "win" if own > other else "lose" if own < other else "draw"
             self._say(f"You {verb} the {what}, {own}-{other}.")

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import SIX, TINY, contents, metrics, settings
 from turnover_agents import evaluate
-from turnover_cli.output.output_paths import output_folder
+from turnover_cli.output.paths import output_folder
 from turnover_train import Config, load_config, train
 
 

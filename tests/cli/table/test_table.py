@@ -19,9 +19,11 @@ from turnover_env import card_name, load_record
 
 class Page:
     def __init__(self, folder, agent="expert", opened=None, **terms):
-        rival, self.file = Opponent(agent, 0), folder / "game.txt"
-        game = None if opened else HumanGame(random_record(1, 0, **terms), 0, rival, self.file, 1)
-        self.app = server.make_app(PageState(rival, folder, sitting=game, opened=opened))
+        opponent, self.file = Opponent(agent, 0), folder / "game.txt"
+        game = (
+            None if opened else HumanGame(random_record(1, 0, **terms), 0, opponent, self.file, 1)
+        )
+        self.app = server.make_app(PageState(opponent, folder, game=game, opened=opened))
         self.client = self.app.test_client()
 
     @property

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from turnover_env.errors import InputError, suggestion
 from turnover_train.config.files import load_config
@@ -102,6 +101,8 @@ def _across(values: Sequence[Any]) -> Estimate:
     mean, n = samples.mean(axis=0), len(samples)
     if n < 2:
         return Estimate(mean, mean * np.nan)
+    from scipy.special import stdtrit  # slow to import
+
     return Estimate(mean, stdtrit(n - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(n))
 
 

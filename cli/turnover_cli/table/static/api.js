@@ -1,4 +1,4 @@
-// Requests to the server. A refusal becomes an Error that has the server's words.
+// Requests to the server. A refused request throws an Error with the server's message.
 
 async function send(path, options) {
   let response;

@@ -29,7 +29,7 @@ export function drawChart(margins, marked, now) {
   }
   add("line", { class: "now", x1: x(now), x2: x(now), y1: TOP, y2: BOTTOM });
   add("polyline", { class: "curve", points: margins.map((m, i) => `${x(i)},${y(m)}`).join(" ") });
-  for (const count of marked) add("circle", { class: "slip", cx: x(count), cy: y(margins[count]), r: 5 });
+  for (const count of marked) add("circle", { class: "mistake", cx: x(count), cy: y(margins[count]), r: 5 });
 }
 
 // How far along the round a click on the chart lies, from 0 to 1.

@@ -1,9 +1,9 @@
-// Keeps the page in step with the server, and turns clicks and keys into requests.
+// Synchronizes the page with the server, and turns clicks and keys into requests.
 import { get, post } from "./api.js";
 import { clickedShare } from "./chart.js";
 import { byId, say } from "./dom.js";
 import { moveFocus, showGame, showHint } from "./play.js";
-import { change, goTo, goToShare, place, showReplay } from "./replay.js";
+import { change, goTo, goToShare, cursor, showReplay } from "./replay.js";
 
 let state;
 let isBusy = false;
@@ -21,8 +21,8 @@ async function show(newState) {
   if (usesKeys) moveFocus(0);
 }
 
-// One thing at a time, so that a double click does not play a second card.
-async function attempt(work) {
+// One request at a time, so that a double click does not play a second card.
+async function runExclusive(work) {
   if (isBusy) return;
   isBusy = true;
   document.body.setAttribute("aria-busy", true);
@@ -38,7 +38,7 @@ async function attempt(work) {
 }
 
 const request = async (action, more) => show(await post(action, { version: state.version, ...more }));
-const act = (action, more) => attempt(() => request(action, more));
+const act = (action, more) => runExclusive(() => request(action, more));
 
 function playCard(event) {
   const button = event.target.closest("button.card");
@@ -63,25 +63,25 @@ function newGame() {
 
 const CLICKS = {
   near: playCard,
-  hint: () => attempt(() => showHint(state)),
+  hint: () => runExclusive(() => showHint(state)),
   next: () => act(state.frame.game_over ? "new" : "next"),
   new: newGame,
   review: reviewGame,
   reopen: () => act("reopen"),
   back: () => act("back"),
   "show-rules": () => byId("rules").showModal(),
-  "play-on": () => act("play-on", place),
+  "play-on": () => act("play-on", cursor),
   first: () => goTo(0),
-  previous: () => goTo(place.count - 1),
-  following: () => goTo(place.count + 1),
+  previous: () => goTo(cursor.count - 1),
+  following: () => goTo(cursor.count + 1),
   last: () => goTo(Infinity),
   chart: (event) => goToShare(clickedShare(event)),
 };
 for (const [id, handler] of Object.entries(CLICKS)) byId(id).addEventListener("click", handler);
 byId("position").oninput = ({ target }) => goTo(target.value);
-byId("round").onchange = ({ target }) => attempt(() => change({ round: +target.value, count: 0 }));
-byId("seat").onchange = ({ target }) => attempt(() => change({ seat: +target.value }));
-byId("reveal").onchange = ({ target }) => attempt(() => change({ reveal: target.checked }));
+byId("round").onchange = ({ target }) => runExclusive(() => change({ round: +target.value, count: 0 }));
+byId("seat").onchange = ({ target }) => runExclusive(() => change({ seat: +target.value }));
+byId("reveal").onchange = ({ target }) => runExclusive(() => change({ reveal: target.checked }));
 
 // The button that each key presses, by mode.
 const KEYS = {
@@ -92,8 +92,8 @@ const KEYS = {
 addEventListener("pointerdown", () => (usesKeys = false));
 addEventListener("keydown", (event) => {
   usesKeys = true;
-  const isForOthers = event.ctrlKey || event.metaKey || event.altKey || byId("rules").open;
-  if (!state || isForOthers || event.target.matches("select, [type=range]")) return;
+  const isNotShortcut = event.ctrlKey || event.metaKey || event.altKey || byId("rules").open;
+  if (!state || isNotShortcut || event.target.matches("select, [type=range]")) return;
   const key = event.key.toLowerCase();
   const button = byId(KEYS[state.mode][key]);
   if (button && !button.hidden) button.click();
@@ -102,10 +102,10 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-async function catchUp() {
+async function refresh() {
   const latest = await get("state");
   if (latest.version !== state?.version) await show(latest);
 }
 
-document.addEventListener("visibilitychange", () => document.hidden || attempt(catchUp));
-attempt(catchUp);
+document.addEventListener("visibilitychange", () => document.hidden || runExclusive(refresh));
+runExclusive(refresh);

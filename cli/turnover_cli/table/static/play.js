@@ -1,7 +1,7 @@
 // A game against the agent.
 import { get } from "./api.js";
 import { byId, say, signed } from "./dom.js";
-import { badge, does, drawTable, label, result } from "./table.js";
+import { badge, drawTable, label, result, subjectAndVerb } from "./table.js";
 
 const CARD_MS = 450;
 const TRICK_MS = 950;
@@ -12,8 +12,8 @@ function prompt(state, frame) {
   if (frame.round_over) return result(state, frame);
   if (frame.trick.length !== 1) return frame.count ? "You took the trick. Your lead." : "Your lead.";
   const led = frame.trick[0].card;
-  const duty = frame.legal[0][1] === led[1] ? "Follow suit." : "You cannot follow: play any card.";
-  return `${does(state, 1 - frame.seat, "lead")} ${label(led)}. ${duty}`;
+  const rule = frame.legal[0][1] === led[1] ? "Follow suit." : "You cannot follow: play any card.";
+  return `${subjectAndVerb(state, 1 - frame.seat, "lead")} ${label(led)}. ${rule}`;
 }
 
 // Shows the cards played since the last state, one at a time.
@@ -22,7 +22,7 @@ async function animate(state, frames) {
     const isLast = frame === frames.at(-1);
     if (frame.trick.length === 2) {
       drawTable(state, { ...frame, legal: [] }, { stage: "taking" });
-      say(`${does(state, frame.mover, "take")} the trick.`);
+      say(`${subjectAndVerb(state, frame.mover, "take")} the trick.`);
       await pause(TRICK_MS);
     } else if (!isLast) say("");
     if (isLast) return;
@@ -48,8 +48,8 @@ export async function showGame(state) {
 export async function showHint(state) {
   const hint = await get("hint", { version: state.version });
   for (const old of document.querySelectorAll(".badge")) old.remove();
-  for (const [place, { card, probability }] of hint.cards.entries()) {
-    badge(card, `${Math.round(100 * probability)}%`, place === 0);
+  for (const [rank, { card, probability }] of hint.cards.entries()) {
+    badge(card, `${Math.round(100 * probability)}%`, rank === 0);
   }
   const by = hint.judge === state.agent ? "" : `, by ${hint.judge}`;
   say(
@@ -58,7 +58,7 @@ export async function showHint(state) {
   );
 }
 
-// Moves the keyboard's focus among the legal cards, or to the button that goes on.
+// Moves the keyboard's focus among the legal cards, or to the button for the next round.
 export function moveFocus(step) {
   const cards = [...byId("near").querySelectorAll("button.legal")];
   const at = cards.indexOf(document.activeElement);

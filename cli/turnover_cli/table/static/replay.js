@@ -1,13 +1,13 @@
-// Steps through a record. The place in it is kept in the address, so that it survives a reload.
+// Steps through a record. The position in it is kept in the URL, so that a reload restores it.
 import { get } from "./api.js";
 import { drawChart } from "./chart.js";
 import { byId, make, say, signed } from "./dom.js";
-import { badge, does, drawTable, label, playerName, result } from "./table.js";
+import { badge, drawTable, label, playerName, result, subjectAndVerb } from "./table.js";
 
 let state, frames, review;
-export const place = { round: 0, seat: 0, reveal: false, count: 0 };
+export const cursor = { round: 0, seat: 0, reveal: false, count: 0 };
 
-const within = (value, last) => Math.max(0, Math.min(Math.round(Number(value)) || 0, last));
+const clamp = (value, last) => Math.max(0, Math.min(Math.round(Number(value)) || 0, last));
 const played = (count) => frames[count + 1].trick.at(-1).card;
 const marked = () => (review?.opinions ?? []).flatMap((o, count) => (o.is_marked ? [count] : []));
 
@@ -19,26 +19,26 @@ export async function showReplay(newState) {
   byId("seat").replaceChildren(...[0, 1].map((seat) => new Option(playerName(state, seat), seat)));
   byId("back").hidden = !state.has_game;
   await change({
-    round: within(asked.get("round"), state.rounds - 1),
-    seat: within(asked.get("seat"), 1),
+    round: clamp(asked.get("round"), state.rounds - 1),
+    seat: clamp(asked.get("seat"), 1),
     reveal: asked.get("reveal") === "true",
     count: asked.get("count"),
   });
 }
 
 export async function change(choices) {
-  const wanted = { ...place, ...choices, version: state.version };
+  const wanted = { ...cursor, ...choices, version: state.version };
   ({ frames } = await get("frames", wanted));
-  Object.assign(place, choices);
+  Object.assign(cursor, choices);
   review = null;
-  byId("round").value = place.round;
-  byId("seat").value = place.seat;
-  byId("reveal").checked = place.reveal;
+  byId("round").value = cursor.round;
+  byId("seat").value = cursor.seat;
+  byId("reveal").checked = cursor.reveal;
   byId("position").max = frames.length - 1;
   byId("chart-title").textContent = "Judging the plays…";
-  byId("slips").replaceChildren();
-  goTo(place.count);
-  // Not awaited: the cards can be stepped through while the agent thinks.
+  byId("mistakes").replaceChildren();
+  goTo(cursor.count);
+  // Not awaited: the cards can be stepped through while the review is computed.
   const asked = frames;
   get("opinions", wanted).then(
     (found) => frames === asked && showReview(found),
@@ -46,7 +46,7 @@ export async function change(choices) {
   );
 }
 
-function slipText(count) {
+function mistakeText(count) {
   const { seat, best, loss } = review.opinions[count];
   return (
     `${playerName(state, seat)} played ${label(played(count))}; ` +
@@ -56,26 +56,26 @@ function slipText(count) {
 
 function showReview(found) {
   review = found;
-  const who = state.players[place.seat];
+  const who = state.players[cursor.seat];
   byId("chart-title").textContent = `Expected margin for ${who}, by ${review.judge}`;
-  const slips = marked().map((count) => {
-    const button = make("button", "", `Trick ${(count >> 1) + 1}: ${slipText(count)}`);
+  const mistakes = marked().map((count) => {
+    const button = make("button", "", `Trick ${(count >> 1) + 1}: ${mistakeText(count)}`);
     button.onclick = () => goTo(count);
     return make("li", "", button);
   });
-  byId("slips").replaceChildren(...(slips.length ? slips : [make("li", "", "None stands out.")]));
-  goTo(place.count);
+  byId("mistakes").replaceChildren(...(mistakes.length ? mistakes : [make("li", "", "None stands out.")]));
+  goTo(cursor.count);
 }
 
-// Only the seat's own turns, joined by straight lines. The other's estimates know another hand, and
-// would make the curve zigzag.
+// The estimates at this seat's turns, joined by straight lines. The other seat's estimates are based
+// on a different hand, and would make the curve zigzag.
 function margins() {
   const known = (review?.opinions ?? []).flatMap(({ seat, margin }, count) =>
-    seat === place.seat ? [[count, margin]] : [],
+    seat === cursor.seat ? [[count, margin]] : [],
   );
   const { round_over: isOver, sides, count: end } = frames.at(-1);
   if (!known.length) return [];
-  if (isOver) known.push([end, sides[place.seat].tricks - sides[1 - place.seat].tricks]);
+  if (isOver) known.push([end, sides[cursor.seat].tricks - sides[1 - cursor.seat].tricks]);
   return frames.map((_, count) => {
     const [from, before] = known.findLast(([at]) => at <= count) ?? known[0];
     const [to, after] = known.find(([at]) => at >= count) ?? known.at(-1);
@@ -85,30 +85,30 @@ function margins() {
 
 function describe(frame) {
   if (frame.round_over) return result(state, frame);
-  if (marked().includes(frame.count)) return `Here ${slipText(frame.count).replace(/^You /, "you ")}`;
+  if (marked().includes(frame.count)) return `Here ${mistakeText(frame.count).replace(/^You /, "you ")}`;
   const last = frame.trick.at(-1);
   const event = !last
-    ? `${does(state, frame.mover, "lead")} first.`
+    ? `${subjectAndVerb(state, frame.mover, "lead")} first.`
     : frame.trick.length === 1
-      ? `${does(state, last.seat, "lead")} ${label(last.card)}.`
-      : `${does(state, frame.mover, "take")} trick ${frame.count / 2}.`;
+      ? `${subjectAndVerb(state, last.seat, "lead")} ${label(last.card)}.`
+      : `${subjectAndVerb(state, frame.mover, "take")} trick ${frame.count / 2}.`;
   const opinion = review?.opinions[frame.count];
-  if (opinion?.seat !== place.seat) return event;
+  if (opinion?.seat !== cursor.seat) return event;
   return `${event} Expected margin: ${signed(opinion.margin, 1)}.`;
 }
 
 export function goTo(count) {
-  place.count = within(count, frames.length - 1);
-  const frame = frames[place.count];
-  history.replaceState(null, "", `#${new URLSearchParams(place)}`);
-  byId("position").value = place.count;
+  cursor.count = clamp(count, frames.length - 1);
+  const frame = frames[cursor.count];
+  history.replaceState(null, "", `#${new URLSearchParams(cursor)}`);
+  byId("position").value = cursor.count;
   byId("play-on").disabled = frame.game_over;
   drawTable(state, frame);
-  if (marked().includes(place.count)) {
-    badge(played(place.count), "played");
-    badge(review.opinions[place.count].best, "better", true);
+  if (marked().includes(cursor.count)) {
+    badge(played(cursor.count), "played");
+    badge(review.opinions[cursor.count].best, "better", true);
   }
-  drawChart(margins(), marked(), place.count);
+  drawChart(margins(), marked(), cursor.count);
   say(describe(frame));
 }
 

@@ -12,14 +12,14 @@ export const playerName = (state, seat) =>
   state.players[seat] === "you" ? "You" : state.players[seat];
 
 // "You take" or "champion takes".
-export const does = (state, seat, verb) =>
+export const subjectAndVerb = (state, seat, verb) =>
   `${playerName(state, seat)} ${verb}${state.players[seat] === "you" ? "" : "s"}`;
 
 export function result(state, frame) {
   const outcome = (what, key) => {
     const [a, b] = frame.sides.map((side) => side[key]);
     if (a === b) return `The ${what} is drawn, ${a}–${b}.`;
-    return `${does(state, a > b ? 0 : 1, "win")} the ${what}, ${Math.max(a, b)}–${Math.min(a, b)}.`;
+    return `${subjectAndVerb(state, a > b ? 0 : 1, "win")} the ${what}, ${Math.max(a, b)}–${Math.min(a, b)}.`;
   };
   const round = outcome("round", "tricks");
   return frame.game_over && state.target ? `${round} ${outcome("match", "score")}` : round;
@@ -40,14 +40,14 @@ function card(name, tag = "div") {
   return element;
 }
 
-// Puts a few words on a card of a row or a hand, if it is in view.
+// Puts a short label on a card of a row or a hand, if the card is visible.
 export function badge(name, text, isBest = false) {
   const element = document.querySelector(`.side [data-card="${name}"]`);
   element?.append(make("span", isBest ? "badge best" : "badge", text));
   element?.setAttribute("aria-description", text);
 }
 
-function plate(state, frame, seat) {
+function playerInfo(state, frame, seat) {
   const { score, winnings } = frame.sides[seat];
   const name = make("strong", "", playerName(state, seat));
   name.title = state.players[seat];
@@ -61,7 +61,7 @@ function plate(state, frame, seat) {
   return parts;
 }
 
-function tally(won, needed) {
+function trickCounter(won, needed) {
   const marks = Array.from({ length: needed }, (_, i) => make("i", i < won ? "won" : ""));
   return [make("b", "", `${won}`), ` of ${needed} tricks`, make("div", "marks", ...marks)];
 }
@@ -73,7 +73,7 @@ function drawSide(section, state, frame, seat, { stage, canPlay }) {
     const isButton = canPlay && seat === frame.seat;
     const element = card(name, isButton ? "button" : "div");
     const isLegal = frame.legal.includes(name);
-    if (isChoosing) element.classList.add(isLegal ? "legal" : "barred");
+    if (isChoosing) element.classList.add(isLegal ? "legal" : "illegal");
     if (isButton && !isLegal) {
       element.tabIndex = -1;
       element.setAttribute("aria-description", "cannot be played now");
@@ -91,12 +91,12 @@ function drawSide(section, state, frame, seat, { stage, canPlay }) {
   const part = (name) => section.querySelector(`.${name}`);
   part("row").replaceChildren(...side.piles.map(pile));
   part("hand").replaceChildren(...side.hand.map(playable));
-  part("plate").replaceChildren(...plate(state, frame, seat));
-  part("plate").classList.toggle("to-move", frame.mover === seat && !frame.round_over);
-  part("tally").replaceChildren(...tally(side.tricks, state.tricks_to_win));
+  part("player-info").replaceChildren(...playerInfo(state, frame, seat));
+  part("player-info").classList.toggle("to-move", frame.mover === seat && !frame.round_over);
+  part("tricks-won").replaceChildren(...trickCounter(side.tricks, state.tricks_to_win));
 }
 
-// `stage` is "taking" while a whole trick lies there and nothing is turned yet, then "turning".
+// `stage` is "taking" while a complete trick is shown and no card is turned yet, then "turning".
 export function drawTable(state, frame, { stage = null, canPlay = false } = {}) {
   drawSide(byId("far"), state, frame, 1 - frame.seat, { stage, canPlay });
   drawSide(byId("near"), state, frame, frame.seat, { stage, canPlay });

@@ -1,8 +1,16 @@
-"""Results as CSV."""
+"""Results as JSON and CSV."""
 
 import csv
 import io
+import json
 from typing import Any
+
+JSON_VERSION = 1
+
+
+def json_report(**fields: Any) -> str:
+    """`fields` and the format's version as one JSON object, with a final newline."""
+    return json.dumps({"format_version": JSON_VERSION, **fields}, indent=2) + "\n"
 
 
 def _cells(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -21,7 +29,7 @@ def _cells(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return cells
 
 
-def as_csv_text(records: list[dict[str, Any]]) -> str:
+def csv_text(records: list[dict[str, Any]]) -> str:
     rows = [_cells(record) for record in records]
     writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
     writer.writeheader()

@@ -1,4 +1,4 @@
-"""Where a command writes."""
+"""The names of the files and folders that commands write."""
 
 import os
 import secrets
@@ -10,13 +10,13 @@ from turnover_env.errors import InputError
 GAMES = Path("games")
 
 
-def _unused(folder: Path, prefix: str, suffix: str = "") -> Path:
-    """A name in `folder` that tells the time. A random part keeps simultaneous commands apart."""
+def _new_path(folder: Path, prefix: str, suffix: str = "") -> Path:
+    """A new name in `folder`: the time, and a random part for commands that start together."""
     return folder / f"{prefix}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}{suffix}"
 
 
 def new_record_file(folder: Path) -> Path:
-    return _unused(folder, "game", ".txt")
+    return _new_path(folder, "game", ".txt")
 
 
 def output_folder(out: Path | None, name: str, *, resume: bool) -> Path:
@@ -25,10 +25,10 @@ def output_folder(out: Path | None, name: str, *, resume: bool) -> Path:
         return out
     if resume:
         raise InputError("--resume needs --out DIR, the folder to continue in")
-    return _unused(Path("runs"), name)
+    return _new_path(Path("runs"), name)
 
 
 def agent_name(run: Path, module: str) -> str:
-    """The name of a run's agent. A bare folder name such as `quick` would mean the shipped one."""
+    """The name of a run's agent. `quick` becomes `./quick`, or it would mean the shipped one."""
     folder = str(run) if len(run.parts) > 1 else f".{os.sep}{run}"
     return f"{folder},module={module}" if module else folder

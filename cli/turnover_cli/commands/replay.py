@@ -1,0 +1,33 @@
+"""`turnover replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from turnover_agents.core.names import STRONGEST_NETWORK
+from turnover_cli import flags
+from turnover_cli.output.paths import GAMES
+from turnover_cli.table.human_game import Opponent
+from turnover_cli.table.page_state import PageState
+from turnover_env import load_record
+
+
+def command(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", parser=flags.parse_path, help="A game record.")
+    ],
+    agent: Annotated[
+        str | None,
+        flags.option("NAME", f"Reviews the moves, and is your opponent. {flags.STRONGEST_HELP}"),
+    ] = None,
+    port: flags.Port = None,
+    no_browser: flags.NoBrowser = False,
+) -> None:
+    """Step through a game record in the browser."""
+    from turnover_cli.table import server  # loads flask
+
+    record = load_record(file)
+    with server.listen(port) as listener:
+        opponent = Opponent(agent or STRONGEST_NETWORK, None)
+        server.serve(PageState(opponent, GAMES, opened=record), listener, browser=not no_browser)

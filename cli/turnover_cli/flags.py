@@ -1,0 +1,90 @@
+"""Declarations of the flags and arguments that several commands share."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from turnover_cli.output.exit_status import exit_statuses
+from turnover_env.errors import whole_number
+from turnover_env.options import GameOptions
+from turnover_env.size import Size
+from turnover_env.text_files import user_path
+
+Command = Callable[..., None]
+
+
+def _parse_count(text: Any) -> int:
+    if isinstance(number := whole_number(str(text)), int):
+        return number
+    raise typer.BadParameter(f"{text!r} is not a whole number such as 1000, 1_000 or 1e3")
+
+
+@exit_statuses()
+def parse_path(text: Any) -> Path:
+    return user_path(text)
+
+
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def argument(metavar: str, text: str) -> Any:
+    return typer.Argument(metavar=metavar, help=text)
+
+
+def count(text: str) -> Any:
+    """An integer flag. Like a config, it accepts 1_000 and 1e3."""
+    return typer.Option(metavar="N", help=text, parser=_parse_count)
+
+
+def path(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, parser=parse_path)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """`values` without the flags that the user left out, which are None."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def game_flags(**defaults: Any) -> Callable[[Command], Command]:
+    """Replace a command's `**keywords` with flags for the game's size and the options named here.
+
+    The flags are made from the fields of `GameOptions`. `defaults` replaces their defaults.
+    """
+    names, parameters = {size.name for size in fields(Size)} | defaults.keys(), []
+    for field in (field for field in fields(GameOptions) if field.name in names):
+        text, choices = field.metadata["description"], field.metadata.get("choices", ["X"])
+        flag = count(text) if field.type is int else option("|".join(choices), text)
+        parameter = Parameter(field.name, Parameter.KEYWORD_ONLY)
+        default = defaults.get(field.name, field.default)
+        parameters.append(
+            parameter.replace(default=default, annotation=Annotated[field.type, flag])
+        )
+
+    def decorate(command: Command) -> Command:
+        *own, _ = signature(command).parameters.values()
+        vars(command)["__signature__"] = Signature([*own, *parameters])
+        return command
+
+    return decorate
+
+
+AGENT_HELP = "A shipped name, a checkpoint, a run folder or module:factory, then any ,key=value."
+STRONGEST_HELP = "Default: the strongest shipped network."
+Agent = Annotated[str, argument("AGENT", AGENT_HELP)]
+Out = Annotated[Path | None, path("DIR", "The output folder. Default: a new one under runs/.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Continue in DIR, or start there if it is empty.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Overrides a config key. May be repeated."),
+]
+DealSeed = Annotated[int, count("The seed of the deals.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Port = Annotated[int | None, count("The port on 127.0.0.1. Default: the usual one, if free.")]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]

@@ -1,1 +1,0 @@
-"""Training and scoring with progress bars, which several commands share."""
