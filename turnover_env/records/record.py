@@ -1,9 +1,10 @@
 """A game as its decks and the cards played. `record_text` reads and writes the file format."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,14 @@ class Round:
     cards: tuple[int, ...] = ()  # in the order of play
 
 
+class Takeover(NamedTuple):
+    """A point in a game at which other players took the seats."""
+
+    round: int  # counted from 0
+    cards: int  # the number of that round's cards that had been played
+    players: tuple[str, str]  # the names of seats 0 and 1 before this point
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     """A legal game, as its decks and the cards played. The last round may be unfinished.
@@ -31,12 +40,16 @@ class Record:
     Attributes:
         rounds: Each round's `deck` and the `cards` played in it.
         dealer: The seat that dealt first.
-        players: The names of seats 0 and 1.
+        players: The names of seats 0 and 1, since the last takeover.
         episode: "match" or "round".
         target: Points that end a match.
         stake: What each player bets on a round, or None if the game was not for money.
         size: The size of the game.
         notes: Comments, which are saved with the record.
+        seed: The seed that deals the rounds that are still to come, or None for random deals.
+        takeovers: The points at which the players changed, in order. Each has the `round`
+            (counted from 0), the number of its `cards` that had been played, and the `players`
+            before that point.
 
     Raises:
         ValueError: A deck, a card or an option breaks the rules. The message says where.
@@ -50,17 +63,19 @@ class Record:
     stake: float | None = None
     size: Size = FULL
     notes: tuple[str, ...] = ()
+    seed: int | None = None
+    takeovers: tuple[Takeover, ...] = ()
 
     def __post_init__(self) -> None:
         integer("the first dealer", self.dealer, 0, 1)
         if not self.rounds:
             raise InputError("a record needs at least one round")
+        if self.seed is not None:
+            integer("seed", self.seed, 0, dealing.MAX_SEED)
         _ = self.terms, self.positions
         for index in range(1, len(self.rounds)):
-            if not self.is_finished(index - 1):
-                raise InputError(f"round {index} is unfinished, but round {index + 1} follows it")
-            if self._ends_after(index - 1):
-                raise InputError(f"the game ended with round {index}, but another follows it")
+            self._check_may_follow(index)
+        self._check_takeovers()
 
     def env_options(self) -> dict[str, Any]:
         """The options of an env that plays this kind of game."""
@@ -79,15 +94,14 @@ class Record:
     @cached_property
     def positions(self) -> list[list[rules.Position]]:
         """For each round, the position after the deal and after each card."""
-        return [self._replay(index) for index in range(len(self.rounds))]
+        return [self._replay(index, played) for index, played in enumerate(self.rounds)]
 
     @cached_property
     def scores(self) -> list[tuple[int, int]]:
         """The scores before each round, and then after the last if that is finished."""
         scores = [(0, 0)]
-        for index, (*_, p) in enumerate(self.positions):
-            if self.is_finished(index):
-                scores.append((scores[-1][0] + p.tricks0, scores[-1][1] + p.tricks1))
+        for positions in self.positions:
+            scores += self._scores_after(scores[-1], positions[-1])
         return scores
 
     @property
@@ -99,6 +113,11 @@ class Record:
         """Whether round `index`, counted from 0, was played to its end."""
         p = self.positions[index][-1]
         return rules.round_over(p.tricks0, p.tricks1, self.size.tricks)
+
+    def players_at(self, index: int, count: int) -> tuple[str, str]:
+        """The names of seats 0 and 1 for the card that follows `count` cards of round `index`."""
+        later = (each for each in self.takeovers if (each.round, each.cards) > (index, count))
+        return next((takeover.players for takeover in later), self.players)
 
     def game_at(self, index: int, count: int) -> Game:
         """The engine's game after `count` cards of round `index`, counted from 0.
@@ -115,7 +134,14 @@ class Record:
     def cut(self, index: int, count: int | None = None) -> "Record":
         """The record up to `count` cards of round `index`; with None, up to that round's last."""
         last = Round(self.rounds[index].deck, self.rounds[index].cards[:count])
-        return replace(self, rounds=(*self.rounds[:index], last))
+        index = range(len(self.rounds))[index]
+        end = index, len(last.cards)
+        return self._ending_with(
+            index,
+            last,
+            players=self.players_at(*end),
+            takeovers=tuple(each for each in self.takeovers if (each.round, each.cards) <= end),
+        )
 
     def with_card(self, card: int) -> "Record":
         """The record with `card` added to its last round.
@@ -123,14 +149,65 @@ class Record:
         Raises:
             ValueError: The card is illegal, or the round has ended.
         """
-        *earlier, last = self.rounds
-        return replace(self, rounds=(*earlier, Round(last.deck, (*last.cards, card))))
+        last = self.rounds[-1]
+        return self._ending_with(len(self.rounds) - 1, Round(last.deck, (*last.cards, card)))
+
+    def with_round(self, dealt: Round) -> "Record":
+        """The record with the round `dealt` added.
+
+        Raises:
+            ValueError: The last round is unfinished, or the game has ended.
+        """
+        self._check_may_follow(len(self.rounds))
+        return self._ending_with(len(self.rounds), dealt)
+
+    def taken_over(self, players: tuple[str, str]) -> "Record":
+        """The record in which `players` play on. The cards so far stay with their own players."""
+        end = len(self.rounds) - 1, len(self.rounds[-1].cards)
+        start = self.takeovers[-1][:2] if self.takeovers else (0, 0)
+        added = (Takeover(*end, self.players),) if end > start else ()
+        return replace(self, players=players, takeovers=self.takeovers + added)
+
+    def _ending_with(self, index: int, last: Round, **changes: Any) -> "Record":
+        """The first `index` rounds and then `last`.
+
+        Only `last` is replayed, so that a move in a long match is as fast as in a short one.
+        """
+        record, positions = copy(self), self._replay(index, last)
+        vars(record).update(
+            changes,
+            rounds=(*self.rounds[:index], last),
+            positions=[*self.positions[:index], positions],
+            scores=self.scores[: index + 1] + self._scores_after(self.scores[index], positions[-1]),
+        )
+        return record
+
+    def _scores_after(self, before: tuple[int, int], p: rules.Position) -> list[tuple[int, int]]:
+        """The scores after a round that stopped at `p`, in a list that is empty if it goes on."""
+        is_finished = rules.round_over(p.tricks0, p.tricks1, self.size.tricks)
+        return [(before[0] + p.tricks0, before[1] + p.tricks1)] if is_finished else []
+
+    def _check_may_follow(self, index: int) -> None:
+        if not self.is_finished(index - 1):
+            raise InputError(f"round {index} is unfinished, but round {index + 1} follows it")
+        if self._ends_after(index - 1):
+            raise InputError(f"the game ended with round {index}, but another follows it")
+
+    def _check_takeovers(self) -> None:
+        previous = -1, 0
+        for index, cards, _ in self.takeovers:
+            where = f"the takeover after {cards} cards of round {index + 1}"
+            if not (0 <= index < len(self.rounds) and 0 <= cards <= len(self.rounds[index].cards)):
+                raise InputError(f"{where} is not within the cards that were played")
+            if (index, cards) <= previous:
+                raise InputError(f"{where} must be later than the one before it")
+            previous = index, cards
 
     def _ends_after(self, index: int) -> bool:
         return not self.terms.is_match or rules.match_over(*self.scores[index + 1], self.target)
 
-    def _replay(self, index: int) -> list[rules.Position]:
-        deck, cards = self.rounds[index].deck, self.rounds[index].cards
+    def _replay(self, index: int, played: Round) -> list[rules.Position]:
+        deck, cards = played.deck, played.cards
         if fault := _deck_fault(deck, self.size):
             raise InputError(f"round {index + 1}: {fault}")
         p, beneath = dealing.lay_out_one(deck, (self.dealer + index) % 2, self.size)

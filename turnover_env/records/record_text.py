@@ -4,22 +4,24 @@ import os
 import re
 import unicodedata
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 from turnover_env.cards import card_name, parse_card
 from turnover_env.errors import InputError, suggestion
-from turnover_env.records.record import Record, Round
+from turnover_env.records.record import Record, Round, Takeover
 from turnover_env.size import FULL, Size
 from turnover_env.text_files import read_text, user_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the seed and takeovers; a record with neither is written as format 1
 MAX_FILE_BYTES = 1 << 20
 _TITLE = "Turnover Bridge record"
 _SIZE_KEYS = [key.replace("_", " ") for key in asdict(FULL)]
 _KEYS = {
     "episode": str.lower, "target": int, "stake": float, "first dealer": int,
-    "player 0": str, "player 1": str, **dict.fromkeys(_SIZE_KEYS, int),
+    "player 0": str, "player 1": str, "seed": int, **dict.fromkeys(_SIZE_KEYS, int),
 }  # fmt: skip
+_EARLIER_PLAYERS = "player 0 before", "player 1 before"
 
 
 def _one_line(text: str) -> str:
@@ -42,17 +44,28 @@ def format_record(record: Record) -> str:
         facts |= dict(zip(_SIZE_KEYS, asdict(record.size).values(), strict=True))
     facts |= {f"player {seat}": _one_line(name) for seat, name in enumerate(record.players)}
     facts["first dealer"] = record.dealer
-    lines = [f"{_TITLE} {FORMAT_VERSION}", *(f"# {_one_line(note)}" for note in record.notes)]
+    if record.seed is not None:
+        facts["seed"] = record.seed
+    version = 1 if record.seed is None and not record.takeovers else FORMAT_VERSION
+    lines = [f"{_TITLE} {version}", *(f"# {_one_line(note)}" for note in record.notes)]
     lines += [f"{key.capitalize()}: {value}" for key, value in facts.items()]
-    row = 2 * record.size.piles
+    for index, cards, players in record.takeovers:
+        lines += ["", f"Takeover: round {index + 1}, after card {cards}"]
+        lines += [f"Player {seat} before: {_one_line(name)}" for seat, name in enumerate(players)]
     for number, played in enumerate(record.rounds, start=1):
-        deck, cards = played.deck, played.cards
-        parts = (
-            _names(part) for part in (deck[:row], deck[row : 2 * row], deck[2 * row :]) if part
-        )
-        lines += ["", f"Round {number}", "Deck: " + "\n      ".join(parts)]
-        lines += [f"{i // 2 + 1:2}. {_names(cards[i : i + 2])}" for i in range(0, len(cards), 2)]
+        text = _round_text(tuple(played.deck), tuple(played.cards), record.size.piles)
+        lines += ["", f"Round {number}", text]
     return "\n".join(lines) + "\n"
+
+
+# A game is saved after every move, and only its last round changes. The longest match of the full
+# game has fewer rounds than the cache holds.
+@lru_cache(maxsize=1024)
+def _round_text(deck: tuple[int, ...], cards: tuple[int, ...], piles: int) -> str:
+    row = 2 * piles
+    parts = (_names(part) for part in (deck[:row], deck[row : 2 * row], deck[2 * row :]) if part)
+    tricks = (f"{i // 2 + 1:2}. {_names(cards[i : i + 2])}" for i in range(0, len(cards), 2))
+    return "\n".join(["Deck: " + "\n      ".join(parts), *tricks])
 
 
 def load_record(path: str | os.PathLike[str]) -> Record:
@@ -88,11 +101,16 @@ def _cards(text: str) -> list[int]:
     return [parse_card(word) for word in re.split(r"[\s,;]+", text) if word]
 
 
+def _players(facts: dict[str, Any], keys: tuple[str, str]) -> tuple[str, str]:
+    return facts.get(keys[0]) or "player_0", facts.get(keys[1]) or "player_1"
+
+
 class _Reader:
     def __init__(self) -> None:
         self._titled = False
         self._facts: dict[str, Any] = {}
         self._notes: list[str] = []
+        self._takeovers: list[tuple[int, int, dict[str, Any]]] = []  # round, cards, its headings
         self._rounds: list[tuple[list[int], list[int]]] = []  # deck, cards played
 
     def read(self, line: str) -> None:
@@ -124,35 +142,52 @@ class _Reader:
         return Record(
             rounds=tuple(Round(tuple(deck), tuple(cards)) for deck, cards in self._rounds),
             dealer=facts["first dealer"],
-            players=(facts.get("player 0") or "player_0", facts.get("player 1") or "player_1"),
+            players=_players(facts, ("player 0", "player 1")),
+            takeovers=tuple(
+                Takeover(index, cards, _players(names, _EARLIER_PLAYERS))
+                for index, cards, names in self._takeovers
+            ),
             size=Size(**size),
             notes=tuple(self._notes),
-            **{key: facts[key] for key in ("episode", "target", "stake") if key in facts},
+            **{key: facts[key] for key in ("episode", "target", "stake", "seed") if key in facts},
         )
 
     def _title(self, line: str) -> None:
         if not (title := re.fullmatch(rf"{_TITLE} (\d{{1,9}})", line, re.IGNORECASE)):
-            raise InputError(f"a game record starts with '{_TITLE} {FORMAT_VERSION}'")
-        if int(title[1]) != FORMAT_VERSION:
+            raise InputError(f"a game record starts with '{_TITLE} 1'")
+        if not 1 <= int(title[1]) <= FORMAT_VERSION:
             raise InputError(
-                f"the record has format version {title[1]}, and this release reads version "
-                f"{FORMAT_VERSION}: upgrade turnover-bridge"
+                f"the record has format version {title[1]}, and this release reads versions "
+                f"1 to {FORMAT_VERSION}: upgrade turnover-bridge"
             )
         self._titled = True
 
     def _fact(self, line: str) -> None:
         key, _, value = (part.strip() for part in line.partition(":"))
         key = key.lower()
-        if key not in _KEYS:
-            hint = suggestion(key[:40], _KEYS)
+        if key == "takeover":
+            return self._takeover(value)
+        facts = self._facts
+        if key in _EARLIER_PLAYERS:
+            if not self._takeovers:
+                raise InputError(f"{key!r} belongs under a line 'Takeover:'")
+            facts = self._takeovers[-1][2]
+        elif key not in _KEYS:
+            hint = suggestion(key[:40], [*_KEYS, "takeover", *_EARLIER_PLAYERS])
             raise InputError(f"{key[:40]!r} is not a heading{hint}, and 'Round 1' has not begun")
-        if key in self._facts:
+        if key in facts:
             raise InputError(f"{key} is given twice")
         try:
-            self._facts[key] = _KEYS[key](value)
+            facts[key] = _KEYS.get(key, str)(value)
         except ValueError:
             kind = "a whole number" if _KEYS[key] is int else "a number such as 2.5"
             raise InputError(f"{key} must be {kind}, not {value[:40]!r}") from None
+
+    def _takeover(self, text: str) -> None:
+        point = re.fullmatch(r"round ?(\d{1,9}) ?,? ?after card ?(\d{1,9})", text, re.IGNORECASE)
+        if not point:
+            raise InputError("a takeover is written as in 'Takeover: round 2, after card 9'")
+        self._takeovers.append((int(point[1]) - 1, int(point[2]), {}))
 
     @staticmethod
     def _play(line: str, deck: list[int], cards: list[int]) -> None:

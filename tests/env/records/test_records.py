@@ -8,10 +8,16 @@ import turnover_env
 from helpers import ROOT, SIX, random_record
 from turnover_env import card_name, format_record, load_record, rules
 from turnover_env.cards import members
+from turnover_env.records.record import Record, Round, Takeover
 from turnover_env.size import Size
 
+PLAIN = random_record(3, cards=61, stake=2.5)
 GAME = replace(
-    random_record(3, cards=61, stake=2.5), players=("Zoë #1", "quick"), notes=("a test",)
+    PLAIN,
+    players=("Zoë #1", "quick"),
+    notes=("a test",),
+    seed=3,
+    takeovers=(Takeover(0, 9, ("#1", "#2")), Takeover(1, 0, ("1: 2", "#2"))),
 )
 TEXT = format_record(GAME)
 
@@ -45,6 +51,41 @@ def test_a_record_of_format_1_opens():
     record = load_record(ROOT / "tests/data/record-1.txt")
     assert (record.players, record.stake, record.target) == (("you", "expert"), 2.5, 40)
     assert record.rounds == random_record(7, cards=61, target=40).rounds
+
+
+def test_only_a_seed_or_a_takeover_needs_format_2():
+    records = PLAIN, replace(PLAIN, seed=0), PLAIN.taken_over(("you", "expert"))
+    assert [format_record(record).split("\n")[0][-1] for record in records] == ["1", "2", "2"]
+
+
+def test_each_card_stays_with_its_player_through_takeovers_and_cuts():
+    first, second, third = PLAIN.players, ("you", "expert"), ("greedy", "you")
+    record = PLAIN.cut(0, 3).taken_over(second)
+    for card in PLAIN.rounds[0].cards[3:6]:
+        record = record.with_card(card)
+    record = record.taken_over(("nobody", "plays")).taken_over(third)
+    assert [record.players_at(0, n) for n in range(7)] == [first] * 3 + [second] * 3 + [third]
+    assert record.cut(0, 2) == PLAIN.cut(0, 2)
+    assert record.cut(0, 3) == PLAIN.cut(0, 3).taken_over(second)
+    assert PLAIN.cut(0, 0).taken_over(second).takeovers == ()
+
+
+def test_a_growing_record_replays_only_its_last_round(monkeypatch):
+    whole, replayed, replay = random_record(5, target=40), [], Record._replay
+    monkeypatch.setattr(Record, "_replay", lambda r, i, p: replayed.append(i) or replay(r, i, p))
+    record = whole.cut(0, 0)
+    for index, played in enumerate(whole.rounds):
+        replayed.clear()
+        record = record.with_round(Round(played.deck)) if index else record
+        with pytest.raises(ValueError, match="unfinished"):
+            record.with_round(played)
+        for card in played.cards:
+            assert record.scores == whole.scores[: index + 1]
+            record = record.with_card(card)
+        assert set(replayed) == {index}
+    assert (record, record.scores, record.positions) == (whole, whole.scores, whole.positions)
+    with pytest.raises(ValueError, match="the game ended"):
+        record.with_round(played)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +128,7 @@ def test_an_illegal_card_is_refused_with_its_round_trick_and_rule(read):
     [
         ("", "empty"),
         ("hello", "line 1: a game record starts with"),
-        (TEXT.replace("record 1", "record 2"), "version 2.*upgrade"),
+        (TEXT.replace("record 2", "record 3"), "version 3.*upgrade"),
         (TEXT.replace("Target", "Targe"), "line 4: 'targe' is not a heading.*target"),
         (TEXT.replace("Target: 100", "Target: 1.5"), "whole number"),
         (TEXT.replace("Stake: 2.5", "Stake: nan"), "stake"),
@@ -102,8 +143,14 @@ def test_an_illegal_card_is_refused_with_its_round_trick_and_rule(read):
         (TEXT.split("Round 1")[0], "at least one round"),
         (TEXT.encode("latin-1"), "not UTF-8"),
         (TEXT + "#" * 2**20, "limit is 1,048,576 bytes"),
+        (TEXT.replace("Seed: 3", "Seed: -1"), "seed must be an integer in 0"),
+        (TEXT.replace("after card 9", "trick 5"), "line 11: a takeover is written as in"),
+        (TEXT.replace("after card 9", "after card 99"), "not within the cards that were played"),
+        (TEXT.replace("round 2, after", "round 3, after"), "not within the cards that were played"),
+        (TEXT.replace("round 2, after", "round 1, after"), "must be later than the one before"),
+        (re.sub("Takeover.*", "", TEXT), "belongs under a line 'Takeover:'"),
     ],
-    ids=range(17),
+    ids=range(23),
 )
 def test_a_bad_record_is_refused_with_the_cause(text, message, read):
     with pytest.raises(ValueError, match=message):
