@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 # The release that the published figures come from. `make TORCH=torch ...` takes the newest.
 TORCH ?= torch==2.13.0
 CONFIG ?= quick
+# Test processes, with one thread each. `make test JOBS=0` runs in a single one, for a debugger.
+JOBS ?= auto
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
 .PHONY: train test test-outside test-browser test-gpu test-manual lint docs bench install
 
@@ -11,25 +14,26 @@ train: install
 	$(BIN)/turnover train $(CONFIG) $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-outside: $(VENV)/.outside
-	$(BIN)/python -m pytest tests/outside tests/release/test_interface.py $(ARGS)
+	$(PYTEST) tests/outside tests/release/test_interface.py $(ARGS)
 
 # Needs Chromium or Chrome on the PATH.
 test-browser: $(VENV)/.browser
-	$(BIN)/python -m pytest tests/browser $(ARGS)
+	$(PYTEST) tests/browser $(ARGS)
 
 test-gpu: install
 	$(BIN)/python -m pytest tests/gpu $(ARGS)
 
 test-manual: $(VENV)/.outside
-	$(BIN)/python -m pytest tests/manual $(ARGS)
+	$(PYTEST) tests/manual $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Includes turnover_env.openspiel if its extra is installed.
 docs: install

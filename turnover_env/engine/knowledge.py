@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from turnover_env import LAYOUT, rules
+from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD, RANKS, SUITS
 from turnover_env.engine.bits import any_one, lowest, size
-from turnover_env.observation import TIME_SCALE, TIMES
+from turnover_env.observation import LAYOUT, TIME_SCALE, TIMES
 
 (
     _HAND, _ROW, _OPPONENT_ROW, _COVERING, _PLAYED, _OPPONENT_PLAYED, _FROM_HAND, _VOIDS,
