@@ -4,7 +4,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from itertools import product
 from pathlib import Path
 
@@ -73,14 +72,6 @@ def settings(**changes):
 def turnover(*words, **options):
     command = [*TURNOVER, *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
-
-
-def wait_for_updates(run, count, process):
-    deadline, log = time.monotonic() + 200, run / "metrics.jsonl"
-    while not log.exists() or log.read_bytes().count(b"\n") < count:
-        assert process.poll() is None, "the trainer ended early"
-        assert time.monotonic() < deadline, "the trainer made no progress"
-        time.sleep(0.01)
 
 
 def random_record(seed=0, cards=10_000, size=FULL, **terms):

@@ -18,14 +18,29 @@ from helpers import (
     settings,
     turnover,
     two_ranks,
-    wait_for_updates,
 )
 from turnover_agents import load_agent
 from turnover_agents.networks import checkpoint
 from turnover_train import Config, train
 from turnover_train.trainer import Trainer
 
-LONG = {"steps": 20_000, "checkpoint_every": 1000, "pool_share": 0.25, "pool_every": 2000}
+POOL = {"steps": 2560, "checkpoint_every": 512, "pool_share": 0.25, "pool_every": 256}
+# The command line, but the fifth update waits for its input to close. A signal that is sent before
+# that arrives during training, however fast or slow the machine is.
+PAUSING = """
+import itertools, sys
+from turnover_cli.main import main
+from turnover_train.trainer import Trainer
+
+def update(self, real=Trainer.update, calls=itertools.count(1)):
+    if next(calls) == 5:
+        print("paused", flush=True)
+        sys.stdin.read()
+    return real(self)
+
+Trainer.update = update
+main()
+"""
 
 
 @pytest.fixture
@@ -33,9 +48,9 @@ def start():
     with ExitStack() as stack:
 
         def launch(command, **options):
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
             process = stack.enter_context(
-                subprocess.Popen(list(map(str, command)), **pipes, **options)
+                subprocess.Popen(list(map(str, command)), text=True, **pipes, **options)
             )
             stack.callback(process.terminate)
             return process
@@ -43,20 +58,26 @@ def start():
         yield launch
 
 
+def wait_for_pause(process):
+    assert "paused\n" in process.stdout, process.stderr.read()
+
+
 def test_a_run_survives_every_way_of_being_stopped(start, tmp_path):
-    run, config = tmp_path / "run", Config(**{**TINY, **LONG})
-    command = [*TURNOVER, "train", "smoke", "--out", run, "--resume", *settings(**LONG)]
+    run, config = tmp_path / "run", Config(**{**TINY, **POOL})
+    words = ["train", "smoke", "--out", run, "--resume", *settings(**POOL)]
     for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
-        process = start(command)
-        wait_for_updates(run, 10 + (len(metrics(run)) if run.exists() else 0), process)
+        wait_for_pause(process := start([sys.executable, "-c", PAUSING, *words]))
         with pytest.raises(ValueError, match="another process is training"):
             train(config, run, resume=True)
         process.send_signal(number)
-        _, errors = process.communicate(timeout=60)
+        _, errors = process.communicate()
         saved = checkpoint.load(run / "agent.safetensors").metadata["step"]
+        assert saved < config.steps
         if number != signal.SIGKILL:
             assert process.returncode == 128 + number and "Traceback" not in errors
             assert f"Saved at step {saved:,}" in errors and saved == metrics(run)[-1]["step"]
+        else:
+            assert saved < metrics(run)[-1]["step"]
     stored = train(None, run, resume=True)
     train(stored, tmp_path / "unbroken")
     agents = [folder / "agent.safetensors" for folder in (run, tmp_path / "unbroken")]
@@ -77,7 +98,7 @@ def test_running_out_of_room_is_reported_and_the_run_resumes(tmp_path):
 
 
 def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
-    words = settings(**{**LONG, "steps": 8000})
+    words = settings(**POOL)
     port, variables = loopback()
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
     torchrun += ["--master-addr", "127.0.0.1", "--master-port", port, "-m", "turnover_cli"]
@@ -86,22 +107,24 @@ def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
     assert whole.returncode == 0, errors
     assert output.count("See the run") == 1
 
-    def ranks(*words):
+    def ranks(program, *words):
         """Started by hand, to signal just one and to give the second a folder of its own."""
         return [
-            start([*TURNOVER, "train", "--out", tmp_path / f"host{rank}", *words], env=variables)
+            start([*program, "train", "--out", tmp_path / f"host{rank}", *words], env=variables)
             for rank, variables in enumerate(two_ranks())
         ]
 
     run = tmp_path / "host0"
-    leader, other = ranks("smoke", *words)
-    wait_for_updates(run, 15, leader)
+    leader, other = ranks([sys.executable, "-c", PAUSING], "smoke", *words)
+    wait_for_pause(other)
     other.send_signal(signal.SIGTERM)
-    assert [process.wait(timeout=60) for process in (leader, other)] == [143, 143]
-    assert metrics(run)[-1]["step"] < 8000
+    leader.stdin.close()
+    other.stdin.close()
+    assert [process.wait(timeout=200) for process in (leader, other)] == [143, 143]
+    assert metrics(run)[-1]["update"] == 5
     with pytest.raises(ValueError, match="2 rank"):
         train(None, run, resume=True)
-    assert [process.wait(timeout=200) for process in ranks("--resume")] == [0, 0]
+    assert [process.wait(timeout=200) for process in ranks(TURNOVER, "--resume")] == [0, 0]
 
     agents = [folder / "agent.safetensors" for folder in (run, tmp_path / "whole")]
     assert agents[0].read_bytes() == agents[1].read_bytes()
@@ -123,7 +146,8 @@ def test_no_gloo_thread_outlives_training(start, tmp_path):
         "print(threads())"
     )
     leader, other = (start([sys.executable, "-c", code], env=env) for env in two_ranks())
-    during, *_, after = leader.communicate(timeout=200)[0].split()
+    # Some versions of torch print lines of their own.
+    during, *_, after = filter(str.isdecimal, leader.communicate(timeout=200)[0].splitlines())
     assert int(during) > 0 and after == "0" and other.wait(timeout=60) == 0
 
 

@@ -3,7 +3,7 @@
 import glob
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from turnover_agents.core.files import write_atomically
 from turnover_cli import flags
@@ -13,9 +13,9 @@ from turnover_cli.output.paths import output_folder
 from turnover_cli.output.tables import print_table
 from turnover_env.errors import InputError, one_of
 from turnover_env.text_files import user_path
-from turnover_train.experiments import comparison
-from turnover_train.experiments.comparison import Run
-from turnover_train.monitoring.metrics import METRICS
+
+if TYPE_CHECKING:
+    from turnover_train.experiments.comparison import Run
 
 MAX_RUNS = 1000
 _RUNS_HELP = "Run folders, which are grouped by their settings, or groups as NAME=PATTERN."
@@ -32,6 +32,7 @@ def command(
 ) -> None:
     """Compare groups of runs, with intervals across seeds."""
     from turnover_cli.output.plots import plot_groups  # loads matplotlib
+    from turnover_train.experiments import comparison
 
     one_of("--axis", axis, comparison.AXES)
     groups = _groups(words)
@@ -62,8 +63,10 @@ def command(
     say(f"\nThe curves, JSON and CSV are in {out}")
 
 
-def _groups(words: list[str]) -> dict[str, list[Run]]:
+def _groups(words: list[str]) -> dict[str, list["Run"]]:
     """`NAME=PATTERN` joins a named group. Other runs are grouped by their settings."""
+    from turnover_train.experiments import comparison
+
     paths: dict[str, dict[Path, Path]] = {}
     for word in words:
         name, _, pattern = (
@@ -89,6 +92,8 @@ def _matches(pattern: str) -> list[Path]:
 
 def _runs_in(pattern: str) -> list[Path]:
     """The run folders that match `pattern`, or lie directly inside a folder that matches."""
+    from turnover_train.monitoring.metrics import METRICS
+
     folders = [path for path in _matches(pattern) if path.is_dir()]
     return [
         file.parent
@@ -97,7 +102,7 @@ def _runs_in(pattern: str) -> list[Path]:
     ]
 
 
-def _common_strength_tags(runs: list[Run]) -> list[str]:
+def _common_strength_tags(runs: list["Run"]) -> list[str]:
     logged = [each.tags() for each in runs]
     tags = [tag for tag in logged[0] if tag.startswith(("margin/", "exact/"))]
     if shared := [tag for tag in tags if all(tag in others for others in logged)]:
@@ -105,7 +110,9 @@ def _common_strength_tags(runs: list[Run]) -> list[str]:
     raise InputError("the runs share no measurement of strength: choose a tag with --metric")
 
 
-def _result(name: str, runs: list[Run], tag: str) -> dict[str, Any]:
+def _result(name: str, runs: list["Run"], tag: str) -> dict[str, Any]:
+    from turnover_train.experiments import comparison
+
     step, estimate = comparison.final(runs, tag)
     mean, half = float(estimate.mean), float(estimate.half)
     interval = [None, None] if math.isnan(half) else [mean - half, mean + half]

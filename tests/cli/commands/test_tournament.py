@@ -1,17 +1,25 @@
 import csv
+import fcntl
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from helpers import contents
 from turnover_agents import evaluate
+from turnover_agents.evaluation import faults as faults_module
 from turnover_agents.evaluation import tournament
 
 CLASS = """
-import os, time
+import fcntl, os, time
 from turnover_agents import load_agent
 from turnover_env import LAYOUT
+
+def hang():
+    with open("hanging", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        time.sleep(600)
 
 class Student:
     '''Plays as greedy, but misbehaves when it holds its first lead.'''
@@ -28,7 +36,7 @@ class Student:
         elif opening.any():
             return {
                 "raise": lambda: 1 / 0, "die": lambda: os._exit(3), "quit": lambda: exit(3),
-                "hang": lambda: time.sleep(600), "mute": lambda: None,
+                "hang": hang, "mute": lambda: None,
             }[self.vice]()
         return cards
 """
@@ -39,6 +47,23 @@ def report(run, tmp_path):
     (tmp_path / "class1.py").write_text(CLASS)
     (tmp_path / "typo.py").write_text("def make(:")
     return lambda *words: json.loads(run("tournament", *words, "--json").stdout)
+
+
+@pytest.fixture
+def clock(monkeypatch, tmp_path):
+    """A clock that runs only while a student hangs, so that a slow machine causes no timeout."""
+
+    def monotonic():
+        with (tmp_path / "hanging").open("w") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                clock.seconds += 1
+        return clock.seconds
+
+    clock = SimpleNamespace(monotonic=monotonic, seconds=0)
+    monkeypatch.setattr(faults_module, "time", clock)
+    return clock
 
 
 def faults(report):
@@ -88,8 +113,9 @@ def test_a_fault_in_a_match_loses_the_match(report):
         ("typo:make", {"load": 4}),
     ],
 )
-def test_isolated_agents_may_hang_die_or_fail_to_load(report, name, expected):
+def test_isolated_agents_may_hang_die_or_fail_to_load(report, clock, name, expected):
     found = report("greedy", name, "--deals", 2, "--time-limit", 1)
+    assert clock.seconds <= 2 * expected.get("timeout", 0)
     assert faults(found) == {name: expected, "greedy": {}}
     if "load" not in expected:
         honest = evaluate("greedy", "greedy", deals=2)
