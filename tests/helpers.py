@@ -112,3 +112,13 @@ def two_ranks():
     port, variables = loopback()
     variables |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
     return [{**variables, "RANK": rank} for rank in "01"]
+
+
+def trainer_of(**changes):
+    """A tiny trainer on the CPU, with no run folder."""
+    from turnover_train import Config
+    from turnover_train.runtime.cluster import Cluster
+    from turnover_train.runtime.hardware import pick_device
+    from turnover_train.trainer import Trainer
+
+    return Trainer(Config(**{**TINY, **changes}), Cluster(), pick_device("cpu"))

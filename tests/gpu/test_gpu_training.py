@@ -61,9 +61,10 @@ def test_smoke_learns(changes, tmp_path):
 
 
 def test_cuda_graphs_change_nothing_that_is_learned(tmp_path, monkeypatch):
-    train(Config(**GPU), tmp_path / "graphs")
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    train(Config(**GPU, compile=True), tmp_path / "graphs")
     monkeypatch.setattr(engines, "Graphed", lambda function: function)
-    train(Config(**GPU), tmp_path / "plain")
+    train(Config(**GPU, compile=True), tmp_path / "plain")
     torch.testing.assert_close(weights(tmp_path / "graphs"), weights(tmp_path / "plain"))
 
 

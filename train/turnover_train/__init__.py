@@ -7,14 +7,15 @@ import lazy_loader
 from turnover_env import __version__ as __version__
 from turnover_train.config.files import load_config
 from turnover_train.config.keys import Config
+from turnover_train.runtime.errors import DivergedError
 
 if TYPE_CHECKING:
-    from turnover_train.algorithms.loss import Minibatch
+    from turnover_train.algorithms.ppo import Minibatch
     from turnover_train.runs.run import Progress, train
 
-__all__ = ["Config", "Minibatch", "Progress", "load_config", "train"]
+__all__ = ["Config", "DivergedError", "Minibatch", "Progress", "load_config", "train"]
 
 # Imported on first use, so that a bad config is refused without waiting for torch.
 __getattr__ = lazy_loader.attach(
-    __name__, submod_attrs={"algorithms.loss": ["Minibatch"], "runs.run": ["Progress", "train"]}
+    __name__, submod_attrs={"algorithms.ppo": ["Minibatch"], "runs.run": ["Progress", "train"]}
 )[0]

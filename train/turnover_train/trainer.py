@@ -15,10 +15,11 @@ from turnover_agents.networks.torch_state import seeded
 from turnover_agents.networks.user_network import UserNetworkConfig
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
-from turnover_train.algorithms.ppo import Learner
+from turnover_train.algorithms.ppo import PPO
 from turnover_train.config.keys import Config
 from turnover_train.rollout.collector import Collector
 from turnover_train.rollout.engines import make_engine
+from turnover_train.rollout.opponents import Opponents
 from turnover_train.runtime.cluster import Cluster
 from turnover_train.runtime.errors import DivergedError
 from turnover_train.runtime.stopwatch import Stopwatch
@@ -87,25 +88,29 @@ class Trainer:
         self._last_step = 0
         self.network = _first_network(config, weights).to(device)
         seed = deal_seed(config.seed, cluster.rank)
-        engine = make_engine(config, config.games // cluster.size, seed, device)
-        self._collector = Collector(config, engine, self.network, located)
-        self._learner = Learner(config, engine, self.network, cluster)
+        self._engine = engine = make_engine(config, config.games // cluster.size, seed, device)
+        self._opponents = Opponents(config, engine, self.network, located or {})
+        self.algorithm = PPO(config, self.network, engine, cluster)
+        self._collector = Collector(
+            config, engine, self.network, self._opponents, self.algorithm.act
+        )
 
     def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Tensor], Tensor]:
         """An update's work, which reads nothing back from the device.
 
-        Returns this rank's figures by tag and the cards that it played, each of shape ().
+        Returns this rank's metrics by tag and the cards that it played, each of shape ().
         """
         seed = derive_seed("update", self.config.seed, self.cluster.rank, self.updates)
         rng = np.random.default_rng(seed)
+        self.algorithm._begin_update(self.step, rng)
         with seeded(seed, self.network.device):
             with clock("inference"):
-                decisions, cards = self._collector.collect(self.step, rng, clock)
+                rollout, cards = self._collector.collect(self.step, rng, clock)
             with clock("learning"):
-                return self._learner.update(decisions, self.step, rng), cards
+                return self.algorithm.update(rollout), cards
 
     def update(self) -> tuple[dict[str, float], Cost]:
-        """Play, then learn. Returns figures by tag, and the cost."""
+        """Play, then learn. Returns metrics by tag, and the cost."""
         config, cluster = self.config, self.cluster
         clock, start = Stopwatch(self.network.device), time.perf_counter()
         cpu_start = time.process_time()
@@ -114,8 +119,8 @@ class Trainer:
         means = cluster.mean(torch.stack(list(tensors.values())).tolist())
         if not (weights.isfinite().all() and np.isfinite(means).all()):
             raise DivergedError("the loss is not finite")
-        figures = dict(zip(tensors, means, strict=True))
-        figures |= {f"schedule/{k}": v for k, v in config.schedule(self.step)._asdict().items()}
+        metrics = dict(zip(tensors, means, strict=True))
+        metrics |= {f"schedule/{k}": v for k, v in config.schedule(self.step)._asdict().items()}
         work = [int(cards), time.process_time() - cpu_start]
         steps, cpu_seconds = cluster.table(work).sum(0).tolist()
         cost = Cost(int(steps), time.perf_counter() - start, dict(clock.seconds))
@@ -125,8 +130,8 @@ class Trainer:
         self.seconds += cost.seconds
         self.cpu_seconds += cpu_seconds
         if self.just_passed(config.pool_every):
-            self._collector.opponents.add_snapshot()
-        return figures, cost
+            self._opponents.add_snapshot()
+        return metrics, cost
 
     def just_passed(self, every: int) -> bool:
         """Whether the last update reached a multiple of `every` steps. Never, for 0."""
@@ -138,9 +143,9 @@ class Trainer:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """All but the weights: counters, and tensors gathered from every rank."""
-        tensors = prefixed("optimizer/", self._learner.optimizer.state())
-        tensors |= prefixed("pool/", self._collector.opponents.state())
-        for rank, games in enumerate(self.cluster.on_all(self._collector.state)):
+        tensors = prefixed("optimizer/", self.algorithm.optimizer.state())
+        tensors |= prefixed("pool/", self._opponents.state())
+        for rank, games in enumerate(self.cluster.on_all(self._engine.state)):
             tensors |= prefixed(f"games/{rank}/", games)
         counters = {name: getattr(self, name) for name in _COUNTERS}
         return {**counters, "ranks": self.cluster.size}, tensors
@@ -154,6 +159,6 @@ class Trainer:
         for name in _COUNTERS:
             setattr(self, name, counters[name])
         self._last_step = self.step
-        self._learner.optimizer.load_state(under("optimizer/", tensors))
-        self._collector.opponents.load_state(under("pool/", tensors))
-        self._collector.load_state(under(f"games/{self.cluster.rank}/", tensors))
+        self.algorithm.optimizer.load_state(under("optimizer/", tensors))
+        self._opponents.load_state(under("pool/", tensors))
+        self._engine.load_state(under(f"games/{self.cluster.rank}/", tensors))

@@ -107,13 +107,13 @@ def _encode_table(
     return table, lead
 
 
-class FrozenFeaturizer:
+class FastFeaturizer:
     """Stands in for `original`, on the CPU."""
 
     def __init__(self, original: Featurizer) -> None:
         gauges = original.columns, original.first_round, original.shown
         self._table_terms = [tensor.numpy() for tensor in gauges]
-        self._surprises = original.centered_hidden_cards
+        self._center = original.centered_hidden_cards
 
     def __call__(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
         rows = observations.numpy()
@@ -123,6 +123,6 @@ class FrozenFeaturizer:
             table=torch.from_numpy(table),
             suits=torch.from_numpy(suits.transpose(1, 0, 2)),
             cards=torch.from_numpy(cards),
-            hidden=self._surprises(hidden_cards, torch.from_numpy(slots).view(-1, SUITS, RANKS)),
+            hidden=self._center(hidden_cards, torch.from_numpy(slots).view(-1, SUITS, RANKS)),
             lead=torch.from_numpy(lead),
         )

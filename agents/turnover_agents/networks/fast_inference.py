@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from turnover_agents.networks.fast_features import FrozenFeaturizer
+from turnover_agents.networks.fast_features import FastFeaturizer
 from turnover_agents.networks.features import Features
 from turnover_agents.networks.network import Network, Output
 from turnover_agents.networks.suit_network import SuitNetwork
@@ -57,13 +57,13 @@ class _Layer:
         return torch.addmm(self.bias, inputs, self.weights)
 
 
-class FrozenNetwork(Network):
+class FastSuitNetwork(Network):
     """Stands in for `original`, on the CPU, for as long as its weights stay as they are."""
 
     def __init__(self, original: SuitNetwork) -> None:
         super().__init__()
         self.original, self.config = original, original.config
-        self.features = FrozenFeaturizer(original.features)
+        self.features = FastFeaturizer(original.features)
         self._suit_in, self._table_in = _Layer(original.suit_in), _Layer(original.table_in)
         self._advice = _Layer(original.advice)
         self._blocks = [
@@ -106,8 +106,8 @@ class FrozenNetwork(Network):
 
 
 @default_torch_state()
-def frozen(network: Network) -> Network:
+def for_inference(network: Network) -> Network:
     """`network`, or a faster stand-in where there is one."""
     if isinstance(network, SuitNetwork) and network.device.type == "cpu":
-        return FrozenNetwork(network)
+        return FastSuitNetwork(network)
     return network

@@ -2,7 +2,7 @@
 
 Only the order of the cards still in play matters, so each suit is packed into 13 slots from the
 top: slot 0 holds its best live card, whatever the rank. A change here needs the same change in
-`search.frozen_features`.
+`fast_features`.
 
 All that is counted or packed is worked out in integers, which autocast and TF32 cannot round.
 """

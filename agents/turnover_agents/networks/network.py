@@ -43,8 +43,8 @@ class Network(nn.Module):
         """The 2-D weights whose outputs do not leave the network."""
         raise NotImplementedError
 
-    def critic_inputs(self, games: BatchEnv | TorchBatchEnv) -> Any:
-        """What the critic would see of `games` beyond the observations, or None."""
+    def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
+        """What the critic sees of `games` and their `hidden_cards` (N, 3, 52), or None."""
         raise NotImplementedError
 
 

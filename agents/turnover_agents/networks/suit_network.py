@@ -1,6 +1,6 @@
 """Our policy and value network. Its weights are shared between the suits.
 
-A change to what it computes needs the same change in `search.frozen`.
+A change to what it computes needs the same change in `fast_inference`.
 """
 
 from dataclasses import dataclass
@@ -96,8 +96,8 @@ class SuitNetwork(Network):
             w for layer in layers if layer not in heads for w in layer.parameters() if w.ndim == 2
         ]
 
-    def critic_inputs(self, games: BatchEnv | TorchBatchEnv) -> Any:
-        return games.hidden_cards()
+    def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
+        return hidden_cards
 
     def forward(
         self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False

@@ -74,7 +74,7 @@ class UserNetwork(Network):
     def hidden_matrices(self) -> list[nn.Parameter]:
         return [w for w in self.module.parameters() if w.ndim == 2 and len(w) not in (1, CARDS)]
 
-    def critic_inputs(self, games: BatchEnv | TorchBatchEnv) -> Any:
+    def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         wanted = hasattr(self.module, "critic") or hasattr(self.module, "extra_loss")
         return games.state() if wanted else None
 

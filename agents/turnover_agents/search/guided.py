@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from turnover_agents.core.names import STRONGEST_NETWORK, checkpoint_file
-from turnover_agents.networks.fast_inference import frozen
+from turnover_agents.networks.fast_inference import for_inference
 from turnover_agents.networks.network_agent import load_network_agent
 from turnover_agents.search.beliefs import weigh_hands
 from turnover_agents.search.equivalent_cards import merge_equivalent_cards
@@ -55,7 +55,7 @@ class SearchAgent(Searcher):
         self._depth = count("depth", depth, 0, CARDS)
         file = checkpoint_file(str(network))
         self.model = load_network_agent(file, deterministic=True, module=module)
-        self.model.network = frozen(self.model.network)
+        self.model.network = for_inference(self.model.network)
         self._compile()
         self.seed(seed)
 

@@ -4,7 +4,7 @@ import torch
 
 from helpers import SIX, random_cards
 from turnover_agents import load_agent
-from turnover_agents.networks.fast_inference import frozen
+from turnover_agents.networks.fast_inference import for_inference
 from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
 from turnover_env import OBSERVATION_SIZE, BatchEnv
 
@@ -20,9 +20,9 @@ def network_that_sees_the_score():
 @pytest.mark.parametrize("options", [{"episode": "round"}, {"episode": "match"}, SIX])
 @pytest.mark.parametrize("name", ["champion", None])
 @torch.no_grad()
-def test_a_frozen_network_agrees_with_its_original(name, options, rng):
+def test_the_fast_network_agrees_with_its_original(name, options, rng):
     original = load_agent(name).network if name else network_that_sees_the_score()
-    fast, env, steps = frozen(original), BatchEnv(12, **options), []
+    fast, env, steps = for_inference(original), BatchEnv(12, **options), []
     assert fast is not original
     step = env.reset(seed=0)
     for _ in range(110):
@@ -40,7 +40,7 @@ def test_a_frozen_network_agrees_with_its_original(name, options, rng):
 
 
 def test_compiled_features_stay_in_bounds_on_any_numbers(rng):
-    fast = frozen(network_that_sees_the_score())
+    fast = for_inference(network_that_sees_the_score())
     rows = rng.choice([0, 1, -3, 1e9, np.nan], (200, OBSERVATION_SIZE), p=[0.8, *[0.05] * 4])
     filled = fast.features(torch.from_numpy(rows).float()).suits[:, :, : 13 * 7]
     assert filled.unflatten(2, (13, 7)).sum(3).max() == 1

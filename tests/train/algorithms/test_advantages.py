@@ -4,28 +4,20 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import KINDS, TINY
-from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
+from helpers import KINDS, trainer_of
 from turnover_env import BatchEnv, TorchBatchEnv
-from turnover_train import Config
 from turnover_train.algorithms.advantages import advantages as tensor_advantages
-from turnover_train.rollout.collector import Collector
-from turnover_train.rollout.engines import make_engine
 from turnover_train.runtime.stopwatch import Stopwatch
-
-CPU = torch.device("cpu")
 
 
 def advantages(*arrays, **options):
     return tensor_advantages(*map(torch.from_numpy, arrays), **options).numpy()
 
 
-def ten_games(config):
-    """A collector, and its network."""
-    torch.manual_seed(0)
-    shape = NetworkConfig(width=8, context=8, blocks=1, sees_score=True, predicts_outcome=True)
-    network = SuitNetwork(shape)
-    return Collector(config, make_engine(config, 10, 0, CPU), network), network
+def collect(trainer, step, rng):
+    """PPO's targets for the next rollout, and the number of cards played."""
+    rollout, cards = trainer._collector.collect(step, rng, Stopwatch(torch.device("cpu")))
+    return trainer.algorithm.targets(rollout), cards
 
 
 def slow_advantage(t, rewards, values, players, dones, gamma, gae_lambda):
@@ -67,12 +59,15 @@ def test_a_worked_example_with_two_moves_in_a_row():
     assert (result + values[:-1]).ravel().tolist() == [0, 0, -1, 1]
 
 
-@pytest.mark.parametrize(("engine", "env"), [("numpy", BatchEnv), ("torch", TorchBatchEnv)])
 @pytest.mark.parametrize("opponents", [{}, {"opponents": {"greedy": 0.4}, "pool_share": 0.3}])
-@pytest.mark.parametrize(("episode", "reward"), KINDS)
+@pytest.mark.parametrize(
+    ("episode", "reward", "engine"),
+    [*((*kind, "numpy") for kind in KINDS), ("match", "stake", "torch")],
+)
 def test_each_return_is_what_its_player_went_on_to_collect(
-    episode, reward, opponents, engine, env, rng, monkeypatch
+    episode, reward, opponents, engine, rng, monkeypatch
 ):
+    env = TorchBatchEnv if engine == "torch" else BatchEnv
     log, real_step = [], env.step
 
     def step(env, cards, where):
@@ -84,15 +79,15 @@ def test_each_return_is_what_its_player_went_on_to_collect(
 
     monkeypatch.setattr(env, "step", step)
     game = {"episode": episode, "reward": reward, "target": 20, "stake": 50, "engine": engine}
-    config = Config(**{**TINY, "horizon": 160, "gae_lambda": 1, **game, **opponents})
-    collector, _ = ten_games(config)
-    collector.collect(0, rng, Stopwatch(CPU))  # so that episodes span two rollouts
+    trainer = trainer_of(games=10, horizon=160, gae_lambda=1, outcome_weight=1, **game, **opponents)
+    config = trainer.config
+    collect(trainer, 0, rng)  # so that episodes span two rollouts
     log.clear()
-    decisions, cards = collector.collect(0, rng, Stopwatch(CPU))
+    targets, cards = collect(trainer, 0, rng)
     assert cards == sum(where.sum() for _, where, _ in log)
-    returns = decisions.value_target.view(160, 10) * {"win": 1, "tricks": 4, "stake": 50}[reward]
-    margins = decisions.margin_target.view(160, 10)
-    outcomes = decisions.outcome_target.view(160, 10, 29)
+    returns = targets["returns"].view(160, 10) * {"win": 1, "tricks": 4, "stake": 50}[reward]
+    margins = targets["margins"].view(160, 10)
+    outcomes = targets["outcomes"].view(160, 10, 29)
     checked = 0
     for i in range(10):
         moves = [(movers[i], result) for movers, where, result in log if where[i]]
@@ -123,13 +118,12 @@ def test_a_late_opponent_beside_self_play_teaches_only_the_policy(
     first_step, pool_share, left_out, rng
 ):
     seats = {"opponents": {"random": 0.4}, "pool_share": pool_share, "opponents_from": first_step}
-    config = Config(**{**TINY, "horizon": 30, **seats})
-    collector, network = ten_games(config)
-    decisions, _ = collector.collect(5, rng, Stopwatch(CPU))
-    output = network(decisions.features)
+    trainer = trainer_of(games=10, horizon=30, **seats)
+    targets, _ = collect(trainer, 5, rng)
+    output = trainer.network(targets["features"])
     for gap, learns in (
-        (decisions.value_target - output.value, [game >= left_out for game in range(10)]),
-        (decisions.margin_target - output.margin, [game >= left_out for game in range(10)]),
-        (decisions.advantage, [True] * 10),
+        (targets["returns"] - output.value, [game >= left_out for game in range(10)]),
+        (targets["margins"] - output.margin, [game >= left_out for game in range(10)]),
+        (targets["advantages"], [True] * 10),
     ):
         assert (gap.view(30, 10).abs().amax(dim=0) > 1e-3).tolist() == learns

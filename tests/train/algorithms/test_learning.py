@@ -3,20 +3,20 @@ import math
 import pytest
 import torch
 
-from helpers import KINDS, TINY, metrics
+from helpers import KINDS, TINY, metrics, trainer_of
 from turnover_agents import evaluate, load_agent
 from turnover_agents.networks.network import Output, log_policy
 from turnover_train import Config, load_config, train
-from turnover_train.algorithms.loss import ppo_loss
 from turnover_train.algorithms.muon import orthogonalize, orthogonalize_each
-from turnover_train.rollout.collector import Decisions
 
 
-def loss_of(logits, old_logits, legal, advantage, **settings):
+def loss_of(logits, old_logits, legal, advantage, actions=None, **settings):
+    ppo = trainer_of(**settings).algorithm
     old, zero = log_policy(old_logits, legal), torch.zeros(len(logits))
-    batch = Decisions(None, legal, old.argmax(dim=1), old, zero + advantage, zero, zero)
-    config = Config(**settings)
-    return ppo_loss(Output(logits, zero, zero), batch, config, config.schedule(0))
+    ppo.schedule, ppo.predict = ppo.config.schedule(0), lambda *_: Output(logits, zero, zero)
+    batch = {"features": None, "action_masks": legal, "log_probs": old}
+    batch["actions"] = old.argmax(dim=1) if actions is None else actions
+    return ppo.loss(batch | {"advantages": zero + advantage, "returns": zero, "margins": zero})
 
 
 @pytest.mark.parametrize("legal_cards", [1, 14])
@@ -47,14 +47,12 @@ def test_the_regularized_loss_is_least_at_the_mirror_descent_step():
     """With a uniform magnet, the step is: new ∝ (old ** kl * exp(q)) ** (1 / (kl + entropy))."""
     q, old_logits, legal = torch.zeros(52), torch.zeros(3, 52), torch.arange(52).expand(3, 52) < 3
     q[:3], old_logits[:, :3] = torch.tensor([0.3, -0.2, 0.1]), torch.tensor([0.0, 1.0, -1.0])
-    old, zero = log_policy(old_logits, legal), torch.zeros(3)
     # One row for each card, weighted by how often the old policy plays it.
-    batch = Decisions(None, legal, torch.arange(3), old, 3 * (old[0].exp() * q)[:3], zero, zero)
+    advantage = 3 * (log_policy(old_logits, legal)[0].exp() * q)[:3]
     best = ((0.5 * old_logits[0] + q) / (0.5 + 0.2)).requires_grad_()
-    config = Config(kl=0.5, entropy=0.2, clip=1000)
-    ppo_loss(Output(best.expand(3, 52), zero, zero), batch, config, config.schedule(0))[
-        0
-    ].backward()
+    terms = {"kl": 0.5, "entropy": 0.2, "clip": 1000}
+    loss, _ = loss_of(best.expand(3, 52), old_logits, legal, advantage, torch.arange(3), **terms)
+    loss.backward()
     assert best.grad.abs().max() < 1e-6
 
 

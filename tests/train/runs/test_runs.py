@@ -255,13 +255,13 @@ def test_a_run_can_start_from_other_weights_and_resume_without_them(tiny_run, tm
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_state(tmp_path, monkeypatch):
-    real_loss = ppo.ppo_loss
+    real_loss = ppo.PPO.loss
 
-    def poisoned(output, batch, config, schedule):
-        is_early = schedule.learning_rate > config.schedule(384).learning_rate
-        return real_loss(output._replace(value=output.value / is_early), batch, config, schedule)
+    def poisoned(self, batch):
+        is_early = self.schedule.learning_rate > self.config.schedule(384).learning_rate
+        return real_loss(self, batch | {"returns": batch["returns"] / is_early})
 
-    monkeypatch.setattr(ppo, "ppo_loss", poisoned)
+    monkeypatch.setattr(ppo.PPO, "loss", poisoned)
     with pytest.raises(DivergedError, match=r"not finite in update 4.*step 256"):
         train(Config(**TINY), tmp_path)
     assert checkpoint.load(tmp_path / "agent.safetensors").metadata["step"] == 256
@@ -337,20 +337,18 @@ def test_a_config_that_cannot_run_leaves_no_folder(changes, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("quota", "variables", "threads"),
+    ("variables", "threads"),
     [
-        ("max 100000", {}, 8),
-        ("250000 100000", {}, 3),
-        ("max 100000", {"OMP_NUM_THREADS": "2"}, 2),
-        ("max 100000", {"LOCAL_WORLD_SIZE": "2"}, 4),
-        ("max 100000", {"OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}, 1),
-        ("max 100000", {"OMP_NUM_THREADS": "3", "LOCAL_WORLD_SIZE": "2"}, 3),
+        ({}, 8),
+        ({"OMP_NUM_THREADS": "2"}, 2),
+        ({"OMP_NUM_THREADS": "20"}, 8),
+        ({"LOCAL_WORLD_SIZE": "2"}, 4),
+        ({"OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}, 1),
+        ({"OMP_NUM_THREADS": "3", "LOCAL_WORLD_SIZE": "2"}, 3),
     ],
 )
-def test_threads_default_to_the_allowed_cpus(quota, variables, threads, tmp_path, monkeypatch):
-    (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(hardware, "_CPU_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+def test_threads_default_to_the_allowed_cpus(variables, threads, monkeypatch):
+    monkeypatch.setattr(hardware.loky, "cpu_count", lambda: 8)
     monkeypatch.setattr(os, "environ", variables)
     assert hardware.default_threads() == threads
 

@@ -22,9 +22,9 @@ def advantages(
         A[t] = r[t] - V[t] + gamma * s[t] * (V[t + 1] + lambda * A[t + 1])
     """
     carry = gamma * (torch.where(players[1:] == players[:-1], 1, -1) * ~dones).double()
-    gains, result = rewards.double() - values[:-1], torch.zeros_like(values)
+    errors, result = rewards.double() - values[:-1], torch.zeros_like(values)
     for t in reversed(range(len(rewards))):
-        result[t] = gains[t] + carry[t] * (values[t + 1] + gae_lambda * result[t + 1])
+        result[t] = errors[t] + carry[t] * (values[t + 1] + gae_lambda * result[t + 1])
     return result[:-1]
 
 

@@ -1,6 +1,6 @@
 """The optimizer step: clipping, weight decay, Muon and Adam. It knows nothing of the loss."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -35,6 +35,17 @@ class Optimizer:
             if (strides := torch.empty_like(weight).stride()) != weight.stride():
                 weight.data = weight.data.clone()  # it has gaps or overlaps
             weight.grad = part.as_strided(weight.shape, strides)
+
+    def gradient_of(self, loss: Callable[[Any], Any]) -> Callable[[Any], dict[str, Tensor]]:
+        """A function of a minibatch that fills `gradient` from `loss`, and returns its metrics."""
+
+        def backward(batch: Any) -> dict[str, Tensor]:
+            total, metrics = loss(batch)
+            self.gradient.zero_()
+            total.backward()
+            return {tag: value.detach() for tag, value in {"loss/total": total, **metrics}.items()}
+
+        return backward
 
     @torch.no_grad()
     def step(self, learning_rate: Any) -> Tensor:

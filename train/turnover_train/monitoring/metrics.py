@@ -48,7 +48,7 @@ class MetricsLog:
             self._write_event(row)
 
     def write(self, row: Mapping[str, Any]) -> None:
-        """Log `row`, which has `step`, `wall_time` and figures under tags of the form `a/b`."""
+        """Log `row`, which has `step`, `wall_time` and metrics under tags of the form `a/b`."""
         self._lines.write(json.dumps(row).encode() + b"\n")
         self._lines.flush()
         self._write_event(row)

@@ -11,7 +11,7 @@ from turnover_agents import Result
 from turnover_agents.networks.checkpoint import build_network, prefixed, under
 from turnover_agents.networks.network import Network
 
-_RUNGS = 2
+_SNAPSHOTS = 2
 
 
 def _elo_gap(result: Result) -> float:
@@ -25,15 +25,15 @@ class SnapshotRating:
 
     def __init__(self, network: Network, state: Mapping[str, Tensor]) -> None:
         self._network = network
-        self._rungs: deque[tuple[float, Network]] = deque(maxlen=_RUNGS)
+        self._snapshots: deque[tuple[float, Network]] = deque(maxlen=_SNAPSHOTS)
         for index, rating in enumerate(state["ratings"].tolist() if state else ()):
             self._add(rating, under(f"{index}/", state))
         if not state:
             self._add(0.0, network.state_dict())
 
     def update(self, play: Callable[[Network], Result]) -> dict[str, float]:
-        """Rate the network by `play` against each snapshot, and add it. Returns figures by tag."""
-        results = [(rating, play(snapshot)) for rating, snapshot in self._rungs]
+        """Rate the network by `play` against each snapshot, and add it. Returns metrics by tag."""
+        results = [(rating, play(snapshot)) for rating, snapshot in self._snapshots]
         elo = sum(rating + _elo_gap(result) for rating, result in results) / len(results)
         self._add(elo, self._network.state_dict())
         _, latest = results[-1]
@@ -46,12 +46,12 @@ class SnapshotRating:
         }
 
     def state(self) -> dict[str, Tensor]:
-        ratings = [rating for rating, _ in self._rungs]
+        ratings = [rating for rating, _ in self._snapshots]
         tensors = {"ratings": torch.tensor(ratings, dtype=torch.float64)}
-        for index, (_, snapshot) in enumerate(self._rungs):
+        for index, (_, snapshot) in enumerate(self._snapshots):
             tensors |= prefixed(f"{index}/", snapshot.state_dict())
         return tensors
 
     def _add(self, rating: float, weights: Mapping[str, Tensor]) -> None:
         snapshot = build_network(self._network.config, weights).to(self._network.device)
-        self._rungs.append((rating, snapshot))
+        self._snapshots.append((rating, snapshot))

@@ -26,7 +26,7 @@ def _beside(network: Network, name: str) -> Player:
 
 
 def measure(
-    network: Network, config: Config, ladder: SnapshotRating, located: Mapping[str, str]
+    network: Network, config: Config, rating: SnapshotRating, located: Mapping[str, str]
 ) -> dict[str, Any]:
     """Strength in rounds by tag, and the record of a round of self-play as `sample_game`.
 
@@ -42,17 +42,17 @@ def measure(
             NetworkAgent(network, seed=stream), opponent, deals=deals, **terms, **more
         )
 
-    figures: dict[str, Any] = {"eval_seed": config.seed}
+    metrics: dict[str, Any] = {"eval_seed": config.seed}
     for opponent in config.eval_opponents:
         result = play(_beside(network, located[opponent]))
-        figures[f"margin/{opponent}"] = result.margin
-        figures[f"share/{opponent}"] = result.share
-        figures[f"margin_low/{opponent}"], figures[f"margin_high/{opponent}"] = result.margin_ci
-    figures |= ladder.update(lambda snapshot: play(NetworkAgent(snapshot, seed=1)))
+        metrics[f"margin/{opponent}"] = result.margin
+        metrics[f"share/{opponent}"] = result.share
+        metrics[f"margin_low/{opponent}"], metrics[f"margin_high/{opponent}"] = result.margin_ci
+    metrics |= rating.update(lambda snapshot: play(NetworkAgent(snapshot, seed=1)))
     if len(config.size.cards) <= MAX_CARDS:
         agent, size = NetworkAgent(network), asdict(config.size)
-        figures["exact/exploitability"] = exploitability(agent, **size)
+        metrics["exact/exploitability"] = exploitability(agent, **size)
     games: list[Record] = []
     play(NetworkAgent(network, seed=1), 1, on_game=lambda deal, seat, game: games.append(game))
-    figures["sample_game"] = format_record(replace(games[0], players=("agent", "agent")))
-    return figures
+    metrics["sample_game"] = format_record(replace(games[0], players=("agent", "agent")))
+    return metrics

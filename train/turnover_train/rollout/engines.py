@@ -1,6 +1,6 @@
 """The two ways to run a rank's games and draw its random choices. Both give tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -44,10 +44,13 @@ class Engine:
     def permutation(self, count: int, rng: np.random.Generator) -> Tensor:
         return self.tensor(rng.permutation(count))
 
-    def ask(
+    def opponent_cards(
         self, agent: Agent, name: str, step: BatchStep[Tensor], games: Tensor, turn: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Some of an opponent's `games` (K,), with all that have its `turn` (N,), and its cards."""
+        """Indices among an opponent's `games` (K,), and its cards there.
+
+        The indices include every one of those games that is marked in `turn` (N,).
+        """
         games = games[turn[games]]
         if not len(games):
             return games, games
@@ -62,6 +65,15 @@ class Engine:
         """`function`, as a `Graphed` one if this engine uses CUDA graphs."""
         return function
 
+    def state(self) -> dict[str, Tensor]:
+        """The games in progress."""
+        arrays = self.games.snapshot()
+        arrays["keys"] = arrays["keys"].view(np.int64)  # torch cannot send uint64 between ranks
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def load_state(self, tensors: Mapping[str, Tensor]) -> None:
+        self.games.restore({name: t.numpy() for name, t in tensors.items()})
+
     def _tensors(self, step: BatchStep) -> BatchStep[Tensor]:
         return BatchStep(**{name: self.tensor(array) for name, array in vars(step).items()})
 
@@ -74,8 +86,7 @@ class TorchEngine(Engine):
     def __init__(self, games: TorchBatchEnv, config: Config) -> None:
         super().__init__(games, games.device)
         self._compiles = config.compile
-        # A user's module may wait for the host, which no graph allows, unless it is fit to compile.
-        self._uses_graphs = self.device.type == "cuda" and (config.compile or not config.module)
+        self._uses_graphs = self.device.type == "cuda" and config.compile
         self._gumbel_argmax = self.compiled(_gumbel_argmax)
 
     def current(self) -> BatchStep[Tensor]:
@@ -90,11 +101,11 @@ class TorchEngine(Engine):
     def permutation(self, count: int, rng: np.random.Generator) -> Tensor:
         return torch.randperm(count, device=self.device)
 
-    def ask(
+    def opponent_cards(
         self, agent: Agent, name: str, step: BatchStep[Tensor], games: Tensor, turn: Tensor
     ) -> tuple[Tensor, Tensor]:
         if type(agent) is not NetworkAgent:
-            return super().ask(agent, name, step, games, turn)
+            return super().opponent_cards(agent, name, step, games, turn)
         network, legal = agent.network, step.action_mask[games] != 0
         output = network(network.features(step.observation[games]), legal, fixed_shapes=True)
         log_p = log_policy(output.logits, legal)
@@ -117,8 +128,7 @@ def _gumbel_argmax(log_p: Tensor, uniform: Tensor) -> Tensor:
 
 def make_engine(config: Config, games: int, seed: int, device: torch.device) -> Engine:
     """The config's engine, with `games` games dealt from `seed`."""
-    options = config.model_dump(include={"episode", "reward", "target", "stake"})
-    options |= asdict(config.size)
+    options = asdict(config.game)
     if config.engine == "numpy" or (config.engine == "auto" and device.type == "cpu"):
         engine = Engine(BatchEnv(games, **options), device)
     else:

@@ -48,7 +48,7 @@ class Opponents:
         self._seats: list[tuple[str, Agent, Tensor]] = []
         self._is_seated = self._learner_seat < 0
         # The games, bool (N,), whose results the value heads learn from.
-        self.teach_critic = ~self._is_seated
+        self.trains_critic = ~self._is_seated
         self.add_snapshot()
 
     @property
@@ -67,12 +67,12 @@ class Opponents:
             if games.any()
         ]
         self._is_seated = torch.from_numpy(planned != _SELF).to(device)
-        # A network cannot see whom it faces. Wins over a weak agent would raise the mover's value
-        # in self-play too, where that reads as a gain from keeping the turn. So agents that join
-        # late leave the self-play critic alone. Early on, the critic needs to learn from all games.
+        # A network cannot see which opponent it has. Wins over a weak agent would raise the mover's
+        # value in self-play too, which would make keeping the turn look better than it is. So the
+        # games of agents that join late do not train the critic. An untrained one needs all games.
         if self._first_step and (planned == _SELF).any():
             named = (planned != _SELF) & (planned < len(self._named))
-            self.teach_critic = torch.from_numpy(~named).to(device)
+            self.trains_critic = torch.from_numpy(~named).to(device)
 
     def add_snapshot(self) -> None:
         """Add the learner, as it is now, to the pool."""
@@ -92,7 +92,7 @@ class Opponents:
         """Cards (N,), of which those count that are marked in `turn` (N,)."""
         cards = torch.zeros_like(step.player)
         for name, agent, games in self._seats:
-            rows, answers = self._engine.ask(agent, name, step, games, turn)
+            rows, answers = self._engine.opponent_cards(agent, name, step, games, turn)
             cards[rows] = answers
         return cards
 

@@ -14,32 +14,32 @@ from turnover_train.runs.plan import Plan
 from turnover_train.runs.run_folder import RunFolder
 from turnover_train.trainer import Cost, Trainer
 
-_LADDER = "ladder/"
+_RATING = "ladder/"  # the prefix of its tensors in a checkpoint
 
 
 class Recorder:
-    """Lives on the leader alone."""
+    """Only rank 0 has one, since only that rank writes to the run folder."""
 
     def __init__(self, folder: RunFolder, trainer: Trainer, plan: Plan) -> None:
         self._folder, self._trainer, self._located = folder, trainer, plan.located
         self._log = MetricsLog(folder.path, trainer.step, trainer.config)
-        self._ladder = SnapshotRating(trainer.network, under(_LADDER, plan.tensors))
+        self._rating = SnapshotRating(trainer.network, under(_RATING, plan.tensors))
 
-    def record(self, figures: Mapping[str, float], cost: Cost) -> dict[str, Any]:
+    def record(self, metrics: Mapping[str, float], cost: Cost) -> dict[str, Any]:
         """Log the update just made, measuring strength if that is due. Returns the row."""
         trainer, config = self._trainer, self._trainer.config
         row = {
             "step": trainer.step,
             "update": trainer.updates,
             "wall_time": time.time(),
-            **figures,
+            **metrics,
             "speed/steps_per_second": cost.steps / cost.seconds,
             **{f"speed/{name}_share": part / cost.seconds for name, part in cost.parts.items()},
             "time/cpu_seconds": trainer.cpu_seconds,
             "time/seconds": trainer.seconds,
         }
         if config.eval_every and (trainer.just_passed(config.eval_every) or trainer.finished):
-            row |= strength.measure(trainer.network, config, self._ladder, self._located)
+            row |= strength.measure(trainer.network, config, self._rating, self._located)
         self._log.write(row)
         if trainer.just_passed(config.milestone_every):
             self._folder.save_milestone(trainer.network, config, trainer.step)
@@ -47,7 +47,7 @@ class Recorder:
 
     def save(self, counters: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self._log.sync()
-        tensors = {**tensors, **prefixed(_LADDER, self._ladder.state())}
+        tensors = {**tensors, **prefixed(_RATING, self._rating.state())}
         self._folder.save_checkpoint(self._trainer.network, self._trainer.config, counters, tensors)
 
     def close(self) -> None:

@@ -144,7 +144,7 @@ class _Run:
     def _update(self) -> None:
         trainer = self.trainer
         try:
-            figures, cost = trainer.update()
+            metrics, cost = trainer.update()
         except DivergedError as error:
             raise DivergedError(
                 f"{error} in update {trainer.updates + 1}. The last good state, at step "
@@ -153,7 +153,7 @@ class _Run:
             ) from None
 
         def record() -> None:
-            row = self._recorder.record(figures, cost)
+            row = self._recorder.record(metrics, cost)
             if self._callback:
                 self._callback(Progress(step=trainer.step, steps=trainer.config.steps, metrics=row))
 

@@ -34,17 +34,17 @@ class Cluster:
             dist.all_reduce(tensor)
             tensor /= self.size
 
-    def table(self, figures: Sequence[float]) -> Tensor:
-        """Every rank's `figures`, float64 (ranks, K)."""
-        rows = torch.zeros(self.size, len(figures), dtype=torch.float64, device="cpu")
-        rows[self.rank] = rows.new_tensor(figures)
+    def table(self, numbers: Sequence[float]) -> Tensor:
+        """Every rank's `numbers`, float64 (ranks, K)."""
+        rows = torch.zeros(self.size, len(numbers), dtype=torch.float64, device="cpu")
+        rows[self.rank] = rows.new_tensor(numbers)
         if self.size > 1:
             dist.all_reduce(rows)
         return rows
 
-    def mean(self, figures: Sequence[float]) -> list[float]:
-        """The mean of each figure over the ranks."""
-        return self.table(figures).mean(dim=0).tolist()
+    def mean(self, numbers: Sequence[float]) -> list[float]:
+        """The mean of each number over the ranks."""
+        return self.table(numbers).mean(dim=0).tolist()
 
     def on_all(self, action: Callable[[], T]) -> list[T]:
         """Every rank's result of `action`. A user's error on one is raised on all."""

@@ -1,33 +1,21 @@
 """Which device and how many threads a rank uses."""
 
 import ctypes
-import math
 import os
 import platform
-from pathlib import Path
 
+import loky
 import torch
 
 from turnover_env.devices import checked_device
 
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-
-def allowed_cpus() -> int:
-    """The CPUs that this process may use: its affinity, within any container quota."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-    except (OSError, ValueError):  # no such file, or a quota of "max"
-        return cpus
-    return min(cpus, math.ceil(quota / period))
-
 
 def default_threads() -> int:
     """OMP_NUM_THREADS, within the allowed CPUs; or else this rank's part of those."""
-    part = allowed_cpus() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    cpus = loky.cpu_count()  # within the affinity and any container's quota
+    part = cpus // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(1, min(allowed_cpus(), int(asked)) if asked.isdecimal() else part)
+    return max(1, min(cpus, int(asked)) if asked.isdecimal() else part)
 
 
 def keep_freed_memory() -> None:

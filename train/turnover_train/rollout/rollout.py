@@ -1,0 +1,73 @@
+"""What an algorithm is given: the games as they stand, and a stretch of their history."""
+
+from typing import Any, NamedTuple
+
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+Batch = dict[str, Any]  # tensors (B, ...), or tuples of them, by name
+
+
+class Turn(NamedTuple):
+    """N games in which the learner is to move."""
+
+    observations: Tensor
+    """float32 (N, D)."""
+    action_masks: Tensor
+    """bool (N, 52): the legal cards."""
+    players: Tensor
+    """int64 (N,): the mover's seat."""
+    hidden_cards: Tensor
+    """int8 (N, 3, 52), as `BatchEnv.hidden_cards` gives them. A policy must not use them."""
+    features: Any
+    """The network's input, made from the observations: a tuple of tensors (N, ...)."""
+
+
+class Rollout(NamedTuple):
+    """T decisions of the learner in each of N games, in time order, on the training device.
+
+    Every number is from the side of the player who decides. In self-play that is either seat, and
+    the same seat may decide twice in a row. The cards of other opponents are not listed.
+
+    Fields that describe a position have T + 1 rows. The last is the position that the next rollout
+    starts from. The next rollout reuses the memory, so clone what you keep.
+    """
+
+    observations: Tensor
+    """float32 (T + 1, N, D)."""
+    action_masks: Tensor
+    """bool (T + 1, N, 52): the legal cards."""
+    players: Tensor
+    """int64 (T + 1, N): the mover's seat."""
+    hidden_cards: Tensor
+    """int8 (T + 1, N, 3, 52), as `BatchEnv.hidden_cards` gives them."""
+    features: Any
+    """The network's input: a tuple of tensors (T + 1, N, ...)."""
+    log_probs: Tensor
+    """(T + 1, N, 52): the behaviour policy, from which the cards were drawn."""
+    values: Tensor
+    """(T + 1, N): the predicted sum of the rewards to come."""
+    margins: Tensor
+    """(T + 1, N): the predicted final margin of the round."""
+    outcomes: Tensor | None
+    """(T + 1, N, 29): the predicted probabilities of that margin, if the network has the head."""
+    actions: Tensor
+    """int64 (T, N): the cards played."""
+    rewards: Tensor
+    """(T, N): the reward until the next decision. A win, a stake or four tricks count as 1."""
+    dones: Tensor
+    """bool (T, N): the episode ended before the next decision."""
+    final_margins: Tensor
+    """int64 (T, N): the round's margin where `round_dones` is set, and else 0."""
+    round_dones: Tensor
+    """bool (T, N): a round ended before the next decision."""
+    trains_critic: Tensor
+    """bool (N,): the games that value targets should come from. See `opponents_from`."""
+
+    def batch(self, **more: Any) -> Batch:
+        """The decisions as T * N rows: `features`, `action_masks`, `actions`, and `more`.
+
+        Each value of `more` is a tensor (T, N, ...) or (T + 1, N, ...), or a tuple of them.
+        """
+        own = {name: getattr(self, name) for name in ("features", "action_masks", "actions")}
+        return tree_map_only(Tensor, lambda x: x[: len(self.actions)].flatten(0, 1), own | more)
