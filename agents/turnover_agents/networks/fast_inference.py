@@ -92,7 +92,9 @@ class FastSuitNetwork(Network):
         return self._score(self._trunk(features)[0], features, legal)
 
     @torch.no_grad()
-    def forward(self, features: Features, legal: Tensor | None = None) -> Output:
+    def predict(
+        self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
+    ) -> Output:
         suits, table = self._trunk(features)
         by_suit = suits.view(SUITS, len(table), self.config.width)
         if legal is None:

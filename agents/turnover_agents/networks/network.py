@@ -20,12 +20,10 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    """Called as `network(network.features(observations, critic_inputs), legal)`, for an `Output`.
+    """Used as `network.predict(network.features(observations, critic_inputs), legal)`.
 
     Features are a NamedTuple of tensors (N, ...) that no weight affects, so a trainer can keep
-    them. `critic_inputs` may be left out, and reach only the values. Without `legal`, bool (N, 52),
-    the logits may be left as zeros. With `fixed_shapes`, no shape may depend on a value, and
-    `legal` has no more cards in a row than a player can have.
+    them. `critic_inputs` may be left out, and reach only the values.
     """
 
     features: Any
@@ -35,9 +33,19 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    def predict(
+        self, features: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False
+    ) -> Output:
+        """The outputs for `features`. Without `legal`, bool (N, 52), the logits may be zeros.
+
+        With `fixed_shapes`, no shape may depend on a value, and `legal` has no more cards in a row
+        than a player can have.
+        """
+        raise NotImplementedError
+
     def logits(self, features: Any, legal: Tensor) -> Tensor:
         """The logits (N, 52) alone, for which a network may have a shorter way."""
-        return self(features, legal).logits
+        return self.predict(features, legal).logits
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The 2-D weights whose outputs do not leave the network."""

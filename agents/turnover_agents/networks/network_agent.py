@@ -79,7 +79,9 @@ class NetworkAgent:
         with seeded(seed, network.device) if may_draw else nullcontext():
             for start in range(0, max(len(rows), 1), size):
                 features = network.features(chunk(rows, start))
-                parts.append(network(features, None if legal is None else chunk(legal, start)))
+                parts.append(
+                    network.predict(features, None if legal is None else chunk(legal, start))
+                )
         fields = zip(*parts, strict=True)
         return Output(*(torch.cat(field).cpu() for field in fields if field[0] is not None))
 

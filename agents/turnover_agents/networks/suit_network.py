@@ -99,7 +99,7 @@ class SuitNetwork(Network):
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         return hidden_cards
 
-    def forward(
+    def predict(
         self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
     ) -> Output:
         """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""

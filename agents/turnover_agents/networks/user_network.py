@@ -81,7 +81,7 @@ class UserNetwork(Network):
     def features(self, observations: Tensor, states: Tensor | None = None) -> Inputs:
         return Inputs(observations, observations[:, :0] if states is None else states)
 
-    def forward(
+    def predict(
         self, inputs: Inputs, legal: Tensor | None = None, *, fixed_shapes: bool = False
     ) -> Output:
         seen, states = inputs

@@ -70,7 +70,7 @@ def _play_on(network: Network, worlds: Games, depth: int) -> np.ndarray:
             hidden = torch.from_numpy(worlds.hidden_cards())
             is_built_in = isinstance(network.config, NetworkConfig)
             features = network.features(torch.from_numpy(seen), hidden if is_built_in else None)
-            margins[games] = network(features).margin.numpy() * (1 - 2 * p.mover)
+            margins[games] = network.predict(features).margin.numpy() * (1 - 2 * p.mover)
     return margins
 
 

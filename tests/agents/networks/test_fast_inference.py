@@ -34,9 +34,9 @@ def test_the_fast_network_agrees_with_its_original(name, options, rng):
         expected, found = original.features(seen, critic_inputs), fast.features(seen, critic_inputs)
         torch.testing.assert_close(found, expected)
         for wanted in (None, legal):
-            output = original(expected, wanted)
-            torch.testing.assert_close(fast(found, wanted), output, atol=1e-3, rtol=1e-4)
-    assert torch.equal(fast.logits(found, legal), fast(found, legal).logits)
+            output = original.predict(expected, wanted)
+            torch.testing.assert_close(fast.predict(found, wanted), output, atol=1e-3, rtol=1e-4)
+    assert torch.equal(fast.logits(found, legal), fast.predict(found, legal).logits)
 
 
 def test_compiled_features_stay_in_bounds_on_any_numbers(rng):

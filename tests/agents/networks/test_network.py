@@ -48,8 +48,8 @@ def test_only_the_values_see_hidden_cards():
     network, env = load_agent("quick").network, BatchEnv(50)
     step = env.reset(seed=0)
     seen, legal = torch.from_numpy(step.observation), torch.from_numpy(step.action_mask != 0)
-    blind = network(network.features(seen), legal)
-    told = network(network.features(seen, torch.from_numpy(env.hidden_cards())), legal)
+    blind = network.predict(network.features(seen), legal)
+    told = network.predict(network.features(seen, torch.from_numpy(env.hidden_cards())), legal)
     assert torch.equal(blind.logits, told.logits) and not torch.allclose(blind.value, told.value)
 
 

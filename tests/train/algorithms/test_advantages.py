@@ -120,7 +120,7 @@ def test_a_late_opponent_beside_self_play_teaches_only_the_policy(
     seats = {"opponents": {"random": 0.4}, "pool_share": pool_share, "opponents_from": first_step}
     trainer = trainer_of(games=10, horizon=30, **seats)
     targets, _ = collect(trainer, 5, rng)
-    output = trainer.network(targets["features"])
+    output = trainer.network.predict(targets["features"])
     for gap, learns in (
         (targets["returns"] - output.value, [game >= left_out for game in range(10)]),
         (targets["margins"] - output.margin, [game >= left_out for game in range(10)]),

@@ -67,8 +67,8 @@ def test_fixed_shapes_give_the_same_logits():
     network, (seen, masks) = load_agent("champion").network, positions()
     features, legal = network.features(torch.from_numpy(seen)), torch.from_numpy(masks != 0)
     assert legal.sum(1).max() == 14
-    fixed = network(features, legal, fixed_shapes=True)
-    torch.testing.assert_close(fixed, network(features, legal), atol=1e-4, rtol=1e-5)
+    fixed = network.predict(features, legal, fixed_shapes=True)
+    torch.testing.assert_close(fixed, network.predict(features, legal), atol=1e-4, rtol=1e-5)
 
 
 def test_sampling_follows_the_policy_and_never_picks_an_illegal_card():

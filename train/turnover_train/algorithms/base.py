@@ -52,7 +52,9 @@ class Algorithm(nn.Module):
     def predict(self, features: Any, action_masks: Tensor) -> Output:
         """The network's output, at the config's precision."""
         with arithmetic(self.config.precision, self._engine.device):
-            return self.network(features, action_masks, fixed_shapes=self._engine.fixed_shapes)
+            return self.network.predict(
+                features, action_masks, fixed_shapes=self._engine.fixed_shapes
+            )
 
     def fit(self, batch: Batch) -> Metrics:
         """Gradient steps on `epochs` passes over `batch`, in shuffled minibatches.

@@ -107,7 +107,9 @@ class TorchEngine(Engine):
         if type(agent) is not NetworkAgent:
             return super().opponent_cards(agent, name, step, games, turn)
         network, legal = agent.network, step.action_mask[games] != 0
-        output = network(network.features(step.observation[games]), legal, fixed_shapes=True)
+        output = network.predict(
+            network.features(step.observation[games]), legal, fixed_shapes=True
+        )
         log_p = log_policy(output.logits, legal)
         if agent.deterministic:
             return games, log_p.argmax(dim=1)
