@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,9 @@ import torch
 from typer.testing import CliRunner
 
 from helpers import TINY
+from turnover_agents import load_agent
+from turnover_agents.networks import checkpoint
+from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_cli.app import app
 from turnover_train import Config, train
 
@@ -31,3 +35,16 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def head_network(tmp_path_factory):
+    """A checkpoint of `quick` with an untrained outcome head."""
+    quick = load_agent("quick").network
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = SuitNetwork(replace(quick.config, predicts_outcome=True))
+    network.load_state_dict(quick.state_dict(), strict=False)
+    path = tmp_path_factory.mktemp("networks") / "head.safetensors"
+    checkpoint.save(path, network, {})
+    return path

@@ -16,18 +16,22 @@ from turnover_agents.loading import load_agent
 from turnover_env import __version__ as __version__
 
 if TYPE_CHECKING:
+    from turnover_agents.analysis.positions import Analysis, analyze, match_equity
     from turnover_agents.exact.cfr import cfr_plus
     from turnover_agents.exact.responses import exploitability
     from turnover_agents.search.sampled_deals import sample_deals
 
 __all__ = [
     "Agent",
+    "Analysis",
     "Result",
     "Verdict",
+    "analyze",
     "cfr_plus",
     "evaluate",
     "exploitability",
     "load_agent",
+    "match_equity",
     "sample_deals",
     "sequential_test",
 ]
@@ -36,6 +40,7 @@ __all__ = [
 __getattr__ = lazy_loader.attach(
     __name__,
     submod_attrs={
+        "analysis.positions": ["Analysis", "analyze", "match_equity"],
         "exact.cfr": ["cfr_plus"],
         "exact.responses": ["exploitability"],
         "search.sampled_deals": ["sample_deals"],

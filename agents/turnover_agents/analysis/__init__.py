@@ -1,1 +1,1 @@
-"""Analysis of recorded games."""
+"""Analysis of positions and of recorded games."""

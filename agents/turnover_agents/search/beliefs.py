@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.networks.network import Network
+from turnover_agents.search.predictions import policies
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS
 from turnover_env.engine.bits import lowest
@@ -13,13 +14,14 @@ from turnover_env.engine.numba_kernels import position_at
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.observation import TIMES
 
+ALL_HANDS = 325  # the most hands that the opponent could have
 _RECENT_PLAYS = 6  # how many of the opponent's latest plays are used
 _SMOOTHING = 0.05  # added to each play's probability, since the opponent may differ from the model
 
 
 @compiled
 def possible_hands(observation: np.ndarray) -> np.ndarray:
-    """Every possible hand of the opponent, as sets, int64 (K,). K is at most 325."""
+    """Every possible hand of the opponent, as sets, int64 (K,)."""
     known = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8))
     hands = [0]
     for _ in range(known.secret_size):
@@ -66,14 +68,45 @@ def past_choices(worlds: Games) -> tuple[np.ndarray, np.ndarray, Games]:
     return found[:, 0], found[:, 1], then
 
 
+@compiled
+def _some_hands(rows: np.ndarray, limit: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Up to `limit` possible hands (N, limit) for each of `rows`, and how many there are (N,)."""
+    chosen, counts = np.empty((len(rows), limit), np.int64), np.empty(len(rows), np.int64)
+    for row in range(len(rows)):
+        hands = possible_hands(rows[row])
+        counts[row] = min(len(hands), limit)
+        for index in range(counts[row]):
+            other = index + int(rng.random() * (len(hands) - index))
+            chosen[row, index], hands[other] = hands[other], hands[index]
+        chosen[row, counts[row] :] = chosen[row, 0]
+    return chosen, counts
+
+
 def weigh_hands(
-    model: NetworkAgent, observation: np.ndarray, limit: int, rng: np.random.Generator
+    network: Network | None, rows: np.ndarray, limit: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `limit` possible hands (K,), and their probabilities (K,) against `model`."""
-    hands = rng.permutation(possible_hands(observation))[:limit]
-    weights = np.ones(len(hands))
-    if len(hands) > 1:
-        world, card, then = past_choices(sample_worlds(observation[None], hands[None], rng))
-        policy = model.probabilities(then.observe(), then.legal()[1])
-        np.multiply.at(weights, world, policy[np.arange(len(card)), card] + _SMOOTHING)
-    return hands, weights / weights.sum()
+    """Up to `limit` possible hands (N, K) for each of the observations `rows`, and their chances.
+
+    The opponent is assumed to play as `network` does. With None, all hands are equally likely.
+    Where there are fewer than K hands, the last entries have a chance of 0.
+    """
+    hands, counts = _some_hands(rows, limit, rng)
+    hands = np.ascontiguousarray(hands[:, : counts.max()])
+    weights = (np.arange(hands.shape[1]) < counts[:, None]).astype(np.float64)
+    if network is not None:
+        doubtful = np.flatnonzero(weights * (counts > 1)[:, None])
+        world, card, then = past_choices(sample_worlds(rows, hands, rng).take(doubtful))
+        chances, free = np.ones(len(card)), np.flatnonzero(np.bitwise_count(then.legal()[0]) > 1)
+        chances[free] = policies(network, then, free)[np.arange(len(free)), card[free]]
+        np.multiply.at(weights.reshape(-1), doubtful[world], chances + _SMOOTHING)
+    return hands, weights / weights.sum(axis=1, keepdims=True)
+
+
+def draw_hands(
+    hands: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """`count` hands (N, count) from each row of `hands` and `weights` (N, K), in random order."""
+    # Systematic sampling gives each hand its share of the deals, with little variance.
+    draws = (np.arange(count) + rng.random((len(hands), 1))) / count
+    places = (weights.cumsum(axis=1)[:, None, :-1] < draws[:, :, None]).sum(axis=2)
+    return np.take_along_axis(hands, rng.permuted(places, axis=1), axis=1)

@@ -31,17 +31,25 @@ def distinct_cards(p: rules.Position) -> int:
 
 
 @compiled
-def merge_equivalent_cards(observation: np.ndarray, policy: np.ndarray) -> np.ndarray:
-    """`policy` (52,), with the probability of equivalent cards moved to the likeliest of them."""
-    p = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)).position
-    legal, firsts = rules.legal_cards(p), distinct_cards(p)
-    merged, best = np.zeros(CARDS), 0
-    for card in range(CARDS):
-        if firsts >> card & 1:
-            best = card
-        if legal >> card & 1:
-            if policy[card] > policy[best]:
-                merged[card], merged[best] = merged[best], 0.0
-                best = card
-            merged[best] += policy[card]
-    return merged
+def representatives(rows: np.ndarray, policy: np.ndarray) -> np.ndarray:
+    """For each legal card, the likeliest card that is equivalent to it, int64 (N, 52).
+
+    `rows` (N, D) are observations, and `policy` is (N, 52). An illegal card stands for itself.
+    """
+    found = np.empty((len(rows), CARDS), np.int64)
+    beneath, times = np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)
+    for row in range(len(rows)):
+        p = read(rows[row], beneath, times).position
+        legal, firsts = rules.legal_cards(p), distinct_cards(p)
+        best, first = np.arange(CARDS), 0  # by the lowest card of each group
+        for card in range(CARDS):
+            found[row, card] = card
+            if firsts >> card & 1:
+                first = card
+            if legal >> card & 1:
+                found[row, card] = first
+                if policy[row, card] > policy[row, best[first]]:
+                    best[first] = card
+        for card in range(CARDS):
+            found[row, card] = best[found[row, card]]
+    return found

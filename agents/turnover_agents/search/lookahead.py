@@ -1,84 +1,97 @@
-"""Compares cards by letting a network play a few more cards after each, in sampled deals."""
-
-from itertools import pairwise
+"""Values cards by letting a network play on from them, in many sampled deals at once."""
 
 import numpy as np
-import torch
 
 from turnover_agents.networks.network import Network
-from turnover_agents.networks.suit_network import NetworkConfig
-from turnover_agents.networks.torch_state import default_torch_state
+from turnover_agents.search.equivalent_cards import distinct_cards
+from turnover_agents.search.match_equity import MARGINS
+from turnover_agents.search.predictions import final_results, policies
+from turnover_env import observation
+from turnover_env.cards import NO_CARD
+from turnover_env.engine.bits import lowest
 from turnover_env.engine.games import Games
+from turnover_env.engine.jit import compiled
+from turnover_env.engine.numba_kernels import position_at
 
-_STOPS = (0.2, 0.4)  # the fractions of the deals after which worse cards are dropped
-_MIN_DEALS = 16  # with fewer, noise would drop good cards
-_MAX_GAP = 1.3  # a card is dropped when it is this many standard errors below the best
+_MIXER = 0x5851F42D4C957F2D  # an odd multiplier, for hashing
 
 
-def select_best_card(
-    network: Network, deals: Games, cards: np.ndarray, bonuses: np.ndarray, depth: int
-) -> int:
-    """The one of `cards` (K,) with the highest mean margin in `deals`, plus its bonus (K,).
+def try_cards(
+    network: Network,
+    worlds: Games,
+    roots: np.ndarray,
+    cards: np.ndarray,
+    *,
+    depth: int,
+    with_outcomes: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Play `cards` (M,) in `worlds`, and then `depth` of the network's likeliest cards.
 
-    A card that is clearly worse after the first deals is not tried in the rest. So the deals must
-    be in random order.
+    `worlds` are changed. `roots` (M,) numbers the observation that each was sampled from.
+    Returns seat 0's expected final margin (M,) and its distribution (M, 29), as `final_results`.
     """
-    total = len(deals)
-    stops = [stop for share in _STOPS if (stop := round(share * total)) >= _MIN_DEALS]
-    margins = np.empty((len(cards), 0))
-    for start, stop in pairwise([0, *stops, total]):
-        new = try_cards(network, deals.take(np.arange(start, stop)), cards, depth)
-        margins = np.hstack([margins, new + bonuses[:, None]])
-        best = margins.mean(axis=1).argmax()
-        gaps = margins[best] - margins
-        close = gaps.mean(axis=1) <= _MAX_GAP * gaps.std(axis=1) / np.sqrt(stop)
-        if stop == total or close.sum() == 1:
-            break
-        cards, bonuses, margins = cards[close], bonuses[close], margins[close]
-    return int(cards[best])
-
-
-def try_cards(network: Network, deals: Games, cards: np.ndarray, depth: int) -> np.ndarray:
-    """The observer's final margin (K, M) after each of `cards` (K,), in each of M `deals`."""
-    # Every card gets the same deals, which reduces the variance of their differences.
-    count = len(deals)
-    worlds = deals.take(np.tile(np.arange(count), len(cards)))
-    worlds.play(cards.repeat(count))
-    return _play_on(network, worlds, depth).reshape(len(cards), count)
-
-
-@default_torch_state()
-@torch.inference_mode()
-def _play_on(network: Network, worlds: Games, depth: int) -> np.ndarray:
-    """Seat 0's final margin (M,) in each world, as estimated after `depth` more cards."""
-    margins = np.zeros(len(worlds))
-    games = np.arange(len(margins))
     for ply in range(depth + 1):
-        p = worlds.position
-        if (over := worlds.round_over()).any():
-            margins[games[over]] = (p.tricks0 - p.tricks1)[over]
-            games, worlds = games[~over], worlds.take(np.flatnonzero(~over))
-            p = worlds.position
-        if not len(games):
-            break
-        seen = worlds.observe()
-        if ply < depth:
-            worlds.play(_likeliest(network, seen, worlds.legal()[1] != 0))
-        else:
-            # Only the value sees the sampled hidden cards. With them, it depends less on which
-            # cards happened to be turned during the lookahead.
-            hidden = torch.from_numpy(worlds.hidden_cards())
-            is_built_in = isinstance(network.config, NetworkConfig)
-            features = network.features(torch.from_numpy(seen), hidden if is_built_in else None)
-            margins[games] = network.predict(features).margin.numpy() * (1 - 2 * p.mover)
-    return margins
+        if ply:
+            cards = _likeliest(network, worlds, roots)
+        _turn_in_order(worlds.fields, worlds.beneath, cards, worlds.live)
+        worlds.play(cards)
+        worlds.live[worlds.round_over()] = 0
+    p, live = worlds.position, np.flatnonzero(worlds.live)
+    margins = (p.tricks0 - p.tricks1).astype(np.float64)
+    outcomes = (margins[:, None] == MARGINS).astype(np.float32)
+    margins[live], outcomes[live] = final_results(
+        network, worlds, live, with_outcomes=with_outcomes
+    )
+    return margins, outcomes
 
 
-def _likeliest(network: Network, seen: np.ndarray, legal: np.ndarray) -> np.ndarray:
-    """The network's likeliest card (M,) in each position. Forced cards skip the network."""
-    cards, free = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
-    if len(free):
-        features = network.features(torch.from_numpy(seen[free]))
-        logits = network.logits(features, torch.from_numpy(legal[free])).numpy()
-        cards[free] = np.where(legal[free], logits, -np.inf).argmax(axis=1)
+def _likeliest(network: Network, worlds: Games, roots: np.ndarray) -> np.ndarray:
+    """The network's likeliest card (M,) in each live world. It sees each observation only once."""
+    cards, keys = _forced_cards(worlds.fields, worlds.times, worlds.live, roots)
+    free = np.flatnonzero(cards == NO_CARD)
+    _, firsts, copies = np.unique(keys[free], return_index=True, return_inverse=True)
+    cards[free] = policies(network, worlds, free[firsts]).argmax(axis=1)[copies]
     return cards
+
+
+@compiled
+def _forced_cards(
+    fields: np.ndarray, times: np.ndarray, live: np.ndarray, roots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The card (M,) of each mover whose cards are all equivalent, or else NO_CARD.
+
+    Also returns a hash (M,) of the observation of each mover who has a choice.
+    """
+    cards, keys = np.zeros(len(live), np.int64), roots.copy()
+    words = times.view(np.int64)
+    for game in np.flatnonzero(live):
+        p = position_at(fields, game)
+        options = distinct_cards(p)
+        if not options & options - 1:
+            cards[game] = lowest(options)
+            continue
+        cards[game], key = NO_CARD, keys[game] * _MIXER
+        for word in observation.flags(p, p.mover, 1, 0):
+            key = (key ^ key >> 29 ^ word) * _MIXER
+        for word in words[game]:
+            key = (key ^ key >> 29 ^ word) * _MIXER
+        keys[game] = key
+    return cards, keys
+
+
+@compiled
+def _turn_in_order(
+    fields: np.ndarray, beneath: np.ndarray, cards: np.ndarray, live: np.ndarray
+) -> None:
+    """Move each mover's first face-down card under the card to be played. The rest keep order.
+
+    Nobody knows which card lies under which, so this changes no expectation. But the cards that are
+    compared in one deal then turn up the same cards, so their difference varies less.
+    """
+    for game in np.flatnonzero(live):
+        p, card, under = position_at(fields, game), cards[game], beneath[game]
+        covers = p.tops & p.playable & p.owned
+        if covers >> card & 1:
+            for top in range(card - 1, -1, -1):
+                if covers >> top & 1:
+                    under[top], under[card] = under[card], under[top]

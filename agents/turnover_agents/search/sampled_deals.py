@@ -1,5 +1,6 @@
 """Complete deals that are consistent with observations, as a BatchEnv."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from turnover_agents.core.validation import observation_rows
 from turnover_env import LAYOUT, BatchEnv, errors, rules
 from turnover_env.batch import env_from_games
-from turnover_env.cards import CARDS
+from turnover_env.cards import CARDS, card_masks
 from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.bits import size
 from turnover_env.engine.jit import compiled
@@ -18,6 +19,8 @@ from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.errors import InputError
 from turnover_env.observation import TIMES, decode_points
 from turnover_env.options import GameOptions
+from turnover_env.size import Size
+from turnover_env.view import decode_observation, size_of
 
 
 @compiled
@@ -46,11 +49,26 @@ def playable_rows(observations: ArrayLike) -> np.ndarray:
     return rows
 
 
+def legal_masks(rows: np.ndarray) -> np.ndarray:
+    """The legal cards, bool (N, 52), of the observers of `rows` (N, D), who are to move."""
+    own = (rows[:, LAYOUT["hand"]] + rows[:, LAYOUT["row"]] != 0) @ (1 << np.arange(CARDS))
+    led = rows[:, LAYOUT["led"]]
+    suit_led = rules.suit_cards(rules.suit_of(led.argmax(axis=1))) * led.any(axis=1)
+    return card_masks(rules.replies(own, suit_led)) != 0
+
+
 def _sizes(rows: np.ndarray) -> np.ndarray:
     """Each observation's suits, ranks and hand cards as dealt, (N, 3)."""
     own_hand = rows[:, LAYOUT["hand"]] + rows[:, LAYOUT["from_hand"]] * rows[:, LAYOUT["played"]]
     parts = rows[:, LAYOUT["deck_suits"]], rows[:, LAYOUT["deck_ranks"]], own_hand
     return np.stack([part.sum(axis=1) for part in parts], axis=1)
+
+
+def by_size(rows: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
+    """Each size of game among the observations `rows` (N, D), and the indices of its rows."""
+    _, firsts, groups = np.unique(_sizes(rows), axis=0, return_index=True, return_inverse=True)
+    for group, first in enumerate(firsts):
+        yield size_of(decode_observation(rows[first])), np.flatnonzero(groups.ravel() == group)
 
 
 def sample_deals(

@@ -16,6 +16,7 @@ from turnover_env.engine.knowledge import read, with_hand
 from turnover_env.observation import TIMES
 
 _NO_CARD_TURNED = 1 << NO_CARD  # a set with one outcome
+_FIRST_SHARES = 2  # a reserve, since hands differ in the positions that they take
 
 
 @register_jitable
@@ -43,8 +44,9 @@ def _value(
     beta: float,
     budget: np.ndarray,
     length: int,
+    utility: np.ndarray,
 ) -> float:
-    """Seat 0's expected final margin after `card`, if that lies between `alpha` and `beta`.
+    """Seat 0's expected `utility` after `card`, if that lies between `alpha` and `beta`.
 
     `pool` is the set of face-down cards. Each position visited subtracts 1 from `budget` (1,).
     The value is invalid once that is below zero.
@@ -62,7 +64,7 @@ def _value(
             budget[0] -= 1
             after = rules.play(_with_cards_beneath(p, first, second), card, second)
             if rules.round_over(after.tricks0, after.tricks1, length) or budget[0] < 0:
-                total += after.tricks0 - after.tricks1
+                total += utility[rules.TRICKS_TO_WIN + after.tricks0 - after.tricks1]
                 continue
             # Alpha and beta bound the average, so they hold only if there is one outcome.
             certain = outcomes == 1 and not (firsts or seconds)
@@ -71,7 +73,7 @@ def _value(
             while cards and low < high:
                 option = lowest(cards)
                 cards ^= 1 << option
-                value = _value(after, option, left, low, high, budget, length)
+                value = _value(after, option, left, low, high, budget, length, utility)
                 if after.mover:
                     high = min(high, value)
                 else:
@@ -81,19 +83,28 @@ def _value(
 
 
 @compiled
-def solve(observation: np.ndarray, hands: np.ndarray, positions: int) -> np.ndarray:
-    """The observer's expected final margin (K, 52) for each of the opponent's `hands` (K,).
+def solve(
+    observation: np.ndarray,
+    cards: np.ndarray,
+    hands: np.ndarray,
+    utility: np.ndarray,
+    positions: int,
+) -> np.ndarray:
+    """The observer's expected utility (K, C) for the opponent's `hands` (K,) and `cards` (C,).
 
-    The observer is to move. Illegal cards get -inf. The result is empty if more than `positions`
-    positions would have to be looked at.
+    The observer is to move. `utility` (29,) is by final margin from -14 to 14, and the opponent
+    minimizes it. The result is empty if it would take more than about `positions` positions.
     """
     known = read(observation, np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8))
-    values, budget = np.full((len(hands), CARDS), -np.inf), np.full(1, positions)
+    values, budget = np.empty((len(hands), len(cards))), np.zeros(1, np.int64)
     for index, hand in enumerate(hands):
         p, pool = with_hand(known, hand, 0, 0), known.unseen ^ hand
-        cards = rules.legal_cards(p)
-        while cards:
-            card = lowest(cards)
-            cards ^= 1 << card
-            values[index, card] = _value(p, card, pool, -np.inf, np.inf, budget, known.length)
-    return values if budget[0] >= 0 else values[:0]
+        # Each hand adds its share, so an ending that is too large is given up at the first hand.
+        budget[0] += positions // len(hands) * (1 if index else min(len(hands), _FIRST_SHARES))
+        for place, card in enumerate(cards):
+            values[index, place] = _value(
+                p, card, pool, -np.inf, np.inf, budget, known.length, utility
+            )
+        if budget[0] < 0:
+            return values[:0]
+    return values

@@ -1,82 +1,20 @@
-import pickle
-from itertools import groupby, permutations
+from itertools import groupby
 
 import numpy as np
 import pytest
 
-import reference
-import turnover_env
-from helpers import AGENTS, positions
+from helpers import SIX, positions
 from turnover_agents import evaluate, load_agent
-from turnover_agents.search import lookahead
+from turnover_agents.search import card_values, lookahead
 from turnover_agents.search.beliefs import weigh_hands
-from turnover_agents.search.equivalent_cards import merge_equivalent_cards
-from turnover_agents.search.solver import solve
+from turnover_agents.search.equivalent_cards import representatives
 from turnover_env import LAYOUT, BatchEnv
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 
 SEARCHERS = ["rollout,budget=5", "ismcts,budget=20", "search,budget=2,depth=2"]
 
 
-def copied(deal):
-    return pickle.loads(pickle.dumps(deal))  # several times faster than `deepcopy`
-
-
-def brute_force(deals, card):
-    """Seat 0's expected margin after `card`, over equally likely deals that look the same."""
-    groups = {}
-    for deal in deals:
-        deal = copied(deal)
-        deal.plays = deal.plays[-1:]
-        deal.play(card)
-        groups.setdefault((*deal.row(0), None, *deal.row(1)), []).append(deal)
-    total = 0
-    for group in groups.values():
-        now = group[0]
-        if now.over():
-            value = now.tricks[0] - now.tricks[1]
-        else:
-            value = (min if now.mover else max)(brute_force(group, c) for c in now.legal())
-        total += value * len(group)
-    return total / len(deals)
-
-
-def endings(rng, count):
-    while count:
-        deck = rng.permutation(52).tolist()
-        plain, env = reference.Round(deck, 0), turnover_env.env(episode="round")
-        env.reset(options={"dealer": 0, "decks": [deck]})
-        for _ in range(rng.choice([44, 45, 46])):
-            if not plain.over():
-                env.step(card := int(rng.choice(plain.legal())))
-                plain.play(card)
-        if not plain.over() and len(plain.face_down(0) + plain.face_down(1)) <= 3:
-            count -= 1
-            yield plain, env.observe(AGENTS[plain.mover])["observation"]
-
-
-def test_the_solver_agrees_with_brute_force(rng):
-    fractions = 0
-    for plain, seen in endings(rng, 40):
-        for seat in (0, 1):
-            plain.piles[seat] = [p for p in plain.piles[seat] if {*p.values()} != {None}]
-        covered = [pile for pile in plain.piles[0] + plain.piles[1] if pile["down"] is not None]
-        plain.plays, deals = plain.plays[-1:], []
-        for order in permutations([pile["down"] for pile in covered]):
-            for pile, card in zip(covered, order, strict=True):
-                pile["down"] = card
-            deals.append(copied(plain))
-        hand = sum(1 << card for card in plain.hands[1 - plain.mover])
-        (values,) = solve(seen, np.array([hand]), 10**7)
-        expected = [(1 - 2 * plain.mover) * brute_force(deals, card) for card in plain.legal()]
-        assert values[plain.legal()] == pytest.approx(expected)
-        assert np.isfinite(values).sum() == len(expected)
-        assert solve(seen, np.array([hand]), 0).size == 0
-        fractions += any(value % 1 for value in expected)
-    assert fractions > 5, "chance must matter in enough of the endings"
-
-
-def test_equivalent_cards_merge_their_probability_on_the_likeliest(rng):
+def test_equivalent_cards_are_represented_by_the_likeliest(rng):
     pooled_cards = 0
     for seen, mask in zip(*positions(3), strict=True):
 
@@ -87,38 +25,88 @@ def test_equivalent_cards_merge_their_probability_on_the_likeliest(rng):
         runs = groupby(
             np.flatnonzero(~dead), key=lambda c, mask=mask: (c // 13, mask[c], plane("covering")[c])
         )
-        policy, expected = rng.random(52, np.float32) * mask, np.zeros(52)
-        for run in (list(cards) for _, cards in runs):
-            expected[run[policy[run].argmax()]] = policy[run].sum()
-        assert merge_equivalent_cards(seen, policy) == pytest.approx(expected)
-        pooled_cards += mask.sum() - np.count_nonzero(expected)
+        policy, expected = rng.random(52, np.float32) * mask, np.arange(52)
+        for run in (list(cards) for (_, is_legal, _), cards in runs if is_legal):
+            expected[run] = run[policy[run].argmax()]
+        assert np.array_equal(representatives(seen[None], policy[None])[0], expected)
+        pooled_cards += 52 - len(set(expected))
     assert pooled_cards > 20
 
 
-@pytest.mark.parametrize(
-    ("worth", "bonuses", "winner", "tried"),
-    [
-        ([0, 9, 0], [0, 0, 0], 1, [(3, 20)]),
-        ([0, 0, -9], [0, 0.01, 0], 1, [(3, 20), (2, 20), (2, 60)]),
-    ],
-)
-def test_selection_spends_its_deals_on_close_cards(worth, bonuses, winner, tried, rng, monkeypatch):
-    calls = []
+def test_lookahead_gives_the_mean_of_plain_play_in_sampled_deals(head_network, rng):
+    """It shares forward passes and reorders the face-down cards, which must change no mean."""
+    agent, count = load_agent(head_network, deterministic=True), 1000
+    observations, masks = (part[[60, 61, 62]] for part in positions(2, 32))
+    roots = np.arange(3).repeat(count)
+    cards = masks.argmax(axis=1)[roots]
+    worlds = sample_worlds(observations, np.full((3, count), ANY_HAND), rng)
+    plain = worlds.take(np.arange(len(roots)))
+    margins, outcomes = lookahead.try_cards(
+        agent.network, worlds, roots, cards, depth=52, with_outcomes=True
+    )
+    while plain.live.any():
+        plain.play(cards)
+        plain.live[plain.round_over()] = 0
+        live = plain.live != 0
+        cards[live] = agent.act(plain.observe()[live], plain.legal()[1][live])
+    gaps = (margins - plain.position.tricks0 + plain.position.tricks1).reshape(3, count)
+    assert (abs(gaps.mean(axis=1)) <= 3.5 * gaps.std(axis=1) / np.sqrt(count)).all()
+    assert margins.reshape(3, count).std(axis=1).min() > 0.5
+    assert np.array_equal(outcomes.argmax(axis=1) - 14, margins)
 
-    def try_cards(network, deals, cards, depth):
-        calls.append((len(cards), len(deals)))
-        luck = (-1.0) ** np.arange(len(deals))
-        return np.array(worth)[cards, None] + luck * cards[:, None]
 
-    monkeypatch.setattr(lookahead, "try_cards", try_cards)
-    deals = sample_worlds(positions(1)[0][:1], np.full((1, 100), ANY_HAND), rng)
-    assert lookahead.select_best_card(None, deals, np.arange(3), np.array(bonuses), 8) == winner
-    assert calls == tried
+def test_the_predicted_outcomes_are_those_of_the_observer(head_network, rng):
+    observations, masks = positions(8, 30)
+    roots, network = np.arange(len(masks)), load_agent(head_network).network
+    worlds = sample_worlds(observations, np.full((len(roots), 1), ANY_HAND), rng)
+    margins, outcomes = lookahead.try_cards(
+        network, worlds, roots, masks.argmax(axis=1), depth=1, with_outcomes=True
+    )
+    p, values = worlds.position, np.arange(-14, 15)
+    assert 0 < p.mover.mean() < 1
+    impossible = (values > 14 - p.tricks1[:, None]) | (values < p.tricks0[:, None] - 14)
+    assert not outcomes[impossible].any()
+    # The head is untrained, so only the tilt towards the margin head can make these agree.
+    assert np.corrcoef(outcomes @ values, margins)[0, 1] > 0.95
+
+
+def test_selection_spends_its_deals_on_close_cards(monkeypatch):
+    agent, calls = load_agent("search,network=quick,budget=64,width=3"), []
+
+    def try_cards(network, worlds, roots, cards, **options):
+        calls.append(len(cards))
+        luck = (-1.0) ** np.arange(len(cards)) * (cards == second)
+        return luck + 0.1 * (cards == second) - 9 * (cards == third), np.zeros((len(cards), 29))
+
+    monkeypatch.setattr(card_values, "try_cards", try_cards)
+    seen, mask = positions(1, 0)
+    policy = mask / mask.sum()
+    distinct = np.unique(representatives(seen, policy)[mask != 0])
+    _, second, third = distinct[:3]
+    policy[0, distinct[:3]] = 10
+    assert agent.search.choose(seen, policy, mask != 0, 3, np.random.default_rng(0)) == second
+    assert calls == [3 * 8, 2 * 8, 2 * 16, 2 * 32]
+
+
+def test_search_plays_for_the_match_in_a_match_if_it_can(head_network):
+    def cards(network, episode, **options):
+        agent = load_agent("search,budget=4,depth=1", seed=0, network=network, **options)
+        return agent.act(*positions(2, episode=episode, target=12)).tolist()
+
+    for_match = cards(head_network, "match", objective="match")
+    assert cards(head_network, "match") == for_match
+    assert cards("quick", "match") == cards(head_network, "match", objective="margin") != for_match
+    assert cards(head_network, "round") == cards(head_network, "round", objective="margin")
+    with pytest.raises(ValueError, match="objective=stake needs a network with an outcome head"):
+        load_agent("search,network=quick,objective=stake")
+    with pytest.raises(ValueError, match="objective must be one of"):
+        load_agent("search,network=quick,objective=money")
 
 
 @pytest.mark.parametrize("name", SEARCHERS)
 def test_searchers_play_legally_and_follow_their_seed(name):
-    observations, masks = positions(3, episode="match")
+    games = positions(3, episode="match"), positions(1, 5, **SIX)
+    observations, masks = map(np.concatenate, zip(*games, strict=True))
     observations.flags.writeable = False
     agent = load_agent(name, seed=1)
     cards = agent.act(observations, masks)
@@ -151,9 +139,7 @@ def test_the_opponents_play_makes_its_real_hand_likelier(rng):
     step = env.reset(seed=0)
     for _ in range(24):
         step = env.step(model.act(step.observation, step.action_mask))
-    gains = []
-    for seen, secret in zip(step.observation, env.hidden_cards()[:, 0], strict=True):
-        hands, chances = weigh_hands(model, seen, 325, rng)
-        (chance,) = chances[hands == sum(1 << int(card) for card in np.flatnonzero(secret))]
-        gains.append(np.log(chance * len(hands)))
+    hands, chances = weigh_hands(model.network, step.observation, 325, rng)
+    is_real = hands == (env.hidden_cards()[:, 0] @ (1 << np.arange(52)))[:, None]
+    gains = np.log((chances * is_real).sum(axis=1) * np.count_nonzero(chances, axis=1))
     assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))

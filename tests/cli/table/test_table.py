@@ -9,8 +9,7 @@ import pytest
 
 import reference
 from helpers import random_record
-from turnover_agents import evaluate, load_agent
-from turnover_agents.analysis.review import review
+from turnover_agents import load_agent
 from turnover_cli.table import server
 from turnover_cli.table.human_game import HumanGame, Opponent
 from turnover_cli.table.page_state import PageState
@@ -172,15 +171,3 @@ def test_a_replay_shows_either_seat_or_all_and_plays_on(tmp_path):
     branch = load_record(state["file"])
     assert branch.cut(1, 9) == replace(record.cut(1, 9), players=("expert", "you"))
     assert state["frame"]["mover"] == 1 and page.post("reopen").json["mode"] == "replay"
-
-
-def test_a_review_finds_fault_with_the_weaker_player():
-    losses, records = [0.0, 0.0], []
-    evaluate("quick", "random", deals=1, on_game=lambda deal, seat, game: records.append(game))
-    for record in records:
-        opinions = review(load_agent("quick"), record, 0)
-        for opinion in opinions:
-            losses[record.players[opinion.seat] == "random"] += opinion.loss
-        own = [o for o in opinions if record.players[o.seat] == "random"]
-        assert max(own, key=lambda o: o.loss).is_marked
-    assert losses[1] > 3 * losses[0]

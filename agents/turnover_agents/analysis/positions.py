@@ -1,0 +1,148 @@
+"""What each card of a position is worth, and what a score is worth."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from turnover_agents.loading import Player, as_agent, name_of
+from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.search.beliefs import ALL_HANDS
+from turnover_agents.search.guided import SearchAgent
+from turnover_agents.search.objectives import EQUITY, MEASURES, in_match
+from turnover_agents.search.sampled_deals import legal_masks, playable_rows
+from turnover_env import LAYOUT
+from turnover_env.cards import CARDS
+from turnover_env.engine import inputs
+from turnover_env.engine.dealing import MAX_SEED
+from turnover_env.errors import InputError, integer
+from turnover_env.options import GameOptions
+from turnover_env.size import checked_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """The result of `analyze` for N positions, from the point of view of the player to move.
+
+    The values of cards are float64 (N, 52), by card number. They are NaN for a card that is not
+    legal. `pot`, `winnings` and `equity` are all NaN if the network has no outcome head. Each
+    `_error` is a standard error from the sampling of deals, and leaves out the network's own error.
+    """
+
+    legal: np.ndarray
+    """bool (N, 52): the legal cards."""
+    policy: np.ndarray
+    """The network's probability of playing each card, which is 0 for a card that is not legal."""
+    margin: np.ndarray
+    """The expected final margin of the round, after playing each card."""
+    margin_error: np.ndarray
+    pot: np.ndarray
+    """The chance of winning the round, and so the pot. A draw is not a win."""
+    pot_error: np.ndarray
+    winnings: np.ndarray
+    """The expected money, in stakes: the chance of winning the round minus that of losing it."""
+    winnings_error: np.ndarray
+    equity: np.ndarray
+    """The chance of winning the match. It is NaN in a single round."""
+    equity_error: np.ndarray
+    measure: np.ndarray
+    """str (N,): what the agent's objective maximizes: "margin", "winnings" or "equity"."""
+    best: np.ndarray
+    """int64 (N,): the card with the highest value of `measure`."""
+    loss: np.ndarray
+    """How far each card is below `best`, in `measure`."""
+    loss_error: np.ndarray
+    """The standard error of `loss`. It is small, since all cards are tried in the same deals."""
+    is_solved: np.ndarray
+    """bool (N,): the ending solver gave the values, and so their errors are 0."""
+    opponent_holds: np.ndarray
+    """The chance that each card is in the opponent's hand. It is 0 for a card already seen."""
+
+
+def as_searcher(agent: Player) -> SearchAgent:
+    """`agent` if it is `search`, or `search` with default options if it is a network.
+
+    That takes a few tenths of a second, so keep the result for repeated calls.
+    """
+    loaded = as_agent(agent, 0)
+    if isinstance(loaded, NetworkAgent):
+        return SearchAgent(0, loaded)
+    if not isinstance(loaded, SearchAgent):
+        raise InputError(f"{name_of(agent)} cannot analyze: name `search` or a trained network")
+    return loaded
+
+
+def analyze(
+    observations: ArrayLike, agent: Player = "search", *, seed: int = 0, infer_hand: bool = True
+) -> Analysis:
+    """Value every legal card of each position, using only what its player can see.
+
+    Args:
+        observations: float32 (N, 560), each from the player to move. One of (560,) gives N = 1.
+        agent: `"search"` with any options, a network, or either of them already loaded. A network
+            searches with the default options. Every legal card is tried in all `budget` deals.
+        seed: Fixes the sampled deals. The agent's own random stream is not used.
+        infer_hand: Whether to weight the opponent's possible hands by its latest plays, assuming
+            that it plays as the network does. If false, all possible hands are equally likely.
+
+    Raises:
+        ValueError: There is no observation, one is not of a player who is to move in a round in
+            progress, or the agent has no network.
+    """
+    rows = playable_rows(np.atleast_2d(observations))
+    if not len(rows):
+        raise InputError("there must be at least one observation")
+    for row in np.flatnonzero(rows[:, LAYOUT["to_move"].start] == 0):
+        raise InputError(f"observation {row} is not of the player who is to move")
+    rng = np.random.default_rng(integer("seed", seed, 0, MAX_SEED))
+    searcher, legal = as_searcher(agent), legal_masks(rows)
+    search = replace(searcher.search, hands=ALL_HANDS, infers_hand=infer_hand)
+    policy = searcher.model.probabilities(rows, legal)
+    found = search.evaluate(rows, policy, legal, rng)
+
+    every, goals = np.arange(len(rows)), search.objective.measures(rows)
+    values: dict[str, np.ndarray] = {}
+    for suffix, known in ("", found.means), ("_error", found.errors):
+        padded = np.full((len(MEASURES), len(rows), CARDS), np.nan)
+        padded[: known.shape[2]] = known.transpose(2, 0, 1)
+        padded[EQUITY, ~in_match(rows)] = np.nan
+        values |= {name + suffix: part for name, part in zip(MEASURES, padded, strict=True)}
+    return Analysis(
+        legal=legal,
+        policy=policy.astype(np.float64),
+        measure=np.array(MEASURES)[goals],
+        best=found.best,
+        loss=(found.means[every, found.best, goals, None] - found.means[every, :, goals]).clip(0),
+        loss_error=found.gap_errors[every, :, goals],
+        is_solved=found.is_solved,
+        opponent_holds=found.opponent_holds,
+        **values,
+    )
+
+
+def match_equity(
+    scores: tuple[int, int],
+    *,
+    deals_next: bool,
+    target: int = 100,
+    agent: Player = "search",
+    **size: int,
+) -> float:
+    """A player's chance of winning the match between two rounds, against an equal opponent.
+
+    Args:
+        scores: The player's score, and then the opponent's.
+        deals_next: Whether the player deals the next round.
+        target: The points that end the match, up to 10,000.
+        agent: As in `analyze`. Its network predicts how rounds end.
+        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a smaller game.
+
+    Raises:
+        ValueError: An argument is invalid, or the agent has no network with an outcome head.
+    """
+    target = GameOptions(target=target).target
+    if np.shape(scores) != (2,):
+        raise InputError(f"scores must be a pair, not {scores!r}")
+    needed = np.array([[target - integer("a score", s, 0, inputs.MAX_SCORE)] for s in scores])
+    table = as_searcher(agent).search.objective.table(checked_size(size))
+    return float(table(needed[0], needed[1], np.array([bool(deals_next)]))[0])

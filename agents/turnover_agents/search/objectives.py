@@ -1,0 +1,97 @@
+"""What a player can play for. Each measure is a utility of the round's final margin."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.search.match_equity import MARGINS, MatchEquityTable, final_tricks
+from turnover_env import LAYOUT, BatchEnv
+from turnover_env.errors import InputError, one_of
+from turnover_env.observation import decode_points
+from turnover_env.size import Size
+
+# Tricks, the chance of taking the pot, the money won in stakes, and the chance of winning the match
+MEASURES = ("margin", "pot", "winnings", "equity")
+MARGIN, POT, WINNINGS, EQUITY = range(len(MEASURES))
+OBJECTIVES = {"margin": MARGIN, "stake": WINNINGS, "match": EQUITY}
+
+_OPENINGS = 4096  # deals over which a network's prediction is averaged, for the equity table
+# A trick is taken to be worth at least this, so that the policy chooses when the result is decided.
+_MIN_TRICK_VALUE = 1e-3
+
+
+def in_match(rows: np.ndarray) -> np.ndarray:
+    """Whether each of the observations `rows` (N, D) is from a match, bool (N,)."""
+    return rows[:, LAYOUT["match"].start] != 0
+
+
+class Objective:
+    """One of OBJECTIVES, and the utilities of all MEASURES that `model` can predict.
+
+    With None for `name`, it is the match in a match if the network has an outcome head, and
+    otherwise the margin.
+    """
+
+    def __init__(self, model: NetworkAgent, name: str | None) -> None:
+        self._model, self._name = model, name
+        self._tables: dict[Size, MatchEquityTable] = {}
+        try:
+            model.outcome_probabilities(BatchEnv(1).reset(seed=0).observation)
+            self.has_outcomes = True
+        except InputError:
+            self.has_outcomes = False
+        if name is not None:
+            one_of("objective", name, OBJECTIVES)
+            if name != "margin":
+                self._require_outcomes(f"objective={name}")
+
+    def measures(self, rows: np.ndarray) -> np.ndarray:
+        """The measure (N,) that the observer of each of `rows` (N, D) maximizes."""
+        if self._name is None:
+            return np.where(in_match(rows) & self.has_outcomes, EQUITY, MARGIN)
+        return np.full(len(rows), OBJECTIVES[self._name])
+
+    def utilities(self, rows: np.ndarray, size: Size, *, margin_only: bool = False) -> np.ndarray:
+        """The observers' utilities (N, Q, 29) by final margin. Q is 1 or all of the MEASURES.
+
+        A single round counts as a match of one round, in which a draw is half a win.
+        """
+        if margin_only or not self.has_outcomes:
+            return np.tile(MARGINS.astype(np.float64), (len(rows), 1, 1))
+        signs = np.sign(MARGINS)
+        utilities = np.tile([MARGINS, signs > 0, signs, (1 + signs) / 2], (len(rows), 1, 1))
+        if (matches := in_match(rows)).any():
+            won, lost = final_tricks(size.tricks)
+            utilities[matches, EQUITY] = self.table(size)(
+                decode_points(rows[matches, LAYOUT["points_needed"]]) - won,
+                decode_points(rows[matches, LAYOUT["opponent_points_needed"]]) - lost,
+                deals_next=rows[matches, LAYOUT["dealer"]] == 0,
+            )
+        return utilities
+
+    def trick_values(self, rows: np.ndarray, utilities: np.ndarray) -> np.ndarray:
+        """What one trick is worth (N,): the slope of `utilities` (N, 29) at the likely margins."""
+        if (utilities == MARGINS).all():
+            return np.ones(len(rows))
+        outcomes = self._model.outcome_probabilities(rows)
+        centered = MARGINS - (outcomes @ MARGINS)[:, None]
+        variances = np.maximum((outcomes * centered**2).sum(axis=1), 1e-9)
+        slopes = (outcomes * centered * utilities).sum(axis=1) / variances
+        return slopes.clip(_MIN_TRICK_VALUE, 1)
+
+    def table(self, size: Size) -> MatchEquityTable:
+        """The match equity table for rounds that end as the network predicts at the first lead."""
+        if size not in self._tables:
+            self._require_outcomes("match equity")
+            openings = BatchEnv(_OPENINGS, episode="round", compiled=False, **asdict(size))
+            outcomes = self._model.outcome_probabilities(openings.reset(seed=0).observation)
+            self._tables[size] = MatchEquityTable(outcomes.mean(axis=0), size.tricks)
+        return self._tables[size]
+
+    def _require_outcomes(self, purpose: str) -> None:
+        if not self.has_outcomes:
+            raise InputError(
+                f"{purpose} needs a network with an outcome head, and this one has none: "
+                "train one with outcome_weight"
+            )

@@ -1,0 +1,73 @@
+"""A network's policy and predictions in many games at once, on the network's device."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from turnover_agents.networks.network import Network, log_policy
+from turnover_agents.networks.suit_network import NetworkConfig
+from turnover_agents.networks.torch_state import default_torch_state
+from turnover_agents.search.match_equity import MARGINS
+from turnover_env.cards import CARDS
+from turnover_env.engine.games import Games
+
+# Games in one forward pass. On a CPU, this keeps the work in cache.
+_CPU_BATCH, _GPU_BATCH = 512, 16_384
+_MARGIN_NOISE = 0.25  # the variance of the margin head's own error, in tricks squared
+
+
+def _batches(network: Network, games: Games, chosen: np.ndarray) -> Iterator[tuple[slice, Games]]:
+    size = _CPU_BATCH if network.device.type == "cpu" else _GPU_BATCH
+    for start in range(0, len(chosen), size):
+        part = slice(start, start + size)
+        yield part, games.take(chosen[part])
+
+
+@default_torch_state()
+@torch.inference_mode()
+def policies(network: Network, games: Games, chosen: np.ndarray) -> np.ndarray:
+    """The mover's policy (K, 52) in the games at the indices `chosen` (K,)."""
+    found, device = np.empty((len(chosen), CARDS), np.float32), network.device
+    for part, batch in _batches(network, games, chosen):
+        features = network.features(torch.from_numpy(batch.observe()).to(device))
+        legal = torch.from_numpy(batch.legal()[1] != 0).to(device)
+        found[part] = log_policy(network.logits(features, legal), legal).exp_().cpu().numpy()
+    return found
+
+
+@default_torch_state()
+@torch.inference_mode()
+def final_results(
+    network: Network, games: Games, chosen: np.ndarray, *, with_outcomes: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Seat 0's expected final margin (K,), and its distribution (K, 29), in the `chosen` games.
+
+    The distribution is left at zero unless `with_outcomes`. A built-in network sees the hidden
+    cards here. With them, its estimate depends less on which cards happen to have been turned.
+    """
+    margins, outcomes = np.empty(len(chosen)), np.zeros((len(chosen), len(MARGINS)), np.float32)
+    device, is_built_in = network.device, isinstance(network.config, NetworkConfig)
+    for part, batch in _batches(network, games, chosen):
+        hidden = torch.from_numpy(batch.hidden_cards()).to(device) if is_built_in else None
+        output = network.predict(
+            network.features(torch.from_numpy(batch.observe()).to(device), hidden)
+        )
+        margins[part] = output.margin.cpu().numpy()
+        if with_outcomes and output.outcome is not None:
+            outcomes[part] = _tilted(output.outcome, output.margin).cpu().numpy()
+    theirs = games.position.mover[chosen] == 1
+    margins[theirs], outcomes[theirs] = -margins[theirs], outcomes[theirs, ::-1]
+    return margins, outcomes
+
+
+def _tilted(log_outcomes: torch.Tensor, margins: torch.Tensor) -> torch.Tensor:
+    """The distributions (K, 29), exponentially tilted towards the means `margins` (K,).
+
+    Only the margin head sees hidden cards. This passes what it knows on to the distribution.
+    """
+    values, outcomes = margins.new_tensor(MARGINS), log_outcomes.exp()
+    means = outcomes @ values
+    variances = outcomes @ values.square() - means.square()
+    tilts = (margins - means) / (variances + _MARGIN_NOISE)
+    return (log_outcomes + tilts[:, None] * values).softmax(dim=1)

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from helpers import SIX, positions, random_record
+from turnover_agents import analyze, evaluate, load_agent
+from turnover_agents.analysis.review import review
+from turnover_env import LAYOUT, BatchEnv
+
+
+@pytest.fixture(scope="module")
+def judge(head_network):
+    return load_agent("search", network=head_network, budget=16, depth=2)
+
+
+def test_every_legal_card_gets_every_value_that_applies(judge):
+    kinds = positions(1, 48), positions(1, 48, episode="match"), positions(1, 3, **SIX)
+    observations, masks = (np.concatenate(parts)[::3] for parts in zip(*kinds, strict=True))
+    found, legal = analyze(observations, judge), masks != 0
+    is_match = observations[:, LAYOUT["match"]] != 0
+    assert np.array_equal(found.legal, legal)
+    for name in "margin", "pot", "winnings", "loss", "equity":
+        applies = legal & is_match if name == "equity" else legal
+        assert np.array_equal(np.isfinite(getattr(found, name)), applies)
+        assert np.array_equal(np.isfinite(getattr(found, f"{name}_error")), applies)
+    assert found.measure.tolist() == np.where(is_match[:, 0], "equity", "margin").tolist()
+    values = np.where(is_match, found.equity, found.margin)
+    assert found.loss[legal] == pytest.approx(
+        (np.nanmax(values, 1)[:, None] - values)[legal], abs=1e-4
+    )
+    assert (found.winnings[legal] >= 2 * found.pot[legal] - 1 - 1e-6).all()
+    assert found.is_solved.any() and not found.margin_error[found.is_solved[:, None] & legal].any()
+    assert found.policy.sum(axis=1) == pytest.approx(1)
+    hand_sizes = observations[:, LAYOUT["opponent_hand_size"]].argmax(axis=1)
+    assert found.opponent_holds.sum(axis=1) == pytest.approx(hand_sizes)
+    planes = "hand", "row", "opponent_row", "played", "opponent_played"
+    assert not found.opponent_holds[sum(observations[:, LAYOUT[p]] for p in planes) > 0].any()
+    assert np.array_equal(analyze(observations, judge).margin, found.margin, equal_nan=True)
+
+
+def test_standard_errors_match_the_spread_over_repeats(judge):
+    found = analyze(positions(1, 20)[0][[10] * 60], judge, infer_hand=False)
+    cards = found.legal[0]
+    for name in "margin", "pot":
+        spread = getattr(found, name)[:, cards].std(axis=0).mean()
+        assert spread == pytest.approx(getattr(found, f"{name}_error")[:, cards].mean(), rel=0.3)
+    assert np.ptp(found.opponent_holds[found.opponent_holds > 0]) < 1e-9
+
+
+def test_a_network_without_the_head_gives_what_it_can():
+    found = analyze(positions(1, 0, episode="match")[0][0], "quick")
+    assert np.isfinite(found.margin[found.legal]).all() and found.measure.tolist() == ["margin"]
+    assert np.isnan(found.pot).all() and np.isnan(found.equity).all()
+
+
+def test_what_cannot_be_analyzed_is_refused(judge):
+    env = BatchEnv(1)
+    step = env.reset(seed=0)
+    with pytest.raises(ValueError, match="observation 0 is not of the player who is to move"):
+        analyze(env.observe(1 - step.player), judge)
+    with pytest.raises(ValueError, match="at least one observation"):
+        analyze(step.observation[:0], judge)
+    with pytest.raises(ValueError, match="expert cannot analyze"):
+        analyze(step.observation, "expert")
+
+
+def test_a_review_finds_fault_with_the_weaker_player(judge):
+    losses, records = [0.0, 0.0], []
+    evaluate("quick", "random", deals=2, on_game=lambda deal, seat, game: records.append(game))
+    for record in records:
+        plays = review(judge, record, 0)
+        for play in plays:
+            losses[record.players[play.seat] == "random"] += play.loss
+            assert (play.best != play.card) == (play.loss > 0) and play.equity is None
+        mistakes = [p for p in plays if record.players[p.seat] == "random" and p.is_mistake]
+        assert max(mistakes, key=lambda play: play.loss).is_marked
+    assert losses[1] > 3 * losses[0]
+
+
+def test_a_review_of_a_match_is_in_match_equity_and_reports_progress(judge):
+    record, done = random_record(cards=30, target=20), []
+    plays = review(judge, record, 0, progress=done.append)
+    assert tuple(play.card for play in plays) == record.rounds[0].cards
+    assert len(done) > 1 and sum(done) == 30
+    assert {play.measure for play in plays} == {"equity"}
+    assert all(0 < play.equity < 1 and play.losses["equity"] >= 0 for play in plays)
+    assert any(play.losses["equity"] for play in plays)
+    assert review(judge, record.cut(0, 0), 0) == []
