@@ -5,6 +5,8 @@ from torch import nn
 from torch.nn.utils import parametrizations
 from torch.utils.checkpoint import checkpoint
 
+from turnover_agents import SuitNetwork
+
 
 class Call(nn.Module):
     """`function(self, x)`, with named parts. A tensor is a buffer unless its name starts with _."""
@@ -103,3 +105,14 @@ class Net(nn.Module):
         observations -= 0.5
         hidden = self.body(observations)
         return self.policy(hidden), self.value(hidden).squeeze()
+
+
+class GuessingSuitNetwork(SuitNetwork):
+    def __init__(self, **sizes):
+        super().__init__(**sizes)
+        self.guess = nn.Linear(self.config.width, 13)
+
+    def extra_loss(self, batch):
+        suits, _ = self.encode(batch.observations)
+        hand = batch.states[:, 560:612]
+        return nn.functional.binary_cross_entropy_with_logits(self.guess(suits).flatten(1), hand)

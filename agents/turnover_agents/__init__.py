@@ -19,12 +19,16 @@ if TYPE_CHECKING:
     from turnover_agents.analysis.positions import Analysis, analyze, match_equity
     from turnover_agents.exact.cfr import cfr_plus
     from turnover_agents.exact.responses import exploitability
+    from turnover_agents.networks.feature_encoder import FeatureEncoder
+    from turnover_agents.networks.suit_network import SuitNetwork
     from turnover_agents.search.sampled_deals import sample_deals
 
 __all__ = [
     "Agent",
     "Analysis",
+    "FeatureEncoder",
     "Result",
+    "SuitNetwork",
     "Verdict",
     "analyze",
     "cfr_plus",
@@ -36,13 +40,15 @@ __all__ = [
     "sequential_test",
 ]
 
-# Imported on first use, since they load numba or scipy.
+# Imported on first use, since they load numba, scipy or torch.
 __getattr__ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "analysis.positions": ["Analysis", "analyze", "match_equity"],
         "exact.cfr": ["cfr_plus"],
         "exact.responses": ["exploitability"],
+        "networks.feature_encoder": ["FeatureEncoder"],
+        "networks.suit_network": ["SuitNetwork"],
         "search.sampled_deals": ["sample_deals"],
     },
 )[0]

@@ -15,9 +15,9 @@ from turnover_agents.core.files import write_atomically
 from turnover_agents.core.identity import METADATA_KEY, NETWORK_PREFIX, checksum
 from turnover_agents.core.user_code import IMPORT_NAME
 from turnover_agents.networks.network import Network
-from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
+from turnover_agents.networks.suit_network import MAX_SIZE, NetworkConfig, SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state
-from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig
+from turnover_agents.networks.user_network import UserNetworkConfig, make_module, user_network
 from turnover_env import OBSERVATION_VERSION
 from turnover_env.errors import InputError, integer
 
@@ -118,7 +118,9 @@ def load(path: Path, module: str = "") -> Checkpoint:
 @default_torch_state()
 def new_network(shape: NetworkConfig | UserNetworkConfig) -> Network:
     """A network with weights from torch's random stream, in evaluation mode."""
-    return (SuitNetwork(shape) if isinstance(shape, NetworkConfig) else UserNetwork(shape)).eval()
+    if isinstance(shape, NetworkConfig):
+        return SuitNetwork(**asdict(shape)).eval()
+    return user_network(shape, make_module(shape)).eval()
 
 
 @default_torch_state()
@@ -187,7 +189,7 @@ def _shape(entry: Mapping[str, Any]) -> NetworkConfig | UserNetworkConfig:
     if entry["kind"] != _KINDS[NetworkConfig]:
         raise InputError(f"its network is of the unknown kind {entry['kind']!r}")
     sizes = {
-        name: integer(name, entry[name], 1, 1 << 16) for name in ("width", "context", "blocks")
+        name: integer(name, entry[name], 1, MAX_SIZE) for name in ("width", "context", "blocks")
     }
     predicts_outcome = bool(entry.get("predicts_outcome"))
     return NetworkConfig(

@@ -169,7 +169,11 @@ class Featurizer(nn.Module):
         """Some cards' surroundings (M,), with each digit one-hot: (M, CARD_FEATURES)."""
         digits = (cards[:, None] >> self.digit_shifts).bitwise_and_(15)
         ones = digits.clamp_(max=self.digit_limits).add_(self.digit_starts)
-        return self.trump.new_zeros(len(cards), CARD_FEATURES).scatter_(1, ones, 1.0)
+        return self.trump.new_zeros(cards.shape[0], CARD_FEATURES).scatter_(1, ones, 1.0)
+
+    def unpack_all(self, cards: Tensor) -> Tensor:
+        """The same for all the `cards` (N, 52) of each row: (N, 52, CARD_FEATURES)."""
+        return self.unpack(cards.flatten()).unflatten(0, (cards.shape[0], CARDS))
 
     def unpack_padded(self, cards: Tensor) -> Tensor:
         """The same for `cards` (...), as booleans that a GPU's compiler writes in one pass.

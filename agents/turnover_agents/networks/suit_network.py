@@ -21,8 +21,10 @@ from turnover_agents.networks.features import (
 )
 from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, Output
 from turnover_env import BatchEnv, TorchBatchEnv, rules
-from turnover_env.cards import CARDS, RANKS
+from turnover_env.cards import CARDS, RANKS, SUITS
+from turnover_env.errors import count
 
+MAX_SIZE = 1 << 16
 _CARD_WIDTH = 32
 _MOST_LEGAL = rules.PILES + rules.HAND_CARDS
 _SUIT_SHIFT = 48  # past the digits of a card's surroundings
@@ -60,11 +62,35 @@ class _Block(nn.Module):
 
 
 class SuitNetwork(Network):
-    """One encoder for all suits, then one scorer for all cards."""
+    """The built-in policy and value network: one encoder for all suits, one scorer for all cards.
 
-    def __init__(self, config: NetworkConfig) -> None:
+    It follows the contract for users' modules, so it can be subclassed and used in any trainer.
+
+    Args:
+        width: Units that describe each suit.
+        context: Units that describe the whole table.
+        blocks: The number of residual blocks, in which the suits and the table inform each other.
+        sees_score: Whether the score of a match is an input.
+        predicts_outcome: Whether there is a head for the distribution of the final margin.
+    """
+
+    def __init__(
+        self,
+        *,
+        width: int = 64,
+        context: int = 64,
+        blocks: int = 2,
+        sees_score: bool = False,
+        predicts_outcome: bool = False,
+    ) -> None:
         super().__init__()
-        self.config = config
+        self.config = config = NetworkConfig(
+            width=count("width", width, 1, MAX_SIZE),
+            context=count("context", context, 1, MAX_SIZE),
+            blocks=count("blocks", blocks, 1, MAX_SIZE),
+            sees_score=bool(sees_score),
+            predicts_outcome=bool(predicts_outcome),
+        )
         self.features = Featurizer(sees_score=config.sees_score)
         self.table_in = nn.Linear(TABLE_FEATURES, config.context)
         self.suit_in = nn.Linear(SUIT_FEATURES, config.width)
@@ -89,6 +115,33 @@ class SuitNetwork(Network):
             # So that weights trained on rounds play the same when they first see a score.
             self.table_in.weight[:, :MATCH_FEATURES] = 0
 
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The policy and the value.
+
+        Args:
+            observations: float32 (N, 560), each from the player to move.
+
+        Returns:
+            Unmasked logits (N, 52), and the observer's value (N,).
+        """
+        features = self.features(observations)
+        suits, table = self._trunk(features)
+        cards = self.card_in(self.features.unpack_all(features.cards)).unflatten(1, (SUITS, RANKS))
+        hidden = cards + self.advice(suits).transpose(0, 1)[:, :, None].float()
+        return _exact(self.policy, hidden.relu()).flatten(1), self.judge(suits, table, features)[0]
+
+    def encode(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The last block's output, for the heads that a subclass adds. `forward` does not call it.
+
+        Args:
+            observations: float32 (N, 560).
+
+        Returns:
+            A vector for each suit (N, 4, width), and one for the table (N, context).
+        """
+        suits, table = self._trunk(self.features(observations))
+        return suits.transpose(0, 1), table
+
     def hidden_matrices(self) -> list[nn.Parameter]:
         heads = self.policy, self.values, self.hindsight, self.outcome
         layers = (layer for layer in self.modules() if isinstance(layer, nn.Linear))
@@ -103,16 +156,20 @@ class SuitNetwork(Network):
         self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
     ) -> Output:
         """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
-        suits = self.suit_in(features.suits.transpose(0, 1).contiguous()).relu()
-        table = self.table_in(features.table)
-        for block in self.blocks:
-            suits, table = block(suits, table)
-
+        suits, table = self._trunk(features)
         predictions = self.judge(suits, table, features)
         if legal is None:
             return Output(features.table.new_zeros(features.cards.shape), *predictions)
         score = self._score_padded if fixed_shapes else self._score_legal
         return Output(score(self.advice(suits), features.cards, legal), *predictions)
+
+    def _trunk(self, features: Features) -> tuple[Tensor, Tensor]:
+        """The suits (4, N, width) and the table (N, context), after the last block."""
+        suits = self.suit_in(features.suits.transpose(0, 1).contiguous()).relu()
+        table = self.table_in(features.table)
+        for block in self.blocks:
+            suits, table = block(suits, table)
+        return suits, table
 
     def _score_legal(self, advice: Tensor, cards: Tensor, legal: Tensor) -> Tensor:
         """Logits (N, 52), from `advice` (4, N, W) and the surroundings `cards` (N, 52)."""

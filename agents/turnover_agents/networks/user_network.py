@@ -1,5 +1,6 @@
 """A user's torch module as a network. docs/extending.md gives its side of the contract."""
 
+from collections import namedtuple
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from turnover_agents.core.user_code import import_named, signature_error
+from turnover_agents.networks.features import Features
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
-from turnover_env import LAYOUT, BatchEnv, TorchBatchEnv
+from turnover_agents.networks.suit_network import SuitNetwork
+from turnover_env import LAYOUT, OBSERVATION_SIZE, BatchEnv, TorchBatchEnv
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
@@ -29,18 +32,42 @@ class Inputs(NamedTuple):
     states: Tensor  # (N, S), or (N, 0) when none were given
 
 
-class UserNetwork(Network):
-    """Imports `shape.module`, so that name must be one that the user gave."""
+# Flat, since a trainer expects a tuple of tensors.
+SuitInputs = namedtuple("SuitInputs", Inputs._fields + Features._fields)  # type: ignore[misc]
 
-    def __init__(self, shape: UserNetworkConfig) -> None:
+
+def make_module(config: UserNetworkConfig) -> nn.Module:
+    """A new module. This imports `config.module`, so that name must be one that the user gave."""
+    factory = import_named(config.module)
+    if reason := signature_error(factory, config.options):
+        raise InputError(f"{config.module} {reason}")
+    module = factory(**config.options)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{config.module} gave a {type(module).__name__}, not a nn.Module")
+    return module
+
+
+def user_network(config: UserNetworkConfig, module: nn.Module) -> "UserNetwork":
+    """`module` as a network."""
+    keeps_forward = type(module).forward is SuitNetwork.forward
+    return (UserSuitNetwork if keeps_forward else UserNetwork)(config, module)
+
+
+class UserNetwork(Network):
+    """Calls the module's `forward`, and its `critic` if it has one."""
+
+    def __init__(self, config: UserNetworkConfig, module: nn.Module) -> None:
         super().__init__()
-        self.config = shape
-        factory = import_named(shape.module)
-        if reason := signature_error(factory, shape.options):
-            raise InputError(f"{shape.module} {reason}")
-        self.module: Any = factory(**shape.options)
-        if not isinstance(self.module, nn.Module):
-            raise InputError(f"{shape.module} gave a {type(self.module).__name__}, not a nn.Module")
+        self.config = config
+        self.module: Any = module
+        # A SuitNetwork has a layer named `critic`, which does not take states.
+        is_suit_network = isinstance(module, SuitNetwork)
+        if is_suit_network and hasattr(type(module), "critic"):
+            raise InputError(
+                f"{config.module} cannot define critic(), since SuitNetwork has a layer of that "
+                "name: keep the SuitNetwork in an attribute of a plain nn.Module"
+            )
+        self._has_critic = hasattr(module, "critic") and not is_suit_network
         self._check_weights()
         # The margin, from the lead in tricks and the value. These are exact for the tricks reward
         # in rounds, and training fits them to any other.
@@ -57,7 +84,7 @@ class UserNetwork(Network):
         if lazy():
             games = BatchEnv(2)
             self.module.eval()(torch.from_numpy(games.reset(seed=0).observation))
-            if hasattr(self.module, "critic"):
+            if self._has_critic:
                 self.module.critic(torch.from_numpy(games.state()))
         for name in lazy():
             raise InputError(
@@ -71,29 +98,35 @@ class UserNetwork(Network):
                     "be float32. The config's precision sets the arithmetic"
                 )
 
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The module's logits (N, 52) and values (N,), with their shapes checked."""
+        answer = self.module(observations.clone())  # a module may change its input in place
+        if not (isinstance(answer, tuple | list) and len(answer) == 2):
+            raise InputError(f"{self.config.module} must return a pair: logits and values")
+        n = observations.shape[0]
+        return self._checked("logits", answer[0], n, CARDS), self._checked("values", answer[1], n)
+
     def hidden_matrices(self) -> list[nn.Parameter]:
-        return [w for w in self.module.parameters() if w.ndim == 2 and len(w) not in (1, CARDS)]
+        is_suit_network = isinstance(self.module, SuitNetwork)
+        weights = self.module.hidden_matrices() if is_suit_network else self.module.parameters()
+        return [w for w in weights if w.ndim == 2 and len(w) not in (1, CARDS)]
 
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
-        wanted = hasattr(self.module, "critic") or hasattr(self.module, "extra_loss")
+        wanted = self._has_critic or hasattr(self.module, "extra_loss")
         return games.state() if wanted else None
 
-    def features(self, observations: Tensor, states: Tensor | None = None) -> Inputs:
+    def features(self, observations: Tensor, states: Tensor | None = None) -> Any:
         return Inputs(observations, observations[:, :0] if states is None else states)
 
     def predict(
         self, inputs: Inputs, legal: Tensor | None = None, *, fixed_shapes: bool = False
     ) -> Output:
         seen, states = inputs
-        answer = self.module(seen.clone())  # a module may change its input in place
-        if not (isinstance(answer, tuple | list) and len(answer) == 2):
-            raise InputError(f"{self.config.module} must return a pair: logits and values")
-        logits = self._checked("logits", answer[0], len(seen), CARDS)
-        value = guess = self._checked("values", answer[1], len(seen))
-        if states.shape[1] and hasattr(self.module, "critic"):
-            for_seat0 = self._checked(
-                "critic's values", self.module.critic(states.clone()), len(seen)
-            )
+        logits, value = self(seen)
+        guess = value
+        if states.shape[1] and self._has_critic:
+            answer = self.module.critic(states.clone())
+            for_seat0 = self._checked("critic's values", answer, seen.shape[0])
             value = for_seat0 * (2 * states[:, _TO_MOVE] - 1)
         else:
             guess = value.detach()  # it has the reward to predict, and not the margin as well
@@ -107,3 +140,31 @@ class UserNetwork(Network):
         if not isinstance(tensor, Tensor) or tensor.squeeze().shape != wanted:
             raise InputError(f"{self.config.module}'s {what} must have shape {shape}, not {found}")
         return tensor.float().reshape(shape)
+
+
+class UserSuitNetwork(UserNetwork):
+    """A subclass of `SuitNetwork` that keeps its `forward`, trained as the built-in network is.
+
+    So only the legal cards are scored, and the value heads see the hidden cards.
+    """
+
+    def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
+        return games.state()  # which `extra_loss` needs too
+
+    def features(self, observations: Tensor, states: Tensor | None = None) -> Any:
+        own = self.module.features(observations, None if states is None else _hidden_cards(states))
+        return SuitInputs(*super().features(observations, states), *own)
+
+    def predict(
+        self, inputs: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False
+    ) -> Output:
+        output = self.module.predict(inputs, legal, fixed_shapes=fixed_shapes)
+        return output._replace(outcome=None)  # a config with a module cannot train that head
+
+
+def _hidden_cards(states: Tensor) -> Tensor:
+    """What `BatchEnv.hidden_cards` gives (N, 3, 52) in the games that have `states` (N, S)."""
+    hand1, down0, down1, _ = states[:, OBSERVATION_SIZE:].split(CARDS, dim=1)
+    from_seat0 = torch.stack([hand1, down0, down1], dim=1)
+    from_seat1 = torch.stack([states[:, LAYOUT["hand"]], down1, down0], dim=1)
+    return torch.where(states[:, _TO_MOVE, None, None] > 0, from_seat0, from_seat1)

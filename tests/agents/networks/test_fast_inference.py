@@ -3,15 +3,14 @@ import pytest
 import torch
 
 from helpers import SIX, random_cards
-from turnover_agents import load_agent
+from turnover_agents import SuitNetwork, load_agent
 from turnover_agents.networks.fast_inference import for_inference
-from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
 from turnover_env import OBSERVATION_SIZE, BatchEnv
 
 
 def network_that_sees_the_score():
     torch.manual_seed(0)
-    network = SuitNetwork(NetworkConfig(width=6, context=10, blocks=1, sees_score=True))
+    network = SuitNetwork(width=6, context=10, blocks=1, sees_score=True)
     for weights in network.parameters():
         torch.nn.init.normal_(weights, std=0.3)
     return network

@@ -3,9 +3,8 @@ import pytest
 import torch
 
 from helpers import positions, random_cards
-from turnover_agents import load_agent
+from turnover_agents import FeatureEncoder, SuitNetwork, load_agent
 from turnover_agents.networks.network_agent import NetworkAgent, sample
-from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
 from turnover_env import BatchEnv
 
 
@@ -34,7 +33,7 @@ def test_an_agent_trained_on_rounds_plays_a_matchs_round_the_same(tiny_run):
 
 def test_an_agent_that_sees_the_score_plays_a_round_as_the_first_of_a_match():
     torch.manual_seed(0)
-    agent = NetworkAgent(SuitNetwork(NetworkConfig(width=8, context=8, blocks=1, sees_score=True)))
+    agent = NetworkAgent(SuitNetwork(width=8, context=8, blocks=1, sees_score=True))
     with torch.no_grad():
         agent.network.table_in.weight.normal_()
     single, first, late = (
@@ -42,6 +41,38 @@ def test_an_agent_that_sees_the_score_plays_a_round_as_the_first_of_a_match():
         for options in ({}, {"episode": "match"}, {"episode": "match", "target": 5})
     )
     assert np.array_equal(single, first) and not np.allclose(single, late)
+
+
+def test_forward_gives_the_agents_policy_and_scores_every_card():
+    agent, (seen, masks) = load_agent("champion"), positions(8)
+    seen, legal = torch.from_numpy(seen), torch.from_numpy(masks != 0)
+    logits, values = agent.network(seen)
+    policy = logits.masked_fill(~legal, -torch.inf).softmax(1).detach().numpy()
+    assert np.allclose(policy, agent.probabilities(seen, masks), atol=1e-4)
+    assert torch.equal(values, agent.network.predict(agent.network.features(seen)).value)
+    assert (logits != 0).all()
+
+
+def test_the_network_exports_with_a_dynamic_batch():
+    network, seen = SuitNetwork(width=8, context=8), torch.from_numpy(positions(2, 20)[0])
+    shapes = ({0: torch.export.Dim("batch")},)
+    exported = torch.export.export(network, (seen[:3],), dynamic_shapes=shapes).module()
+    for rows in (seen[:1], seen):
+        torch.testing.assert_close(exported(rows), network(rows))
+
+
+def test_the_encoder_indexes_suits_and_cards_by_their_numbers(rng):
+    order, encoder = [2, 0, 1, 3], FeatureEncoder()
+    renamed = np.arange(52).reshape(4, 13)[order].ravel()
+    decks = rng.permuted(np.tile(np.arange(52), (5, 1, 1)), axis=2)
+    (table, suits, cards), other = (
+        encoder(torch.from_numpy(BatchEnv(5).reset(seed=0, options={"decks": d}).observation))
+        for d in (decks, renamed[decks])
+    )
+    assert table.shape == (5, encoder.table_size) and suits.shape == (5, 4, encoder.suit_size)
+    assert cards.shape == (5, 52, encoder.card_size) and not list(encoder.parameters())
+    assert torch.equal(suits, other[1][:, order]) and torch.equal(cards, other[2][:, renamed])
+    assert not torch.equal(cards, other[2])
 
 
 def test_only_the_values_see_hidden_cards():

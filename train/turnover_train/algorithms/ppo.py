@@ -103,7 +103,8 @@ class PPO(Algorithm):
         if not (isinstance(network, UserNetwork) and hasattr(network.module, "extra_loss")):
             return None
         names = "action_masks", "actions", "advantages", "returns"
-        minibatch = Minibatch(**batch["features"]._asdict(), **{n: batch[n] for n in names})
+        seen, states, *_ = batch["features"]
+        minibatch = Minibatch(observations=seen, states=states, **{n: batch[n] for n in names})
         with arithmetic(self.config.precision, network.device):
             loss = network.module.extra_loss(minibatch)
         if not (isinstance(loss, Tensor) and loss.ndim == 0):
