@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from turnover_agents.exact.cfr import cfr_plus
     from turnover_agents.exact.responses import exploitability
     from turnover_agents.networks.feature_encoder import FeatureEncoder
+    from turnover_agents.networks.live_modules import save_agent
     from turnover_agents.networks.suit_network import SuitNetwork
     from turnover_agents.search.sampled_deals import sample_deals
 
@@ -37,6 +38,7 @@ __all__ = [
     "load_agent",
     "match_equity",
     "sample_deals",
+    "save_agent",
     "sequential_test",
 ]
 
@@ -48,6 +50,7 @@ __getattr__ = lazy_loader.attach(
         "exact.cfr": ["cfr_plus"],
         "exact.responses": ["exploitability"],
         "networks.feature_encoder": ["FeatureEncoder"],
+        "networks.live_modules": ["save_agent"],
         "networks.suit_network": ["SuitNetwork"],
         "search.sampled_deals": ["sample_deals"],
     },

@@ -1,23 +1,28 @@
-"""Loads an agent from its name."""
+"""Loads an agent from its name, or from a torch module."""
 
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from turnover_agents.core.names import checkpoint_file, is_factory, split_options
 from turnover_agents.core.protocol import Agent
-from turnover_agents.core.user_code import import_named, signature_error
+from turnover_agents.core.user_code import ObjectName, import_named, signature_error
+from turnover_agents.core.validation import reseed
 from turnover_agents.heuristics.baselines import GreedyAgent, RandomAgent
 from turnover_agents.heuristics.expert import ExpertAgent
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, count, one_of
 
-Player: TypeAlias = Agent | str | os.PathLike[str]  # an agent, or a name that `load_agent` takes
+if TYPE_CHECKING:
+    from torch import nn
+
+# An agent, or anything that `load_agent` takes.
+Player: TypeAlias = Union[Agent, str, os.PathLike[str], "nn.Module"]
 
 
 def load_agent(
-    name: str | os.PathLike[str],
+    name: "str | os.PathLike[str] | nn.Module",
     *,
     seed: int | None = None,
     deterministic: bool = False,
@@ -28,13 +33,15 @@ def load_agent(
     Args:
         name: A shipped name such as `"expert"`, a checkpoint file, a run folder, or
             `"module:factory"`. Options may follow it, as in `"quick,deterministic=true"`, and
-            these override the keyword arguments.
+            these override the keyword arguments. It may also be a torch module that maps
+            observations (N, 560) to logits (N, 52) and values (N,). The agent then plays with a
+            copy of the module, in evaluation mode.
         seed: Seeds the agent's random choices, in 0..2**64 - 1. None gives an unpredictable seed.
         deterministic: If true, a network plays its most probable card and does not sample.
             Agents without this option ignore it.
         **options: Passed to the agent. A network takes `device` (the CPU by default), and the
             searching agents take `budget`. The checkpoint of a user's own network needs `module`,
-            the `module:Class` to import.
+            which is the class or the `module:Class` to import.
 
     Returns:
         A new agent.
@@ -43,14 +50,17 @@ def load_agent(
         ValueError: If the name is unknown, the checkpoint is damaged, an option is not accepted,
             or the factory's result has no `act` method.
     """
-    base, inline_options = split_options(os.fspath(name))
+    if isinstance(name, ObjectName):  # an object in a training config
+        reseed(agent := as_agent(name.target, seed), "object", str(seed))
+        return agent
+    base, inline_options = split_options(name_of(name))
     options = {"seed": seed, **options, **inline_options}
     if deterministic:
         options.setdefault("deterministic", deterministic)
     if options["seed"] is not None:
         options["seed"] = count("seed", options["seed"], 0, MAX_SEED)
     one_of("deterministic", options.get("deterministic", False), (True, False))
-    factory = _factory(base)
+    factory = _factory(base) if isinstance(name, str | os.PathLike) else _module_factory(name)
     # Every agent accepts `deterministic`, but only factories with that parameter receive it.
     if "deterministic" in options and signature_error(factory, options):
         del options["deterministic"]
@@ -67,12 +77,26 @@ def name_of(player: Player) -> str:
 
 
 def as_agent(player: Player, seed: int | None) -> Agent:
-    """`player` itself if it is an agent, or else the agent that it names, loaded with `seed`."""
-    if isinstance(player, str | os.PathLike):
-        return load_agent(player, seed=seed)
-    if not callable(getattr(player, "act", None)):
-        raise InputError(f"{name_of(player)} is not an agent: it has no act() method")
-    return player
+    """`player` itself if it is an agent, or else what `load_agent` makes of it with `seed`."""
+    given: Any = player
+    return given if callable(getattr(given, "act", None)) else load_agent(given, seed=seed)
+
+
+def _module_factory(module: object) -> Callable[..., Agent]:
+    from torch import nn
+
+    from turnover_agents.networks.live_modules import module_agent
+
+    if isinstance(module, type):
+        raise InputError(f"{module.__name__} is a class: pass an instance of it")
+    if callable(getattr(module, "act", None)) and not isinstance(module, nn.Module):
+        raise InputError(f"this {type(module).__name__} is an agent already, and needs no loading")
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"{type(module).__name__} is not an agent: it has no act() method, and is neither a "
+            "name nor a torch module"
+        )
+    return partial(module_agent, module)
 
 
 def _factory(name: str) -> Callable[..., Agent]:

@@ -3,10 +3,12 @@
 import os
 import re
 import tomllib
+from collections.abc import Container
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.core.user_code import IMPORT_NAME
+from turnover_agents.core.user_code import IMPORT_NAME, ObjectName
 from turnover_env.errors import InputError, suggestion
 from turnover_env.text_files import user_path
 
@@ -17,6 +19,7 @@ RUN_AGENT = "agent.safetensors"
 
 OPTION_KEY = r"\s*\w+\s*="  # after a comma, this starts an option and not another name
 _OPTION_START = re.compile(f",(?={OPTION_KEY})")
+_OBJECT_NAME = re.compile(r"<\w+( \d+)?>")
 
 
 def shipped_folder(module_file: str, name: str) -> Path:
@@ -36,6 +39,12 @@ def shipped_checkpoints() -> dict[str, Path]:
 
 def shipped_names() -> list[str]:
     return [*BASELINES, *SEARCHERS, *shipped_checkpoints()]
+
+
+def object_name(agent: object, taken: Container[str]) -> ObjectName:
+    """A name for an agent object: `<ItsClass>`, or `<ItsClass 2>` and so on if that is `taken`."""
+    texts = (f"<{type(agent).__name__}{f' {n}' if n > 1 else ''}>" for n in count(1))
+    return ObjectName(next(text for text in texts if text not in taken), agent)
 
 
 def parse_value(text: str) -> Any:
@@ -68,6 +77,11 @@ def checkpoint_file(name: str) -> Path:
         return path / RUN_AGENT if path.is_dir() else path
     if path.suffix == ".safetensors" or len(path.parts) > 1:
         raise InputError(f"no checkpoint or run folder at {name}")
+    if _OBJECT_NAME.fullmatch(name):
+        raise InputError(
+            f"agent {name!r} was a Python object, which no file stores: "
+            "call train from Python again, with that object in the config"
+        )
     known = shipped_names()
     if name in known:
         raise InputError(f"{name!r} is not a trained network")

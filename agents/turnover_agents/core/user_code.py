@@ -1,4 +1,4 @@
-"""Imports a user's own code. No other module does."""
+"""Names and imports a user's own code. No other module imports it."""
 
 import importlib
 import inspect
@@ -6,15 +6,45 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from turnover_env.errors import InputError
 
 IMPORT_NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
 
+class ObjectName(str):
+    """The name of a class or an agent that was given from Python, with that object as `target`.
+
+    Files store only the text. Within a process the name always leads to the same object, even if
+    that cannot be imported, or if a notebook has since defined another of the same name.
+    """
+
+    target: Any
+
+    def __new__(cls, text: str, target: Any = None) -> Self:
+        name = super().__new__(cls, text)
+        name.target = target
+        return name
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+def code_name(code: Any) -> Any:
+    """The `module:name` of a class or function, for `import_named`. Other values are unchanged."""
+    if not callable(code):
+        return code
+    if not hasattr(code, "__qualname__"):
+        raise InputError(f"expected a class or a function, not a {type(code).__name__} object")
+    parts = (re.sub(r"[^\w.]", "", part) for part in (code.__module__, code.__qualname__))
+    return ObjectName(":".join(parts), code)
+
+
 def import_named(name: str) -> Callable[..., Any]:
     """The function or class that `module:attribute` names."""
+    if isinstance(name, ObjectName):
+        return name.target
     if not (isinstance(name, str) and IMPORT_NAME.fullmatch(name)):
         raise InputError(f"{name!r} should have the form module:name, as in my_file:MyClass")
     module, attribute = name.split(":")
@@ -29,7 +59,13 @@ def import_named(name: str) -> Callable[..., Any]:
     for part in attribute.split("."):
         found = getattr(found, part, None)
     if not callable(found):
-        raise InputError(f"module {module!r} has no function or class {attribute!r}")
+        problem = f"module {module!r} has no function or class {attribute!r}"
+        if module == "__main__" or ".locals." in attribute:
+            problem += (
+                ". It was defined in a notebook, a script or a function: "
+                "pass the class itself from Python, or put it in a file and name that"
+            )
+        raise InputError(problem)
     return found
 
 

@@ -43,7 +43,8 @@ def evaluate(
     """Score `agent` against `opponent`. Each deal is played twice, with the seats swapped.
 
     Args:
-        agent: An agent, or a name that `load_agent` accepts. A name is loaded once for each seat.
+        agent: An agent, or a name or a torch module that `load_agent` accepts. These two are loaded
+            once for each seat.
         opponent: The same, for the other player.
         deals: The number of deals, up to 10,000,000. Twice as many episodes are played.
         episode: `"round"` or `"match"`.

@@ -38,6 +38,16 @@ class Summary:
     margin_ci: Interval
     """The 95% confidence interval of `margin`, as (low, high)."""
 
+    def __repr__(self) -> str:
+        return f"<Summary: {self._measures()}>"
+
+    def _measures(self) -> str:
+        (low, high), (least, most) = self.margin_ci, self.share_ci
+        return (
+            f"margin {self.margin:+.2f} ({low:+.2f} to {high:+.2f}), "
+            f"share {self.share:.3f} ({least:.3f} to {most:.3f})"
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """The fields as a JSON-serializable dict."""
         return {
@@ -80,6 +90,10 @@ class Result(Summary):
     `opponent_tricks`, `rounds`, `outcome` (1 won, 0 drawn, -1 lost), `fault` and `opponent_fault`.
     The last two are 0 outside tournaments.
     """
+
+    def __repr__(self) -> str:
+        games = f"{self.deals:,} paired deals of a {self.episode}"
+        return f"<Result of {self.agent!r} v {self.opponent!r}, {games}: {self._measures()}>"
 
     def to_dict(self) -> dict[str, Any]:
         """A JSON-serializable dict of every field but `agent`, `episode` and `games`."""

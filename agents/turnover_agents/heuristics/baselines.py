@@ -22,6 +22,9 @@ class RandomAgent:
     def __init__(self, seed: int | None = None) -> None:
         self.seed(seed)
 
+    def __repr__(self) -> str:
+        return "<RandomAgent>"
+
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
 
@@ -38,6 +41,9 @@ class RandomAgent:
 
 class RuleAgent:
     """A deterministic agent that plays the legal card of highest score, the lowest if tied."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
 
     def scores(self, observations: np.ndarray) -> np.ndarray:
         """A score (N, 52) for each card."""

@@ -1,7 +1,7 @@
 """The checkpoint format: one safetensors file with JSON metadata. Nothing in it is code."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.identity import METADATA_KEY, NETWORK_PREFIX, checksum
-from turnover_agents.core.user_code import IMPORT_NAME
+from turnover_agents.core.user_code import IMPORT_NAME, code_name
 from turnover_agents.networks.network import Network
 from turnover_agents.networks.suit_network import MAX_SIZE, NetworkConfig, SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state
@@ -74,11 +74,13 @@ def serialize(
 
 
 @default_torch_state()
-def load(path: Path, module: str = "") -> Checkpoint:
+def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
     """Read a checkpoint onto the CPU, or say what is wrong with the file.
 
-    A user's network is rebuilt from `module`. The name stored in the file is never imported.
+    A user's network is rebuilt from `module`, a class or its name. The name stored in the file is
+    never imported.
     """
+    module_name: str = code_name(module)
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = _metadata(path, file.metadata())
@@ -101,15 +103,16 @@ def load(path: Path, module: str = "") -> Checkpoint:
         if not module:
             raise InputError(
                 f"{path} holds the weights of {shape.module!r}, and a checkpoint imports nothing "
-                f"by itself. If you trust that code, name it with module={shape.module}"
+                f"by itself. If you trust that code, name it with module={shape.module}, or from "
+                "Python pass the class as module"
             )
-        shape = replace(shape, module=module)
+        shape = replace(shape, module=module_name)
     elif module:
         raise InputError(f"{path} holds the built-in network, so it takes no module")
     try:
         network = build_network(shape, under(NETWORK_PREFIX, tensors))
     except InputError as error:
-        problem = f"does not load into {module}" if module else "is a damaged checkpoint"
+        problem = f"does not load into {module_name}" if module else "is a damaged checkpoint"
         raise InputError(f"{path} {problem}: {error}") from None
     extras = {name: t for name, t in tensors.items() if not name.startswith(NETWORK_PREFIX)}
     return Checkpoint(network, metadata, extras)

@@ -34,6 +34,11 @@ class NetworkAgent:
         self.deterministic = deterministic
         self.seed(seed)
 
+    def __repr__(self) -> str:
+        kind = type(getattr(self.network, "module", self.network)).__name__
+        weights = sum(weight.numel() for weight in self.network.parameters())
+        return f"<NetworkAgent: {kind}, {weights:,} weights, deterministic={self.deterministic}>"
+
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
         (self._module_seeds,) = self._rng.spawn(1)

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import tomli_w
 from pydantic import ValidationError
@@ -85,7 +85,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         wanted = Config.model_fields[key].annotation if key in Config.model_fields else None
         if wanted is str and not isinstance(value, str):
             value = text  # such as a run folder named 2026-01-31
-        elif wanted == list[str] and isinstance(value, str):
+        elif get_origin(wanted) is list and isinstance(value, str):
             # The shell has taken the quotes out of ["a", "b"].
             value = [name.strip() for name in _NEXT_NAME.split(value.strip("[]")) if name.strip()]
         if isinstance(value, dict) and isinstance(settings.get(key), dict):

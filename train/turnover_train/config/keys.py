@@ -20,6 +20,7 @@ from turnover_agents.evaluation.arena import MAX_DEALS
 from turnover_env.errors import whole_number
 from turnover_env.options import GameOptions
 from turnover_env.size import Size
+from turnover_train.config.objects import AgentName, CodeName, name_opponents
 
 MAX_STEPS = 10**13
 MAX_ROLLOUT = 1 << 21
@@ -131,7 +132,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     """Units that describe the whole table."""
     blocks: Count = Field(default=2, ge=1, le=16)
     """Exchanges between the suits and the table."""
-    module: Annotated[str, AfterValidator(_import_name)] = ""
+    module: Annotated[CodeName, AfterValidator(_import_name)] = ""
     """Your own torch module, as `file:Class`, in place of the network that the last three keys
     describe."""
     module_options: Annotated[
@@ -185,7 +186,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     final_kl: Number = Field(default=0.0, ge=0, le=100)
     """Its weight at the end."""
 
-    opponents: dict[str, Share] = Field(default={}, max_length=64)
+    opponents: dict[AgentName, Share] = Field(default={}, max_length=64)
     """Agents to train against, each with its share of the games: `{ expert = 0.2 }`."""
     pool_share: Share = 0.0
     """Share of the games played against past snapshots. The games left over are self-play."""
@@ -196,7 +197,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     opponents_from: Count = Field(default=0, ge=0, le=MAX_STEPS)
     """The step at which `opponents` and the pool take their seats. Until then all is self-play."""
 
-    eval_opponents: list[str] = Field(default=list(BASELINES), max_length=64)
+    eval_opponents: list[AgentName] = Field(default=list(BASELINES), max_length=64)
     """Agents that strength is measured against."""
     eval_every: Count = Field(default=500_000, ge=0, le=MAX_STEPS)
     """Steps between measurements, with one more at the end; 0 for none."""
@@ -223,6 +224,12 @@ class Config(_GameKeys):  # type: ignore[misc]
     `bfloat16` is faster on hardware that has it, and much slower on any other."""
     threads: Count = Field(default=0, ge=0, le=1024)
     """Threads for each rank; 0 for `OMP_NUM_THREADS`, or else its part of the allowed CPUs."""
+
+    _name_opponents = model_validator(mode="before")(staticmethod(name_opponents))
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        """Only the keys that differ from their defaults."""
+        return [(k, v) for k, v in self if v != type(self).model_fields[k].default]
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

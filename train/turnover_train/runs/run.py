@@ -13,7 +13,7 @@ from turnover_agents.core.interrupts import StopRequest, deferred_signals
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env.errors import InputError
 from turnover_env.text_files import user_path
-from turnover_train.config.files import load_config
+from turnover_train.config.files import load_config, make_config
 from turnover_train.config.keys import Config
 from turnover_train.runs.module_trial import try_module
 from turnover_train.runs.plan import Plan, make_plan
@@ -40,6 +40,7 @@ def train(
     *,
     resume: bool = False,
     callback: Callable[[Progress], object] | None = None,
+    **keys: Any,
 ) -> Config:
     """Train in the folder `out`, and return the config as resolved.
 
@@ -47,9 +48,17 @@ def train(
     start it if there is none; `config` may then be None for the run's own. `callback` is called
     after each update, on the rank that writes. Ctrl-C and SIGTERM save the run and then raise a
     KeyboardInterrupt.
+
+    `keys` replace those of `config`. As in a `Config`, `module` may be a class, and `opponents` and
+    `eval_opponents` may hold agents or torch modules. The folder stores only their names, so
+    resuming needs them again.
     """
     if isinstance(config, str | os.PathLike):
-        config = load_config(config)
+        config = load_config(config, **keys)
+    elif keys and isinstance(config, Config):
+        config = make_config(config.model_dump() | keys)
+    elif keys and config is None:
+        raise InputError(f"{', '.join(keys)} cannot be set without a config")
     if not isinstance(config, Config | None):
         kind = type(config).__name__
         raise InputError(f"config must be a Config, a preset's name or a TOML file, not a {kind}")

@@ -1,0 +1,107 @@
+"""Turns a torch module that is in memory into an agent or a checkpoint."""
+
+import copy
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from turnover_agents.core.user_code import code_name, signature_error
+from turnover_agents.networks import checkpoint
+from turnover_agents.networks.network import Network
+from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.networks.suit_network import SuitNetwork
+from turnover_agents.networks.torch_state import default_torch_state
+from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig, user_network
+from turnover_env import BatchEnv
+from turnover_env.devices import checked_device
+from turnover_env.errors import InputError
+from turnover_env.text_files import user_path
+
+
+def save_agent(
+    module: nn.Module | NetworkAgent,
+    path: str | os.PathLike[str],
+    *,
+    module_options: Mapping[str, Any] | None = None,
+) -> None:
+    """Write a module's weights as a checkpoint, which `load_agent` and every command take.
+
+    The file holds no code. So unless `module` is a `SuitNetwork` itself, loading it needs the
+    class again, as in `load_agent(path, module=Net)` or `PATH,module=my_file:Net`.
+
+    Args:
+        module: A torch module that maps observations (N, 560) to logits (N, 52) and values (N,),
+            or a network agent from `load_agent`.
+        path: The file to write, usually `NAME.safetensors`. An existing file is replaced.
+        module_options: The keyword arguments that rebuild the module from its class, as JSON
+            values. The default is none, or the sizes for a subclass of `SuitNetwork` that takes
+            them.
+
+    Raises:
+        ValueError: If the class and `module_options` do not rebuild a module that plays the same.
+            Nothing is written then.
+    """
+    module = module.network if isinstance(module, NetworkAgent) else module
+    if not isinstance(module, nn.Module):
+        raise InputError(f"save_agent takes a torch module, not a {type(module).__name__}")
+    network = _copy_as_network(module, module_options)
+    try:
+        _check_rebuilding(network)
+    except (InputError, TypeError) as error:
+        raise InputError(
+            f"{type(module).__name__} cannot be rebuilt from its class and its weights: {error}. "
+            "If its constructor needs arguments, pass them as module_options"
+        ) from error
+    checkpoint.save(user_path(path), network, {})
+
+
+def module_agent(
+    module: nn.Module,
+    *,
+    seed: int | None = None,
+    deterministic: bool = False,
+    device: str | torch.device = "cpu",
+) -> NetworkAgent:
+    """An agent that plays with a copy of `module`."""
+    network = _copy_as_network(module).to(checked_device(device))
+    return NetworkAgent(network, seed=seed, deterministic=deterministic)
+
+
+@default_torch_state()
+def _copy_as_network(module: nn.Module, options: Mapping[str, Any] | None = None) -> Network:
+    """A copy of `module` on the CPU, in evaluation mode. The original stays as it is."""
+    # deepcopy refuses a tensor that has a gradient history, such as a kept activation.
+    kept = (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
+    module = copy.deepcopy(module, {id(x): x.detach() for x in kept if not x.is_leaf}).cpu()
+    if type(module) is SuitNetwork or isinstance(module, UserNetwork):
+        return module.eval()
+    if options is None and isinstance(module, SuitNetwork):
+        sizes = asdict(module.config)
+        options = {} if signature_error(type(module), sizes) else sizes
+    try:
+        stored = json.loads(json.dumps(dict(options or {})))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"module_options must be a dict of JSON values: {error}") from None
+    config = UserNetworkConfig(module=code_name(type(module)), options=stored)
+    return user_network(config, module).eval()
+
+
+def _check_rebuilding(network: Network) -> None:
+    """Raises an InputError unless a checkpoint of `network` would load and play the same."""
+    rebuilt = checkpoint.build_network(network.config, network.state_dict())
+    step = BatchEnv(3).reset(seed=0)
+    before, after = (
+        NetworkAgent(each, seed=0).probabilities(step.observation, step.action_mask)
+        for each in (network, rebuilt)
+    )
+    if not np.allclose(before, after, atol=1e-4):
+        raise InputError(
+            "the copy plays differently. Every random or changing tensor must be a parameter or a "
+            "persistent buffer"
+        )
