@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 from helpers import TINY
 from turnover_agents import load_agent
 from turnover_agents.networks import checkpoint
-from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_cli.app import app
 from turnover_train import Config, train
 
@@ -43,7 +42,7 @@ def head_network(tmp_path_factory):
     quick = load_agent("quick").network
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        network = SuitNetwork(replace(quick.config, predicts_outcome=True))
+        network = checkpoint.new_network(replace(quick.config, predicts_outcome=True))
     network.load_state_dict(quick.state_dict(), strict=False)
     path = tmp_path_factory.mktemp("networks") / "head.safetensors"
     checkpoint.save(path, network, {})

@@ -26,8 +26,9 @@ _PRIOR_WEIGHT = 0.01  # tricks per nat: the weight of log-probability in a card'
 _TIE_BREAK = 1e-6  # the same where it only breaks ties: in a solved ending, and in analysis
 _ENDING_CARDS = 14  # the solver is tried with this many cards left, or fewer
 _POSITIONS_PER_DEAL = 10_000  # the solver visits about this many in the time of one sampled deal
-_FIRST_STOP = 8  # deals before worse cards are first dropped
-_MAX_GAP = 1.3  # a card is dropped when it is this many standard errors below the best
+_STOPS = (1 / 8, 1 / 4, 1 / 2)  # the fractions of the deals after which worse cards are dropped
+_MIN_DEALS = 8  # with fewer, noise would drop good cards
+_MAX_GAP = 1.5  # a card is dropped when it is this many standard errors below the best
 _CPU_DEALS, _GPU_DEALS = 1 << 13, 1 << 16  # deals that are held at once, which bounds memory
 
 
@@ -173,7 +174,7 @@ class CardSearch:
 
     def _stops(self) -> list[int]:
         """The numbers of deals after which worse cards are dropped."""
-        return [_FIRST_STOP << n for n in range(((self.budget - 1) // _FIRST_STOP).bit_length())]
+        return [stop for share in _STOPS if (stop := round(share * self.budget)) >= _MIN_DEALS]
 
     def _solve(
         self,
