@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from turnover_cli.output.exit_status import exit_statuses
-from turnover_env.errors import whole_number
+from turnover_env.errors import InputError, whole_number
 from turnover_env.options import GameOptions
 from turnover_env.size import Size
 from turnover_env.text_files import user_path
@@ -50,6 +50,17 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def conditions(
+    episode: str | None, target: int | None, stake: float | None, scores: tuple[int, int] | None
+) -> dict[str, Any]:
+    """The flags of an evaluation's game that were given. A target or scores imply a match."""
+    if for_match := given(target=target, scores=scores):
+        if episode == "round":
+            raise InputError(f"--{next(iter(for_match))} is for matches, not for --episode round")
+        episode = episode or "match"
+    return given(episode=episode, stake=stake) | for_match
+
+
 def game_flags(**defaults: Any) -> Callable[[Command], Command]:
     """Replace a command's `**keywords` with flags for the game's size and the options named here.
 
@@ -85,6 +96,14 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Overrides a config key. May be repeated."),
 ]
 DealSeed = Annotated[int, count("The seed of the deals.")]
+Episode = Annotated[
+    str | None, option("round|match", "Default: round, or match with --target or --scores.")
+]
+Target = Annotated[int | None, count("Points that end a match. Default: 100.")]
+Stake = Annotated[float | None, option("AMOUNT", "The bet on each round. Adds the winnings.")]
+Scores = Annotated[
+    tuple[int, int] | None, option("N N", "The scores of seats 0 and 1 when a match starts.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Port = Annotated[int | None, count("The port on 127.0.0.1. Default: the usual one, if free.")]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]

@@ -111,6 +111,14 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, game: GameOptio
     return Start(dealer, decks.astype(np.int8), scores.astype(np.int64))
 
 
+def starting_scores(scores: Any, game: GameOptions) -> tuple[int, int]:
+    """The scores of seats 0 and 1 from which one game starts. Only a match can have any."""
+    first, second = start({"scores": scores}, np.ones(1, bool), game).scores[0].tolist()
+    if (first or second) and not game.is_match:
+        raise InputError("starting scores need a match, and the episode is a round")
+    return first, second
+
+
 def rule_against(p: rules.Position, card: int) -> str:
     """Why the mover of one game may not play `card`. The text reveals no hidden card."""
     if p.played >> card & 1:

@@ -44,6 +44,7 @@ class Record:
         episode: "match" or "round".
         target: Points that end a match.
         stake: What each player bets on a round, or None if the game was not for money.
+        starting_scores: The scores of seats 0 and 1 before the first round of a match.
         size: The size of the game.
         notes: Comments, which are saved with the record.
         seed: The seed that deals the rounds that are still to come, or None for random deals.
@@ -65,6 +66,7 @@ class Record:
     notes: tuple[str, ...] = ()
     seed: int | None = None
     takeovers: tuple[Takeover, ...] = ()
+    starting_scores: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
         integer("the first dealer", self.dealer, 0, 1)
@@ -72,7 +74,9 @@ class Record:
             raise InputError("a record needs at least one round")
         if self.seed is not None:
             integer("seed", self.seed, 0, dealing.MAX_SEED)
-        _ = self.terms, self.positions
+        scores = inputs.starting_scores(self.starting_scores, self.terms)
+        object.__setattr__(self, "starting_scores", scores)
+        _ = self.positions
         for index in range(1, len(self.rounds)):
             self._check_may_follow(index)
         self._check_takeovers()
@@ -84,7 +88,9 @@ class Record:
 
     def reset_options(self) -> dict[str, Any]:
         """The `options` of a reset that deals this game."""
-        return {"dealer": self.dealer, "decks": [list(played.deck) for played in self.rounds]}
+        decks = [list(played.deck) for played in self.rounds]
+        scores = {"scores": list(self.starting_scores)} if any(self.starting_scores) else {}
+        return {"dealer": self.dealer, "decks": decks, **scores}
 
     @cached_property
     def terms(self) -> GameOptions:
@@ -99,7 +105,7 @@ class Record:
     @cached_property
     def scores(self) -> list[tuple[int, int]]:
         """The scores before each round, and then after the last if that is finished."""
-        scores = [(0, 0)]
+        scores = [self.starting_scores]
         for positions in self.positions:
             scores += self._scores_after(scores[-1], positions[-1])
         return scores

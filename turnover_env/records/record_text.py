@@ -2,35 +2,27 @@
 
 import os
 import re
-import unicodedata
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
-from turnover_env.cards import card_name, parse_card
 from turnover_env.errors import InputError, suggestion
+from turnover_env.records import spelling
 from turnover_env.records.record import Record, Round, Takeover
-from turnover_env.size import FULL, Size
+from turnover_env.records.spelling import SIZE_KEYS, card_names, one_line, parse_cards
+from turnover_env.size import FULL
 from turnover_env.text_files import read_text, user_path
 
-FORMAT_VERSION = 2  # adds the seed and takeovers; a record with neither is written as format 1
+# Version 2 adds starting scores, the seed and takeovers. A record with none is written as 1.
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 1 << 20
 _TITLE = "Turnover Bridge record"
-_SIZE_KEYS = [key.replace("_", " ") for key in asdict(FULL)]
 _KEYS = {
-    "episode": str.lower, "target": int, "stake": float, "first dealer": int,
-    "player 0": str, "player 1": str, "seed": int, **dict.fromkeys(_SIZE_KEYS, int),
+    "episode": str.lower, "target": int, "stake": float, "scores": spelling.pair,
+    "first dealer": int, "player 0": str, "player 1": str, "seed": int,
+    **dict.fromkeys(SIZE_KEYS, int),
 }  # fmt: skip
 _EARLIER_PLAYERS = "player 0 before", "player 1 before"
-
-
-def _one_line(text: str) -> str:
-    """`text` with single spaces, and without control characters."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
-
-
-def _names(cards: tuple[int, ...]) -> str:
-    return " ".join(map(card_name, cards))
 
 
 def format_record(record: Record) -> str:
@@ -38,20 +30,22 @@ def format_record(record: Record) -> str:
     facts: dict[str, Any] = {"episode": record.episode}
     if record.terms.is_match:
         facts["target"] = record.target
+    if any(record.starting_scores):
+        facts["scores"] = " ".join(map(str, record.starting_scores))
     if record.stake is not None:
         facts["stake"] = str(float(record.stake)).removesuffix(".0")
     if record.size != FULL:
-        facts |= dict(zip(_SIZE_KEYS, asdict(record.size).values(), strict=True))
-    facts |= {f"player {seat}": _one_line(name) for seat, name in enumerate(record.players)}
+        facts |= dict(zip(SIZE_KEYS, asdict(record.size).values(), strict=True))
+    facts |= {f"player {seat}": one_line(name) for seat, name in enumerate(record.players)}
     facts["first dealer"] = record.dealer
     if record.seed is not None:
         facts["seed"] = record.seed
-    version = 1 if record.seed is None and not record.takeovers else FORMAT_VERSION
-    lines = [f"{_TITLE} {version}", *(f"# {_one_line(note)}" for note in record.notes)]
+    version = FORMAT_VERSION if facts.keys() & {"scores", "seed"} or record.takeovers else 1
+    lines = [f"{_TITLE} {version}", *(f"# {one_line(note)}" for note in record.notes)]
     lines += [f"{key.capitalize()}: {value}" for key, value in facts.items()]
     for index, cards, players in record.takeovers:
         lines += ["", f"Takeover: round {index + 1}, after card {cards}"]
-        lines += [f"Player {seat} before: {_one_line(name)}" for seat, name in enumerate(players)]
+        lines += [f"Player {seat} before: {one_line(name)}" for seat, name in enumerate(players)]
     for number, played in enumerate(record.rounds, start=1):
         text = _round_text(tuple(played.deck), tuple(played.cards), record.size.piles)
         lines += ["", f"Round {number}", text]
@@ -63,8 +57,10 @@ def format_record(record: Record) -> str:
 @lru_cache(maxsize=1024)
 def _round_text(deck: tuple[int, ...], cards: tuple[int, ...], piles: int) -> str:
     row = 2 * piles
-    parts = (_names(part) for part in (deck[:row], deck[row : 2 * row], deck[2 * row :]) if part)
-    tricks = (f"{i // 2 + 1:2}. {_names(cards[i : i + 2])}" for i in range(0, len(cards), 2))
+    parts = (
+        card_names(part) for part in (deck[:row], deck[row : 2 * row], deck[2 * row :]) if part
+    )
+    tricks = (f"{i // 2 + 1:2}. {card_names(cards[i : i + 2])}" for i in range(0, len(cards), 2))
     return "\n".join(["Deck: " + "\n      ".join(parts), *tricks])
 
 
@@ -89,16 +85,8 @@ def load_record(path: str | os.PathLike[str]) -> Record:
 def parse_record(text: str) -> Record:
     """The record in `text`. It raises the same ValueError as `load_record`."""
     reader = _Reader()
-    for number, line in enumerate(text.split("\n"), start=1):
-        try:
-            reader.read(line)
-        except InputError as error:
-            raise InputError(f"line {number}: {error}") from None
+    spelling.read_lines(text, reader.read)
     return reader.record()
-
-
-def _cards(text: str) -> list[int]:
-    return [parse_card(word) for word in re.split(r"[\s,;]+", text) if word]
 
 
 def _players(facts: dict[str, Any], keys: tuple[str, str]) -> tuple[str, str]:
@@ -114,15 +102,14 @@ class _Reader:
         self._rounds: list[tuple[list[int], list[int]]] = []  # deck, cards played
 
     def read(self, line: str) -> None:
-        # Pasted text may hold invisible characters, such as a second byte-order mark.
-        line = _one_line("".join(c for c in line if unicodedata.category(c) != "Cf"))
         if not line.lower().startswith("player"):  # a name may hold a #
             line, _, note = (part.strip() for part in line.partition("#"))
             self._notes += [note] if note else []
         if not line:
             return
         if not self._titled:
-            self._title(line)
+            spelling.check_title(line, "record", FORMAT_VERSION)
+            self._titled = True
         elif heading := re.fullmatch(r"round ?(\d{1,9}):?", line, re.IGNORECASE):
             if int(heading[1]) != len(self._rounds) + 1:
                 raise InputError(f"round {len(self._rounds) + 1} should come next")
@@ -138,7 +125,6 @@ class _Reader:
             raise InputError("it is empty, so it is not a game record")
         if "first dealer" not in facts:
             raise InputError("it needs a line 'First dealer: 0' or 'First dealer: 1'")
-        size = {key.replace(" ", "_"): facts[key] for key in _SIZE_KEYS if key in facts}
         return Record(
             rounds=tuple(Round(tuple(deck), tuple(cards)) for deck, cards in self._rounds),
             dealer=facts["first dealer"],
@@ -147,26 +133,18 @@ class _Reader:
                 Takeover(index, cards, _players(names, _EARLIER_PLAYERS))
                 for index, cards, names in self._takeovers
             ),
-            size=Size(**size),
+            starting_scores=facts.get("scores", (0, 0)),
+            size=spelling.size_from(facts),
             notes=tuple(self._notes),
             **{key: facts[key] for key in ("episode", "target", "stake", "seed") if key in facts},
         )
-
-    def _title(self, line: str) -> None:
-        if not (title := re.fullmatch(rf"{_TITLE} (\d{{1,9}})", line, re.IGNORECASE)):
-            raise InputError(f"a game record starts with '{_TITLE} 1'")
-        if not 1 <= int(title[1]) <= FORMAT_VERSION:
-            raise InputError(
-                f"the record has format version {title[1]}, and this release reads versions "
-                f"1 to {FORMAT_VERSION}: upgrade turnover-bridge"
-            )
-        self._titled = True
 
     def _fact(self, line: str) -> None:
         key, _, value = (part.strip() for part in line.partition(":"))
         key = key.lower()
         if key == "takeover":
-            return self._takeover(value)
+            self._takeover(value)
+            return
         facts = self._facts
         if key in _EARLIER_PLAYERS:
             if not self._takeovers:
@@ -177,11 +155,7 @@ class _Reader:
             raise InputError(f"{key[:40]!r} is not a heading{hint}, and 'Round 1' has not begun")
         if key in facts:
             raise InputError(f"{key} is given twice")
-        try:
-            facts[key] = _KEYS.get(key, str)(value)
-        except ValueError:
-            kind = "a whole number" if _KEYS[key] is int else "a number such as 2.5"
-            raise InputError(f"{key} must be {kind}, not {value[:40]!r}") from None
+        facts[key] = spelling.heading_value(key, value, _KEYS.get(key, str))
 
     def _takeover(self, text: str) -> None:
         point = re.fullmatch(r"round ?(\d{1,9}) ?,? ?after card ?(\d{1,9})", text, re.IGNORECASE)
@@ -196,10 +170,10 @@ class _Reader:
                 raise InputError(f"trick {len(cards) // 2 + 1} has one card, so none can follow it")
             if int(trick[1]) != len(cards) // 2 + 1:
                 raise InputError(f"trick {len(cards) // 2 + 1} should come next")
-            if len(pair := _cards(trick[2])) not in (1, 2):
+            if len(pair := parse_cards(trick[2])) not in (1, 2):
                 raise InputError(f"a trick has the card led and the reply, not {len(pair)} cards")
             cards += pair
         elif cards:
             raise InputError("a trick starts with its number, as in '3. AS 2S'")
         else:
-            deck += _cards(re.sub(r"(?i)^deck ?:", "", line))
+            deck += parse_cards(re.sub(r"(?i)^deck ?:", "", line))

@@ -3,20 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from turnover_agents.core.identity import warn_of_other_game
 from turnover_agents.core.validation import checked_act
-from turnover_agents.evaluation.results import GAME, Result, summarize
+from turnover_agents.evaluation.conditions import Conditions
+from turnover_agents.evaluation.results import Result, game_dtype, summarize
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env import BatchEnv, BatchStep, Record, rules
 from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
-from turnover_env.options import GameOptions
 from turnover_env.records.record import seeded_record
-from turnover_env.size import FULL, Size, checked_size
+from turnover_env.size import checked_size
 
 MAX_DEALS = 10_000_000
 BATCH = 2048
@@ -34,6 +35,8 @@ def evaluate(
     deals: int = 1000,
     episode: str = "round",
     target: int = 100,
+    stake: float | None = None,
+    scores: tuple[int, int] = (0, 0),
     seed: int = 0,
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
@@ -49,6 +52,10 @@ def evaluate(
         deals: The number of deals, up to 10,000,000. Twice as many episodes are played.
         episode: `"round"` or `"match"`.
         target: The points that end a match.
+        stake: What each player bets on a round. With it, the result has `winnings`. The agents
+            are not told of it: name `search,objective=stake` to play for the money.
+        scores: The scores of seats 0 and 1 at the start of a match. The seats are swapped, so each
+            agent starts from each score once.
         seed: Determines the deals, and seeds the agents that are given by name. No seed gives the
             deals of a training run.
         batch_size: The most games that are played at once. It does not change the deals.
@@ -74,6 +81,8 @@ def evaluate(
         progress=progress,
         on_game=on_game,
         target=target,
+        stake=stake,
+        scores=scores,
         size=checked_size(size),
     )
 
@@ -83,29 +92,27 @@ def play_pairs(
     opponent: Player,
     *,
     deals: int,
-    episode: str,
     stream: int,
-    target: int = 100,
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
-    size: Size = FULL,
+    **settings: Any,
 ) -> Result:
-    """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams."""
+    """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams.
+
+    `settings` are the fields of `Conditions`.
+    """
     counts = batch_sizes(checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES))
+    conditions = Conditions(**settings)
     batches = pair_batches(
         (agent, opponent),
+        conditions,
         counts=counts,
-        episode=episode,
         stream=stream,
-        target=target,
         progress=progress,
         on_game=on_game,
-        size=size,
     )
-    games = np.concatenate(list(batches))
-    names = {"agent": name_of(agent), "opponent": name_of(opponent)}
-    return summarize(games, episode=episode, size=size, **names)
+    return summarize(np.concatenate(list(batches)), name_of(agent), name_of(opponent), conditions)
 
 
 def evaluation_stream(seed: int) -> int:
@@ -142,36 +149,31 @@ def choose_cards(step: BatchStep, live: np.ndarray, choosers: Sequence[CardChoos
 
 def pair_batches(
     players: tuple[Player, Player],
+    conditions: Conditions,
     *,
     counts: Iterable[int],
-    episode: str,
     stream: int,
-    target: int = 100,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
     make_chooser: Callable[[Player, int], CardChooser] = strict_chooser,
-    size: Size = FULL,
 ) -> Iterator[np.ndarray]:
     """For each of `counts`, play that many more deals of `stream` and yield GAME (count, 2).
 
     The rows are from the first player's point of view.
     """
-    options = GameOptions(
-        episode=episode, reward="tricks", target=target, illegal="forfeit", **asdict(size)
-    )
     # Each seat gets its own instances, so that an agent cannot remember a deal from the other seat.
     seatings = [
         [make_chooser(p, agent_seed(stream, seat, i)) for i, p in enumerate(players)]
         for seat in (0, 1)
     ]
-    warn_of_other_game(players, size)
+    warn_of_other_game(players, conditions.size)
     start = 0
     for deals in counts:
-        games = np.zeros((deals, 2), GAME)
+        games = np.zeros((deals, 2), game_dtype(conditions))
         games["deal"], games["seat"] = np.arange(start, start + deals)[:, None], (0, 1)
         seeds = spread_seed(stream, start, start + deals)
         for seat, choosers in enumerate(seatings):
-            moves = _play(games[:, seat], seeds, choosers, seat, options, progress)
+            moves = _play(games[:, seat], seeds, choosers, seat, conditions, progress)
             names = name_of(players[seat]), name_of(players[1 - seat])
             if on_game is None:
                 continue
@@ -181,9 +183,11 @@ def pair_batches(
                 record = seeded_record(
                     int(seeds[game]),
                     rounds,
-                    size,
-                    episode=episode,
-                    target=options.target,
+                    conditions.size,
+                    episode=conditions.episode,
+                    target=conditions.target,
+                    stake=conditions.stake,
+                    starting_scores=conditions.scores,
                     players=names,
                 )
                 on_game(start + game, seat, record)
@@ -196,46 +200,58 @@ def _play(
     seeds: np.ndarray,
     choosers: list[CardChooser],
     seat: int,
-    options: GameOptions,
+    conditions: Conditions,
     progress: Callable[[int], object] | None,
 ) -> np.ndarray:
     """Play one episode per seed, with the first player in `seat`, and fill in `rows` (N,).
 
     Returns, for each of T steps, each game's card and whether that ended a round: int8 (T, 2, N).
     """
-    env = BatchEnv(len(rows), autoreset=False, **asdict(options))
-    step = env.reset(seed=seeds)
+    env = BatchEnv(len(rows), autoreset=False, **asdict(conditions.options))
+    step = env.reset(seed=seeds, options={"scores": conditions.scores})
     rows["dealer"] = 1 - step.player
-    live, moves = np.ones(len(rows), bool), []
+    live, moves, pots = np.ones(len(rows), bool), [], np.zeros(len(rows), np.int64)
     while live.any():
         cards = choose_cards(step, live, choosers[::-1] if seat else choosers)
         faults = np.flatnonzero(cards < 0)
         causes = -cards[faults]
         cards[faults] = step.action_mask[faults].argmin(axis=1)
+        lead = step.score[:, seat] - step.score[:, 1 - seat]
         step = env.step(cards)
         moves.append(np.array([cards, step.round_done], np.int8))
         rows["rounds"] += step.round_done
+        new_lead = step.score[:, seat] - step.score[:, 1 - seat]
+        pots += np.sign(new_lead - lead)
         finished = step.done & step.round_done
-        rows["tricks"][finished] = step.score[finished, seat]
-        rows["opponent_tricks"][finished] = step.score[finished, 1 - seat]
-        rows["outcome"][finished] = np.sign(rows["tricks"] - rows["opponent_tricks"])[finished]
+        taken = step.score[finished] - conditions.scores
+        rows["tricks"][finished] = taken[:, seat]
+        rows["opponent_tricks"][finished] = taken[:, 1 - seat]
+        rows["outcome"][finished] = np.sign(new_lead[finished])
         for game, cause in zip(faults.tolist(), causes, strict=True):
-            _add_forfeit(rows[game], step, game, seat, cause, options.size)
+            pots[game] += _add_forfeit(rows[game], step, game, seat, cause, conditions)
         live &= ~step.done
         if progress and step.done.any():
             progress(int(step.done.sum()))
+    if conditions.stake is not None:
+        rows["pots"] = pots
     return np.stack(moves)
 
 
 def _add_forfeit(
-    row: np.void, step: BatchStep, game: int, seat: int, cause: int, size: Size
-) -> None:
-    """Fill in the row of a forfeited game. The offender loses it and every remaining trick."""
+    row: np.void, step: BatchStep, game: int, seat: int, cause: int, conditions: Conditions
+) -> int:
+    """Fill in the row of a forfeited game. The offender loses it and every remaining trick.
+
+    Returns the pots that this wins for the player in `seat`, or loses if negative.
+    """
     offender = int(step.reward[game].argmin())
     lost = int(-step.reward[game, offender])
-    totals = step.score[game] + step.tricks[game]
+    totals = step.score[game] + step.tricks[game] - conditions.scores
     totals[1 - offender] += lost
     row["tricks"], row["opponent_tricks"] = totals[seat], totals[1 - seat]
-    row["rounds"] += -(-(step.tricks[game, 1 - offender] + lost) // rules.majority(size.tricks))
-    row["outcome"] = -1 if offender == seat else 1
+    goal = rules.majority(conditions.size.tricks)
+    rounds = -(-int(step.tricks[game, 1 - offender] + lost) // goal)
+    row["rounds"] += rounds
+    row["outcome"] = outcome = -1 if offender == seat else 1
     row["fault" if offender == seat else "opponent_fault"] = cause
+    return outcome * rounds

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_env import rules
-from turnover_env.size import FULL, Size
+from turnover_env.size import Size
 
 # One row per episode, from the evaluated agent's point of view.
 GAME = np.dtype(
@@ -23,11 +24,17 @@ GAME = np.dtype(
         ("opponent_fault", np.int8),
     ]
 )
+# With a stake, there is also the number of the episode's rounds won, minus those lost.
+STAKED_GAME = np.dtype([*GAME.descr, ("pots", np.int16)])
+
+
+def game_dtype(conditions: Conditions) -> np.dtype:
+    return GAME if conditions.stake is None else STAKED_GAME
 
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """Share and margin, with their 95% confidence intervals."""
+    """Share, margin and winnings, with their 95% confidence intervals."""
 
     share: float
     """Wins plus half the draws, divided by the number of episodes."""
@@ -37,24 +44,33 @@ class Summary:
     """The agent's tricks minus the opponent's, per round."""
     margin_ci: Interval
     """The 95% confidence interval of `margin`, as (low, high)."""
+    winnings: float | None = None
+    """The money that the agent won per round, or None if there was no stake."""
+    winnings_ci: Interval | None = None
+    """The 95% confidence interval of `winnings`, as (low, high), or None."""
 
     def __repr__(self) -> str:
         return f"<Summary: {self._measures()}>"
 
     def _measures(self) -> str:
-        (low, high), (least, most) = self.margin_ci, self.share_ci
-        return (
-            f"margin {self.margin:+.2f} ({low:+.2f} to {high:+.2f}), "
-            f"share {self.share:.3f} ({least:.3f} to {most:.3f})"
+        forms = {"margin": "+.2f", "share": ".3f", "winnings": "+.3g"}
+        return ", ".join(
+            "{} {:{form}} ({:{form}} to {:{form}})".format(
+                name, getattr(self, name), *getattr(self, f"{name}_ci"), form=form
+            )
+            for name, form in forms.items()
+            if getattr(self, name) is not None
         )
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as a JSON-serializable dict."""
+        money = {"winnings": self.winnings, "winnings_ci": list(self.winnings_ci or ())}
         return {
             "share": self.share,
             "share_ci": list(self.share_ci),
             "margin": self.margin,
             "margin_ci": list(self.margin_ci),
+            **({} if self.winnings is None else money),
         }
 
 
@@ -77,7 +93,7 @@ class Result(Summary):
     losses: int
     """The number of episodes lost."""
     as_dealer: Summary | None
-    """`share`, `margin` and their intervals in the rounds that the agent dealt.
+    """`share`, `margin`, `winnings` and their intervals in the rounds that the agent dealt.
 
     It is None for matches, in which the dealer alternates.
     """
@@ -88,7 +104,8 @@ class Result(Summary):
 
     Its fields are `deal`, `seat`, `dealer` (the seat that dealt first), `tricks`,
     `opponent_tricks`, `rounds`, `outcome` (1 won, 0 drawn, -1 lost), `fault` and `opponent_fault`.
-    The last two are 0 outside tournaments.
+    The last two are 0 outside tournaments. With a stake there is also `pots`: the episode's rounds
+    won, minus those lost.
     """
 
     def __repr__(self) -> str:
@@ -109,7 +126,9 @@ class Result(Summary):
         }
 
 
-def scores(games: np.ndarray, measure: str, size: Size) -> tuple[np.ndarray, np.ndarray, Interval]:
+def deal_totals(
+    games: np.ndarray, measure: str, size: Size
+) -> tuple[np.ndarray, np.ndarray, Interval]:
     """Each deal's total and count (deals,) for the "share" or the "margin", and the bounds.
 
     `games` is GAME (deals, K). A deal's K games are not independent, so a deal is the unit.
@@ -121,28 +140,32 @@ def scores(games: np.ndarray, measure: str, size: Size) -> tuple[np.ndarray, np.
     return tricks.sum(axis=1), games["rounds"].sum(axis=1), (-most, most)
 
 
-def _summary_fields(games: np.ndarray, size: Size) -> dict[str, Any]:
+def _summary_fields(games: np.ndarray, conditions: Conditions) -> dict[str, Any]:
     """The fields of a Summary for `games` (deals, K)."""
-    share, share_ci = ratio(*scores(games, "share", size))
-    margin, margin_ci = ratio(*scores(games, "margin", size))
-    return {"share": share, "share_ci": share_ci, "margin": margin, "margin_ci": margin_ci}
+    fields: dict[str, Any] = {}
+    for measure in "share", "margin":
+        fields[measure], fields[f"{measure}_ci"] = ratio(
+            *deal_totals(games, measure, conditions.size)
+        )
+    if stake := conditions.stake:
+        pots, (low, high) = ratio(games["pots"].sum(axis=1), games["rounds"].sum(axis=1), (-1, 1))
+        fields |= {"winnings": stake * pots, "winnings_ci": (stake * low, stake * high)}
+    return fields
 
 
-def summarize(
-    games: np.ndarray, *, agent: str, opponent: str, episode: str, size: Size = FULL
-) -> Result:
+def summarize(games: np.ndarray, agent: str, opponent: str, conditions: Conditions) -> Result:
     """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1."""
 
     def role(rows: np.ndarray) -> Summary | None:
-        return (
-            Summary(**_summary_fields(games[rows][:, None], size)) if episode == "round" else None
-        )
+        if conditions.options.is_match:
+            return None
+        return Summary(**_summary_fields(games[rows][:, None], conditions))
 
     dealt = games["seat"] == games["dealer"]
     return Result(
         agent=agent,
         opponent=opponent,
-        episode=episode,
+        episode=conditions.episode,
         deals=len(games),
         wins=int((games["outcome"] > 0).sum()),
         draws=int((games["outcome"] == 0).sum()),
@@ -150,5 +173,5 @@ def summarize(
         as_dealer=role(dealt),
         as_non_dealer=role(~dealt),
         games=games.reshape(-1),
-        **_summary_fields(games, size),
+        **_summary_fields(games, conditions),
     )

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from turnover_agents.evaluation import arena
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import log_likelihood, ratio_error
-from turnover_agents.evaluation.results import Result, scores, summarize
+from turnover_agents.evaluation.results import Result, deal_totals, summarize
 from turnover_agents.loading import Player, name_of
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
@@ -58,7 +59,7 @@ class Hypotheses:
         When most pairs are tied, their variance is underestimated. So the ratio is capped at the
         empirical likelihood's evidence against the less likely hypothesis, which needs no variance.
         """
-        totals, counts, bounds = scores(games, self.measure, FULL)
+        totals, counts, bounds = deal_totals(games, self.measure, FULL)
         null, alternative = (0, self.margin) if self.share is None else (0.5, self.share)
         estimate, error = ratio_error(totals, counts)
         normal = (alternative - null) * (estimate - (null + alternative) / 2) / max(error**2, 1e-12)
@@ -117,6 +118,8 @@ def sequential_test(
     deals: int = DEFAULT_LIMIT,
     episode: str = "round",
     target: int = 100,
+    stake: float | None = None,
+    scores: tuple[int, int] = (0, 0),
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
     on_game: arena.OnGame | None = None,
@@ -136,6 +139,8 @@ def sequential_test(
         deals: The most deals to play. The first decision is possible after 100.
         episode: `"round"` or `"match"`.
         target: The points that end a match.
+        stake: As in `evaluate`. The test is still of the margin or the share.
+        scores: As in `evaluate`.
         seed: Determines the deals, as in `evaluate`.
         progress: As in `evaluate`.
         on_game: As in `evaluate`.
@@ -148,20 +153,20 @@ def sequential_test(
         ValueError: If an argument is invalid, an agent cannot be loaded, or an agent returns
             anything but legal cards.
     """
-    hypotheses, game_size = Hypotheses(margin=margin, share=share, error=error), checked_size(size)
+    hypotheses = Hypotheses(margin=margin, share=share, error=error)
+    conditions = Conditions(
+        episode=episode, target=target, stake=stake, scores=scores, size=checked_size(size)
+    )
     batches = arena.pair_batches(
         (agent, opponent),
+        conditions,
         counts=look_sizes(arena.checked_deals(deals)),
-        episode=episode,
         stream=arena.evaluation_stream(seed),
         progress=progress,
         on_game=on_game,
-        target=target,
-        size=game_size,
     )
     decision, evidence, games = decide(batches, hypotheses)
-    names = {"agent": name_of(agent), "opponent": name_of(opponent)}
-    result = summarize(games, episode=episode, size=game_size, **names)
+    result = summarize(games, name_of(agent), name_of(opponent), conditions)
     return Verdict(
         decision=decision, log_likelihood_ratio=evidence, hypotheses=hypotheses, result=result
     )

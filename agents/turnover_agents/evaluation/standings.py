@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from turnover_agents.evaluation import ratings
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Fault
 from turnover_agents.evaluation.intervals import Interval
-from turnover_agents.evaluation.results import Result, summarize
+from turnover_agents.evaluation.results import STAKED_GAME, Result, summarize
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,15 +44,19 @@ def _swap_players(games: np.ndarray) -> np.ndarray:
     swapped["seat"], swapped["outcome"] = 1 - games["seat"], -games["outcome"]
     for own in ("tricks", "fault"):
         swapped[own], swapped[f"opponent_{own}"] = games[f"opponent_{own}"], games[own]
+    if games.dtype == STAKED_GAME:
+        swapped["pots"] = -games["pots"]
     return swapped
 
 
-def tabulate(agents: Sequence[str], games: Sequence[np.ndarray], episode: str) -> Standings:
+def tabulate(
+    agents: Sequence[str], games: Sequence[np.ndarray], conditions: Conditions
+) -> Standings:
     """The standings, from the games of each pairing in the order of `itertools.combinations`."""
     results = {}
     for (a, b), played in zip(combinations(agents, 2), games, strict=True):
-        results[a, b] = summarize(played, agent=a, opponent=b, episode=episode)
-        results[b, a] = summarize(_swap_players(played), agent=b, opponent=a, episode=episode)
+        results[a, b] = summarize(played, a, b, conditions)
+        results[b, a] = summarize(_swap_players(played), b, a, conditions)
     points = np.array([(played["outcome"] + 1).sum(axis=1) / 2 for played in games])
     entries = []
     for agent, rating, (low, high) in zip(agents, *ratings.rate(points, len(agents)), strict=True):

@@ -15,15 +15,17 @@ from turnover_agents.core.files import locked, write_atomically
 from turnover_agents.core.identity import Pins, checked_pins, locate, pin
 from turnover_agents.core.names import runs_user_code
 from turnover_agents.evaluation import arena
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import IsolatedAgent, guarded_chooser
-from turnover_agents.evaluation.results import GAME
+from turnover_agents.evaluation.results import game_dtype
 from turnover_agents.evaluation.standings import Standings, tabulate
 from turnover_agents.loading import load_agent
 from turnover_env.engine.dealing import derive_seed
-from turnover_env.errors import InputError, count, integer, one_of
-from turnover_env.options import EPISODES
+from turnover_env.errors import InputError, count, integer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What version 2 adds, with its values in version 1. A tournament that has those is written as 1.
+_VERSION_1_TERMS = {"target": 100, "stake": None, "scores": (0, 0)}
 MAX_AGENTS = 100
 _MANIFEST = "tournament.json"
 
@@ -36,15 +38,26 @@ class Terms:
     episode: str = "round"
     seed: int = 0
     time_limit: float | None = None  # seconds for a move; if set, agents run in subprocesses
+    target: int = 100
+    stake: float | None = None
+    scores: tuple[int, int] = (0, 0)  # at the start of a match, by seat
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
-        one_of("episode", self.episode, EPISODES)
+        conditions = self.conditions
+        for name in "target", "stake", "scores":
+            object.__setattr__(self, name, getattr(conditions, name))
         arena.evaluation_stream(self.seed)
         if self.time_limit is not None and not 0 < self.time_limit <= 3600:
             raise InputError(
                 f"the time limit must be above 0 and at most 3600, not {self.time_limit}"
             )
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(
+            episode=self.episode, target=self.target, stake=self.stake, scores=self.scores
+        )
 
 
 def run_tournament(
@@ -66,14 +79,15 @@ def run_tournament(
     checked_entrants()  # before the folder is created, and again below while it is locked
     with locked(folder, "another process is playing a tournament"):
         entrants, pins = checked_entrants()
-        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": entrants}
+        version = 1 if asdict(terms).items() >= _VERSION_1_TERMS.items() else FORMAT_VERSION
+        manifest = {"format_version": version, **asdict(terms), "agents": entrants}
         text = json.dumps({**manifest, "weights": pins}, indent=2)
         write_atomically(folder / _MANIFEST, f"{text}\n".encode())
         games = [
             _play_pairing(names, terms, folder, pins, progress)
             for names in combinations(entrants, 2)
         ]
-    return tabulate(entrants, games, terms.episode)
+    return tabulate(entrants, games, terms.conditions)
 
 
 def roster(agents: Sequence[str], folder: Path) -> list[str]:
@@ -89,7 +103,9 @@ def stored(folder: Path) -> dict[str, Any]:
         return {}
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
-        if (version := manifest["format_version"]) == FORMAT_VERSION:
+        if (version := manifest["format_version"]) in (1, FORMAT_VERSION):
+            manifest = _VERSION_1_TERMS | manifest
+            manifest["scores"] = tuple(manifest["scores"])
             pins = checked_pins(manifest.get("weights", {}))
             return {key: manifest[key] for key in ("agents", *asdict(Terms()))} | {"weights": pins}
     except (KeyError, TypeError, ValueError):
@@ -133,7 +149,8 @@ def _play_pairing(
             games = np.load(path, allow_pickle=False)
         except (ValueError, EOFError):
             games = np.zeros(0)
-        if (games.dtype, games.shape) != (GAME, (terms.deals, 2)) or not games["rounds"].all():
+        expected = game_dtype(terms.conditions), (terms.deals, 2)
+        if (games.dtype, games.shape) != expected or not games["rounds"].all():
             raise InputError(f"{path} is damaged: move it away to play that pairing again")
         if progress:
             progress(games.size)
@@ -149,8 +166,8 @@ def _play_pairing(
 
         batches = arena.pair_batches(
             names,
+            terms.conditions,
             counts=arena.batch_sizes(terms.deals, arena.BATCH),
-            episode=terms.episode,
             stream=arena.evaluation_stream(terms.seed),
             progress=progress,
             make_chooser=make_chooser,

@@ -14,6 +14,7 @@ from turnover_agents import evaluate, load_agent, sequential_test
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.names import BASELINES
 from turnover_agents.evaluation.arena import OnGame
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.sequential import DEFAULT_LIMIT
 from turnover_cli import flags
 from turnover_cli.output.formats import json_report
@@ -21,12 +22,12 @@ from turnover_cli.output.progress import games_bar
 from turnover_cli.output.tables import print_results, print_verdicts
 from turnover_env import Record, format_record
 from turnover_env.errors import InputError
-from turnover_env.options import GameOptions
+from turnover_env.size import Size
 
 MAX_SAVED_GAMES = 200_000
 
 
-@flags.game_flags(episode="round")
+@flags.game_flags()
 def command(
     agent: flags.Agent,
     opponents: Annotated[
@@ -37,6 +38,10 @@ def command(
         flags.count("Deals, each played from both seats. Default: 1000, or 100000 with --sprt."),
     ] = None,
     seed: flags.DealSeed = 0,
+    episode: flags.Episode = None,
+    target: flags.Target = None,
+    stake: flags.Stake = None,
+    scores: flags.Scores = None,
     sprt: Annotated[
         bool, typer.Option("--sprt", help="Stop once it is known whether AGENT is stronger.")
     ] = False,
@@ -51,10 +56,11 @@ def command(
     ] = None,
     save_games: Annotated[Path | None, flags.path("DIR", "Write a record of each game.")] = None,
     as_json: flags.Json = False,
-    **game: Any,
+    **size: int,
 ) -> None:
     """Score an agent on paired deals, with 95% intervals."""
-    size, names = GameOptions(**game).size, opponents or BASELINES
+    conditions = Conditions(size=Size(**size), **flags.conditions(episode, target, stake, scores))
+    game, names = conditions.keywords(), opponents or BASELINES
     test = flags.given(margin=sprt_margin, share=sprt_share, error=sprt_error)
     if {"margin", "share"} <= test.keys():
         raise InputError("choose one of --sprt-margin and --sprt-share")
@@ -75,7 +81,7 @@ def command(
         results = [outcome.to_dict() for outcome in outcomes]
         print(json_report(agent=agent, seed=seed, **game, results=results), end="")
     else:
-        (print_verdicts if sprt else print_results)(outcomes, size)
+        (print_verdicts if sprt else print_results)(outcomes, conditions)
 
 
 def _savers(folder: Path | None, opponents: Sequence[str], deals: int) -> list[OnGame | None]:

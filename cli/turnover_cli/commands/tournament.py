@@ -31,7 +31,10 @@ def command(
         list[str] | None, flags.option("RUN", "Add a run's saved agents. May be repeated.")
     ] = None,
     deals: Annotated[int | None, flags.count("Paired deals per pairing. Default: 500.")] = None,
-    episode: Annotated[str | None, flags.option("round|match", "Default: round.")] = None,
+    episode: flags.Episode = None,
+    target: flags.Target = None,
+    stake: flags.Stake = None,
+    scores: flags.Scores = None,
     seed: Annotated[int | None, flags.count("The seed of the deals. Default: 0.")] = None,
     isolate: Annotated[bool, typer.Option("--isolate", help=_ISOLATE_HELP)] = False,
     time_limit: Annotated[
@@ -46,9 +49,9 @@ def command(
     if as_json and as_csv:
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
-    typed = {"deals": deals, "episode": episode, "seed": seed, "time_limit": time_limit}
-    settings = {k: v for k, v in stored(out).items() if k in typed} if resume else {}
-    settings |= flags.given(**typed)
+    settings = {k: v for k, v in stored(out).items() if k in asdict(Terms())} if resume else {}
+    settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit)
+    settings |= flags.conditions(episode, target, stake, scores)
     agents = [*(agents or []), *(file for folder in snapshots or [] for file in _snapshots(folder))]
     if isolate and settings.get("time_limit") is None:
         settings["time_limit"] = DEFAULT_TIME_LIMIT
@@ -73,13 +76,13 @@ def command(
         write_atomically(out / name, text.encode())
     from turnover_cli.output.plots import plot_ratings  # loads matplotlib
 
-    title = describe(terms.episode, terms.deals)
+    title = describe(terms.conditions, terms.deals)
     plot_ratings(standings.entries, title, out / "ratings.png")
     if as_json or as_csv:
         text = texts["results.json" if as_json else "results.csv"]
         print(printable(text) if sys.stdout.isatty() else text, end="")
     else:
-        _print_standings(standings, title, terms.episode)
+        _print_standings(standings, title, terms)
         say(f"\nJSON, CSV and a plot are in {out}")
 
 
@@ -93,9 +96,9 @@ def _snapshots(run: str) -> list[str]:
     raise InputError(f"{folder} is not a run folder with snapshots")
 
 
-def _print_standings(standings: Standings, title: str, episode: str) -> None:
+def _print_standings(standings: Standings, title: str, terms: Terms) -> None:
     entries = standings.entries
-    measure = "margin" if episode == "round" else "share"
+    measure = "winnings" if terms.stake else "margin" if terms.episode == "round" else "share"
 
     def cell(agent: str, opponent: str) -> str:
         return "" if agent == opponent else measured(standings.results[agent, opponent], measure)

@@ -4,7 +4,6 @@ import shlex
 import shutil
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -59,13 +58,18 @@ def command(
 
 
 def _print_scores(out: Path, config: "Config") -> None:
-    from turnover_train.runs.run_folder import RunFolder  # loads torch
+    from turnover_train.monitoring.strength import objective_games  # loads torch
+    from turnover_train.runs.run_folder import RunFolder
 
-    agent, size, deals = agent_name(out, config.module), asdict(config.size), config.report_deals
+    agent = agent_name(out, config.module)
+    conditions, deals = objective_games(config, config.report_deals)
     opponents = locate(config.eval_opponents, RunFolder(out).pins()).values()
     with redirect_stdout(sys.stderr), games_bar(2 * deals * len(opponents)) as bar:
-        results = [evaluate(agent, o, deals=deals, progress=bar.update, **size) for o in opponents]
-    print_results(results, config.size)
+        results = [
+            evaluate(agent, opponent, deals=deals, progress=bar.update, **conditions.keywords())
+            for opponent in opponents
+        ]
+    print_results(results, conditions)
 
 
 def _program(name: str) -> str:

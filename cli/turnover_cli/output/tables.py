@@ -1,5 +1,6 @@
 """Results as tables for a terminal."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -8,11 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from turnover_agents import Result
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval
 from turnover_agents.evaluation.results import Summary
 from turnover_agents.evaluation.sequential import Verdict
 from turnover_cli.output.messages import one_line
-from turnover_env.size import FULL, Size
+from turnover_env.options import GameOptions
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -34,37 +36,46 @@ def with_interval(value: float, interval: Interval, form: str) -> str:
 
 
 def measured(summary: Summary, measure: str) -> str:
-    """The "margin" or the "share", with its interval."""
-    if measure == "margin":
-        return with_interval(summary.margin, summary.margin_ci, "+.2f")
-    return with_interval(summary.share, summary.share_ci, ".3f")
+    """The "margin", the "share" or the "winnings", with its interval."""
+    value, (low, high) = getattr(summary, measure), getattr(summary, f"{measure}_ci")
+    form = {"margin": "+.2f", "share": ".3f"}.get(measure)
+    if form is None:
+        # Enough decimals to show two digits of the interval, whatever the stake.
+        form = f"+.{max(1 - math.floor(math.log10((high - low) / 2)), 0)}f"
+    return with_interval(value, (low, high), form)
 
 
-def describe_game(episode: str, size: Size) -> str:
-    return f"{'rounds' if episode == 'round' else 'matches'} with {size}"
+def describe_game(game: Conditions) -> str:
+    """Text such as `matches to 50 from 40-40 with 52 cards, for a stake of 2`."""
+    kind = "matches" if game.options.is_match else "rounds"
+    if game.options.is_match and (game.target != GameOptions.target or any(game.scores)):
+        kind += f" to {game.target:,}" + " from {}-{}".format(*game.scores) * any(game.scores)
+    money = "" if game.stake is None else f", for a stake of {game.stake:,.10g}"
+    return f"{kind} with {game.size}{money}"
 
 
-def describe(episode: str, deals: int, size: Size = FULL) -> str:
-    return f"{describe_game(episode, size)}, {deals:,} paired deals"
+def describe(game: Conditions, deals: int) -> str:
+    return f"{describe_game(game)}, {deals:,} paired deals"
 
 
-def print_verdicts(verdicts: Sequence[Verdict], size: Size) -> None:
+def print_verdicts(verdicts: Sequence[Verdict], game: Conditions) -> None:
     """One agent's sequential tests, a row for each opponent."""
     first, test = verdicts[0].result, verdicts[0].hypotheses
     measure = test.measure
     values = f"0 or {test.margin:+g} a round" if test.share is None else f"0.5 or {test.share:g}"
     print(
-        f"{one_line(first.agent)}, in {describe_game(first.episode, size)}: "
+        f"{one_line(first.agent)}, in {describe_game(game)}: "
         f"is its {measure} {values}? Error rate {100 * test.error:g}%"
     )
+    shown = [measure] + ["winnings"] * (game.stake is not None)
     print_table(
-        ["opponent", "verdict", "paired deals", measure, f"LLR (bound ±{test.bound:.2f})"],
+        ["opponent", "verdict", "paired deals", *shown, f"LLR (bound ±{test.bound:.2f})"],
         (
             [
                 v.result.opponent,
                 v.decision,
                 f"{v.result.deals:,}",
-                measured(v.result, measure),
+                *(measured(v.result, name) for name in shown),
                 f"{v.log_likelihood_ratio:+.2f}",
             ]
             for v in verdicts
@@ -72,15 +83,16 @@ def print_verdicts(verdicts: Sequence[Verdict], size: Size) -> None:
     )
 
 
-def print_results(results: Sequence[Result], size: Size) -> None:
+def print_results(results: Sequence[Result], game: Conditions) -> None:
     """One agent's results, a row for each opponent."""
     first = results[0]
-    print(f"{one_line(first.agent)}: {describe(first.episode, first.deals, size)}, 95% intervals")
+    print(f"{one_line(first.agent)}: {describe(game, first.deals)}, 95% intervals")
     roles = ["as dealer", "as non-dealer"] if first.as_dealer else []
+    leading = ["winnings"] * (game.stake is not None) + ["share"]
     rows = [
         [
             result.opponent,
-            measured(result, "share"),
+            *(measured(result, name) for name in leading),
             *(
                 measured(part, "margin")
                 for part in (result, result.as_dealer, result.as_non_dealer)
@@ -89,4 +101,4 @@ def print_results(results: Sequence[Result], size: Size) -> None:
         ]
         for result in results
     ]
-    print_table(["opponent", "share", "margin", *roles], rows)
+    print_table(["opponent", *leading, "margin", *roles], rows)

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from turnover_agents import evaluate, load_agent
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.results import GAME, summarize
-from turnover_env import LAYOUT, BatchEnv
+from turnover_env import LAYOUT, BatchEnv, format_record
+from turnover_env.records.record_text import parse_record
 from turnover_train.trainer import deal_seed
 
 
@@ -78,7 +80,7 @@ def test_intervals_cover_the_truth_95_times_in_100(longest, rng):
         games["tricks"] = rng.poisson(5 * rounds) + luck
         games["opponent_tricks"] = rng.poisson(3 * rounds)
         games["outcome"] = np.sign(luck + rng.integers(-4, 5, (100, 2)))
-        result = summarize(games, agent="a", opponent="b", episode="match")
+        result = summarize(games, "a", "b", Conditions(episode="match"))
         (low, high), (least, most) = result.margin_ci, result.share_ci
         covered.append([low <= 2 <= high, least <= 0.5 <= most])
     # Most pairs split their points, for which the share's interval errs on the wide side.
@@ -144,3 +146,38 @@ def test_opponents_share_deals_and_seeds_and_training_do_not():
 def test_a_faulty_agent_is_named(act, message):
     with pytest.raises(ValueError, match=f"SimpleNamespace.*{message}"):
         evaluate("greedy", types.SimpleNamespace(act=act), deals=4)
+
+
+@pytest.mark.parametrize("game", [{}, {"episode": "match", "target": 60, "scores": (40, 25)}])
+def test_winnings_and_starting_scores_agree_with_the_records(game):
+    pots, leads, wins = [], [], 0
+
+    def count(deal, seat, record):
+        nonlocal wins
+        record = parse_record(format_record(record))
+        assert record.is_over and record.stake == 2.5
+        assert record.scores[0] == game.get("scores", (0, 0))
+        gaps = [(1 - 2 * seat) * (first - second) for first, second in record.scores]
+        leads.extend(np.diff(gaps))
+        pots.extend(np.sign(np.diff(gaps)))
+        wins += gaps[-1] > 0
+
+    result = evaluate("expert", "greedy", deals=30, stake=2.5, on_game=count, **game)
+    assert result.winnings == pytest.approx(2.5 * np.mean(pots))
+    assert result.winnings_ci[0] < result.winnings < result.winnings_ci[1] <= 2.5
+    assert result.margin == pytest.approx(np.mean(leads)) and result.wins == wins
+    assert "winnings" not in evaluate("expert", "greedy", deals=2, **game).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("game", "message"),
+    [
+        ({"scores": (5, 0)}, "starting scores need a match"),
+        ({"episode": "match", "scores": (100, 3)}, "already decide a match"),
+        ({"episode": "match", "scores": (1, 2, 3)}, "scores must have shape"),
+        ({"stake": 0}, "stake must be above 0"),
+    ],
+)
+def test_impossible_conditions_are_refused(game, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate("greedy", "greedy", **game)

@@ -194,3 +194,22 @@ def test_bad_input_changes_nothing(run, tmp_path, words, message):
     done = run("tournament", *words.split())
     assert done.exit_code == 2 and message in done.stderr
     assert contents(tmp_path) == before
+
+
+def test_a_stake_and_scores_are_as_in_eval_and_are_kept(run, report):
+    game = "--deals", 6, "--target", 40, "--scores", 20, 10, "--stake", 5
+    found = report("expert", "greedy", *game, "--out", "t")
+    for result in found["results"]:
+        names = result.pop("agent"), result["opponent"]
+        alone = json.loads(run("eval", *names, *game, "--json").stdout)
+        assert alone["results"] == [result] and result["winnings"]
+    assert (alone["episode"], alone["target"], alone["scores"]) == ("match", 40, [20, 10])
+    shown = run("tournament", "--out", "t", "--resume").stdout
+    assert "winnings against the column: matches to 40 from 20-10" in shown
+    assert "stake 5.0, not 2.0" in run("tournament", "--out", "t", "--resume", "--stake", 2).stderr
+    assert "for matches" in run("eval", "greedy", "--episode", "round", "--target", 9).stderr
+
+
+def test_a_fault_loses_the_stake(report):
+    found = report("class1:Student,vice=raise", "greedy", "--deals", 4, "--stake", 3)
+    assert found["results"][0]["as_non_dealer"]["winnings"] == -3

@@ -5,12 +5,17 @@ import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+from typer.testing import CliRunner
 
-from helpers import ROOT, SIX, TINY, metrics
+from helpers import ROOT, SIX, TINY, metrics, settings
 from turnover_agents import evaluate, exploitability, load_agent
+from turnover_agents.evaluation.arena import play_pairs
+from turnover_cli.app import app
+from turnover_env.engine.dealing import derive_seed
 from turnover_env.records.record_text import parse_record
 from turnover_train import Config, train
 from turnover_train.monitoring.snapshot_rating import SnapshotRating
+from turnover_train.monitoring.strength import objective_games
 
 WATCHED = {**TINY, **SIX, "eval_every": 128, "eval_deals": 20, "eval_opponents": ["greedy"]}
 
@@ -79,3 +84,26 @@ def test_a_rating_is_the_mean_of_what_each_snapshot_implies(run):
     gap = 400 * math.log10(share / (1 - share))
     ratings = [ladder.update(lambda snapshot: result)["rating/elo"] for _ in range(3)]
     assert ratings == pytest.approx([gap, 1.5 * gap, 2.25 * gap])
+
+
+@pytest.mark.parametrize(
+    ("game", "tag", "heading"),
+    [
+        ({"episode": "match", "target": 9, "reward": "win"}, "match_share", "matches to 9"),
+        ({"reward": "stake", "stake": 500}, "winnings", "for a stake of 500"),
+    ],
+)
+def test_a_run_is_measured_by_its_objective(game, tag, heading, tmp_path):
+    keys = {**SIX, **game, "eval_every": 512, "eval_deals": 20, "report_deals": 20}
+    words = ["train", "smoke", "--out", str(tmp_path), *settings(**keys)]
+    assert heading in CliRunner().invoke(app, words, catch_exceptions=False).stdout
+    row, config = metrics(tmp_path)[-1], Config(**keys)
+    games, deals = objective_games(config, 20)
+    stream = derive_seed("monitor", 0)
+    agent = load_agent(tmp_path, seed=stream)
+    result = play_pairs(agent, "greedy", deals=deals, stream=stream, **vars(games))
+    assert row[f"{tag}/greedy"] == (result.winnings if "stake" in game else result.share)
+    assert (result.games["rounds"].max() > 1) == (tag == "match_share")
+    assert row[f"{tag}_low/greedy"] < row[f"{tag}/greedy"] < row[f"{tag}_high/greedy"]
+    layout = first_text(EventAccumulator(str(tmp_path)).Reload(), "custom_scalars__config__")
+    assert Layout.FromString(layout).category[0].chart[0].margin.series[0].value == f"{tag}/random"

@@ -18,6 +18,9 @@ from turnover_env.records.record_text import parse_record
 from turnover_env.render.text import render_text
 from turnover_train.config.files import to_toml
 from turnover_train.config.keys import Config
+from turnover_train.monitoring.strength import objective_tag
+
+_TITLES = {"margin": "Margin", "match_share": "Share of matches", "winnings": "Winnings"}
 
 
 def of_run(config: Config) -> Summary:
@@ -45,14 +48,15 @@ def _band(title: str, value: str, low: str, high: str) -> Any:
 
 def _overview(config: Config) -> Any:
     strength = [
-        _band(f"Margin v {x}", f"margin/{x}", f"margin_low/{x}", f"margin_high/{x}")
+        _band(f"{_TITLES[tag]} v {x}", f"{tag}/{x}", f"{tag}_low/{x}", f"{tag}_high/{x}")
+        for tag in dict.fromkeys([objective_tag(config), "margin"])
         for x in config.eval_opponents
     ]
     if len(config.size.cards) <= MAX_CARDS:
         strength.append(_lines("Exact exploitability", "exact/exploitability"))
     previous = "rating/margin", "rating/margin_low", "rating/margin_high"
     sections = {
-        "Strength, in tricks a round with 95% intervals": strength,
+        "Strength, with 95% intervals": strength,
         "Rating against past snapshots": [
             _lines("Elo above the first weights", "rating/elo"),
             _band("Margin v the previous snapshot", *previous),

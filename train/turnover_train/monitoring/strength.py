@@ -1,11 +1,14 @@
 """Measures a network's strength while it trains."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 from turnover_agents import Result, load_agent
 from turnover_agents.evaluation.arena import play_pairs
+from turnover_agents.evaluation.conditions import Conditions
+from turnover_agents.evaluation.intervals import Interval
 from turnover_agents.exact.responses import exploitability
 from turnover_agents.exact.tree import MAX_CARDS
 from turnover_agents.loading import Player
@@ -25,10 +28,36 @@ def _beside(network: Network, name: str) -> Player:
     return name
 
 
+def objective_games(config: Config, deals: int) -> tuple[Conditions, int]:
+    """The games that measure what a run trains for, and how many of `deals` to play.
+
+    Matches to more than 100 get fewer deals in proportion, so that they take no longer.
+    """
+    stake = config.game.stake if config.game.reward == "stake" else None
+    if not config.game.is_match:
+        return Conditions(stake=stake, size=config.size), deals
+    game = Conditions(episode="match", target=config.game.target, stake=stake, size=config.size)
+    return game, min(deals, math.ceil(deals * 100 / game.target))
+
+
+def objective_tag(config: Config) -> str:
+    """The start of the tags that measure what a run trains for."""
+    if config.game.reward == "stake":
+        return "winnings"
+    return "match_share" if config.game.is_match else "margin"
+
+
+def _with_interval(tag: str, opponent: str, value: float, interval: Interval) -> dict[str, float]:
+    ends = {
+        f"{tag}_{end}/{opponent}": at for end, at in zip(("low", "high"), interval, strict=True)
+    }
+    return {f"{tag}/{opponent}": value, **ends}
+
+
 def measure(
     network: Network, config: Config, rating: SnapshotRating, located: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Strength in rounds by tag, and the record of a round of self-play as `sample_game`.
+    """Strength by tag, and the record of a round of self-play as `sample_game`.
 
     `located` gives the name that loads each opponent.
     """
@@ -36,23 +65,31 @@ def measure(
     # over seeds includes their luck. `evaluate` never deals them, so a curve cannot tune on those.
     stream = derive_seed("monitor", config.seed)
 
-    def play(opponent: Player, deals: int = config.eval_deals, **more: Any) -> Result:
-        terms: dict[str, Any] = {"episode": "round", "stream": stream, "size": config.size}
-        return play_pairs(
-            NetworkAgent(network, seed=stream), opponent, deals=deals, **terms, **more
-        )
+    rounds = Conditions(size=config.size)
+    objective, objective_deals = objective_games(config, config.eval_deals)
+
+    def play(
+        opponent: Player, game: Conditions = rounds, deals: int = config.eval_deals, **more: Any
+    ) -> Result:
+        agent = NetworkAgent(network, seed=stream)
+        return play_pairs(agent, opponent, deals=deals, stream=stream, **vars(game), **more)
 
     metrics: dict[str, Any] = {"eval_seed": config.seed}
-    for opponent in config.eval_opponents:
-        result = play(_beside(network, located[opponent]))
-        metrics[f"margin/{opponent}"] = result.margin
-        metrics[f"share/{opponent}"] = result.share
-        metrics[f"margin_low/{opponent}"], metrics[f"margin_high/{opponent}"] = result.margin_ci
+    for name in config.eval_opponents:
+        result = play(_beside(network, located[name]), objective, objective_deals)
+        if result.winnings is not None and result.winnings_ci is not None:
+            metrics |= _with_interval("winnings", name, result.winnings, result.winnings_ci)
+        if config.game.is_match:
+            metrics |= _with_interval("match_share", name, result.share, result.share_ci)
+            # These two tags are of single rounds in every run, so that all runs can be compared.
+            result = play(_beside(network, located[name]))
+        metrics |= _with_interval("margin", name, result.margin, result.margin_ci)
+        metrics[f"share/{name}"] = result.share
     metrics |= rating.update(lambda snapshot: play(NetworkAgent(snapshot, seed=1)))
     if len(config.size.cards) <= MAX_CARDS:
         agent, size = NetworkAgent(network), asdict(config.size)
         metrics["exact/exploitability"] = exploitability(agent, **size)
     games: list[Record] = []
-    play(NetworkAgent(network, seed=1), 1, on_game=lambda deal, seat, game: games.append(game))
+    play(NetworkAgent(network, seed=1), deals=1, on_game=lambda *game: games.append(game[-1]))
     metrics["sample_game"] = format_record(replace(games[0], players=("agent", "agent")))
     return metrics

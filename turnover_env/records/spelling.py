@@ -1,0 +1,75 @@
+"""What the text formats of records and of positions share: titles, headings and lists of cards."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from turnover_env.cards import card_name, parse_card
+from turnover_env.errors import InputError
+from turnover_env.size import FULL, Size
+
+SIZE_KEYS = [key.replace("_", " ") for key in asdict(FULL)]
+
+
+def one_line(text: str) -> str:
+    """`text` with single spaces, and without control characters."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def read_lines(text: str, read: Callable[[str], object]) -> None:
+    """Call `read` with each line in its plain form, and add the line's number to any error."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            # Pasted text may hold invisible characters, such as a second byte-order mark.
+            read(one_line("".join(c for c in line if unicodedata.category(c) != "Cf")))
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from None
+
+
+def check_title(line: str, kind: str, newest: int) -> None:
+    """Check that `line` is the title of a "record" or "position" of a version up to `newest`."""
+    if not (title := re.fullmatch(rf"Turnover Bridge {kind} (\d{{1,9}})", line, re.IGNORECASE)):
+        raise InputError(f"a game {kind} starts with 'Turnover Bridge {kind} 1'")
+    if not 1 <= int(title[1]) <= newest:
+        known = f"versions 1 to {newest}" if newest > 1 else "version 1"
+        raise InputError(
+            f"the {kind} has format version {title[1]}, and this release reads {known}: "
+            "upgrade turnover-bridge"
+        )
+
+
+def words(text: str) -> list[str]:
+    return [word for word in re.split(r"[\s,;]+", text) if word]
+
+
+def parse_cards(text: str) -> list[int]:
+    return [parse_card(word) for word in words(text)]
+
+
+def card_names(cards: Iterable[int]) -> str:
+    return " ".join(map(card_name, cards))
+
+
+def pair(text: str) -> tuple[int, int]:
+    """Two whole numbers, written as in `85 70` or `85-70`."""
+    if not (found := re.fullmatch(r"(\d{1,9})[ ,;:\u2013-]+(\d{1,9})", text)):
+        raise ValueError(text)
+    return int(found[1]), int(found[2])
+
+
+def heading_value(key: str, text: str, parse: Callable[[str], Any]) -> Any:
+    """`parse(text)`, with an error that says what the heading `key` takes."""
+    kinds = {int: "a whole number", float: "a number such as 2.5", pair: "two whole numbers"}
+    try:
+        return parse(text)
+    except ValueError:
+        if parse not in kinds:
+            raise
+        raise InputError(f"{key} must be {kinds[parse]}, not {text[:40]!r}") from None
+
+
+def size_from(facts: Mapping[str, Any]) -> Size:
+    """The size of game that the headings `facts` give."""
+    return Size(**{key.replace(" ", "_"): facts[key] for key in SIZE_KEYS if key in facts})
