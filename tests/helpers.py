@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from turnover_agents import load_agent
 from turnover_env import BatchEnv
 from turnover_env.records.record import seeded_record
 from turnover_env.size import FULL
+from turnover_env.view import size_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -122,3 +124,34 @@ def trainer_of(**changes):
     from turnover_train.trainer import Trainer
 
     return Trainer(Config(**{**TINY, **changes}), Cluster(), pick_device("cpu"))
+
+
+def position_text(seen, listed="Unseen"):
+    """An observation as a person would type it. A match is written as one to 1,000."""
+    view = turnover_env.decode_observation(seen)
+    size, led = size_of(view), [view.led] * (view.led is not None)
+    played = [play.card for play in view.plays]
+    visible = {*view.hand, *view.row, *view.opponent_row, *played}
+    covering = [*view.covering, *led * view.led_uncovered]
+    cards = {
+        "Hand": view.hand, "Row": view.row, "Opponent row": view.opponent_row, "Led": led,
+        listed: played if listed == "Played" else set(size.cards) - visible,
+    }  # fmt: skip
+    facts = {
+        key: " ".join(
+            turnover_env.card_name(c) + "*" * (c in covering and key != listed) for c in each
+        )
+        for key, each in cards.items()
+    }
+    facts |= {
+        "Opponent hand": view.opponent_hand_size,
+        "Tricks": f"{view.tricks} {view.opponent_tricks}",
+        "Voids": " ".join("CDHS"[suit] for suit in view.voids),
+        "Opponent voids": " ".join("CDHS"[suit] for suit in view.opponent_voids),
+        "Dealer": "me" if view.dealer else "opponent",
+        **{key.replace("_", " "): value for key, value in asdict(size).items()},
+    }
+    if view.match:
+        facts["Scores"] = f"{1000 - view.points_needed} {1000 - view.opponent_points_needed}"
+        facts["Target"] = 1000
+    return "\n".join(["Turnover Bridge position 1", *(f"{k}: {v}" for k, v in facts.items())])

@@ -1,0 +1,96 @@
+"""The reviews of many plays, summed up by player and by kind of decision."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from turnover_agents.analysis.review import PlayReview, objective_loss, review
+from turnover_agents.core.protocol import Agent
+from turnover_agents.evaluation.intervals import ratio_error
+from turnover_agents.search.objectives import MEASURES
+from turnover_env import Record
+
+ROLES = ("leading", "following")
+STAGES = ("early", "middle", "late")  # thirds of the tricks that a round can have
+
+
+class JudgedPlay(NamedTuple):
+    """A play's review, and where the play was made."""
+
+    source: str  # names the record
+    round: int  # counted from 1
+    trick: int  # counted from 1
+    role: str
+    stage: str
+    player: str
+    review: PlayReview
+
+
+def judge_record(
+    agent: Agent,
+    record: Record,
+    source: str,
+    *,
+    seed: int = 0,
+    progress: Callable[[int], object] | None = None,
+) -> Iterator[JudgedPlay]:
+    """Every play of `record`, in order. The other arguments are those of `review`."""
+    for index in range(len(record.rounds)):
+        for count, play in enumerate(review(agent, record, index, seed=seed, progress=progress)):
+            trick, names = count // 2, record.players_at(index, count)
+            player = f"{names[0]} (seat {play.seat})" if names[0] == names[1] else names[play.seat]
+            stage = STAGES[len(STAGES) * trick // record.size.tricks]
+            yield JudgedPlay(source, index + 1, trick + 1, ROLES[count % 2], stage, player, play)
+
+
+def player_losses(plays: Sequence[JudgedPlay]) -> dict[str, dict[str, dict[str, Any]]]:
+    """The `average_losses` of each player's decisions: of "all", and of each role and stage."""
+    decisions = defaultdict(list)
+    for play in plays:
+        if not play.review.is_forced:
+            decisions[play.player].append(play)
+    return {
+        player: {
+            kind: average_losses(chosen)
+            for kind in ("all", *ROLES, *STAGES)
+            if (chosen := [play for play in own if kind in ("all", play.role, play.stage)])
+        }
+        for player, own in decisions.items()
+    }
+
+
+def average_losses(plays: Sequence[JudgedPlay]) -> dict[str, Any]:
+    """The numbers of decisions and of mistakes, and the mean loss in each measure that applies.
+
+    A measure's `_ci` is Student's 95% interval over rounds, since the plays of a round are not
+    independent. It is None for a single round.
+    """
+    averages: dict[str, Any] = {
+        "decisions": len(plays),
+        "mistakes": sum(play.review.is_mistake for play in plays),
+    }
+    for measure in MEASURES:
+        rounds = defaultdict(list)
+        for play in plays:
+            if measure in play.review.losses:
+                rounds[play.source, play.round].append(play.review.losses[measure])
+        if not rounds:
+            continue
+        totals, counts = np.array([(sum(losses), len(losses)) for losses in rounds.values()]).T
+        mean, interval = float(totals.sum() / counts.sum()), None
+        if len(rounds) > 1:
+            half = float(stdtrit(len(rounds) - 1, 0.975)) * ratio_error(totals, counts)[1]
+            interval = mean - half, mean + half
+        averages |= {measure: mean, f"{measure}_ci": interval}
+    return averages
+
+
+def worst_plays(plays: Sequence[JudgedPlay], count: int) -> list[JudgedPlay]:
+    """The `count` largest mistakes. Plays that were judged in different measures rank by tricks."""
+    is_mixed = len({play.review.measure for play in plays}) > 1
+    mistakes = [play for play in plays if play.review.is_mistake]
+    mistakes.sort(key=lambda play: -(play.review.loss if is_mixed else objective_loss(play.review)))
+    return mistakes[:count]
