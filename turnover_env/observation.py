@@ -14,6 +14,7 @@ from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS, RANKS, SUITS, Ints, card_masks
 
 OBSERVATION_VERSION = 1
+"""The version of the layout. Checkpoints and datasets store it."""
 
 _PLANES = (
     "hand", "row", "opponent_row", "covering", "led", "played", "opponent_played", "from_hand",
@@ -46,8 +47,11 @@ LAYOUT = MappingProxyType(
         for (name, size), stop in zip(_SIZES.items(), accumulate(_SIZES.values()), strict=True)
     }
 )
+"""The slice of each part of an observation, by name."""
 OBSERVATION_SIZE = sum(_SIZES.values())
+"""The length of an observation."""
 STATE_SIZE = OBSERVATION_SIZE + 4 * CARDS
+"""The length of the global state, which includes the hidden cards."""
 FLAGS = LAYOUT["played_at"].start
 TIMES = 2 * CARDS
 TIME_SCALE = 64  # a power of two, so that every time is exact in float32
