@@ -7,7 +7,9 @@ import typer
 
 from turnover_cli.output.exit_status import exit_statuses
 
-COMMANDS = "train eval tournament analyze exploit exploitability compare dashboard data play replay"
+COMMANDS = (
+    "train sweep eval tournament analyze exploit exploitability compare dashboard data play replay"
+)
 
 app = typer.Typer(
     help="Train, score and play agents for the card game Turnover Bridge.",

@@ -16,6 +16,7 @@ TINY = {
 SETTINGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
 BUDGETS = {
     "train": SETTINGS,
+    "sweep": SETTINGS,
     "exploit": [*SETTINGS, "--steps", "256", "--deals", "2"],
     "eval": ["--deals", "2"],
     "tournament": ["--deals", "2"],

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from turnover_cli.output.messages import one_line
+from turnover_agents.core.text import one_line
 from turnover_cli.output.tables import print_table
 
 Report = Mapping[str, Any]

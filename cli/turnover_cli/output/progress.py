@@ -1,12 +1,12 @@
 """Progress bars."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from turnover_cli.output.messages import note, one_line
+from turnover_agents.core.text import one_line
+from turnover_cli.output.messages import note
 
 if TYPE_CHECKING:
     from turnover_train import Progress
@@ -27,15 +27,10 @@ class TrainingBar:
     def show(self, progress: "Progress") -> None:
         step = min(progress.step, progress.steps)
         if self._bar is None:
+            from turnover_train.monitoring.progress_bar import steps_bar
+
             note(f"Training in {self._out}")
-            self._bar = tqdm(
-                total=progress.steps,
-                initial=step,
-                unit=" steps",
-                unit_scale=True,
-                dynamic_ncols=True,
-                mininterval=0.2 if sys.stderr.isatty() else 30,  # a log file keeps every redraw
-            )
+            self._bar = steps_bar(progress.steps, step)
         if (margin := progress.metrics.get(f"margin/{self._opponent}")) is not None:
             self._bar.set_postfix_str(f"{margin:+.2f} v {one_line(self._opponent)}", refresh=False)
         self._bar.update(step - self._bar.n)

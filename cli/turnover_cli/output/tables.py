@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from turnover_agents import Result
+from turnover_agents.core.text import one_line
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval
 from turnover_agents.evaluation.results import Summary
 from turnover_agents.evaluation.sequential import Verdict
-from turnover_cli.output.messages import one_line
 from turnover_env.options import GameOptions
 
 

@@ -3,13 +3,14 @@ import json
 
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 from scipy import stats
 
 from helpers import TINY, metrics
 from turnover_env.records.record_text import parse_record
-from turnover_train import Config, train
+from turnover_train import Config, compare, train
 from turnover_train.config.files import to_toml
-from turnover_train.experiments import comparison
+from turnover_train.experiments import estimates, run_groups
 
 
 @pytest.fixture
@@ -45,6 +46,71 @@ def test_named_groups_keep_their_names_as_text(run, runs, tmp_path):
         assert [row["group"] for row in csv.DictReader(file)] == ["'@$x^$", "_b"]
 
 
+@pytest.mark.parametrize(("statistic", "trim"), [("mean", 0), ("iqm", 0.25)])
+def test_differences_are_welchs_and_yuens(runs, tmp_path, statistic, trim, rng):
+    values = {"x": rng.normal(0, 1, 9), "y": rng.normal(1, 3, 5)}
+    for name, group in values.items():
+        for seed, value in enumerate(group):
+            runs(f"{name}{seed}", [0, value], seed=seed)
+    groups = {name: tmp_path / f"runs/{name}*" for name in values}
+    x, y = compare(groups, baseline="x", statistic=statistic).results
+    expected = stats.ttest_ind(values["y"], values["x"], equal_var=False, trim=trim)
+    assert y["difference_ci"] == pytest.approx(list(expected.confidence_interval()))
+    assert x["difference"] is None and x["iqm"] == pytest.approx(stats.trim_mean(values["x"], 0.25))
+    assert [(s["seed"], s["value"]) for s in y["seeds"]] == list(enumerate(values["y"]))
+
+
+def test_groups_are_compared_at_equal_cpu_time(run, runs, tmp_path):
+    words = [
+        "--axis",
+        "cpu",
+        "--at",
+        1.5,
+        "--baseline",
+        "clip=0.1",
+        "--format",
+        "pdf",
+        "--out",
+        "c",
+    ]
+    report = json.loads(run("compare", "runs", *words, "--format", "svg", "--json").stdout)
+    first = report["results"][0]
+    assert [seed["value"] for seed in first["seeds"]] == [0.5, 1, 2.5]
+    assert (first["step"], first["cpu_seconds"]) == (150, 1.5)
+    assert (first["difference"], first["difference_ci"]) == (pytest.approx(-1 / 6), [None, None])
+    assert report["curves"][0]["seeds"] == [[0, 1], [0, 2], [1, 4]]
+    pdf, svg = (tmp_path / f"c/compare.{suffix}" for suffix in ("pdf", "svg"))
+    assert pdf.read_bytes().startswith(b"%PDF") and b"/Type3" not in pdf.read_bytes()
+    assert "CPU seconds" in svg.read_text() and "margin against greedy" in svg.read_text()
+
+
+def test_names_stay_text_in_markdown_and_latex(runs, tmp_path):
+    name = r"[a](b) *c* <i>|`d` \e & 5% $f_g^{2}$ #~ --"
+    found = compare({name: tmp_path / "runs/a*"})
+    tokens = MarkdownIt("commonmark").enable("table").parse(found.markdown())
+    cells = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
+    assert cells[5:] == [[("text", text)] for text in (name, "3", "200", "2", "2.33 ±3.79")]
+    assert found.latex().splitlines()[4] == (
+        r"{[a](b) *c* \textless{}i\textgreater{}\textbar{}\textasciigrave{}d\textasciigrave{} "
+        r"\textbackslash{}e \& 5\% \$f\_g\textasciicircum{}\{2\}\$ \#\textasciitilde{} -{}-} "
+        r"& $3$ & $200$ & $2$ & $2.33 \pm 3.79$ \\"
+    )
+
+
+def test_groups_are_named_by_algorithm_and_by_what_varies_within_it():
+    class Keys(Config):
+        algorithm: str = "ppo"
+        algorithm_options: dict = {}  # noqa: RUF012
+
+    dmc = [{"algorithm": "dmc", "games": 8, "algorithm_options": o} for o in ({"epsilon": 0.5}, {})]
+    found = run_groups.by_method([run_groups.Run(None, Keys(**keys), []) for keys in [{}, *dmc]])
+    assert list(found) == [
+        "algorithm=ppo",
+        "algorithm=dmc algorithm_options.epsilon=0.5",
+        "algorithm=dmc algorithm_options.epsilon=default",
+    ]
+
+
 @pytest.mark.parametrize("seed_spread", [0.02, 0.1])
 @pytest.mark.parametrize("shares_deals", [False, True], ids=["own deals", "release 1"])
 def test_intervals_over_five_seeds_cover_the_truth(shares_deals, seed_spread, rng):
@@ -55,9 +121,9 @@ def test_intervals_over_five_seeds_cover_the_truth(shares_deals, seed_spread, rn
         for config, margin in zip(configs, luck + rng.normal(0, seed_spread, 5), strict=True):
             row = {"step": 1, "margin/x": margin, "margin_high/x": margin + 0.196}
             row |= {} if shares_deals else {"eval_seed": config.seed}
-            runs.append(comparison.Run(None, config, [row]))
-        mean, half = comparison.final(runs, "margin/x")[1]
-        covered.append(abs(mean) <= half)
+            runs.append(run_groups.Run(None, config, [row]))
+        estimate = estimates.point(runs, "margin/x", "steps", None).estimate("mean")
+        covered.append(abs(estimate.value) <= estimate.half)
     assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
 
 
@@ -89,6 +155,9 @@ def test_real_runs_compare(run, tiny_run):
         ("nothing*", "no run folder matches"),
         ("runs/a0 --metric margin/gredy", "margin/greedy"),
         ("runs/a0 --axis time", "--axis"),
+        ("runs/a* --at 250", "from 100 to 200"),
+        ("runs/a* --baseline b", "must be one of 'all'"),
+        ("runs/a0 --format jpg", "--format"),
         ("runs", "same settings and seed"),
     ],
 )

@@ -41,12 +41,14 @@ def presets() -> dict[str, Path]:
     return {file.stem: file for file in sorted(shipped_folder(__file__, "configs").glob("*.toml"))}
 
 
-def load_config(source: str | os.PathLike[str], /, **overrides: Any) -> Config:
-    """The config in a shipped preset or a TOML file, with some keys replaced.
+def load_config(source: Config | str | os.PathLike[str], /, **overrides: Any) -> Config:
+    """A shipped preset, a TOML file or a `Config`, with some keys replaced.
 
     A dotted key, such as `opponents.greedy`, replaces that entry of its table and keeps the rest.
     """
-    settings = _read(_find(os.fspath(source)))
+    settings = (
+        source.model_dump() if isinstance(source, Config) else _read(_find(os.fspath(source)))
+    )
     for key, value in overrides.items():
         settings = _replaced(settings, _key_path(key), value)
     return make_config(settings)

@@ -1,1 +1,1 @@
-"""Work that uses whole runs: comparisons and exploiters."""
+"""Work that uses whole runs: sweeps, comparisons and exploiters."""

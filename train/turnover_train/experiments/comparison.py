@@ -1,139 +1,236 @@
-"""Groups of runs that differ in their seeds, and their metrics with intervals across those."""
+"""Compares groups of runs across their seeds: the numbers, tables and curves for a paper."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from turnover_env.errors import InputError, suggestion
-from turnover_train.config.files import load_config
-from turnover_train.config.keys import BOOKKEEPING, Config
-from turnover_train.monitoring.metrics import METRICS, read_rows
+from turnover_env.errors import InputError, one_of
+from turnover_env.text_files import user_path
+from turnover_train.experiments import estimates, markup
+from turnover_train.experiments.estimates import STATISTICS, Estimate, Samples
+from turnover_train.experiments.run_groups import AXES, Run, find_groups, matches
 
-AXES = {"steps": "step", "cpu": "time/cpu_seconds"}
-_POINTS = 200  # at most, in a curve
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-
-@dataclass(frozen=True)
-class Run:
-    path: Path
-    config: Config
-    rows: list[dict[str, Any]]
-
-    @property
-    def method(self) -> dict[str, Any]:
-        """The settings that decide what is learned, but for the seed."""
-        return self.config.model_dump(exclude={"seed", *BOOKKEEPING})
-
-    def series(self, tag: str, axis: str) -> np.ndarray:
-        """The places on `axis` at which `tag` was logged, and its values there: (2, K)."""
-        points = [(row[AXES[axis]], row[tag]) for row in self.rows if tag in row]
-        if not (points and "/" in tag):
-            hint = suggestion(tag, self.tags())
-            raise InputError(
-                f"{self.path} has logged no figure {tag!r}{hint}: choose with --metric"
-            )
-        return np.array(points, float).T
-
-    def luck(self, tag: str, axis: str) -> tuple[int | None, np.ndarray]:
-        """The seed of the deals behind `tag`, and what their luck adds to its interval.
-
-        That is half a 95% interval at each place on `axis`: (2, K). The seed is None for the deals
-        that release 1 gave every run.
-        """
-        places, values = self.series(tag, axis)
-        kind, _, name = tag.partition("/")
-        high = {"margin": f"margin_high/{name}"}.get(kind, f"{tag}_high")
-        last = next(row for row in reversed(self.rows) if tag in row)
-        if high in last:
-            half = np.interp(places, *self.series(high, axis)) - values
-        else:
-            # The most that a share's variance can be. Other figures do not depend on these deals.
-            variance = values * (1 - values) if kind == "share" else 0 * values
-            half = 1.96 * np.sqrt(variance / self.config.eval_deals)
-        return last.get("eval_seed"), np.array([places, half])
-
-    def tags(self) -> list[str]:
-        return list({tag: None for row in self.rows for tag in row if "/" in tag})
+Patterns = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_AXIS_NAMES = {"steps": "cards played", "cpu": "CPU seconds"}
+_STATISTIC_NAMES = {"mean": "Mean", "iqm": "Interquartile mean"}
 
 
-class Estimate(NamedTuple):
-    """Means over runs, (K,) or (), with half of the 95% interval: NaN for a single run."""
+def compare(
+    runs: Patterns | Mapping[str, Patterns],
+    *,
+    metrics: str | Sequence[str] | None = None,
+    axis: str = "steps",
+    at: float | None = None,
+    baseline: str | None = None,
+    statistic: str = "mean",
+) -> "Comparison":
+    """Compare groups of runs, with 95% intervals across the runs of each group.
 
-    mean: np.ndarray
-    half: np.ndarray
+    Args:
+        runs: Run folders, folders of runs, sweeps, or glob patterns for those. Runs that differ
+            only in their seed form a group. A dict, or the text `NAME=PATTERN`, names the groups.
+        metrics: Tags of `metrics.jsonl`. Default: the margins and exploitability that runs share.
+        axis: "steps" or "cpu" (CPU seconds): the x axis of the curves, and the unit of `at`.
+        at: Where on the axis to compare. Default: the last step that a group's runs share.
+        baseline: The name of a group to subtract from each other group.
+        statistic: "mean" or "iqm" (interquartile mean), for tables, curves and differences.
 
-
-def load_run(path: Path) -> Run:
-    if not ((path / METRICS).is_file() and (path / "config.toml").is_file()):
-        raise InputError(f"{path} is not a run folder")
-    if not (rows := [row for _, row in read_rows(path / METRICS)]):
-        raise InputError(f"{path} has no metrics yet")
-    return Run(path, load_config(path.absolute() / "config.toml"), rows)
-
-
-def by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Runs grouped by their settings, each group named for the settings that tell it apart."""
-    methods = [run.method for run in runs]
-    keys = [key for key in methods[0] if any(other[key] != methods[0][key] for other in methods)]
-    groups = defaultdict(list)
-    for run, method in zip(runs, methods, strict=True):
-        groups[" ".join(f"{key}={method[key]}" for key in keys) or "all"].append(run)
-    return dict(groups)
-
-
-def check_seeds(name: str, runs: Sequence[Run]) -> None:
-    """Refuse a repeat, which would pass for evidence."""
-    for index, run in enumerate(runs):
-        for other in runs[:index]:
-            if (run.config.seed, run.method) == (other.config.seed, other.method):
-                raise InputError(
-                    f"in group {name!r}, {other.path} and {run.path} have the same settings and "
-                    "seed, so they are one sample: leave one out"
-                )
-
-
-def _across(values: Sequence[Any]) -> Estimate:
-    samples = np.array(values)
-    mean, n = samples.mean(axis=0), len(samples)
-    if n < 2:
-        return Estimate(mean, mean * np.nan)
-    from scipy.special import stdtrit  # slow to import
-
-    return Estimate(mean, stdtrit(n - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(n))
-
-
-def curve(runs: Sequence[Run], tag: str, axis: str) -> tuple[np.ndarray, Estimate]:
-    """Places (K,) on `axis` that all `runs` span, and `tag` there, by straight lines."""
-    series = [run.series(tag, axis) for run in runs]
-    end = min(places[-1] for places, _ in series)
-    start = min(max(places[0] for places, _ in series), end)
-    own = series[0][0]
-    grid = np.unique([start, *own[(start < own) & (own < end)], end])
-    if len(grid) > _POINTS:
-        grid = np.linspace(start, end, _POINTS)
-    mean, half = _across([np.interp(grid, *each) for each in series])
-    return grid, Estimate(mean, np.hypot(half, _shared_luck(runs, tag, axis, grid)))
-
-
-def _shared_luck(runs: Sequence[Run], tag: str, axis: str, grid: np.ndarray) -> np.ndarray:
-    """Half an interval (K,) for the luck of deals that several runs were scored on.
-
-    The spread across runs leaves that out. All of a run's own sampling error is counted as shared,
-    which errs on the wide side.
+    Raises:
+        ValueError: A run, metric or group is not found, a run has no value at `at`, or a group has
+            two runs with the same settings and seed.
     """
-    by_deals = defaultdict(list)
-    for run in runs:
-        seed, luck = run.luck(tag, axis)
-        by_deals[seed].append(np.interp(grid, *luck))
-    shared = (np.sum(halves, axis=0) / len(runs) for halves in by_deals.values() if halves[1:])
-    return np.sqrt(sum((half**2 for half in shared), np.zeros(len(grid))))
+    one_of("--axis", axis, AXES)
+    one_of("--statistic", statistic, STATISTICS)
+    if not (at is None or isinstance(at, Real)):
+        raise InputError(f"at must be a number, not {at!r}")
+    groups = find_groups(_named_patterns(runs))
+    if baseline is not None:
+        one_of("--baseline", baseline, groups)
+    tags = [metrics] if isinstance(metrics, str) else metrics or _shared_strength_tags(groups)
+    return Comparison(groups, list(dict.fromkeys(tags)), axis, at, baseline, statistic)
 
 
-def final(runs: Sequence[Run], tag: str) -> tuple[int, Estimate]:
-    """The last step at which every run has `tag`, and its value there."""
-    steps, (mean, half) = curve(runs, tag, "steps")
-    return int(steps[-1]), Estimate(mean[-1], half[-1])
+def _named_patterns(runs: Patterns | Mapping[str, Patterns]) -> Iterator[tuple[str, str]]:
+    for name, patterns in runs.items() if isinstance(runs, Mapping) else [("", runs)]:
+        for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
+            text = os.fspath(pattern)
+            if name or "=" not in text or matches(text):
+                yield str(name), text
+            else:
+                group, _, rest = text.partition("=")
+                yield group, rest
+
+
+def _shared_strength_tags(groups: Mapping[str, Sequence[Run]]) -> list[str]:
+    logged = [run.tags() for runs in groups.values() for run in runs]
+    tags = [tag for tag in logged[0] if tag.startswith(("margin/", "exact/"))]
+    if shared := [tag for tag in tags if all(tag in others for others in logged)]:
+        return shared
+    raise InputError("the runs share no measurement of strength: choose a tag with --metric")
+
+
+class Comparison:
+    """What `compare` returns. A notebook shows it as a table.
+
+    Attributes:
+        groups: The run folders of each group.
+        metrics: The tags that are compared.
+        results: A dict for each group and metric, as docs/experiments.md describes it.
+        caption: One sentence that says what the table's numbers are.
+    """
+
+    def __init__(
+        self,
+        groups: dict[str, list[Run]],
+        metrics: list[str],
+        axis: str,
+        at: float | None,
+        baseline: str | None,
+        statistic: str,
+    ) -> None:
+        self.groups = {name: [run.path for run in runs] for name, runs in groups.items()}
+        self.metrics = metrics
+        self._axis, self._at, self._baseline, self._statistic = axis, at, baseline, statistic
+        self._curves = {
+            tag: {name: estimates.curve(runs, tag, axis) for name, runs in groups.items()}
+            for tag in metrics
+        }
+        self._point_axis = "steps" if at is None else axis
+        points = {
+            (name, tag): estimates.point(runs, tag, self._point_axis, at)
+            for name, runs in groups.items()
+            for tag in metrics
+        }
+        self.results = [self._result(name, tag, groups[name], points) for name, tag in points]
+        where = "the last step that a group's runs share"
+        where = where if at is None else f"{at:,.10g} {_AXIS_NAMES[axis]}"
+        self.caption = f"{_STATISTIC_NAMES[statistic]}s at {where}, with 95% intervals across runs"
+
+    def _result(
+        self, name: str, tag: str, runs: list[Run], points: Mapping[tuple[str, str], Samples]
+    ) -> dict[str, Any]:
+        samples, statistic = points[name, tag], self._statistic
+        steps, seconds = np.mean([self._cost(run, samples.positions[0]) for run in runs], axis=0)
+        result = {"group": name, "runs": len(runs), "metric": tag, "step": round(steps)}
+        for key in STATISTICS:
+            result |= _fields(key, samples.estimate(key))
+        result["cpu_seconds"] = float(seconds)
+        if self._baseline is not None:
+            baseline = points[self._baseline, tag].estimate(statistic)
+            difference = samples.estimate(statistic).minus(baseline)
+            result |= _fields("difference", None if name == self._baseline else difference)
+        result["seeds"] = [
+            {"seed": run.config.seed, "run": str(run.path), "value": value}
+            for run, value in zip(runs, _numbers(samples.values[:, 0]), strict=True)
+        ]
+        return result
+
+    def _cost(self, run: Run, position: float) -> list[float]:
+        """The steps and the CPU seconds that `run` had taken at `position`."""
+        logged = dict(zip(AXES, run.series(AXES["cpu"], "steps"), strict=True))
+        return [np.interp(position, logged[self._point_axis], each) for each in logged.values()]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings, `groups`, `results` and `curves`, as in `compare.json`."""
+        curves = []
+        for tag, groups in self._curves.items():
+            for name, samples in groups.items():
+                estimate = samples.estimate(self._statistic)
+                columns = {"x": samples.positions, "value": estimate.value}
+                columns |= {"low": estimate.value - estimate.half}
+                columns |= {"high": estimate.value + estimate.half}
+                curve = {"group": name, "metric": tag} | {
+                    k: _numbers(v) for k, v in columns.items()
+                }
+                curves.append(curve | {"seeds": list(map(_numbers, samples.values))})
+        return {
+            "groups": {name: list(map(str, paths)) for name, paths in self.groups.items()},
+            "axis": self._axis,
+            "at": self._at,
+            "baseline": self._baseline,
+            "statistic": self._statistic,
+            "results": self.results,
+            "curves": curves,
+        }
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """The headings, and a row of text for each group."""
+        headings, count = ["group", "runs", "step", "CPU seconds"], len(self.metrics)
+        rows = [
+            [
+                first["group"],
+                str(first["runs"]),
+                f"{first['step']:,}",
+                f"{first['cpu_seconds']:,.0f}",
+            ]
+            for first in self.results[::count]
+        ]
+        for index, tag in enumerate(self.metrics):
+            results = self.results[index::count]
+            form = f".{decimals(tag, [result[self._statistic] for result in results])}f"
+            headings += [tag] if self._baseline is None else [tag, f"minus {self._baseline}"]
+            for row, result in zip(rows, results, strict=True):
+                row.append(_cell(result, self._statistic, form))
+                if self._baseline is not None:
+                    row.append(_cell(result, "difference", f"+{form}"))
+        return headings, rows
+
+    def markdown(self) -> str:
+        """The table in Markdown."""
+        return markup.markdown_table(*self.table())
+
+    def latex(self) -> str:
+        """The table as a LaTeX `tabular`, which needs the package booktabs."""
+        return markup.latex_table(*self.table())
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the curves, and save them if there is a `path`: a .png, .pdf or .svg file."""
+        from turnover_train.experiments import figures  # loads matplotlib
+
+        caption = f"{_STATISTIC_NAMES[self._statistic]} and 95% interval; thin lines are runs"
+        if all(len(runs) == 1 for runs in self.groups.values()):
+            caption = ""
+        figure = figures.draw_curves(
+            self._curves, self._statistic, _AXIS_NAMES[self._axis], caption
+        )
+        if path is not None:
+            figures.save_figure(figure, user_path(path))
+        return figure
+
+    def __repr__(self) -> str:
+        return f"{self.caption}\n\n{self.markdown()}"
+
+    _repr_markdown_ = __repr__
+
+
+def decimals(tag: str, values: Sequence[float | None]) -> int:
+    """Two for margins. Otherwise, enough for three significant digits of the smallest value."""
+    smallest = min((abs(value) for value in values if value), default=1.0)
+    return 2 if tag.startswith("margin") else min(max(2 - math.floor(math.log10(smallest)), 0), 8)
+
+
+def _numbers(values: np.ndarray) -> list[float | None]:
+    """JSON has no NaN or infinity, so those become None."""
+    return [value if math.isfinite(value) else None for value in values.tolist()]
+
+
+def _fields(key: str, estimate: Estimate | None) -> dict[str, Any]:
+    """An estimate at one position, as `key` and `key_ci`."""
+    if estimate is None:
+        return {key: None, f"{key}_ci": [None, None]}
+    interval = estimate.value + estimate.half * [-1, 1]
+    return {key: _numbers(estimate.value)[0], f"{key}_ci": _numbers(interval)}
+
+
+def _cell(result: Mapping[str, Any], key: str, form: str) -> str:
+    value, (_, high) = result[key], result[f"{key}_ci"]
+    if value is None:
+        return ""
+    return f"{value:{form}}" + ("" if high is None else f" ±{high - value:{form.lstrip('+')}}")

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -68,6 +70,14 @@ def train(
         run.prepare(config, resume)
         run.go(stack.enter_context(deferred_signals()))
         return run.trainer.config
+
+
+def check_config(config: Config) -> None:
+    """Raise the error that `train` would raise before a new run starts. Uses only the CPU."""
+    on_cpu = config.model_copy(update={"device": "cpu", "compile": False})
+    with default_torch_state(), ExitStack() as stack, TemporaryDirectory() as empty:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        _Run(Cluster(), RunFolder(Path(empty)), stack, None).prepare(on_cpu, resume=False)
 
 
 class _Run:
