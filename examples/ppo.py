@@ -1,7 +1,7 @@
 """Self-play PPO on `BatchEnv` in one file, to copy and change.
 
 python examples/ppo.py
-turnover eval examples.ppo:Player random
+turnover eval runs/ppo.safetensors random
 """
 
 from pathlib import Path
@@ -12,24 +12,14 @@ import typer
 from torch import Tensor, nn
 from torch.distributions import Categorical
 
+from turnover_agents import SuitNetwork, save_agent
 from turnover_env import OBSERVATION_SIZE, BatchEnv
 
-WEIGHTS = "runs/ppo.pt"
 
-
-class Network(nn.Module):
-    def __init__(self, width: int = 128) -> None:
-        super().__init__()
-        self.body = nn.Sequential(
-            nn.Linear(OBSERVATION_SIZE, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
-        )
-        self.policy, self.value = nn.Linear(width, 52), nn.Linear(width, 1)
-
-    def forward(self, observations: Tensor, masks: Tensor) -> tuple[Categorical, Tensor]:
-        """The policy over the legal cards, and the mover's value (N,)."""
-        hidden = self.body(observations)
-        logits = self.policy(hidden).masked_fill(masks == 0, -1e9)
-        return Categorical(logits=logits, validate_args=False), self.value(hidden)[:, 0]
+def predict(network: nn.Module, observations: Tensor, masks: Tensor) -> tuple[Categorical, Tensor]:
+    """The policy over the legal cards, and the mover's value (N,)."""
+    logits, values = network(observations)
+    return Categorical(logits=logits.masked_fill(masks == 0, -1e9), validate_args=False), values
 
 
 def main(
@@ -44,10 +34,10 @@ def main(
     entropy_weight: float = 0.01,
     value_weight: float = 0.25,
     seed: int = 0,
-    out: Path = Path(WEIGHTS),
+    out: Path = Path("runs/ppo.safetensors"),
 ) -> None:
     torch.manual_seed(seed)
-    network = Network()
+    network = SuitNetwork(width=32, context=32, blocks=1)  # or any module with the same outputs
     optimizer = torch.optim.Adam(network.parameters(), learning_rate)
     env = BatchEnv(games, episode="round", reward="tricks")
     step = env.reset(seed=seed)
@@ -66,14 +56,14 @@ def main(
             for t in range(horizon):
                 observations[t] = torch.from_numpy(step.observation)
                 masks[t] = torch.from_numpy(step.action_mask)
-                policy, values[t] = network(observations[t], masks[t])
+                policy, values[t] = predict(network, observations[t], masks[t])
                 cards[t] = policy.sample()
                 log_probs[t] = policy.log_prob(cards[t])
                 mover, step = step.player, env.step(cards[t].numpy())
                 rewards[t] = torch.from_numpy(step.reward[np.arange(games), mover])
                 # A follower who wins moves again, so the side does not change at every step.
                 signs[t] = torch.from_numpy(np.where(step.player == mover, 1, -1) * ~step.done)
-            _, values[-1] = network(*map(torch.from_numpy, (step.observation, step.action_mask)))
+            _, values[-1] = network(torch.from_numpy(step.observation))
 
         advantages = torch.zeros(horizon + 1, games)
         for t in reversed(range(horizon)):
@@ -88,7 +78,7 @@ def main(
         for _ in range(epochs):
             for rows in torch.randperm(games * horizon).split(minibatch):
                 seen, legal, card, old_log_prob, advantage, target = (x[rows] for x in batch)
-                policy, value = network(seen, legal)
+                policy, value = predict(network, seen, legal)
                 ratio = (policy.log_prob(card) - old_log_prob).exp()
                 gain = torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
                 entropy, error = policy.entropy().mean(), (value - target).square().mean()
@@ -100,20 +90,7 @@ def main(
         if update % 10 == 0:
             print(f"update {update}/{updates}: entropy {entropy:.2f}, value loss {error:.2f}")
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    torch.save(network.state_dict(), out)
-
-
-class Player:
-    """The trained network as an agent."""
-
-    def __init__(self, seed: int | None = None, path: str = WEIGHTS) -> None:
-        self.network = Network()
-        self.network.load_state_dict(torch.load(path, weights_only=True))
-
-    def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
-        policy, _ = self.network(torch.as_tensor(observations), torch.as_tensor(action_masks))
-        return policy.mode.numpy()
+    save_agent(network, out)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ class TurnoverEnv(AECEnv):
     Args:
         render_mode: None, "ansi" (text), "rgb_array" (an image) or "human" (a window).
         render_view: Whose view is rendered: "mover", "player_0", "player_1" or "all".
+        flat_observation: If true, an observation is the array alone, and the mask is `action_mask`
+            in the infos.
         **options: The fields of `turnover_env.options.GameOptions`.
 
     Raises:
@@ -48,14 +50,19 @@ class TurnoverEnv(AECEnv):
         *,
         render_mode: str | None = None,
         render_view: str = "mover",
+        flat_observation: bool = False,
         **options: Unpack[GameKeywords],
     ) -> None:
         one_of("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         one_of("render_view", render_view, _VIEWS)
+        one_of("flat_observation", flat_observation, (True, False))
+        self._is_flat = flat_observation
         self.render_mode = render_mode
         self.render_view = render_view
         self.possible_agents = list(_AGENTS)
-        self.observation_spaces = {agent: observation.observation_space() for agent in _AGENTS}
+        self.observation_spaces = {
+            agent: observation.observation_space(flat=flat_observation) for agent in _AGENTS
+        }
         self.action_spaces: dict[str, spaces.Discrete] = {
             agent: spaces.Discrete(CARDS) for agent in _AGENTS
         }
@@ -67,8 +74,8 @@ class TurnoverEnv(AECEnv):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_window": None}  # a copy opens its own window
 
-    def observation_space(self, agent: str) -> spaces.Dict:
-        """The space of the dict that `observe` returns for `agent`."""
+    def observation_space(self, agent: str) -> spaces.Space:
+        """The space of what `observe` returns for `agent`."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Discrete:
@@ -123,21 +130,20 @@ class TurnoverEnv(AECEnv):
             self.terminations = dict.fromkeys(_AGENTS, True)
         self._after_change()
 
-    def observe(self, agent: str) -> dict[str, np.ndarray]:
+    def observe(self, agent: str) -> Any:
         """What `agent` sees.
 
         Returns:
             A dict of `observation`, float32 (D,), and `action_mask`, int8 (52,). The mask is all
-            zero unless it is that agent's turn.
+            zero unless it is that agent's turn. With `flat_observation`, only the first array.
 
         Raises:
             RuntimeError: `reset` has not been called.
         """
         self._require_started()
-        game, seat = self._game, _SEATS[agent]
-        # The mover's mask would show the secret hand to the waiting player.
-        legal = game.legal if seat == game.position.mover else 0
-        return {"observation": game.observe(seat), "action_mask": card_mask(legal)}
+        seat = _SEATS[agent]
+        seen = self._game.observe(seat)
+        return seen if self._is_flat else {"observation": seen, "action_mask": self._mask(seat)}
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """The observation, reward, termination, truncation and info of `agent_selection`.
@@ -220,13 +226,17 @@ class TurnoverEnv(AECEnv):
         if not self._started:
             raise RuntimeError("call reset() first")
 
+    def _mask(self, seat: int) -> np.ndarray:
+        # The mover's mask would show the secret hand to the waiting player.
+        return card_mask(self._game.legal if seat == self._game.position.mover else 0)
+
     def _after_change(self) -> None:
         """Update `agent_selection` and `infos`, and render if the mode is "human"."""
         game = self._game
         p, last, score = game.position, game.last_tricks, game.score
         tricks = p.tricks0, p.tricks1
         self.agent_selection = _AGENTS[p.mover]
-        self.infos = {
+        self.infos: dict[str, dict[str, Any]] = {
             agent: {
                 "tricks": tricks[seat],
                 "opponent_tricks": tricks[1 - seat],
@@ -237,5 +247,8 @@ class TurnoverEnv(AECEnv):
             }
             for agent, seat in _SEATS.items()
         }
+        if self._is_flat:
+            for agent, seat in _SEATS.items():
+                self.infos[agent]["action_mask"] = self._mask(seat)
         if self.render_mode == "human":
             self.render()

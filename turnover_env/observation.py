@@ -6,6 +6,7 @@ eight scalars. The flags fill whole 64-bit words, which the batch kernels rely o
 
 from itertools import accumulate
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -162,9 +163,8 @@ def states(
     return np.concatenate([observations, hidden, encode_piles(beneath)], axis=1, dtype=np.float32)
 
 
-def observation_space() -> spaces.Dict:
-    """The space of one player's dict observation."""
-    return spaces.Dict(
-        observation=spaces.Box(0, 1, (OBSERVATION_SIZE,), np.float32),
-        action_mask=spaces.Box(0, 1, (CARDS,), np.int8),
-    )
+def observation_space(*, flat: bool = False) -> Any:
+    """The space of one player's observation: a dict with the mask, or with `flat` the array."""
+    array = spaces.Box(0, 1, (OBSERVATION_SIZE,), np.float32)
+    mask = spaces.Box(0, 1, (CARDS,), np.int8)
+    return array if flat else spaces.Dict(observation=array, action_mask=mask)

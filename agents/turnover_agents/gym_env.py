@@ -11,7 +11,8 @@ from turnover_agents.core.validation import checked_act, reseed
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env.aec import TurnoverEnv
 from turnover_env.engine.dealing import MAX_SEED
-from turnover_env.errors import integer
+from turnover_env.errors import integer, one_of
+from turnover_env.observation import observation_space
 
 FORFEIT_WARNING = (
     "the learner played a card that its action mask forbids, and forfeited the episode. "
@@ -29,6 +30,8 @@ class TurnoverGymEnv(gymnasium.Env):
         opponent: An agent, or a name that `load_agent` accepts.
         seat: The learner's seat, 0 or 1.
         illegal: "forfeit" ends the episode at an illegal card, and "raise" raises ValueError.
+        flat_observation: If true, an observation is the array alone, and the mask is `action_mask`
+            in the infos.
         render_mode: As in `turnover_env.env`.
         **options: `render_view`, and the other fields of `turnover_env.options.GameOptions`.
 
@@ -46,21 +49,24 @@ class TurnoverGymEnv(gymnasium.Env):
         opponent: Player = "greedy",
         seat: int = 0,
         illegal: str = "forfeit",
+        flat_observation: bool = False,
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
         self._learner = f"player_{integer('seat', seat, 0, 1)}"
         options = {"render_view": self._learner, **options}
         self._env = TurnoverEnv(illegal=illegal, render_mode=render_mode, **options)
+        one_of("flat_observation", flat_observation, (True, False))
+        self._is_flat = flat_observation
         self._opponent, self._opponent_name = as_agent(opponent, None), name_of(opponent)
         self.render_mode = render_mode
         self._has_warned = False
-        self.observation_space = self._env.observation_space(self._learner)
+        self.observation_space = observation_space(flat=flat_observation)
         self.action_space = self._env.action_space(self._learner)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    ) -> tuple[Any, dict[str, Any]]:
         """Start an episode, and let the opponent lead if it is first to play.
 
         Args:
@@ -81,7 +87,7 @@ class TurnoverGymEnv(gymnasium.Env):
         self._let_opponent_play()
         return self._observe(forfeit=0)
 
-    def step(self, action: Any) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, int]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Play the learner's card, and then the opponent's cards.
 
         Args:
@@ -120,10 +126,13 @@ class TurnoverGymEnv(gymnasium.Env):
         """Close the window, if one is open."""
         self._env.close()
 
-    def _observe(self, forfeit: int) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    def _observe(self, forfeit: int) -> tuple[Any, dict[str, Any]]:
         seen = self._env.observe(self._learner)
         self._mask = seen["action_mask"] != 0
-        return seen, self._env.infos[self._learner] | {"forfeit": forfeit}
+        info = self._env.infos[self._learner] | {"forfeit": forfeit}
+        if self._is_flat:
+            return seen["observation"], info | {"action_mask": seen["action_mask"]}
+        return seen, info
 
     def _let_opponent_play(self) -> float:
         """Play the opponent's cards, and return the learner's reward for them."""

@@ -32,6 +32,8 @@ class TurnoverVectorEnv(VectorEnv):
         opponent: An agent, or a name that `load_agent` accepts.
         seat: The learner's seat, 0 or 1.
         illegal: "forfeit" ends the episode at an illegal card, and "raise" raises ValueError.
+        flat_observation: If true, an observation is the array alone, and the mask is `action_mask`
+            in the infos.
         autoreset_mode: A Gymnasium `AutoresetMode`, or its value.
         max_episode_steps: Truncates an episode after this many of the learner's cards. None or -1
             means no limit.
@@ -51,6 +53,7 @@ class TurnoverVectorEnv(VectorEnv):
         opponent: Player = "greedy",
         seat: int = 0,
         illegal: str = "forfeit",
+        flat_observation: bool = False,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         copy: bool = True,
@@ -68,11 +71,13 @@ class TurnoverVectorEnv(VectorEnv):
         self._limit = (
             count("max_episode_steps", max_episode_steps, 1, 2**62) if is_limited else np.inf
         )
+        one_of("flat_observation", flat_observation, (True, False))
+        self._is_flat = flat_observation
         self._seat = integer("seat", seat, 0, 1)
         self._games = BatchEnv(num_envs, illegal=illegal, autoreset=False, **options)
         self._opponent, self._opponent_name = as_agent(opponent, None), name_of(opponent)
         self.num_envs = n = self._games.num_games
-        self.single_observation_space = observation_space()
+        self.single_observation_space = observation_space(flat=flat_observation)
         self.single_action_space = spaces.Discrete(CARDS)
         self.observation_space = batch_space(self.single_observation_space, n)
         self.action_space = batch_space(self.single_action_space, n)
@@ -86,7 +91,7 @@ class TurnoverVectorEnv(VectorEnv):
         *,
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
-    ) -> tuple[Arrays, Arrays]:
+    ) -> tuple[Any, Arrays]:
         """Start new episodes, and let the opponent lead where it is first to play.
 
         Args:
@@ -108,7 +113,7 @@ class TurnoverVectorEnv(VectorEnv):
             reseed(self._opponent, "opponent", str(plain if seeds.ndim else given[0]))
         return self._observe(self._let_opponent_play(step, np.zeros(self.num_envs)))
 
-    def step(self, actions: Any) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, Arrays]:
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Arrays]:
         """Play the learner's card in each game, and then the opponent's cards.
 
         Args:
@@ -137,11 +142,10 @@ class TurnoverVectorEnv(VectorEnv):
         terminated, truncated = self._over.copy(), self._steps >= self._limit
         if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             last = np.full(n, None)
-            for game in np.flatnonzero(ended):
-                last[game] = {key: rows[game].copy() for key, rows in seen.items()}
-            final_info = {
-                key: v & ended if key[0] == "_" else v * ended for key, v in infos.items()
-            }
+            for game in np.flatnonzero(ended).tolist():
+                last[game] = _row(seen, game)
+            # Zero in the other games. The transposes let `ended` broadcast over a mask (N, 52).
+            final_info = {key: (rows.T * ended).T for key, rows in infos.items()}
             seen, infos = self._observe(self._let_opponent_play(self._deal(ended), rewards))
             infos |= _with_masks({"final_obs": last, "final_info": final_info}, ended)
         return seen, rewards, terminated, truncated, infos
@@ -174,9 +178,7 @@ class TurnoverVectorEnv(VectorEnv):
             step = self._play(cards, turn, rewards)
         return step
 
-    def _observe(
-        self, step: BatchStep, forfeits: np.ndarray | bool = False
-    ) -> tuple[Arrays, Arrays]:
+    def _observe(self, step: BatchStep, forfeits: np.ndarray | bool = False) -> tuple[Any, Arrays]:
         seat = self._seat
         # Only a game that has ended can have the opponent as its mover.
         seen = self._games.observe(seat) if (step.player != seat).any() else step.observation
@@ -192,9 +194,17 @@ class TurnoverVectorEnv(VectorEnv):
             infos[name], infos[f"opponent_{name}"] = pair[:, seat].copy(), pair[:, 1 - seat].copy()
         infos["forfeit"] = np.zeros(self.num_envs, np.int64) + forfeits
         everywhere = np.ones(self.num_envs, bool)
-        return {"observation": seen, "action_mask": step.action_mask}, _with_masks(
-            infos, everywhere
-        )
+        mask = {"action_mask": step.action_mask}
+        if self._is_flat:
+            return seen, _with_masks(infos | mask, everywhere)
+        return {"observation": seen, **mask}, _with_masks(infos, everywhere)
+
+
+def _row(seen: Arrays | np.ndarray, game: int) -> Any:
+    """A copy of one game's observation."""
+    if isinstance(seen, dict):
+        return {key: rows[game].copy() for key, rows in seen.items()}
+    return seen[game].copy()
 
 
 def _with_masks(infos: Arrays, games: np.ndarray) -> Arrays:

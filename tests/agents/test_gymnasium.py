@@ -15,7 +15,10 @@ ID = "turnover/TurnoverBridge-v0"
 
 
 @pytest.mark.filterwarnings("error::UserWarning", "ignore:the learner played a card")
-@pytest.mark.parametrize("options", [{}, {"seat": 1, "opponent": "random", "episode": "round"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"seat": 1, "opponent": "random", "episode": "round"}, {"flat_observation": True}],
+)
 def test_gymnasiums_checker_passes(options, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     check_env(gymnasium.make(ID, **options).unwrapped)
@@ -66,8 +69,9 @@ def test_an_illegal_card_forfeits_unless_asked_to_raise():
         {"seat": 1, "target": 20, "reward": "stake", "opponent": "expert"},
         {"seat": 1, "target": 4, **SIX},
         {"episode": "round", "max_episode_steps": 21},
+        {"episode": "round", "max_episode_steps": 21, "flat_observation": True},
     ],
-    ids=["round", "match", "small", "limited"],
+    ids=["round", "match", "small", "limited", "flat"],
 )
 def test_the_native_vector_env_is_gymnasiums_own_but_faster(mode, options, rng):
     native = gymnasium.make_vec(ID, 4, autoreset_mode=mode, **options)
@@ -80,8 +84,8 @@ def test_the_native_vector_env_is_gymnasiums_own_but_faster(mode, options, rng):
     ends = 0
     for _ in range(90):
         assert data_equivalence(ours, theirs, exact=True)
-        masks = ours[0]["action_mask"]
-        assert np.array_equal(native.action_masks(), masks == 1)
+        masks = np.stack(plain.call("action_masks"))
+        assert np.array_equal(native.action_masks(), masks)
         cards = np.where(rng.random(4) < 0.01, rng.integers(52), random_cards(masks, rng))
         ours, theirs = native.step(cards), plain.step(cards)
         ends += (ended := ours[2] | ours[3]).sum()

@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pettingzoo
 import pytest
-from pettingzoo.test import api_test, seed_test
+from pettingzoo.test import api_test, parallel_api_test, seed_test
+from pettingzoo.utils import turn_based_aec_to_parallel
 
 import reference
 import turnover_env
@@ -30,6 +31,23 @@ def started(seed=0, options=None, **settings):
 def test_pettingzoo_conformance(episode, reward):
     api_test(turnover_env.env(episode=episode, reward=reward), num_cycles=1000)
     seed_test(lambda: turnover_env.raw_env(episode=episode, reward=reward))
+
+
+@pytest.mark.filterwarnings("ignore:Action mask numpy array is all zeros")
+def test_a_flat_observation_moves_the_mask_to_the_infos(rng):
+    api_test(turnover_env.env(flat_observation=True), num_cycles=100)
+    flat, usual = started(episode="round", flat_observation=True), started(episode="round")
+    while not usual.terminations["player_0"]:
+        flat.step(*play_randomly(usual, rng, 1))
+        for agent in AGENTS:
+            seen = {"observation": flat.observe(agent), **flat.infos[agent]}
+            np.testing.assert_equal(seen, usual.observe(agent) | usual.infos[agent])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("flat", [False, True])
+def test_pettingzoos_conversion_gives_a_parallel_env(flat):
+    parallel_api_test(turn_based_aec_to_parallel(turnover_env.env(flat_observation=flat)))
 
 
 def test_the_registry_entry_takes_options():

@@ -17,16 +17,19 @@ ID = "turnover/TurnoverBridge-v0"
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
 
 
-@pytest.mark.parametrize("example", ["maskable_ppo", "tianshou_ppo", "torchrl_ppo", "ppo"])
+@pytest.mark.parametrize(
+    "example", ["maskable_ppo", "tianshou_ppo", "torchrl_ppo", "sb3_features", "ppo"]
+)
 def test_an_example_learns_to_beat_random(example, tmp_path):
     place = {"cwd": tmp_path, "env": ENVIRONMENT}
     subprocess.run([sys.executable, ROOT / f"examples/{example}.py"], check=True, **place)
-    done = turnover("eval", f"examples.{example}:Player", "random", "--json", **place)
+    agent = "runs/ppo.safetensors" if example == "ppo" else f"examples.{example}:Player"
+    done = turnover("eval", agent, "random", "--json", **place)
     # Well above 0, since an untrained network's fixed taste in cards can be worth a little.
     assert json.loads(done.stdout)["results"][0]["margin_ci"][0] > 1
 
 
-@pytest.mark.parametrize("options", [{}, {"episode": "round", "seat": 1}])
+@pytest.mark.parametrize("options", [{}, {"episode": "round", "seat": 1, "flat_observation": True}])
 def test_sb3s_checker_passes(options):
     from stable_baselines3.common.env_checker import check_env
 
@@ -58,6 +61,7 @@ def test_tianshou_plays_the_pettingzoo_env_by_its_masks():
     ("example", "library", "extra"),
     [
         ("maskable_ppo", "sb3_contrib", "sb3"),
+        ("sb3_features", "sb3_contrib", "sb3"),
         ("tianshou_ppo", "tianshou", "tianshou"),
         ("torchrl_ppo", "torchrl", "torchrl"),
         ("openspiel_ismcts", "pyspiel", "openspiel"),

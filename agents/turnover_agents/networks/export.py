@@ -1,0 +1,108 @@
+"""Exports a network as an ONNX model. It needs the `onnx` extra."""
+
+import warnings
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+
+from turnover_agents.networks.network import Network
+from turnover_agents.networks.torch_state import default_torch_state
+from turnover_env import OBSERVATION_VERSION, BatchEnv
+from turnover_env.errors import InputError
+
+FORMAT_VERSION = 1  # of the model's inputs and outputs
+CHECKED_BATCH_SIZES = (1, 2, 7, 256)
+_INPUT, _OUTPUTS = "observations", ("logits", "values")
+_OPSET = 18
+_TOLERANCE = 1e-3
+# The exporter knows the shifts of one tensor by another only under their second names.
+_SHIFTS = {
+    torch.ops.aten.__lshift__.Tensor: torch.bitwise_left_shift,
+    torch.ops.aten.__rshift__.Tensor: torch.bitwise_right_shift,
+}
+
+
+@default_torch_state()
+def export_onnx(network: Network) -> tuple[bytes, float]:
+    """A network on the CPU as an ONNX model, checked in onnxruntime at several batch sizes.
+
+    The model maps `observations` (N, 560) to `logits` (N, 52) and `values` (N,), all float32.
+
+    Returns:
+        The content of the model's file, and the largest difference from torch in any output.
+
+    Raises:
+        ValueError: If the extra is missing, the network cannot be exported, or the model's outputs
+            differ from the network's.
+    """
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise InputError("exporting needs the onnx extra: pip install '.[onnx]'")
+    observations = torch.from_numpy(_positions(max(CHECKED_BATCH_SIZES)))
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch's, about itself
+        model = _convert(network, observations[:3])
+    return model, _largest_difference(model, network, observations)
+
+
+def _positions(count: int) -> np.ndarray:
+    """Observations (count, 560) from every stage of random matches, in random order."""
+    games, rng = BatchEnv(4, episode="match"), np.random.default_rng(0)
+    steps = [games.reset(seed=0)]
+    while len(steps) * games.num_games < count:
+        masks = steps[-1].action_mask
+        steps.append(games.step((masks * (1 + rng.random(masks.shape))).argmax(axis=1)))
+    return rng.permutation(np.concatenate([step.observation for step in steps]))[:count]
+
+
+def _convert(network: Network, example: torch.Tensor) -> bytes:
+    try:
+        # Exported first, since torch.onnx.export would fall back to a fixed batch size.
+        batch = {0: torch.export.Dim("batch")}
+        exported = torch.export.export(network, (example,), dynamic_shapes=(batch,))
+        program = torch.onnx.export(
+            exported.run_decompositions(_SHIFTS),
+            dynamic_shapes=({0: "batch"},),
+            input_names=[_INPUT],
+            output_names=_OUTPUTS,
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"the network cannot be exported. {_cause(error)}") from error
+    assert program is not None
+    model = program.model
+    model.metadata_props["format_version"] = str(FORMAT_VERSION)
+    model.metadata_props["observation_version"] = str(OBSERVATION_VERSION)
+    for node in model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of the user's files
+    return program.model_proto.SerializeToString()
+
+
+def _cause(error: BaseException) -> str:
+    """The first lines of the innermost error. The exporter's own message fills several screens."""
+    while error.__cause__:
+        error = error.__cause__
+    return f"{type(error).__name__}: {' '.join(str(error).splitlines()[:2])}"
+
+
+@torch.no_grad()
+def _largest_difference(model: bytes, network: Network, observations: torch.Tensor) -> float:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    largest = 0.0
+    for size in CHECKED_BATCH_SIZES:
+        rows = observations[:size]
+        outputs = session.run(_OUTPUTS, {_INPUT: rows.numpy()})
+        for name, found, wanted in zip(_OUTPUTS, outputs, network(rows), strict=True):
+            if not np.allclose(found, wanted.numpy(), rtol=_TOLERANCE, atol=_TOLERANCE):
+                raise InputError(
+                    f"the exported model's {name} differ from the network's in a batch of {size}. "
+                    "Does the module draw random numbers in evaluation mode?"
+                )
+            # A module may mask cards with infinite logits, whose difference would be NaN.
+            finite = np.isfinite(found)
+            largest = np.abs(found[finite] - wanted.numpy()[finite]).max(initial=largest)
+    return float(largest)

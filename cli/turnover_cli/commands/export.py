@@ -1,0 +1,32 @@
+"""`turnover export`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from turnover_agents import load_agent
+from turnover_agents.core.files import atomic_file
+from turnover_cli import flags
+from turnover_cli.output.messages import say
+from turnover_env.errors import InputError
+
+
+def command(
+    agent: flags.Agent, out: Annotated[Path, flags.path("FILE", "A new ONNX file.")]
+) -> None:
+    """Write an agent's network as an ONNX model."""
+    from turnover_agents.networks.export import CHECKED_BATCH_SIZES, export_onnx  # loads torch
+    from turnover_agents.networks.network_agent import NetworkAgent
+
+    player = load_agent(agent, seed=0)
+    if not isinstance(player, NetworkAgent):
+        raise InputError(f"{agent!r} is not a network: name a checkpoint, a run folder or champion")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is missing
+    with atomic_file(out) as file:
+        model, difference = export_onnx(player.network.cpu())
+        file.write(model)
+    say(
+        f"Wrote {out}: observations (N, 560) to logits (N, 52) and values (N,).\n"
+        f"In onnxruntime, at batch sizes {', '.join(map(str, CHECKED_BATCH_SIZES))}, "
+        f"it differs from torch by at most {difference:.1e}."
+    )
