@@ -13,12 +13,19 @@ from pathlib import Path
 
 from pdoc import doc, render
 
-MODULES = ["turnover_env", "turnover_env.openspiel", "turnover_agents", "turnover_train"]
+# Each public module, and the library that it needs.
+MODULES = {
+    "turnover_env": "pettingzoo",
+    "turnover_env.openspiel": "pyspiel",
+    "turnover_agents": "gymnasium",
+    "turnover_agents.sb3": "stable_baselines3",
+    "turnover_train": "torch",
+}
 
 
 def public_modules() -> dict[str, doc.Module]:
-    """pdoc's description of each public module. OpenSpiel's is left out without its extra."""
-    names = [name for name in MODULES if "openspiel" not in name or find_spec("pyspiel")]
+    """pdoc's description of each public module. One whose extra is missing is left out."""
+    names = [name for name, library in MODULES.items() if find_spec(library)]
     with warnings.catch_warnings():
         # pdoc cannot find the source of the config keys that are generated from `GameOptions`.
         warnings.filterwarnings("ignore", "Cannot determine where")

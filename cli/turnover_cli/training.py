@@ -8,8 +8,8 @@ from pathlib import Path
 import turnover_train
 from turnover_cli.output.exit_status import FAILED, fail
 from turnover_cli.output.messages import note
-from turnover_cli.output.progress import TrainingBar
 from turnover_train import Config
+from turnover_train.monitoring.progress_bar import TrainingBar
 from turnover_train.runtime.errors import DivergedError, Interrupted
 
 
@@ -21,8 +21,10 @@ def is_leader() -> bool:
 def train_with_bar(config: Config | None, out: Path, resume: bool, opponent: str) -> Config:
     """Train in `out`, showing the margin against `opponent`. Returns the resolved config."""
     try:
-        with closing(TrainingBar(out, opponent)) as bar:
-            return turnover_train.train(config, out, resume=resume, callback=bar.show)
+        with closing(TrainingBar(opponent, f"Training in {out}")) as bar:
+            return turnover_train.train(
+                config, out, resume=resume, callback=lambda now: bar.show(now.metrics, now.steps)
+            )
     except DivergedError as error:
         fail(str(error), FAILED)
     except Interrupted as stop:

@@ -88,6 +88,14 @@ def test_a_wrong_object_is_refused(keys, message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("progress", [False, True])
+def test_a_progress_bar_is_shown_on_request(progress, tmp_path, capsys):
+    keys = {"steps": 256, "eval_every": 256, "eval_deals": 1, "eval_opponents": [Counting()]}
+    train(Config(**TINY | keys), tmp_path, progress=progress)
+    shown = capsys.readouterr().err
+    assert ("256/256" in shown and "v <Counting>" in shown) if progress else not shown
+
+
 def test_a_config_shows_only_what_it_changes():
     assert repr(Config(seed=0, games=8, opponents={Counting(): 1})) == (
         "Config(games=8, opponents={'<Counting>': 1.0})"

@@ -17,6 +17,7 @@ from turnover_env.errors import InputError
 from turnover_env.text_files import user_path
 from turnover_train.config.files import load_config, make_config
 from turnover_train.config.keys import Config
+from turnover_train.monitoring.progress_bar import TrainingBar
 from turnover_train.runs.module_trial import try_module
 from turnover_train.runs.plan import Plan, make_plan
 from turnover_train.runs.recorder import Recorder
@@ -42,6 +43,7 @@ def train(
     *,
     resume: bool = False,
     callback: Callable[[Progress], object] | None = None,
+    progress: bool = False,
     **keys: Any,
 ) -> Config:
     """Train in the folder `out`, and return the config as resolved.
@@ -49,7 +51,7 @@ def train(
     `config` may be the name of a preset or a TOML file. With `resume`, go on with the run there, or
     start it if there is none; `config` may then be None for the run's own. `callback` is called
     after each update, on the rank that writes. Ctrl-C and SIGTERM save the run and then raise a
-    KeyboardInterrupt.
+    KeyboardInterrupt. `progress` shows a progress bar, in a terminal or a notebook.
 
     `keys` replace those of `config`. As in a `Config`, `module` may be a class, and `opponents` and
     `eval_opponents` may hold agents or torch modules. The folder stores only their names, so
@@ -68,6 +70,8 @@ def train(
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         run = _Run(stack.enter_context(join()), RunFolder(user_path(out)), stack, callback)
         run.prepare(config, resume)
+        if progress:
+            run.add_progress_bar()
         run.go(stack.enter_context(deferred_signals()))
         return run.trainer.config
 
@@ -96,12 +100,18 @@ class _Run:
     ) -> None:
         self._cluster, self._folder, self._stack, self._callback = cluster, folder, stack, callback
         self._locked = False
+        self._bar: TrainingBar | None = None
         self._saved_step: int | None = None
 
     def prepare(self, config: Config | None, resume: bool) -> None:
         """Refuse whatever is wrong before anything is written."""
         self._start = plan = self._cluster.on_leader(lambda: self._plan(config, resume))
         self._cluster.on_all(lambda: self._build(plan))
+
+    def add_progress_bar(self) -> None:
+        """The bar also shows the margin against the last of the `eval_opponents`."""
+        opponent = "".join(self.trainer.config.eval_opponents[-1:])
+        self._bar = self._stack.enter_context(closing(TrainingBar(opponent)))
 
     def go(self, request: StopRequest) -> None:
         trainer, cluster = self.trainer, self._cluster
@@ -173,6 +183,8 @@ class _Run:
 
         def record() -> None:
             row = self._recorder.record(metrics, cost)
+            if self._bar:
+                self._bar.show(row, trainer.config.steps)
             if self._callback:
                 self._callback(Progress(step=trainer.step, steps=trainer.config.steps, metrics=row))
 
