@@ -4,14 +4,16 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from turnover_agents.core.text import one_line, printable
 
 
 def steps_bar(total: int, initial: int, *, disable: bool = False) -> tqdm:
     """A bar over training steps. It is redrawn rarely in a log file, which keeps every redraw."""
-    return tqdm(
+    from tqdm import auto  # in a notebook without ipywidgets, importing this gives a warning
+
+    return auto.tqdm(
         total=total,
         initial=initial,
         unit=" steps",
