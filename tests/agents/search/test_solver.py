@@ -1,5 +1,5 @@
 import pickle
-from itertools import permutations
+from itertools import islice, permutations
 
 import numpy as np
 import pytest
@@ -8,10 +8,10 @@ import reference
 from helpers import random_cards
 from turnover_agents import analyze, load_agent, match_equity
 from turnover_agents.search.solver import solve
-from turnover_env import BatchEnv
+from turnover_env import BatchEnv, parse_card
+from turnover_env.records.position_text import parse_position
 
 MARGINS = np.arange(-14.0, 15)
-SCORES = [86, 89]
 
 
 def copied(deal):
@@ -53,32 +53,26 @@ def card_values(plain, utility):
 
 
 def endings(rng, games, cards):
-    """Observations of random matches with at most three face-down cards, and a replay of each."""
+    """Random rounds with at most three face-down cards, each with its mover's observation."""
     decks = rng.permuted(np.tile(np.arange(52), (games, 1, 1)), axis=2)
-    env, moves, is_going = BatchEnv(games), [], np.ones(games, bool)
-    step = env.reset(seed=0, options={"dealer": 0, "decks": decks, "scores": SCORES})
+    env, moves = BatchEnv(games, episode="round", autoreset=False), []
+    step = env.reset(options={"dealer": 0, "decks": decks})
     for _ in range(cards):
         moves.append(random_cards(step.action_mask, rng))
         step = env.step(moves[-1])
-        is_going &= ~step.round_done
-    hidden = env.hidden_cards().sum(axis=2)
-    kept = np.flatnonzero(is_going & (hidden[:, 1:].sum(axis=1) <= 3))
-
-    def replay(index):
-        plain = reference.Round(decks[kept[index], 0].tolist(), 0)
+    face_down = env.hidden_cards()[:, 1:].sum(axis=(1, 2))
+    for game in np.flatnonzero(step.action_mask.any(axis=1) & (face_down <= 3)):
+        plain = reference.Round(decks[game, 0].tolist(), 0)
         for move in moves:
-            plain.play(int(move[kept[index]]))
-        return plain
-
-    return step.observation[kept], hidden[kept, 0], replay
+            plain.play(int(move[game]))
+        yield plain, step.observation[game]
 
 
 @pytest.mark.parametrize("cards", [44, 45])
 def test_the_solver_agrees_with_brute_force_for_any_utility(cards, rng):
-    observations, _, replay = endings(rng, 150, cards)
     fractions = 0
-    for index, seen in enumerate(observations[:16]):
-        plain, utility = replay(index), MARGINS if index % 2 else rng.normal(size=29)
+    for index, (plain, seen) in enumerate(islice(endings(rng, 150, cards), 20)):
+        utility = MARGINS if index % 2 else rng.normal(size=29)
         hand = sum(1 << card for card in plain.hands[1 - plain.mover])
         position = seen, np.array(plain.legal()), np.array([hand]), utility
         expected = card_values(plain, lambda own, other, u=utility: u[14 + own - other])
@@ -88,36 +82,48 @@ def test_the_solver_agrees_with_brute_force_for_any_utility(cards, rng):
     assert fractions > 3, "chance must matter in enough of the endings"
 
 
-@pytest.mark.parametrize(("objective", "measure"), [("stake", "winnings"), ("match", "equity")])
-def test_objectives_call_for_different_cards(objective, measure, head_network, rng):
-    agents = {
-        name: load_agent("search", network=head_network, objective=name, budget=4)
-        for name in ("margin", objective)
+# The king of spades takes the most tricks, but only the ten of diamonds is sure to win the round.
+ENDING = """Turnover Bridge position 1
+Hand:
+Row: TC TD* KS
+Opponent row: 7S* TS*
+Opponent hand: 0
+Unseen: 5D 7D 5H
+Tricks: 12 10
+Dealer: me
+Scores: {} {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("objective", "scores", "best"),
+    [
+        ("margin", (86, 86), "KS"),
+        ("stake", (86, 89), "TD"),
+        ("match", (86, 86), "TD"),  # any win takes the match
+        ("match", (86, 89), "KS"),  # a win by 14-12 loses it
+    ],
+)
+def test_objectives_call_for_different_cards(objective, scores, best, head_network):
+    agent = load_agent("search", network=head_network, objective=objective, budget=4)
+    plain = reference.Round(list(range(52)), dealer=0)
+    plain.mover, plain.tricks, plain.hands = 0, [12, 10], {0: [], 1: []}
+    for seat, row in enumerate(["TC TD/5D KS", "7S/7D TS/5H"]):
+        piles = ([*map(parse_card, pile.split("/")), None] for pile in row.split())
+        plain.piles[seat] = [{"up": cards[0], "down": cards[1]} for cards in piles]
+
+    def equity(own, other):
+        return match_equity((scores[0] + own, scores[1] + other), deals_next=False, agent=agent)
+
+    utilities = {
+        "margin": lambda own, other: own - other,
+        "pot": lambda own, other: own > other,
+        "winnings": lambda own, other: np.sign(own - other),
+        "equity": equity,
     }
-    observations, secrets, replay = endings(rng, 20_000, 44)
-    known = np.flatnonzero(secrets == 0)
-    found = analyze(observations[known], agents[objective])
-    for_margin = agents["margin"].act(observations[known], found.legal)
-    rows = np.flatnonzero(found.loss[np.arange(len(known)), for_margin] > 0.01)
-    rows = [
-        row
-        for row in rows
-        if found.margin[row, found.best[row]] < found.margin[row, for_margin[row]] - 0.01
-    ]
-    assert rows
-    for row in rows[:1]:
-        plain = replay(known[row])
-        seat, legal = plain.mover, plain.legal()
-
-        def equity(own, other, seat=seat):
-            scores = SCORES[seat] + own, SCORES[1 - seat] + other
-            return match_equity(scores, deals_next=seat == 1, agent=agents["margin"])
-
-        utility = equity if objective == "match" else lambda own, other: np.sign(own - other)
-        values, margins = card_values(plain, utility), card_values(plain, np.subtract)
-        assert getattr(found, measure)[row, legal] == pytest.approx(values)
-        assert found.margin[row, legal] == pytest.approx(margins)
-        (card,) = agents[objective].act(observations[known[row]][None], found.legal[row][None])
-        own, other = legal.index(card), legal.index(for_margin[row])
-        assert values[own] == pytest.approx(values.max()) and values[other] < values[own]
-        assert margins[other] == pytest.approx(margins.max()) and margins[own] < margins[other]
+    seen = parse_position(ENDING.format(*scores))
+    found = analyze(seen, agent, infer_hand=False)
+    for measure, utility in utilities.items():
+        expected = card_values(plain, utility)
+        assert getattr(found, measure)[0, plain.legal()] == pytest.approx(expected)
+    assert agent.act(seen[None], found.legal) == found.best == parse_card(best)
