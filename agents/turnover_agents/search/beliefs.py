@@ -3,7 +3,7 @@
 import numpy as np
 
 from turnover_agents.networks.network import Network
-from turnover_agents.search.predictions import policies
+from turnover_agents.search.predictions import log_policies
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS
 from turnover_env.engine.bits import lowest
@@ -97,7 +97,7 @@ def weigh_hands(
         doubtful = np.flatnonzero(weights * (counts > 1)[:, None])
         world, card, then = past_choices(sample_worlds(rows, hands, rng).take(doubtful))
         chances, free = np.ones(len(card)), np.flatnonzero(np.bitwise_count(then.legal()[0]) > 1)
-        chances[free] = policies(network, then, free)[np.arange(len(free)), card[free]]
+        chances[free] = np.exp(log_policies(network, then, free)[np.arange(len(free)), card[free]])
         np.multiply.at(weights.reshape(-1), doubtful[world], chances + _SMOOTHING)
     return hands, weights / weights.sum(axis=1, keepdims=True)
 

@@ -20,7 +20,7 @@ from turnover_env.engine.sampling import sample_worlds
 from turnover_env.size import Size
 
 # A card below this probability is not searched. It is low because policies are overconfident.
-_MIN_PROBABILITY = 1e-5
+_MIN_PROBABILITY = 1e-6
 _TINY = 1e-30  # stands in for a legal card's probability of 0
 _PRIOR_WEIGHT = 0.01  # tricks per nat: the weight of log-probability in a card's score
 _TIE_BREAK = 1e-6  # the same where it only breaks ties: in a solved ending, and in analysis

@@ -5,7 +5,7 @@ import numpy as np
 from turnover_agents.networks.network import Network
 from turnover_agents.search.equivalent_cards import distinct_cards
 from turnover_agents.search.match_equity import MARGINS
-from turnover_agents.search.predictions import final_results, policies
+from turnover_agents.search.predictions import final_results, log_policies
 from turnover_env import observation
 from turnover_env.cards import NO_CARD
 from turnover_env.engine.bits import lowest
@@ -50,7 +50,7 @@ def _likeliest(network: Network, worlds: Games, roots: np.ndarray) -> np.ndarray
     cards, keys = _forced_cards(worlds.fields, worlds.times, worlds.live, roots)
     free = np.flatnonzero(cards == NO_CARD)
     _, firsts, copies = np.unique(keys[free], return_index=True, return_inverse=True)
-    cards[free] = policies(network, worlds, free[firsts]).argmax(axis=1)[copies]
+    cards[free] = log_policies(network, worlds, free[firsts]).argmax(axis=1)[copies]
     return cards
 
 

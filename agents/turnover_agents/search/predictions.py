@@ -26,13 +26,13 @@ def _batches(network: Network, games: Games, chosen: np.ndarray) -> Iterator[tup
 
 @default_torch_state()
 @torch.inference_mode()
-def policies(network: Network, games: Games, chosen: np.ndarray) -> np.ndarray:
-    """The mover's policy (K, 52) in the games at the indices `chosen` (K,)."""
+def log_policies(network: Network, games: Games, chosen: np.ndarray) -> np.ndarray:
+    """The mover's log-probabilities (K, 52) in the games at the indices `chosen` (K,)."""
     found, device = np.empty((len(chosen), CARDS), np.float32), network.device
     for part, batch in _batches(network, games, chosen):
         features = network.features(torch.from_numpy(batch.observe()).to(device))
         legal = torch.from_numpy(batch.legal()[1] != 0).to(device)
-        found[part] = log_policy(network.logits(features, legal), legal).exp_().cpu().numpy()
+        found[part] = log_policy(network.logits(features, legal), legal).cpu().numpy()
     return found
 
 
