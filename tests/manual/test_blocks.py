@@ -14,6 +14,7 @@ import pytest
 
 from helpers import PAGES, ROOT
 from turnover_env import load_record
+from turnover_env.records.position_text import is_position
 
 SHRINK = shlex.join([sys.executable, str(Path(__file__).with_name("shrink.py"))])
 # Functions, so that they outlast a block's own change to the PATH.
@@ -49,6 +50,8 @@ def test_every_block_runs(page, tmp_path, monkeypatch):
         elif language == "toml":
             Path("block.toml").write_text(code, encoding="utf-8")
             subprocess.run(["bash", "-c", PRELUDE + "turnover train block.toml"], check=True)
+        elif is_position(code):
+            Path("position.txt").write_text(code, encoding="utf-8")
         else:
             assert language == "text", "a block must be one that this test can run"
             Path("game.txt").write_text(code, encoding="utf-8")

@@ -202,9 +202,9 @@ class Config(_GameKeys):  # type: ignore[misc]
     eval_every: Count = Field(default=500_000, ge=0, le=MAX_STEPS)
     """Steps between measurements, with one more at the end; 0 for none."""
     eval_deals: Count = Field(default=250, ge=1, le=MAX_DEALS)
-    """Paired deals of one round in each measurement."""
+    """Paired deals in each measurement. Matches to more than 100 get fewer, in proportion."""
     report_deals: Count = Field(default=2000, ge=0, le=MAX_DEALS)
-    """Paired deals behind the table that `turnover train` ends with; 0 for no table."""
+    """The same for the table that `turnover train` ends with, in the run's game; 0 for no table."""
     checkpoint_every: Count = Field(default=500_000, ge=1, le=MAX_STEPS)
     """Steps between checkpoints, with one more at the start, the end and any interruption."""
     keep_checkpoints: Count = Field(default=3, ge=1, le=10_000)

@@ -36,7 +36,7 @@ def compare(
     Args:
         runs: Run folders, folders of runs, sweeps, or glob patterns for those. Runs that differ
             only in their seed form a group. A dict, or the text `NAME=PATTERN`, names the groups.
-        metrics: Tags of `metrics.jsonl`. Default: the margins and exploitability that runs share.
+        metrics: Tags of `metrics.jsonl`. Default: the measurements of strength that runs share.
         axis: "steps" or "cpu" (CPU seconds): the x axis of the curves, and the unit of `at`.
         at: Where on the axis to compare. Default: the last step that a group's runs share.
         baseline: The name of a group to subtract from each other group.
@@ -70,7 +70,8 @@ def _named_patterns(runs: Patterns | Mapping[str, Patterns]) -> Iterator[tuple[s
 
 def _shared_strength_tags(groups: Mapping[str, Sequence[Run]]) -> list[str]:
     logged = [run.tags() for runs in groups.values() for run in runs]
-    tags = [tag for tag in logged[0] if tag.startswith(("margin/", "exact/"))]
+    kinds = "winnings/", "match_share/", "margin/", "exact/"
+    tags = [tag for tag in logged[0] if tag.startswith(kinds)]
     if shared := [tag for tag in tags if all(tag in others for others in logged)]:
         return shared
     raise InputError("the runs share no measurement of strength: choose a tag with --metric")

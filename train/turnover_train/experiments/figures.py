@@ -74,6 +74,8 @@ def _y_label(tag: str) -> str:
     kind, _, opponent = tag.partition("/")
     labels = {
         "margin": f"margin against {opponent}\n(tricks per round)",
+        "match_share": f"share of matches against {opponent}",
+        "winnings": f"winnings against {opponent}\n(per round)",
         "share": f"share of rounds against {opponent}",
         _EXPLOITABILITY: "exact exploitability",
         "rating/elo": "Elo above the first weights",

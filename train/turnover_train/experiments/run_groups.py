@@ -54,7 +54,7 @@ class Run:
         """
         positions, values = self.series(tag, axis)
         kind, _, name = tag.partition("/")
-        high = {"margin": f"margin_high/{name}"}.get(kind, f"{tag}_high")
+        high = f"{tag}_high" if kind == "rating" else f"{kind}_high/{name}"
         last = next(row for row in reversed(self.rows) if tag in row)
         if high in last:
             half = np.interp(positions, *self.series(high, axis)) - values
