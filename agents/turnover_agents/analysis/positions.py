@@ -1,13 +1,12 @@
 """What each card of a position is worth, and what a score is worth."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_agents.networks.network_agent import NetworkAgent
-from turnover_agents.search.beliefs import ALL_HANDS
 from turnover_agents.search.guided import SearchAgent
 from turnover_agents.search.objectives import EQUITY, MEASURES, in_match
 from turnover_agents.search.sampled_deals import legal_masks, playable_rows
@@ -96,7 +95,7 @@ def analyze(
         raise InputError(f"observation {row} is not of the player who is to move")
     rng = np.random.default_rng(integer("seed", seed, 0, MAX_SEED))
     searcher, legal = as_searcher(agent), legal_masks(rows)
-    search = replace(searcher.search, hands=ALL_HANDS, infers_hand=infer_hand)
+    search = searcher.search.for_analysis(infers_hand=infer_hand)
     policy = searcher.model.probabilities(rows, legal)
     found = search.evaluate(rows, policy, legal, rng)
 

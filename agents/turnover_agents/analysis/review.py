@@ -1,7 +1,6 @@
 """What each play of a recorded round lost, as judged by search."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from turnover_agents.analysis.positions import as_searcher
 from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_agents.core.protocol import Agent
 from turnover_agents.networks.network_agent import NetworkAgent
-from turnover_agents.search.beliefs import ALL_HANDS
 from turnover_agents.search.guided import SearchAgent
 from turnover_agents.search.objectives import EQUITY, MEASURES, POT
 from turnover_agents.search.sampled_deals import legal_masks
@@ -20,6 +18,7 @@ from turnover_env.cards import CARDS
 _PLAYS_AT_ONCE = 13  # between two reports of progress
 _MAX_MARKED = 3  # the most mistakes that are marked for each seat
 _MIN_MISTAKE = 0.25  # tricks, or what they are worth in the objective
+_ROUNDING = 1e-6  # two cards whose values are this close are equally good
 
 
 class PlayReview(NamedTuple):
@@ -66,11 +65,8 @@ def review(
     """
     has_network = isinstance(agent, SearchAgent | NetworkAgent)
     searcher = as_searcher(agent if has_network else STRONGEST_NETWORK)
-    game, cards, rng = (
-        record.game_at(index, 0),
-        record.rounds[index].cards,
-        np.random.default_rng(seed),
-    )
+    game, cards = record.game_at(index, 0), record.rounds[index].cards
+    rng = np.random.default_rng(seed)
     reviews: list[PlayReview] = []
     for start in range(0, len(cards), _PLAYS_AT_ONCE):
         part, seats, rows = cards[start : start + _PLAYS_AT_ONCE], [], []
@@ -112,19 +108,16 @@ def _assess(
     if len(other := np.flatnonzero(best != played)):
         pairs = np.stack([best[other], played[other]], axis=1)
         wanted = (pairs[:, :, None] == np.arange(CARDS)).any(axis=1)
-        search = replace(searcher.search, hands=ALL_HANDS)
-        found = search.evaluate(rows[other], policy[other], wanted, rng)
+        found = searcher.search.for_analysis().evaluate(rows[other], policy[other], wanted, rng)
         places = np.arange(len(other))[:, None], pairs
         losses[other] = found.means[places][:, 0] - found.means[places][:, 1]
         errors[other] = found.gap_errors[places].max(axis=1)
-    is_worse = losses[every, goals] > 0
+    is_worse = losses[every, goals] > _ROUNDING
     losses[~is_worse] = errors[~is_worse] = 0
     floors = _MIN_MISTAKE * objective.trick_values(rows, utilities[every, goals])
     is_mistake = losses[every, goals] >= np.maximum(floors, 2 * errors[every, goals])
 
-    names = MEASURES[
-        : utilities.shape[1] if record.terms.is_match else min(utilities.shape[1], EQUITY)
-    ]
+    names = MEASURES if record.terms.is_match else MEASURES[:EQUITY]
     margins, estimates = model.expected_margin(rows), np.empty((len(rows), 0))
     if objective.has_outcomes:
         estimates = np.einsum("nqm,nm->nq", utilities, model.outcome_probabilities(rows))

@@ -1,14 +1,14 @@
 """The search that `search`, analysis and review share. It works on many positions at once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from turnover_agents.networks.network_agent import NetworkAgent
-from turnover_agents.search.beliefs import draw_hands, weigh_hands
+from turnover_agents.search.beliefs import ALL_HANDS, draw_hands, weigh_hands
 from turnover_agents.search.equivalent_cards import representatives
 from turnover_agents.search.lookahead import try_cards
 from turnover_agents.search.objectives import MARGIN, Objective
@@ -53,6 +53,10 @@ class CardSearch:
     depth: int
     hands: int  # the most hands of the opponent that are considered
     infers_hand: bool = True  # whether the opponent's plays are evidence about its hand
+
+    def for_analysis(self, *, infers_hand: bool = True) -> "CardSearch":
+        """This search with every possible hand, and with the two deals that an error needs."""
+        return replace(self, budget=max(self.budget, 2), hands=ALL_HANDS, infers_hand=infers_hand)
 
     def choose(
         self,

@@ -73,17 +73,12 @@ class SearchAgent(Searcher):
 
     def _compile(self) -> None:
         """Run the compiled parts once, so that this does not count against the time for a move."""
-        search = replace(self.search, budget=1, depth=1, hands=2)
-        # The second game is small enough for the solver.
-        for env in (
-            BatchEnv(1),
-            BatchEnv(1, episode="round", suits=2, ranks=3, piles=1, hand_cards=1),
-        ):
+        search, rng = replace(self.search, budget=1, depth=1, hands=2), np.random.default_rng(0)
+        ending = BatchEnv(1, episode="round", suits=2, ranks=3, piles=1, hand_cards=1)
+        for env in BatchEnv(1), ending:
             step = env.reset(seed=0)
             policy = self.model.probabilities(step.observation, step.action_mask)
-            search.evaluate(
-                step.observation, policy, step.action_mask != 0, np.random.default_rng(0)
-            )
+            search.evaluate(step.observation, policy, step.action_mask != 0, rng)
 
     def _search(self, rows: np.ndarray, legal: np.ndarray) -> np.ndarray:
         policy = self.model.probabilities(rows, legal)
