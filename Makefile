@@ -19,7 +19,7 @@ test: install
 test-outside: $(VENV)/.outside
 	$(PYTEST) tests/outside tests/release/test_interface.py $(ARGS)
 
-# Needs Chromium or Chrome on the PATH.
+# Needs Chromium or Chrome, Firefox and npm on the PATH.
 test-browser: $(VENV)/.browser
 	$(PYTEST) tests/browser $(ARGS)
 
@@ -62,4 +62,5 @@ $(VENV)/.outside: $(VENV)/.installed
 
 $(VENV)/.browser: $(VENV)/.installed
 	$(BIN)/python -m pip install -e '.[browser-tests]'
+	npm install --prefix $(VENV) --no-save --no-audit --no-fund --ignore-scripts axe-core@4.14.1
 	touch $@

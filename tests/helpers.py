@@ -22,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AGENTS = ["player_0", "player_1"]
 KINDS = list(product(["round", "match"], ["win", "tricks", "stake"]))
 SIX = {"suits": 2, "ranks": 3, "piles": 1, "hand_cards": 1}
+QUICK_JUDGE = "search,network=quick,budget=4,depth=1"
 TURNOVER = [sys.executable, "-m", "turnover_cli"]
 
 # A run of a few tiny updates, 128 steps each.

@@ -9,7 +9,7 @@ from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_cli import flags
 from turnover_cli.output.paths import GAMES
 from turnover_cli.table.human_game import Opponent
-from turnover_cli.table.page_state import PageState
+from turnover_cli.table.page_state import PageState, Replay
 from turnover_env import load_record
 
 
@@ -30,4 +30,6 @@ def command(
     record = load_record(file)
     with server.listen(port) as listener:
         opponent = Opponent(agent or STRONGEST_NETWORK, None)
-        server.serve(PageState(opponent, GAMES, opened=record), listener, browser=not no_browser)
+        restart = server.restart_flags(listener, browser=not no_browser)
+        page_state = PageState(opponent, GAMES, opened=Replay(file, record), flags=restart)
+        server.serve(page_state, listener, browser=not no_browser)

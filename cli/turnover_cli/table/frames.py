@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from turnover_cli.table.wording import display_names, result_text, takeover_text, winnings
 from turnover_env import Record, card_name, rules
 from turnover_env.cards import members
 from turnover_env.render.tableau import HIDDEN, tableau
@@ -16,21 +15,30 @@ def _name(card: int | None) -> str | None:
     return None if card is None else BACK if card == HIDDEN else card_name(card)
 
 
-def frame(record: Record, index: int, count: int, seat: int, *, reveal: bool = False) -> Frame:
-    """Round `index` after `count` cards, as `seat` sees it. At its end, all cards are shown."""
+def frame(
+    record: Record, index: int, count: int | None, seat: int, *, reveal: bool = False
+) -> Frame:
+    """Round `index` after `count` cards, or after all with None, as `seat` sees it.
+
+    At the round's end, all cards are shown.
+    """
     played, positions = record.rounds[index], record.positions[index]
+    count = len(played.cards) if count is None else count
     p = positions[count]
     ended = count == len(played.cards) and record.is_finished(index)
     # Between tricks, the last one is still shown.
     trick = range(max(count - 2 + count % 2, 0), count)
     turned = rules.turned_cards(positions[max(count - 1, 0)], p)
-    scored = [round_[-1] for round_ in record.positions[: index + ended]]
-    rounds_ahead = int(sum(np.sign(end.tricks0 - end.tricks1) for end in scored))
+    won = winnings(record, index + ended)
+    last_names = display_names(record.players_at(index, max(count - 1, 0)))
     sides = tableau(played.deck, p, record.size, seat, reveal=reveal or ended)
     return {
         "round": index,
         "count": count,
         "seat": seat,
+        "names": display_names(record.players_at(index, count)),
+        "last_names": last_names,  # when the last card was played; differs only at a takeover
+        "result": result_text(record, index, last_names) if ended else None,
         "dealer": p.dealer,
         "mover": p.mover,  # between tricks, the winner of the last
         "round_over": ended,
@@ -48,7 +56,7 @@ def frame(record: Record, index: int, count: int, seat: int, *, reveal: bool = F
                 "hand": [_name(card) for card in side.hand],
                 "tricks": (p.tricks0, p.tricks1)[who],
                 "score": record.scores[index + ended][who],
-                "winnings": (record.stake or 0) * rounds_ahead * (1 - 2 * who) + 0,
+                "winnings": won * (1 - 2 * who) + 0,
             }
             for who, side in enumerate(sides)
         ],
@@ -69,4 +77,8 @@ def game_settings(record: Record) -> dict[str, Any]:
         "target": record.target if record.terms.is_match else None,
         "stake": record.stake,
         "tricks_to_win": rules.majority(record.size.tricks),
+        "takeovers": [
+            {"round": each.round, "count": each.cards, "text": takeover_text(record, each)}
+            for each in record.takeovers
+        ],
     }

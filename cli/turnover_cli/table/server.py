@@ -50,15 +50,14 @@ def _add_headers(response: Response) -> Response:
 
 def make_app(page_state: PageState) -> Flask:
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say text/plain
-    app, lock = Flask(__name__), threading.Lock()
+    app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
     app.before_request(_check_origin)
     app.after_request(_add_headers)
 
     def answer(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         try:
-            with lock:
-                return work(*arguments, **options)
+            return work(*arguments, **options)
         except StaleError:
             return {"error": "The game had moved on in another tab. This is how it stands."}, 409
         except InputError as error:
@@ -86,6 +85,18 @@ def make_app(page_state: PageState) -> Flask:
     def hint() -> Any:
         return answer(page_state.hint, request.args.get("version"))
 
+    @app.get("/api/chances")
+    def chances() -> Any:
+        return answer(page_state.chances, request.args.get("version"))
+
+    @app.get("/api/summary")
+    def summary() -> Any:
+        return answer(page_state.summary, request.args.get("version"))
+
+    @app.get("/api/games")
+    def games() -> Any:
+        return answer(page_state.saved_games)
+
     @app.get("/api/frames")
     def frames() -> Any:
         asked = request.args.get("version"), number("round"), number("seat")
@@ -93,7 +104,8 @@ def make_app(page_state: PageState) -> Flask:
 
     @app.get("/api/opinions")
     def opinions() -> Any:
-        return answer(page_state.opinions, request.args.get("version"), number("round"))
+        asked = request.args.get("version"), number("round")
+        return answer(page_state.opinions, *asked, wait=request.args.get("wait") != "false")
 
     @app.post("/api/<action>")
     def act(action: str) -> Any:
@@ -119,6 +131,12 @@ def listen(port: int | None) -> socket.socket:
         raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
 
 
+def restart_flags(listener: socket.socket, *, browser: bool) -> list[str]:
+    """The flags with which a new server takes the place of the one on `listener`."""
+    port = listener.getsockname()[1]
+    return ["--port", str(port)] * (port != DEFAULT_PORT) + ["--no-browser"] * (not browser)
+
+
 def serve(page_state: PageState, listener: socket.socket, *, browser: bool) -> NoReturn:
     """Serve the page on `listener` until Ctrl-C. With `browser`, open it in the web browser."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)  # no line for each request
@@ -131,5 +149,8 @@ def serve(page_state: PageState, listener: socket.socket, *, browser: bool) -> N
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         # werkzeug's own loop catches Ctrl-C, which would lose the exit status.
         web.timeout = 0.5  # Windows delivers Ctrl-C only between waits
-        while True:
-            web.handle_request()
+        try:
+            while True:
+                web.handle_request()
+        finally:
+            say("\n".join(["", *page_state.parting_lines()]))

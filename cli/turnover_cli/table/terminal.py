@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from turnover_cli.output.messages import printable
+from turnover_cli.table.coach import Coach
 from turnover_cli.table.frames import BACK, Frame, frame, frames_since
 from turnover_cli.table.human_game import HumanGame
 from turnover_env import Record, parse_card
@@ -11,16 +12,17 @@ from turnover_env.cards import card_label
 from turnover_env.errors import InputError
 
 _HELP = """\
-Spades are trump, and aces are high. Play a face-up card of your row, or a card of your hand, and
-follow suit if you can. The higher spade wins the trick, or else the higher card of the suit led.
+A trick is one card from each player. The first, the lead, is any face-up card of your row or a card
+of your hand. The other player must follow suit, with a card of the same suit, if there is one. The
+higher card of the suit led wins, and aces are high. But spades are trump, and beat all other suits.
 The winner leads next. A card that was uncovered is turned after the trick. More than half the
-tricks win the round, and every trick scores a point.
-Type a card (AS, 10h, TH), or hint, rules or quit."""
+tricks win the round, and every trick scores a point. Equal scores at the target play on.
+Type a card (AS, 10h, TH), or hint, rules or quit. Between rounds, review judges your plays."""
 
 
 class Terminal:
     def __init__(self, game: HumanGame) -> None:
-        self._game = game
+        self._game, self._coach = game, Coach(game.opponent)
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._has_symbols = self._console.encoding.startswith("utf")
 
@@ -30,17 +32,14 @@ class Terminal:
         say(_HELP)
         try:
             while True:
-                current = frame(game.record, game.index, self._count(), game.seat)
+                current = frame(game.record, game.index, None, game.seat)
                 self._draw(current)
                 if current["round_over"]:
-                    self._announce_result(current)
+                    say(current["result"].replace("\N{EN DASH}", "-"))
                 if current["game_over"] or not self._take_turn(current):
                     return
         except EOFError:
             say("")
-
-    def _count(self) -> int:
-        return len(self._game.record.rounds[-1].cards)
 
     def _take_turn(self, current: Frame) -> bool:
         """Read lines until one changes the game. Returns False if the player quits."""
@@ -53,6 +52,8 @@ class Terminal:
                     return False
                 if word in ("rules", "help", "?"):
                     self._say(_HELP)
+                elif current["round_over"] and word == "review":
+                    self._review()
                 elif current["round_over"]:
                     game.next_round()
                 elif word in ("hint", "h"):
@@ -123,22 +124,14 @@ class Terminal:
                 self._say(f"{winner} the trick.", *turned)
 
     def _hint(self) -> None:
-        hint, opponent = self._game.hint(), self._game.opponent
-        choices = (
-            f"{card_label(card)} {probability:.0%}"
-            for card, probability in hint.probabilities.items()
-        )
-        self._say(f"{opponent.name} would play: {', '.join(choices)}")
-        self._say(
-            f"{opponent.evaluator_name} expects you to end the round at {hint.margin:+.1f} tricks."
-        )
+        game = self._game
+        self._say("Working out a hint...")
+        hint = self._coach.hint(game.record, game.opponent.name, game.opponent.policy(game.record))
+        for line in (*(option["text"] for option in hint["options"]), *hint["notes"]):
+            self._say(line)
 
-    def _announce_result(self, current: Frame) -> None:
-        record, seat = self._game.record, current["seat"]
-        ends = [("round", "tricks")] + [("match", "score")] * (
-            current["game_over"] and record.terms.is_match
-        )
-        for what, key in ends:
-            own, other = current["sides"][seat][key], current["sides"][1 - seat][key]
-            verb = "win" if own > other else "lose" if own < other else "draw"
-            self._say(f"You {verb} the {what}, {own}-{other}.")
+    def _review(self) -> None:
+        self._say("Judging your plays...")
+        summary = self._coach.summary(self._game.record, self._game.seat, wait=True)
+        for line in (summary["text"], *(play["text"] for play in summary["plays"])):
+            self._say(line)

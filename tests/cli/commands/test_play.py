@@ -1,10 +1,11 @@
 import json
+import os
 from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
 
-from helpers import random_record
+from helpers import QUICK_JUDGE, random_record
 from turnover_agents import evaluate
 from turnover_cli.app import app
 from turnover_env import card_name, format_record, load_record
@@ -22,12 +23,20 @@ def play(run):
 
 
 def test_a_round_is_played_by_typing(play):
-    done = play("hint\nwhat\n" + EVERY_CARD * 26, "expert", "--episode", "round", "--out", "g.txt")
+    typed, words = "hint\nwhat\n" + EVERY_CARD * 26, "--episode round --stake 2 --out g.txt"
+    done = play(typed, QUICK_JUDGE, *words.split())
     record = load_record("g.txt")
     assert done.exit_code == 0 and record.is_over
     assert "the round, {}-{}.".format(*record.scores[-1]) in done.stdout
-    for words in ("expert would play", "expects you", "'what' is not a card", "You cannot play"):
+    for words in ("is best. On average", "would play", "is not a card", "You cannot", "pot of 4"):
         assert words in done.stdout
+
+
+def test_a_finished_round_is_reviewed_by_typing(play, tmp_path):
+    record = replace(random_record(1).cut(0), players=("you", QUICK_JUDGE))
+    (tmp_path / "g.txt").write_text(format_record(record))
+    assert "Your costliest plays:\nTrick" in play("review\n", "--out", "g.txt", "--resume").stdout
+    assert load_record("g.txt") == record
 
 
 @pytest.mark.parametrize("typed", ["TS", "ts", "10s", " 10 S ", "T♠", "10♠\ufe0f"])
@@ -48,6 +57,44 @@ def test_a_game_is_saved_as_it_goes_and_continues(play, tmp_path):
     ended = load_record(file)
     assert ended.is_over and not begun.is_over
     assert ended.cut(0, len(begun.rounds[0].cards)) == begun
+
+
+def test_resuming_a_game_that_does_not_exist_is_an_error(play, tmp_path):
+    play("", "greedy", "--out", "match.txt")
+    done = play("", "--resume", "--out", "mtach.txt")
+    assert done.exit_code == 2 and not (tmp_path / "mtach.txt").exists()
+    assert "there is no game mtach.txt to resume (did you mean 'match.txt'?)" in done.stderr
+
+
+def test_resume_opens_the_last_game_in_which_a_card_was_played(play, tmp_path):
+    mine = replace(random_record(0, 9), players=("you", "greedy"))
+    games = {
+        "older": mine,
+        "played": mine,
+        "empty": mine.cut(0, 0),
+        "side": mine.cut(0, 5).taken_over(mine.players),
+        "agents": random_record(0, 9),
+    }
+    (tmp_path / "games").mkdir()
+    for time, (name, record) in enumerate(games.items()):
+        (file := tmp_path / f"games/{name}.txt").write_text(format_record(record))
+        os.utime(file, (time, time))
+    for agent in ("greedy", "expert", "expert"):
+        assert "played.txt --resume --terminal" in play("", agent, "--resume").stdout
+    assert load_record("games/played.txt").players_at(0, 8) == ("you", "greedy")
+    (tmp_path / "games/damaged.txt").write_text("Turnover")
+    os.utime(tmp_path / "games/played.txt", (9, 9))
+    assert "damaged.txt: line 1" in play("", "--resume").stderr
+
+
+def test_a_resumed_game_keeps_its_seed(play):
+    words = "greedy", "--seed", 7, "--target", 40
+    play(EVERY_CARD * 120, *words, "--out", "whole.txt")
+    play(EVERY_CARD, *words, "--out", "stopped.txt")
+    assert len(load_record("stopped.txt").rounds) == 1
+    play(EVERY_CARD * 120, "--out", "stopped.txt", "--resume")
+    whole, stopped = load_record("whole.txt").rounds, load_record("stopped.txt").rounds
+    assert [played.deck for played in whole[:3]] == [played.deck for played in stopped[:3]]
 
 
 @pytest.mark.parametrize(

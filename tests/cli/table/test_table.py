@@ -1,6 +1,7 @@
 """The page's server, through its requests. tests/browser has the page itself."""
 
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -8,20 +9,25 @@ import numpy as np
 import pytest
 
 import reference
-from helpers import random_record
-from turnover_agents import load_agent
-from turnover_cli.table import server
+from helpers import QUICK_JUDGE, SIX, TINY, random_record
+from turnover_agents import analyze, load_agent
+from turnover_agents.analysis.review import review
+from turnover_cli.table import background, server
 from turnover_cli.table.human_game import HumanGame, Opponent
-from turnover_cli.table.page_state import PageState
-from turnover_env import card_name, load_record
+from turnover_cli.table.page_state import PageState, Replay
+from turnover_cli.table.wording import display_names, result_text
+from turnover_env import card_name, format_record, load_record, parse_card
+from turnover_env.size import Size
+from turnover_train import Config, train
+
+pytestmark = pytest.mark.usefixtures("run")  # an empty working directory, without saved games
 
 
 class Page:
-    def __init__(self, folder, agent="expert", opened=None, **terms):
+    def __init__(self, folder, agent="greedy", opened=None, **terms):
         opponent, self.file = Opponent(agent, 0), folder / "game.txt"
-        game = (
-            None if opened else HumanGame(random_record(1, 0, **terms), 0, opponent, self.file, 1)
-        )
+        game = None if opened else HumanGame(random_record(1, 0, **terms), 0, opponent, self.file)
+        opened = opened and Replay(folder / "opened.txt", opened)
         self.app = server.make_app(PageState(opponent, folder, game=game, opened=opened))
         self.client = self.app.test_client()
 
@@ -44,11 +50,13 @@ class Page:
 
 
 def cards_in(response):
-    return set(re.findall(r"\b[2-9TJQKA][CDHS]\b", response.text))
+    """The cards that a response names, as AS or as A♠."""
+    text = str(response.json).translate(str.maketrans("♣♦♥♠", "CDHS")).replace("10", "T")
+    return set(re.findall(r"\b[2-9TJQKA][CDHS]\b", text))
 
 
 def test_no_hidden_card_is_sent_before_the_round_ends(tmp_path):
-    page = Page(tmp_path, "quick")
+    page = Page(tmp_path, QUICK_JUDGE)
     answers = []
     while legal := page.state["frame"]["legal"]:
         record = load_record(page.file)
@@ -60,6 +68,8 @@ def test_no_hidden_card_is_sent_before_the_round_ends(tmp_path):
         answers += [
             page.get(name, round=0, seat=1, reveal="true") for name in ("frames", "opinions")
         ]
+        answers += [page.get(name) for name in ("chances", "summary", "games")]
+        answers += [page.post(action, file=str(page.file)) for action in ("review", "back")]
         answers += [page.post("play-on", round=0, count=0, seat=1)]
         assert not hidden & set().union(*map(cards_in, answers))
         # Nor does a refusal tell a card in the other hand from one that lies face down.
@@ -99,6 +109,146 @@ def test_a_hint_is_the_agents_policy_from_the_persons_seat(tmp_path):
     assert hint["margin"] == pytest.approx(load_agent("quick").expected_margin(seen)[0])
     assert {each["card"] for each in hint["cards"]} == set(page.state["frame"]["legal"])
     assert sum(each["probability"] for each in hint["cards"]) == pytest.approx(1)
+    found = analyze(seen, "quick")
+    best = np.argsort(np.nan_to_num(found.loss[0], nan=99), kind="stable")[:3]
+    assert [found.margin[0, parse_card(o["card"])] for o in hint["options"]] == [
+        *found.margin[0, best]
+    ]
+    assert f"{abs(found.margin[0, best[0]]):.1f} tricks" in hint["options"][0]["text"]
+
+
+@pytest.mark.parametrize("episode", ["match", "round"])
+def test_chances_come_from_the_outcome_head(tmp_path, episode):
+    train(Config(**TINY | {"steps": 128, "outcome_weight": 1}), tmp_path / "run")
+    page = Page(tmp_path, f"search,network={tmp_path / 'run'},budget=2", episode=episode, target=1)
+    record, chances = load_record(page.file), page.get("chances").json
+    seen = record.game_at(0, len(record.rounds[0].cards)).observe(0)[None]
+    outcomes = load_agent(tmp_path / "run").outcome_probabilities(seen)[0]
+    assert chances["round"] == pytest.approx(outcomes[15:].sum(), abs=1e-4)
+    # At a target of 1, only a drawn round leaves the match open.
+    assert episode == "round" or 0 < chances["match"] - chances["round"] < outcomes[14]
+    text = page.get("hint").json["options"][0]["text"]
+    assert "% of the time" in text
+    assert ("match" in text) == (chances["match"] is not None) == (episode == "match")
+
+
+def test_a_summary_counts_only_the_humans_own_plays(tmp_path):
+    page = Page(tmp_path, QUICK_JUDGE, opened=random_record(2, episode="round"))
+    file = page.post("play-on", round=0, count=20, seat=0).json["file"]
+    page.finish_round()
+    while "progress" in (summary := page.get("summary").json):
+        pass
+    record = load_record(file)
+    plays = list(enumerate(review(load_agent(QUICK_JUDGE), record, 0)))[20:]
+    own = {count: play for count, play in plays if play.seat == 0 and not play.is_forced}
+    average = np.mean([play.loss for play in own.values()])
+    assert f"lost {average:.2f} tricks per choice on average, in {len(own)} " in summary["text"]
+    worst = sorted((n for n in own if own[n].is_mistake), key=lambda n: -own[n].loss)[:3]
+    assert worst and [play["count"] for play in summary["plays"]] == worst
+
+
+def test_background_work_reports_progress_and_is_dropped_when_nobody_waits(monkeypatch):
+    jobs, go_on, steps = background.Background(), threading.Event(), []
+
+    def work(report):
+        report(0.5)
+        go_on.wait()
+        report(0.9)
+        steps.append("finished")
+        return "result"
+
+    while jobs.poll("slow", work) != (None, 0.5):
+        pass
+    with monkeypatch.context() as patch:
+        patch.setattr(background, "_PATIENCE", -1)
+        go_on.set()
+        while jobs.poll("slow", work) != (None, 0):
+            pass
+    assert steps == []
+    assert jobs.result("slow", work) == jobs.result("slow", work) == "result"
+    assert steps == ["finished"]
+    with pytest.raises(ZeroDivisionError):
+        jobs.result("broken", lambda report: 1 / 0)
+
+
+def test_saved_games_are_listed_and_only_those_can_be_opened(tmp_path):
+    folder, mine = tmp_path / "mine", replace(random_record(3, 60), players=("expert", "You"))
+    folder.mkdir()
+    files = {
+        "mine/old.txt": mine,
+        "mine/empty.txt": mine.cut(0, 0),
+        "mine/code.txt": replace(mine, players=("this:s", "you")),
+        "elsewhere.txt": mine,
+    }
+    for name, record in files.items():
+        (tmp_path / name).write_text(format_record(record))
+    (folder / "damaged.txt").write_text(format_record(mine).replace("AS", "KS"))
+    page, old = Page(folder), str(folder / "old.txt")
+    rows = {row["file"]: row for row in page.get("games").json["games"]}
+    assert set(rows) == {str(folder / name) for name in ("game.txt", "old.txt", "code.txt")}
+    assert (rows[old]["players"], rows[old]["scores"]) == (
+        ["You", "expert"],
+        [*mine.scores[1][::-1]],
+    )
+    refusals = {
+        "code.txt": "imports nothing",
+        "damaged.txt": "cannot be read",
+        "../elsewhere.txt": "no saved game",
+    }
+    for name, message in refusals.items():
+        answer = page.post("back", file=str(folder / name))
+        assert message in answer.json["error"] and not cards_in(answer)
+    assert page.post("review", file=old).json["rounds"] == 1
+    state = page.post("back", file=old).json
+    assert (state["agent"], state["frame"]["seat"], state["frame"]["round"]) == ("expert", 1, 1)
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [{"opponent": "this:s"}, {"opponent": []}, {"target": 0}, {"stake": "5"}, {"stake": 0}],
+)
+def test_a_new_game_with_bad_choices_is_refused(choices, tmp_path):
+    page = Page(tmp_path)
+    before = page.state
+    assert page.post("new", **choices).status_code == 422
+    assert page.state == before and list(tmp_path.iterdir()) == [page.file]
+
+
+def test_a_side_game_does_not_deal_the_main_games_decks(tmp_path):
+    page = Page(tmp_path, opened=replace(random_record(1), seed=1))
+    assert load_record(page.post("play-on", round=0, count=9, seat=0).json["file"]).seed is None
+
+
+@pytest.mark.parametrize(
+    ("players", "names"),
+    [
+        (("you", "quick"), ["You", "quick"]),
+        (("quick", "quick"), ["quick (seat 0)", "quick (seat 1)"]),
+        (("search,network=quick,budget=16", "you"), ["search,netw…,budget=16", "You"]),
+        (
+            ("runs/sweep/rate=0.01/agent.safetensors", "runs/sweep/rate=0.03/agent.safetensors"),
+            ["…p/rate=0.01/agent.saf…", "…p/rate=0.03/agent.saf…"],
+        ),
+    ],
+)
+def test_the_two_names_are_short_and_differ(players, names):
+    assert display_names(players) == names
+
+
+def test_a_result_explains_the_money_and_a_tie_at_the_target():
+    records = (random_record(seed, size=Size(**SIX), target=3, stake=2.5) for seed in range(99))
+    record = next(record for record in records if (3, 3) in record.scores)
+    own, other = record.scores[-1]
+    names = ["You", "bob"] if own > other else ["bob", "You"]
+    assert result_text(record, 1, names).endswith(
+        "3 points. A match cannot end in a tie, so it goes on."
+    )
+    assert re.fullmatch(
+        r"You win the round, 2.[01]\. You take the pot of 5\. "
+        r"You win the match, 5.[34]\. You gain 2\.5 in all\.",
+        result_text(record, 2, names),
+    )
+    assert result_text(record, 2, names[::-1]).endswith("You pay 2.5 in all.")
 
 
 def test_of_many_equal_requests_one_is_played(tmp_path):
@@ -146,6 +296,8 @@ def test_a_move_that_cannot_be_saved_is_not_made(tmp_path):
     page.file.write_text("another program's work")
     assert "changed" in page.post("play", card=before["frame"]["legal"][0]).json["error"]
     assert (page.state, page.file.read_text()) == (before, "another program's work")
+    page.file.write_text(format_record(replace(random_record(1, 8), players=("you", "greedy"))))
+    assert page.post("back", file=str(page.file)).json["frame"]["count"] >= 8
 
 
 def test_it_listens_on_loopback_and_names_a_busy_port():
@@ -158,7 +310,7 @@ def test_it_listens_on_loopback_and_names_a_busy_port():
 
 def test_a_replay_shows_either_seat_or_all_and_plays_on(tmp_path):
     record = random_record(2, target=20)
-    page, deck = Page(tmp_path, opened=record), record.rounds[1].deck
+    page, deck = Page(tmp_path, QUICK_JUDGE, opened=record), record.rounds[1].deck
     for seat in (0, 1):
         frames = page.get("frames", round=1, seat=seat).json["frames"]
         own = deck[48 + (seat == frames[0]["dealer"]) :: 2]
@@ -169,5 +321,5 @@ def test_a_replay_shows_either_seat_or_all_and_plays_on(tmp_path):
     assert len(page.get("opinions", round=1).json["opinions"]) == len(frames) - 1
     state = page.post("play-on", round=1, count=9, seat=1).json
     branch = load_record(state["file"])
-    assert branch.cut(1, 9) == replace(record.cut(1, 9), players=("expert", "you"))
+    assert branch.cut(1, 9) == record.cut(1, 9).taken_over((QUICK_JUDGE, "you"))
     assert state["frame"]["mover"] == 1 and page.post("reopen").json["mode"] == "replay"

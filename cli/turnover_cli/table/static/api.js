@@ -1,14 +1,14 @@
 // Requests to the server. A refused request throws an Error with the server's message.
 
 async function send(path, options) {
-  let response;
+  let response, body;
   try {
     response = await fetch(`/api/${path}`, options);
+    body = await response.json();
   } catch {
-    throw new Error("The table's server has stopped. The game is saved: start it with --resume.");
+    throw Object.assign(new Error("The server has stopped."), { isOffline: true });
   }
-  const body = await response.json();
-  if (!response.ok) throw Object.assign(new Error(body.error), { stale: response.status === 409 });
+  if (!response.ok) throw Object.assign(new Error(body.error), { isStale: response.status === 409 });
   return body;
 }
 
@@ -20,3 +20,19 @@ export const post = (action, body) =>
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   });
+
+// Asks until the answer is more than a `progress`. Returns null once the answer is not wanted, and
+// the server then drops the work.
+export async function poll(name, query, isWanted, onProgress = () => {}) {
+  try {
+    for (;;) {
+      const answer = await get(name, { ...query, wait: false });
+      if (!isWanted()) return null;
+      if (answer.progress === undefined) return answer;
+      onProgress(answer.progress);
+    }
+  } catch (error) {
+    if (isWanted() && !error.isStale) throw error;
+    return null;
+  }
+}

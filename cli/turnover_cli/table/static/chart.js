@@ -10,8 +10,8 @@ function add(tag, attributes, text = "") {
   byId("chart").append(element);
 }
 
-// `margins` has a value for each count of cards played. `marked` and `now` are such counts.
-export function drawChart(margins, marked, now) {
+// `margins` has a value for each count of cards played. The others are such counts.
+export function drawChart(margins, marked, takeovers, now) {
   byId("chart").replaceChildren();
   if (!margins.length) return;
   const last = Math.max(margins.length - 1, 1);
@@ -27,7 +27,9 @@ export function drawChart(margins, marked, now) {
   for (let count = 0; count <= last; count += 10) {
     add("text", { x: x(count), y: BOTTOM + 16, "text-anchor": "middle" }, count ? count / 2 : "trick");
   }
-  add("line", { class: "now", x1: x(now), x2: x(now), y1: TOP, y2: BOTTOM });
+  const upright = (kind, count) => add("line", { class: kind, x1: x(count), x2: x(count), y1: TOP, y2: BOTTOM });
+  for (const count of takeovers) upright("takeover", count);
+  upright("now", now);
   add("polyline", { class: "curve", points: margins.map((m, i) => `${x(i)},${y(m)}`).join(" ") });
   for (const count of marked) add("circle", { class: "mistake", cx: x(count), cy: y(margins[count]), r: 5 });
 }

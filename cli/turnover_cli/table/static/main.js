@@ -1,87 +1,60 @@
-// Synchronizes the page with the server, and turns clicks and keys into requests.
-import { get, post } from "./api.js";
+// Turns clicks and keys into actions.
+import { showHint } from "./advice.js";
 import { clickedShare } from "./chart.js";
+import { showGames, showNewGame } from "./dialogs.js";
 import { byId, say } from "./dom.js";
-import { moveFocus, showGame, showHint } from "./play.js";
-import { change, goTo, goToShare, cursor, showReplay } from "./replay.js";
+import { clickCard, moveFocus, showGame, thinking } from "./play.js";
+import { cursor, move, moveToShare, showReplay } from "./replay.js";
+import { act, enqueue, go, start, state } from "./session.js";
 
-let state;
-let isBusy = false;
 let usesKeys = false;
 
-async function show(newState) {
-  const wasOtherMode = state?.mode !== newState.mode;
-  state = newState;
-  for (const part of wasOtherMode ? document.querySelectorAll("[data-mode]") : []) {
-    part.hidden = part.dataset.mode !== state.mode;
-  }
-  if (state.mode === "replay") return showReplay(state);
-  history.replaceState(null, "", "/");
-  await showGame(state);
-  if (usesKeys) moveFocus(0);
-}
-
-// One request at a time, so that a double click does not play a second card.
-async function runExclusive(work) {
-  if (isBusy) return;
-  isBusy = true;
-  document.body.setAttribute("aria-busy", true);
-  try {
-    await work();
-  } catch (error) {
-    if (error.stale) await get("state").then(show, () => {});
-    say(error.message, true);
-  } finally {
-    isBusy = false;
-    document.body.setAttribute("aria-busy", false);
-  }
-}
-
-const request = async (action, more) => show(await post(action, { version: state.version, ...more }));
-const act = (action, more) => runExclusive(() => request(action, more));
-
-function playCard(event) {
-  const button = event.target.closest("button.card");
-  if (!button || event.detail > 1) return;
-  if (!button.classList.contains("legal")) {
-    button.classList.add("refused");
-    button.onanimationend = () => button.classList.remove("refused");
-  }
-  act("play", { card: button.dataset.card });
+function clickTable({ target }) {
+  const card = target.closest(".card");
+  if (card && state.mode === "play") clickCard(card);
+  else if (card) say("This is a replay. To play a card, choose “Play on from here”.");
 }
 
 function reviewGame() {
   const { round, round_over: isOver, seat } = state.frame;
-  if (!isBusy) history.replaceState(null, "", `#round=${isOver ? round : round - 1}&seat=${seat}`);
-  act("review");
-}
-
-function newGame() {
-  const isSure = state.frame.game_over || confirm("Leave this game? It stays saved in its file.");
-  if (isSure) act("new");
+  go({ file: state.file, round: isOver ? round : round - 1, seat });
 }
 
 const CLICKS = {
-  near: playCard,
-  hint: () => runExclusive(() => showHint(state)),
-  next: () => act(state.frame.game_over ? "new" : "next"),
-  new: newGame,
+  table: clickTable,
+  hint: () => enqueue(() => void showHint()),
+  next: () => (state.frame.game_over ? showNewGame() : act("next", {}, thinking())),
   review: reviewGame,
-  reopen: () => act("reopen"),
-  back: () => act("back"),
+  new: showNewGame,
+  "show-games": showGames,
   "show-rules": () => byId("rules").showModal(),
-  "play-on": () => act("play-on", cursor),
-  first: () => goTo(0),
-  previous: () => goTo(cursor.count - 1),
-  following: () => goTo(cursor.count + 1),
-  last: () => goTo(Infinity),
-  chart: (event) => goToShare(clickedShare(event)),
+  "play-on": () => act("play-on", { round: cursor.round, count: cursor.count, seat: cursor.seat }, "Starting a side game…"),
+  first: () => move({ count: 0 }),
+  previous: () => move({ count: cursor.count - 1 }),
+  following: () => move({ count: cursor.count + 1 }),
+  last: () => move({ count: Infinity }),
+  chart: (event) => moveToShare(clickedShare(event)),
 };
-for (const [id, handler] of Object.entries(CLICKS)) byId(id).addEventListener("click", handler);
-byId("position").oninput = ({ target }) => goTo(target.value);
-byId("round").onchange = ({ target }) => runExclusive(() => change({ round: +target.value, count: 0 }));
-byId("seat").onchange = ({ target }) => runExclusive(() => change({ seat: +target.value }));
-byId("reveal").onchange = ({ target }) => runExclusive(() => change({ reveal: target.checked }));
+for (const [id, handler] of Object.entries(CLICKS)) {
+  byId(id).addEventListener("click", (event) => state && handler(event));
+}
+byId("position").oninput = ({ target }) => move({ count: target.value });
+byId("round").onchange = ({ target }) => move({ round: +target.value, count: 0 }, true);
+byId("seat").onchange = ({ target }) => move({ seat: +target.value });
+byId("reveal").onchange = ({ target }) => move({ reveal: target.checked });
+
+// One gesture is one action: the second click of a double click, and the repeats of a held key, may
+// land on whatever the first has put there. Only stepping and typing may repeat.
+const mayRepeat = (target) => target.closest(".stepper, input, select, label");
+function swallow(event) {
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
+addEventListener("click", (event) => event.detail > 1 && !mayRepeat(event.target) && swallow(event), true);
+addEventListener("keydown", (event) => {
+  const presses = event.key === "Enter" ? !event.target.closest(".stepper") : /^[ hnr]$/i.test(event.key);
+  if (event.repeat && presses) swallow(event);
+}, true);
 
 // The button that each key presses, by mode.
 const KEYS = {
@@ -92,7 +65,7 @@ const KEYS = {
 addEventListener("pointerdown", () => (usesKeys = false));
 addEventListener("keydown", (event) => {
   usesKeys = true;
-  const isNotShortcut = event.ctrlKey || event.metaKey || event.altKey || byId("rules").open;
+  const isNotShortcut = event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]");
   if (!state || isNotShortcut || event.target.matches("select, [type=range]")) return;
   const key = event.key.toLowerCase();
   const button = byId(KEYS[state.mode][key]);
@@ -102,10 +75,10 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-async function refresh() {
-  const latest = await get("state");
-  if (latest.version !== state?.version) await show(latest);
-}
-
-document.addEventListener("visibilitychange", () => document.hidden || runExclusive(refresh));
-runExclusive(refresh);
+start({
+  replay: showReplay,
+  async play() {
+    await showGame();
+    if (usesKeys) moveFocus(0);
+  },
+});

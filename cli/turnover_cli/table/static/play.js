@@ -1,28 +1,32 @@
 // A game against the agent.
-import { get } from "./api.js";
-import { byId, say, signed } from "./dom.js";
-import { badge, drawTable, label, result, subjectAndVerb } from "./table.js";
+import { clearAdvice, showAdvice } from "./advice.js";
+import { byId, say } from "./dom.js";
+import { enqueue, isBusy, request, state } from "./session.js";
+import { drawTable, label, subjectAndVerb } from "./table.js";
 
 const CARD_MS = 450;
 const TRICK_MS = 950;
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-function prompt(state, frame) {
-  if (frame.round_over) return result(state, frame);
-  if (frame.trick.length !== 1) return frame.count ? "You took the trick. Your lead." : "Your lead.";
+export const thinking = () => `${state.frame.names[1 - state.frame.seat]} is thinking…`;
+
+function prompt(frame) {
+  if (frame.round_over) return frame.result;
+  if (!frame.count) return "Your lead. Play any card with a gold edge.";
+  if (frame.trick.length !== 1) return `${subjectAndVerb(frame.last_names[frame.seat], "take")} the trick. Your lead.`;
   const led = frame.trick[0].card;
   const rule = frame.legal[0][1] === led[1] ? "Follow suit." : "You cannot follow: play any card.";
-  return `${subjectAndVerb(state, 1 - frame.seat, "lead")} ${label(led)}. ${rule}`;
+  return `${subjectAndVerb(frame.last_names[1 - frame.seat], "lead")} ${label(led)}. ${rule}`;
 }
 
 // Shows the cards played since the last state, one at a time.
-async function animate(state, frames) {
+async function animate(frames) {
   for (const frame of frames) {
     const isLast = frame === frames.at(-1);
     if (frame.trick.length === 2) {
       drawTable(state, { ...frame, legal: [] }, { stage: "taking" });
-      say(`${subjectAndVerb(state, frame.mover, "take")} the trick.`);
+      say(`${subjectAndVerb(frame.names[frame.mover], "take")} the trick.`);
       await pause(TRICK_MS);
     } else if (!isLast) say("");
     if (isLast) return;
@@ -31,31 +35,65 @@ async function animate(state, frames) {
   }
 }
 
-export async function showGame(state) {
-  const { frame, frames = [] } = state;
-  byId("next").hidden = true;
-  byId("saved").textContent = `Saved as you play, in ${state.file}`;
-  byId("hint").disabled = frame.round_over;
-  byId("review").hidden = !state.can_review;
-  byId("reopen").hidden = !state.has_file;
-  await animate(state, frames);
-  drawTable(state, frame, { stage: frames.length ? "turning" : null, canPlay: !frame.round_over });
-  say(prompt(state, frame));
-  byId("next").hidden = !frame.round_over;
-  byId("next").textContent = frame.game_over ? "New game" : "Next round";
+function drawTurn(stage = null) {
+  drawTable(state, state.frame, { stage, canPlay: !state.frame.round_over });
 }
 
-export async function showHint(state) {
-  const hint = await get("hint", { version: state.version });
-  for (const old of document.querySelectorAll(".badge")) old.remove();
-  for (const [rank, { card, probability }] of hint.cards.entries()) {
-    badge(card, `${Math.round(100 * probability)}%`, rank === 0);
+export async function showGame() {
+  const { frame, frames = [] } = state;
+  byId("next").hidden = true;
+  byId("hint").disabled = frame.round_over;
+  byId("review").hidden = !state.can_review;
+  clearAdvice();
+  await animate(frames);
+  drawTurn(frames.length ? "turning" : null);
+  say(prompt(frame));
+  byId("next").hidden = !frame.round_over;
+  byId("next").textContent = frame.game_over ? "New game" : "Next round";
+  showAdvice();
+}
+
+// The frame with the player's `card` on the table, to show until the agent has answered.
+function withCardPlayed(frame, card) {
+  const next = structuredClone(frame);
+  const side = next.sides[frame.seat];
+  side.hand = side.hand.filter((held) => held !== card);
+  for (const pile of side.piles) if (pile.up === card) pile.up = null;
+  const trick = [...(frame.trick.length === 1 ? frame.trick : []), { seat: frame.seat, card }];
+  return { ...next, trick, legal: [], turned: [], mover: 1 - frame.seat };
+}
+
+function play(element) {
+  const { card } = element.dataset;
+  const isLegal = state.frame.legal.includes(card);
+  if (isLegal) {
+    clearAdvice();
+    drawTable(state, withCardPlayed(state.frame, card), { stage: "waiting" });
+    say("");
+  } else {
+    element.classList.add("refused");
+    element.onanimationend = () => element.classList.remove("refused");
   }
-  const by = hint.judge === state.agent ? "" : `, by ${hint.judge}`;
-  say(
-    `${state.agent} would play ${label(hint.cards[0].card)}. ` +
-      `Your expected margin${by}: ${signed(hint.margin, 1)} tricks.`,
+  enqueue(() =>
+    request("play", { card }, thinking()).catch((error) => {
+      if (isLegal) drawTurn();
+      throw error;
+    }),
   );
+}
+
+function whyNotPlayable(element) {
+  if (state.frame.round_over) return "The round is over.";
+  if (element.closest("#trick")) return "That card has been played.";
+  if (element.matches(".under")) return "Nobody knows a face-down card. It turns up when the card on it has been played.";
+  return element.matches(".back") ? "That is your opponent's secret hand." : "That is your opponent's card. Yours are at the bottom.";
+}
+
+export function clickCard(element) {
+  if (isBusy()) return;
+  if (element.matches("button")) return play(element);
+  const next = state.frame.round_over ? state.frame.result : "Play a card with a gold edge.";
+  say(`${whyNotPlayable(element)} ${next}`);
 }
 
 // Moves the keyboard's focus among the legal cards, or to the button for the next round.

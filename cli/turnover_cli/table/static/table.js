@@ -8,22 +8,9 @@ const SUITS = { C: "clubs", D: "diamonds", H: "hearts", S: "spades" };
 const RANKS = { T: "10", J: "jack", Q: "queen", K: "king", A: "ace" };
 
 export const label = (name) => name[0].replace("T", "10") + SYMBOLS[name[1]];
-export const playerName = (state, seat) =>
-  state.players[seat] === "you" ? "You" : state.players[seat];
 
 // "You take" or "champion takes".
-export const subjectAndVerb = (state, seat, verb) =>
-  `${playerName(state, seat)} ${verb}${state.players[seat] === "you" ? "" : "s"}`;
-
-export function result(state, frame) {
-  const outcome = (what, key) => {
-    const [a, b] = frame.sides.map((side) => side[key]);
-    if (a === b) return `The ${what} is drawn, ${a}–${b}.`;
-    return `${subjectAndVerb(state, a > b ? 0 : 1, "win")} the ${what}, ${Math.max(a, b)}–${Math.min(a, b)}.`;
-  };
-  const round = outcome("round", "tricks");
-  return frame.game_over && state.target ? `${round} ${outcome("match", "score")}` : round;
-}
+export const subjectAndVerb = (name, verb) => `${name} ${verb}${name === "You" ? "" : "s"}`;
 
 function card(name, tag = "div") {
   const element = make(tag, "card");
@@ -33,24 +20,27 @@ function card(name, tag = "div") {
     element.setAttribute("aria-label", "a hidden card");
     return element;
   }
-  element.append(make("span", "corner", label(name)), make("span", "pip", SYMBOLS[name[1]]));
+  const face = [make("span", "corner", label(name)), make("span", "pip", SYMBOLS[name[1]])];
+  for (const part of face) part.setAttribute("aria-hidden", true);
+  const words = `${RANKS[name[0]] ?? name[0]} of ${SUITS[name[1]]}`;
+  if (tag === "div") element.setAttribute("aria-label", words);
+  element.append(...face, tag === "div" ? "" : make("span", "spoken", words));
   element.classList.toggle("red", "DH".includes(name[1]));
   element.dataset.card = name;
-  element.setAttribute("aria-label", `${RANKS[name[0]] ?? name[0]} of ${SUITS[name[1]]}`);
   return element;
 }
 
 // Puts a short label on a card of a row or a hand, if the card is visible.
 export function badge(name, text, isBest = false) {
   const element = document.querySelector(`.side [data-card="${name}"]`);
+  element?.querySelector(".badge")?.remove();
   element?.append(make("span", isBest ? "badge best" : "badge", text));
   element?.setAttribute("aria-description", text);
 }
 
 function playerInfo(state, frame, seat) {
   const { score, winnings } = frame.sides[seat];
-  const name = make("strong", "", playerName(state, seat));
-  name.title = state.players[seat];
+  const name = make("strong", "", frame.names[seat]);
   const parts = [make("div", "who", name, frame.dealer === seat && make("span", "dealer", "dealer"))];
   if (state.stake) parts.push(make("small", "", `Winnings ${signed(+winnings.toPrecision(12))}`));
   if (state.target) {
@@ -96,11 +86,12 @@ function drawSide(section, state, frame, seat, { stage, canPlay }) {
   part("tricks-won").replaceChildren(...trickCounter(side.tricks, state.tricks_to_win));
 }
 
-// `stage` is "taking" while a complete trick is shown and no card is turned yet, then "turning".
+// `stage` is "waiting" until the server has answered a card, "taking" while a complete trick is
+// shown and no card is turned yet, and then "turning".
 export function drawTable(state, frame, { stage = null, canPlay = false } = {}) {
   drawSide(byId("far"), state, frame, 1 - frame.seat, { stage, canPlay });
   drawSide(byId("near"), state, frame, frame.seat, { stage, canPlay });
-  const isWhole = frame.trick.length === 2;
+  const isWhole = frame.trick.length === 2 && stage !== "waiting";
   byId("trick").classList.toggle("past", isWhole && stage !== "taking" && state.mode === "play");
   byId("trick").replaceChildren(
     ...frame.trick.map((play) => {

@@ -1,0 +1,130 @@
+"""Hints, chances and reviews. They are worked out in the background, from one player's view."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from turnover_agents import load_agent
+from turnover_agents.core.names import STRONGEST_NETWORK
+from turnover_cli.table import advice
+from turnover_cli.table.background import Background, Report
+from turnover_cli.table.human_game import Opponent, movers_view
+from turnover_env import Record, card_name
+from turnover_env.cards import card_label
+
+if TYPE_CHECKING:
+    from turnover_agents.analysis.review import PlayReview
+
+Json = dict[str, Any]
+
+
+class Coach:
+    """Judges with the agent of `opponent` if that has a network, and else with the strongest.
+
+    The analysis is imported at its first use, since it loads torch and numba. Each of the two
+    threads has its own copy of the judge, so a hint never waits for a review.
+    """
+
+    def __init__(self, opponent: Opponent) -> None:
+        self._opponent = opponent
+        self._positions, self._reviews = Background(), Background()
+
+    @cached_property
+    def judge(self) -> str:
+        from turnover_agents.networks.network_agent import NetworkAgent
+        from turnover_agents.search.guided import SearchAgent
+
+        has_network = isinstance(self._opponent.agent, NetworkAgent | SearchAgent)
+        return self._opponent.name if has_network else STRONGEST_NETWORK
+
+    def chances(self, record: Record) -> Json:
+        """The mover's expected `margin`, and chances of winning the `round` and the `match`.
+
+        The chances are None without an outcome head, and that of the match is None in one round.
+        """
+        seen, _ = movers_view(record)
+        return self._positions.result(("chances", seen.tobytes()), lambda _: self._estimate(record))
+
+    def hint(self, record: Record, agent: str, policy: np.ndarray) -> Json:
+        """What the mover's best cards are worth, and what `agent` plays by its `policy` (52,)."""
+        from turnover_agents import analyze
+
+        seen, mask = movers_view(record)
+        found = self._positions.result(
+            ("hint", seen.tobytes()), lambda _: analyze(seen, self._position_searcher)
+        )
+        likeliest = sorted(np.flatnonzero(mask[0]).tolist(), key=lambda card: -policy[card])
+        hint = advice.hint(found)
+        hint["notes"].append(f"In your place, {agent} would play {card_label(likeliest[0])}.")
+        cards = [{"card": card_name(c), "probability": float(policy[c])} for c in likeliest]
+        # The search is more exact than the network alone, so its values replace the estimates.
+        estimates = self.chances(record)
+        searched = {"margin": found.margin, "round": found.pot, "match": found.equity}
+        best = {name: float(values[0, found.best[0]]) for name, values in searched.items()}
+        chances = estimates | {name: value for name, value in best.items() if not np.isnan(value)}
+        more = {"cards": cards, "chances": chances, "margin": estimates["margin"]}
+        return hint | more | {"judge": self.judge}
+
+    def opinions(self, record: Record, index: int, *, wait: bool) -> Json:
+        """The review of round `index`. Without `wait`, it may be only the `progress`."""
+        plays, progress = self._review(record, index, wait=wait)
+        if plays is None:
+            return {"progress": progress}
+        return advice.opinions(record, index, plays) | {"judge": self.judge}
+
+    def summary(self, record: Record, seat: int, *, wait: bool) -> Json:
+        """How the human at `seat` played the last round. `wait` is as in `opinions`."""
+        plays, progress = self._review(record, len(record.rounds) - 1, wait=wait)
+        if plays is None:
+            return {"progress": progress}
+        return advice.summary(record, seat, plays) | {"judge": self.judge}
+
+    def _review(
+        self, record: Record, index: int, *, wait: bool
+    ) -> tuple["list[PlayReview] | None", float]:
+        played = record.rounds[index]
+
+        def work(report: Report) -> "list[PlayReview]":
+            from turnover_agents.analysis.review import review
+
+            done: list[int] = []
+
+            def count(plays: int) -> None:
+                done.append(plays)
+                report(sum(done) / len(played.cards))
+
+            return review(self._review_searcher, record, index, progress=count)
+
+        key = played, record.positions[index][0], record.scores[index], record.terms
+        return (self._reviews.result(key, work), 1.0) if wait else self._reviews.poll(key, work)
+
+    def _estimate(self, record: Record) -> Json:
+        from turnover_agents.search.objectives import EQUITY, POT
+
+        (seen, _), (model, objective) = movers_view(record), self._estimator
+        found = {"margin": float(model.expected_margin(seen)[0]), "round": None, "match": None}
+        if objective.has_outcomes:
+            values = (
+                objective.utilities(seen, record.size)[0] @ model.outcome_probabilities(seen)[0]
+            )
+            found["round"] = float(values[POT])
+            found["match"] = float(values[EQUITY]) if record.terms.is_match else None
+        return found
+
+    @cached_property
+    def _estimator(self) -> tuple[Any, Any]:
+        """The judge and its objective; the strongest network's if only that has an outcome head."""
+        from turnover_agents.search.objectives import Objective
+
+        agents: list[Any] = [load_agent(n) for n in dict.fromkeys([self.judge, STRONGEST_NETWORK])]
+        pairs = [(agent, Objective(agent, None)) for agent in agents]
+        return max(pairs, key=lambda pair: pair[1].has_outcomes)
+
+    def _load_searcher(self) -> Any:
+        from turnover_agents.analysis.positions import as_searcher
+
+        return as_searcher(self.judge)
+
+    _position_searcher = cached_property(_load_searcher)
+    _review_searcher = cached_property(_load_searcher)

@@ -1,0 +1,92 @@
+// What the coach says during a game: the chances, a hint, and the summary of a round.
+import { get, poll } from "./api.js";
+import { button, byId, make, prose, say, showProgress } from "./dom.js";
+import { go, report, state } from "./session.js";
+import { badge } from "./table.js";
+
+// Counts the positions shown, so that an answer about an earlier one is ignored.
+let position = 0;
+let hintedPosition = -1;
+
+export function clearAdvice() {
+  position += 1;
+  byId("advice").replaceChildren();
+  byId("chances").classList.add("outdated");
+}
+
+// A function that says whether the page still shows the present position.
+function whileShown() {
+  const [asked, { version }] = [position, state];
+  return () => asked === position && version === state.version;
+}
+
+export function showAdvice() {
+  byId("chances").hidden = state.frame.round_over;
+  (state.frame.round_over ? showSummary : showChances)().catch((error) => {
+    byId("advice").textContent = error.message;
+  });
+}
+
+function chance(what, probability) {
+  // A network's estimate is never certain.
+  const percent = Math.round(100 * probability);
+  const text = percent > 99 ? "over 99%" : percent < 1 ? "under 1%" : `${percent}%`;
+  const bar = Object.assign(make("progress", ""), { value: probability });
+  return make("label", "chance", `Chance to win the ${what} `, make("b", "", text), bar);
+}
+
+function drawChances(found) {
+  const size = Math.abs(found.margin).toFixed(1);
+  const margin = size === "0.0" ? "level" : `${size} tricks ${found.margin > 0 ? "ahead" : "behind"}`;
+  byId("chances").replaceChildren(
+    ...["round", "match"].filter((what) => found[what] !== null).map((what) => chance(what, found[what])),
+    make("p", "chance", "Expected result ", make("b", "", margin)),
+  );
+  byId("chances").classList.remove("outdated");
+}
+
+async function showChances() {
+  byId("advice").replaceChildren(make("p", "quiet", "Hint shows what your best cards are worth."));
+  const found = await poll("chances", { version: state.version }, whileShown());
+  if (found) drawChances(found);
+}
+
+// It does not hold up the game: the player may play before the hint arrives.
+export async function showHint() {
+  if (state.mode !== "play" || state.frame.round_over || hintedPosition === position) return;
+  const isWanted = whileShown();
+  hintedPosition = position;
+  say("Working out a hint…", "waiting");
+  try {
+    const hint = await get("hint", { version: state.version });
+    if (!isWanted()) return;
+    for (const [rank, option] of hint.options.entries()) badge(option.card, option.badge, rank === 0);
+    say(hint.headline);
+    drawChances(hint.chances);
+    byId("advice").replaceChildren(
+      make("h2", "", `Hint from ${hint.judge}`),
+      make("ol", "options", ...hint.options.map((option) => make("li", "", prose(option.text)))),
+      ...hint.notes.map((note) => make("p", "quiet", prose(note))),
+    );
+  } catch (error) {
+    if (isWanted()) report(error);
+  } finally {
+    if (isWanted()) hintedPosition = -1;
+  }
+}
+
+async function showSummary() {
+  const { file, frame, version } = state;
+  const progress = (share) => showProgress("advice", "Judging your plays…", share);
+  progress(0);
+  const summary = await poll("summary", { version }, whileShown(), progress);
+  if (!summary) return;
+  const plays = summary.plays.map(({ count, text }) =>
+    make("li", "", button(text, () => go({ file, round: frame.round, seat: frame.seat, count }))),
+  );
+  byId("advice").replaceChildren(
+    make("h2", "", `Your round, judged by ${summary.judge}`),
+    make("p", "", summary.text),
+    make("ol", "plays", ...plays),
+  );
+}

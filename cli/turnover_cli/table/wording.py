@@ -1,0 +1,99 @@
+"""Names and sentences that the page and the terminal share."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from turnover_cli.table.human_game import HUMAN
+from turnover_env import Record
+from turnover_env.records.record import Takeover
+
+YOU = "You"
+_MAX_NAME = 22  # characters
+
+
+def display_names(players: Sequence[str]) -> list[str]:
+    """Two short names that differ. A long name keeps the part that differs from the other."""
+    names = [YOU if name.lower() == HUMAN else name for name in players]
+    shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False))))
+    half = _MAX_NAME // 2
+
+    def shorten(name: str) -> str:
+        if len(name) <= _MAX_NAME:
+            return name
+        if shared < half or names[0] == names[1]:
+            return f"{name[:half]}…{name[1 - half :]}"
+        start = min(shared - half + 1, len(name) - _MAX_NAME + 1)
+        end = start + _MAX_NAME - 1
+        return f"…{name[start:end]}{'…' * (end < len(name))}"
+
+    short = list(map(shorten, names))
+    if short[0] == short[1]:
+        return [f"{name} (seat {seat})" for seat, name in enumerate(short)]
+    return short
+
+
+def amount(value: float) -> str:
+    """A sum of money, without rounding errors or needless zeros."""
+    return f"{value:.12g}"
+
+
+def winnings(record: Record, rounds: int) -> float:
+    """What seat 0 has won in the first `rounds` rounds, which must be finished."""
+    ends = (positions[-1] for positions in record.positions[:rounds])
+    return (record.stake or 0) * sum(
+        (p.tricks0 > p.tricks1) - (p.tricks0 < p.tricks1) for p in ends
+    )
+
+
+def result_text(record: Record, index: int, names: Sequence[str]) -> str:
+    """How the finished round `index` ended, and what that means for the money and the match."""
+    p, scores = record.positions[index][-1], record.scores[index + 1]
+    tricks = p.tricks0, p.tricks1
+    sentences = [_outcome("round", tricks, names)]
+    if record.stake and p.tricks0 == p.tricks1:
+        sentences.append("The stakes are returned.")
+    elif record.stake:
+        winner = _subject(names[p.tricks1 > p.tricks0], "take")
+        sentences.append(f"{winner} the pot of {amount(2 * record.stake)}.")
+    if not record.terms.is_match or max(scores) < record.target:
+        return " ".join(sentences)
+    if scores[0] == scores[1]:
+        sentences.append(
+            f"Both have {scores[0]} points. A match cannot end in a tie, so it goes on."
+        )
+    else:
+        sentences.append(_outcome("match", scores, names))
+        if record.stake:
+            sentences.append(_total(winnings(record, index + 1), names))
+    return " ".join(sentences)
+
+
+def takeover_text(record: Record, takeover: Takeover) -> str:
+    """Who took which seat at `takeover`."""
+    before, after = takeover.players, record.players_at(takeover.round, takeover.cards)
+    changes = [
+        f"{display_names(after)[seat]} took over from {display_names(before)[seat]}."
+        for seat in (0, 1)
+        if before[seat] != after[seat]
+    ]
+    return " ".join(changes) or "The side game starts here."
+
+
+def _subject(name: str, verb: str) -> str:
+    return f"{name} {verb}{'s' * (name != YOU)}"
+
+
+def _outcome(what: str, points: Sequence[int], names: Sequence[str]) -> str:
+    """The result from the human's side, or else from the winner's."""
+    seat = names.index(YOU) if YOU in names else points.index(max(points))
+    own, other = points[seat], points[1 - seat]
+    verb = "win" if own > other else "lose" if own < other else "draw"
+    return f"{_subject(names[seat], verb)} the {what}, {own}\N{EN DASH}{other}."
+
+
+def _total(seat0_winnings: float, names: Sequence[str]) -> str:
+    if not seat0_winnings:
+        return "In all, no money changes hands."
+    seat = names.index(YOU) if YOU in names else int(seat0_winnings < 0)
+    verb = "gain" if (seat0_winnings > 0) == (seat == 0) else "pay"
+    return f"{_subject(names[seat], verb)} {amount(abs(seat0_winnings))} in all."

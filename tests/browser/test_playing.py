@@ -1,0 +1,112 @@
+"""Playing a game, with the coach's help."""
+
+import threading
+
+from playwright.sync_api import expect
+
+from browser.pages import has, in_both_browsers, my_cards, my_game, press, settle, shown
+from helpers import TINY
+from turnover_cli.table.coach import Coach
+from turnover_cli.table.human_game import Opponent
+from turnover_env import load_record
+from turnover_train import Config, train
+
+
+@in_both_browsers
+def test_a_round_is_played_by_clicks_summed_up_and_reviewed(serve, visit, tmp_path):
+    page = visit(serve(my_game(28, stake=5)))
+    clicked, refusals = my_cards(tmp_path / "g.txt"), 0
+    has(page, "#facts", "Pot 10")
+    while legal := shown(page, "#near button.legal"):
+        if not refusals and page.locator("#near button.illegal").count():
+            has(press(page, "#near button.illegal"), "#status", "must follow suit")
+            refusals += 1
+        press(page, f'#near [data-card="{legal[-1]}"]')
+        clicked.append(legal[-1])
+    assert refusals and my_cards(tmp_path / "g.txt") == clicked
+    own, other = load_record(tmp_path / "g.txt").scores[-1]
+    has(page, "#status", f"the round, {own}\N{EN DASH}{other}.")
+    has(page, "#status", "the pot of 10")
+    has(page, "#near .score", f"Score {own} of 100")
+    has(page, "#advice", "tricks per choice on average")
+    costliest = page.locator("#advice button").first.inner_text()
+    has(press(page, "#advice button"), "#status", costliest)
+    expect(page.locator("#chart .curve")).to_be_visible()
+    has(press(press(page, "#back"), "#next"), "#facts", "Round 2")
+
+
+@in_both_browsers
+def test_keys_hints_reloads_and_a_second_tab(serve, visit, tmp_path):
+    address, file = serve(my_game()), tmp_path / "g.txt"
+    other, page = visit(address), visit(address)
+    expect(page.locator(".pile .card.back")).to_have_count(24)
+    has(page, "#chances", "Expected result")
+    page.keyboard.press("h")
+    has(page, "#status", "is best.")
+    legal = shown(page, "#near button.legal")
+    assert (
+        page.locator(".badge").count() == page.locator(".options li").count() == min(3, len(legal))
+    )
+    page.keyboard.press("r")
+    has(page, "#rules[open]", "A trick is one card from each player")
+    for key in ("Escape", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    settle(page)
+    assert my_cards(file) == legal[:1]
+    has(press(other, "#near button.legal"), "#status", "another tab")
+    assert my_cards(file) == legal[:1] and shown(other, ".pile .card") == shown(page, ".pile .card")
+    before = shown(page, ".card")
+    page.reload()
+    assert shown(settle(page), ".card") == before
+
+
+def test_a_click_on_a_card_that_is_not_yours_is_answered(serve, visit):
+    page = visit(serve(my_game()))
+    answers = {
+        "#near .under": "Nobody knows a face-down card",
+        "#far .hand .card": "secret hand",
+        "#far .pile [data-card]": "your opponent's card",
+    }
+    for selector, answer in answers.items():
+        page.locator(selector).first.click(position={"x": 20, "y": 5})
+        has(page, "#status", answer)
+
+
+def test_the_chances_are_shown_if_the_network_predicts_them(serve, visit, tmp_path):
+    train(Config(**TINY | {"steps": 128, "outcome_weight": 1}), tmp_path / "run")
+    page = visit(serve(my_game(), "./run"))
+    has(page, "#chances", "Chance to win the match")
+    get = "(path) => fetch(path).then((response) => response.json())"
+    version = page.evaluate(get, "/api/state")["version"]
+    chances = page.evaluate(get, f"/api/chances?version={version}")
+    for what in ("round", "match"):
+        has(page, "#chances", f"Chance to win the {what} {chances[what]:.0%}")
+
+
+def test_a_slow_agent_and_a_slow_hint_show_a_sign(serve, visit, monkeypatch, tmp_path):
+    page, go_on = visit(serve(my_game(agent="greedy"), "greedy")), threading.Event()
+    choose = Opponent.choose
+    monkeypatch.setattr(Coach, "hint", lambda *_: go_on.wait(60) and {})
+    press(page, "#hint")
+    has(page, "#status.waiting", "Working out a hint")
+    has(page, "#chances", "Expected result")
+    # The hint is still awaited, and does not hold up the game.
+    press(page, "#near button.legal")
+    assert len(my_cards(tmp_path / "g.txt")) == 1
+    monkeypatch.setattr(Opponent, "choose", lambda *given: go_on.wait(60) and choose(*given))
+    card = shown(page, "#near button.legal")[0]
+    page.click(f'#near [data-card="{card}"]')
+    has(page, "#status.waiting", "greedy is thinking")
+    assert card in shown(page, "#trick .card") and card not in shown(page, "#near .card")
+    go_on.set()
+    expect(settle(page).locator("#status.waiting")).to_have_count(0)
+
+
+def test_a_new_game_has_the_chosen_opponent_target_and_stake(serve, visit, tmp_path):
+    page = press(visit(serve(my_game())), "#new")
+    page.select_option("[name=opponent]", "expert")
+    page.fill("[name=target]", "40")
+    page.fill("[name=stake]", "2.5")
+    has(press(page, "#deal"), "#facts", "Pot 5")
+    (record,) = map(load_record, tmp_path.glob("game-*.txt"))
+    assert (record.players, record.target, record.stake) == (("you", "expert"), 40, 2.5)

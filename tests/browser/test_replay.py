@@ -1,0 +1,77 @@
+"""Stepping through a record."""
+
+import threading
+from dataclasses import replace
+
+from playwright.sync_api import expect
+
+from browser.pages import has, in_both_browsers, press, settle, shown
+from helpers import random_record
+from turnover_agents.analysis import review
+from turnover_env import card_name, load_record
+
+
+@in_both_browsers
+def test_a_replay_is_stepped_through_and_keeps_its_position(serve, visit):
+    record = replace(random_record(4, target=20), players=("<img src=x>", "<img src=x>"))
+    page = visit(serve(record, replay=True))
+    has(page, "#place", "g.txt")
+    has(page, "#near .player-info", "<img src=x> (seat 0)")
+    has(page, "#far .player-info", "<img src=x> (seat 1)")
+    has(press(page, "#mistakes button"), "#status", "was better by")
+    assert page.locator("#chart .mistake").count() == page.locator("#mistakes button").count()
+    expect(page.locator(".badge", has_text="played")).to_be_visible()
+    mistake = page.inner_text("#status")
+    page.select_option("#round", index=1)
+    page.select_option("#seat", index=1)
+    page.check("#reveal")
+    for _ in range(3):
+        page.click("#following")
+    page.reload()
+    assert shown(settle(page), "#trick .card") == [card_name(record.rounds[1].cards[2])]
+    expect(page.locator(".card.back")).to_have_count(0)
+    has(page, "#near .player-info", "(seat 1)")
+    page.evaluate("history.back()")
+    has(page, "#status", mistake)
+
+
+def test_the_controls_work_while_a_round_is_judged(serve, visit, monkeypatch):
+    go_on, real = threading.Event(), review.review
+
+    def slow_review(agent, record, index, progress):
+        progress(len(record.rounds[index].cards) // 2)
+        go_on.wait(60)
+        return real(agent, record, index)
+
+    monkeypatch.setattr(review, "review", slow_review)
+    record = random_record(4, target=20)
+    page = visit(serve(record, replay=True))
+    expect(page.locator("#judging progress")).to_have_attribute("value", "0.5")
+    # All at once, so that each input arrives before the one before it has been answered.
+    page.evaluate("""() => {
+      const round = document.getElementById("round");
+      round.value = 1;
+      round.dispatchEvent(new Event("change"));
+      for (const id of ["reveal", "following", "following", "following"]) {
+        document.getElementById(id).click();
+      }
+    }""")
+    assert shown(settle(page), "#trick .card") == [card_name(record.rounds[1].cards[2])]
+    expect(page.locator(".card.back")).to_have_count(0)
+    go_on.set()
+    expect(page.locator("#chart .curve")).to_be_visible()
+    expect(page.locator("#judging progress")).to_have_count(0)
+
+
+def test_a_takeover_is_marked_and_earlier_cards_stay_with_the_agents(serve, visit, tmp_path):
+    record = replace(random_record(4, episode="round"), players=("ann", "bob"))
+    count = len(record.rounds[0].cards) - 6
+    page = press(visit(f"{serve(record, replay=True)}#count={count}"), "#play-on")
+    while page.locator("#near button.legal").count():
+        press(page, "#near button.legal")
+    has(press(page, "#review"), "#near .player-info", "ann")
+    has(page, "#mistakes", "ann played")
+    has(press(page, "#takeovers button"), "#status", "You took over from ann.")
+    has(page, "#near .player-info", "You")
+    (side_game,) = map(load_record, (tmp_path / "games").iterdir())
+    assert side_game.takeovers == ((0, count, ("ann", "bob")),)
