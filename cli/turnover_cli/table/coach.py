@@ -102,24 +102,23 @@ class Coach:
     def _estimate(self, record: Record) -> Json:
         from turnover_agents.search.objectives import EQUITY, POT
 
-        (seen, _), (model, objective) = movers_view(record), self._estimator
-        found = {"margin": float(model.expected_margin(seen)[0]), "round": None, "match": None}
-        if objective.has_outcomes:
-            values = (
-                objective.utilities(seen, record.size)[0] @ model.outcome_probabilities(seen)[0]
-            )
-            found["round"] = float(values[POT])
-            found["match"] = float(values[EQUITY]) if record.terms.is_match else None
+        (seen, _), (judge, _) = movers_view(record), self._estimators[0]
+        found = {"margin": float(judge.expected_margin(seen)[0]), "round": None, "match": None}
+        for agent, objective in self._estimators:
+            if objective.has_outcomes:
+                outcomes = agent.outcome_probabilities(seen)[0]
+                values = objective.utilities(seen, record.size)[0] @ outcomes
+                match = float(values[EQUITY]) if record.terms.is_match else None
+                return found | {"round": float(values[POT]), "match": match}
         return found
 
     @cached_property
-    def _estimator(self) -> tuple[Any, Any]:
-        """The judge and its objective; the strongest network's if only that has an outcome head."""
+    def _estimators(self) -> list[tuple[Any, Any]]:
+        """The judge and then the strongest network, each with its objective."""
         from turnover_agents.search.objectives import Objective
 
         agents: list[Any] = [load_agent(n) for n in dict.fromkeys([self.judge, STRONGEST_NETWORK])]
-        pairs = [(agent, Objective(agent, None)) for agent in agents]
-        return max(pairs, key=lambda pair: pair[1].has_outcomes)
+        return [(agent, Objective(agent, None)) for agent in agents]
 
     def _load_searcher(self) -> Any:
         from turnover_agents.analysis.positions import as_searcher

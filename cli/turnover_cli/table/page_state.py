@@ -203,6 +203,7 @@ class PageState:
         return start
 
     def _switch(self, action: str) -> None:
+        """Do a request that names no file, as release 1's page sent it."""
         if action == "review":
             self._review(self._current_game().path)
         elif action == "reopen" and self._opened:

@@ -12,7 +12,7 @@ import reference
 from helpers import QUICK_JUDGE, SIX, TINY, random_record
 from turnover_agents import analyze, load_agent
 from turnover_agents.analysis.review import review
-from turnover_cli.table import background, server
+from turnover_cli.table import background, coach, server
 from turnover_cli.table.human_game import HumanGame, Opponent
 from turnover_cli.table.page_state import PageState, Replay
 from turnover_cli.table.wording import display_names, result_text
@@ -130,6 +130,12 @@ def test_chances_come_from_the_outcome_head(tmp_path, episode):
     text = page.get("hint").json["options"][0]["text"]
     assert "% of the time" in text
     assert ("match" in text) == (chances["match"] is not None) == (episode == "match")
+
+
+def test_without_an_outcome_head_there_is_only_the_expected_margin(tmp_path, tiny_run, monkeypatch):
+    monkeypatch.setattr(coach, "STRONGEST_NETWORK", str(tiny_run))
+    chances = Page(tmp_path).get("chances").json
+    assert (chances["round"], chances["match"]) == (None, None) and abs(chances["margin"]) <= 14
 
 
 def test_a_summary_counts_only_the_humans_own_plays(tmp_path):

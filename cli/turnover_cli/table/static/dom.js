@@ -39,7 +39,7 @@ export async function waitFor(promise, text) {
 // Shows a progress bar in the element `id`.
 export function showProgress(id, text, share) {
   const bar = Object.assign(make("progress", ""), { value: share });
-  byId(id).replaceChildren(make("label", "progress", text, bar));
+  byId(id).replaceChildren(make("label", "progress waiting", text, bar));
 }
 
 export function signed(number, digits) {
