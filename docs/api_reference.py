@@ -10,6 +10,7 @@ import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import GenericAlias
 
 from pdoc import doc, render
 
@@ -21,6 +22,12 @@ MODULES = {
     "turnover_agents.sb3": "stable_baselines3",
     "turnover_train": "torch",
 }
+# Where the public constants and type aliases are defined.
+VARIABLE_SOURCES = (
+    "turnover_env.observation",
+    "turnover_train.rollout.rollout",
+    "turnover_train.algorithms.base",
+)
 
 
 def public_modules() -> dict[str, doc.Module]:
@@ -42,9 +49,10 @@ def _describe(module_name: str) -> doc.Module:
             cls = doc.Class(module_name, name, value, (value.__module__, value.__qualname__))
             cls.own_members = [m for m in cls.members.values() if _is_shown(m)]
             page.members[name] = cls
-        elif not callable(value):  # pdoc does not follow an import to a constant's docstring
-            constants = doc.Module.from_name("turnover_env.observation").members
-            page.members[name].docstring = constants[name].docstring
+        elif not callable(value) or isinstance(value, GenericAlias):
+            # pdoc does not follow an import to a variable's docstring.
+            sources = (doc.Module.from_name(source).members for source in VARIABLE_SOURCES)
+            page.members[name].docstring = next(m[name].docstring for m in sources if name in m)
     return page
 
 

@@ -1,3 +1,4 @@
+import signal
 import sys
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from turnover_cli.app import app
 from turnover_train import Config, train
 
 torch.set_num_threads(1)
+# A shell's background job ignores Ctrl-C, which the tests of interruptions send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

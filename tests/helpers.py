@@ -29,7 +29,7 @@ TURNOVER = [sys.executable, "-m", "turnover_cli"]
 TINY = {
     "steps": 512, "width": 8, "context": 8, "blocks": 1, "games": 16, "horizon": 8,
     "minibatch": 64, "eval_every": 0, "report_deals": 0, "checkpoint_every": 256, "threads": 1,
-    "device": "cpu",
+    "device": "cpu", "precision": "float32",
 }  # fmt: skip
 
 

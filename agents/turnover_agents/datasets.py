@@ -1,6 +1,8 @@
-"""Writes games between two agents to HDF5 as transitions, for offline RL and imitation."""
+"""Games between two agents as transitions in an HDF5 file, for offline RL and imitation."""
 
+import math
 import os
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,13 +18,15 @@ from turnover_agents.core.interrupts import signals_held
 from turnover_agents.evaluation import arena
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
-from turnover_env.errors import count, integer
+from turnover_env.errors import InputError, count, integer
 from turnover_env.options import GameOptions
+from turnover_env.text_files import user_path
 
 FORMAT_VERSION = 1
 MAX_GAMES = 100_000_000
-_BATCH = {"round": 256, "match": 32}  # games in memory at once: attributes 12,000 transitions
+_BATCH = {"round": 256, "match": 32}  # games in memory at once: about 12,000 transitions
 _CHUNK = 256  # rows that are compressed together
+_DECISION = "observations", "action_masks", "actions"
 
 
 def write_transitions(
@@ -151,3 +155,77 @@ def _play(
         "games": game,
         "seats": seat.astype(np.int8),
     }
+
+
+class TransitionFile:
+    """Draws random transitions from a file of any size that `write_transitions` wrote.
+
+    Raises an InputError unless the file holds games with the size, episode and reward of `game`.
+    """
+
+    def __init__(self, path: str, game: GameOptions) -> None:
+        self._path = user_path(path).absolute()
+        with self._open() as file:
+            about, self._rows = dict(file.attrs), len(file["actions"])
+        wanted: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "observation_version": OBSERVATION_VERSION,
+        }
+        wanted |= {"episode": game.episode, "reward": game.reward, **asdict(game.size)}
+        wanted |= {"stake": game.stake} if game.reward == "stake" else {}
+        for name, value in wanted.items():
+            if about.get(name) != value:
+                raise InputError(
+                    f"{path} has {name} = {about.get(name)}, and the run needs {value}"
+                )
+        # The attributes name the agents, the seed and the number of games, so they identify it.
+        terms = [(name, np.asarray(value).tolist()) for name, value in sorted(about.items())]
+        self.checksum = zlib.crc32(repr((terms, self._rows)).encode())
+
+    def sample(
+        self, rows: int, rng: np.random.Generator, seat: int | None, gamma: float
+    ) -> dict[str, np.ndarray]:
+        """`rows` decisions of `seat`, or of both seats, in runs of up to 256 consecutive rows.
+
+        Returns:
+            `observations`, `action_masks` and `actions` as in the file, and `returns` (rows,): the
+            rewards from each decision to the end of its episode, discounted by `gamma`.
+        """
+        parts, found = [], 0
+        with self._open() as file:
+            columns = dict(file)
+            while found < rows:
+                start = _CHUNK * int(rng.integers(math.ceil(self._rows / _CHUNK)))
+                chunk = slice(start, start + _CHUNK)
+                part = {name: columns[name][chunk] for name in _DECISION}
+                part["returns"] = _returns(columns, chunk, gamma)
+                kept = slice(None) if seat is None else columns["seats"][chunk] == seat
+                parts.append({name: column[kept] for name, column in part.items()})
+                found += len(parts[-1]["actions"])
+        return {name: np.concatenate([part[name] for part in parts])[:rows] for name in parts[0]}
+
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        try:
+            with h5py.File(self._path, "r") as file:
+                yield file
+        except FileNotFoundError:
+            raise InputError(f"no data file at {self._path}") from None
+        except (OSError, KeyError) as error:
+            raise InputError(
+                f"{self._path} is damaged, or is not a file from `turnover data` ({error})"
+            ) from None
+
+
+def _returns(columns: Mapping[str, h5py.Dataset], chunk: slice, gamma: float) -> np.ndarray:
+    """The discounted return, float32, of each row in `chunk`."""
+    terminals, stop = columns["terminals"], chunk.stop
+    while stop < len(terminals) and not terminals[stop - 1 : stop + _CHUNK - 1].any():
+        stop += _CHUNK
+    rows = slice(chunk.start, stop + _CHUNK)  # reaches the end of the chunk's last episode
+    total, returns = 0.0, []
+    steps = zip(columns["rewards"][rows].tolist(), terminals[rows].tolist(), strict=True)
+    for reward, is_last in reversed(list(steps)):
+        total = reward + (0 if is_last else gamma * total)
+        returns.append(total)
+    return np.array(returns[::-1][:_CHUNK], np.float32)

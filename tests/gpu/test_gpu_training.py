@@ -139,3 +139,14 @@ def test_more_ranks_than_gpus_train_on_the_cpu(tmp_path):
     words = "train", "smoke", "--out", tmp_path, *settings(device="auto", games=8 * ranks)
     subprocess.run([*command, *words], env=variables, check=True, timeout=200)
     assert devices(tmp_path) == ["cpu"]
+
+
+@pytest.mark.parametrize("algorithm", ["dmc", "nfsp", "imitation"])
+def test_each_algorithm_resumes_exactly(algorithm, tmp_path):
+    options = {"reservoir": 50} if algorithm == "nfsp" else {}
+    config = Config(**GPU, algorithm=algorithm, algorithm_options=options)
+    train(config, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path / "parts", callback=stop_after(2))
+    train(None, tmp_path / "parts", resume=True)
+    torch.testing.assert_close(*(weights(tmp_path / r) for r in ("whole", "parts")), rtol=0, atol=0)

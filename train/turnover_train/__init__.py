@@ -1,4 +1,4 @@
-"""Self-play PPO for Turnover Bridge."""
+"""Self-play training for Turnover Bridge, by PPO or an algorithm of your own."""
 
 from typing import TYPE_CHECKING
 
@@ -10,31 +10,30 @@ from turnover_train.config.keys import Config
 from turnover_train.runtime.errors import DivergedError
 
 if TYPE_CHECKING:
-    from turnover_train.algorithms.ppo import Minibatch
+    from turnover_agents.networks.network import Output, log_policy
+    from turnover_train.algorithms.base import Algorithm, AlgorithmOptions, Metrics
+    from turnover_train.algorithms.ppo import PPO, Minibatch
     from turnover_train.experiments.comparison import Comparison, compare
     from turnover_train.experiments.sweep import SweepResult, sweep
+    from turnover_train.rollout.rollout import Batch, Rollout, Turn
     from turnover_train.runs.run import Progress, train
 
 __all__ = [
-    "Comparison",
-    "Config",
-    "DivergedError",
-    "Minibatch",
-    "Progress",
-    "SweepResult",
-    "compare",
-    "load_config",
-    "sweep",
-    "train",
-]
+    "PPO", "Algorithm", "AlgorithmOptions", "Batch", "Comparison", "Config", "DivergedError",
+    "Metrics", "Minibatch", "Output", "Progress", "Rollout", "SweepResult", "Turn", "compare",
+    "load_config", "log_policy", "sweep", "train",
+]  # fmt: skip
 
 # Imported on first use, so that a bad config is refused without waiting for torch.
 __getattr__ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "algorithms.ppo": ["Minibatch"],
         "experiments.comparison": ["Comparison", "compare"],
         "experiments.sweep": ["SweepResult", "sweep"],
+        "algorithms.base": ["Algorithm", "AlgorithmOptions", "Metrics"],
+        "algorithms.ppo": ["PPO", "Minibatch"],
+        "rollout.collector": ["Output", "log_policy"],
+        "rollout.rollout": ["Batch", "Rollout", "Turn"],
         "runs.run": ["Progress", "train"],
     },
 )[0]

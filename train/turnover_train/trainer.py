@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from turnover_agents import load_agent
+from turnover_agents.core.validation import reseed
 from turnover_agents.networks.checkpoint import build_network, new_network, prefixed, under
 from turnover_agents.networks.network import Network
 from turnover_agents.networks.suit_network import NetworkConfig
@@ -15,8 +17,11 @@ from turnover_agents.networks.torch_state import seeded
 from turnover_agents.networks.user_network import UserNetworkConfig
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
-from turnover_train.algorithms.ppo import PPO
-from turnover_train.config.keys import Config
+from turnover_train.algorithms import state as algorithm_state
+from turnover_train.algorithms.base import Algorithm, Context
+from turnover_train.algorithms.optimizer import Optimizer
+from turnover_train.algorithms.registry import algorithm_class, algorithm_options
+from turnover_train.config.keys import Config, Schedule
 from turnover_train.rollout.collector import Collector
 from turnover_train.rollout.engines import make_engine
 from turnover_train.rollout.opponents import Opponents
@@ -41,11 +46,17 @@ def deal_seed(seed: int, rank: int) -> int:
 
 
 def _shape(config: Config) -> NetworkConfig | UserNetworkConfig:
+    deterministic = algorithm_class(config).deterministic
     if config.module:
-        return UserNetworkConfig(module=config.module, options=config.module_options)
+        return UserNetworkConfig(
+            module=config.module, options=config.module_options, deterministic=deterministic
+        )
     sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
     return NetworkConfig(
-        **sizes, sees_score=config.episode == "match", predicts_outcome=config.outcome_weight > 0
+        **sizes,
+        sees_score=config.episode == "match",
+        predicts_outcome=config.outcome_weight > 0,
+        deterministic=deterministic,
     )
 
 
@@ -63,7 +74,7 @@ def _first_network(config: Config, weights: Mapping[str, Tensor] | None) -> Netw
 
 
 class Trainer:
-    """One rank's network, optimizers, games and opponents.
+    """One rank's network, algorithm, games and opponents.
 
     Each update draws its random numbers from the seed, the rank and the update's number, so there
     is no generator to save.
@@ -77,7 +88,7 @@ class Trainer:
         weights: Mapping[str, Tensor] | None = None,
         located: Mapping[str, str] | None = None,
     ) -> None:
-        """`located` gives the names to load opponents by, where they differ from the config's."""
+        """`located` gives the names to load agents by, where they differ from the config's."""
         if config.games % cluster.size:
             raise InputError(
                 f"games = {config.games} must be a multiple of the {cluster.size} ranks"
@@ -90,36 +101,89 @@ class Trainer:
         seed = deal_seed(config.seed, cluster.rank)
         self._engine = engine = make_engine(config, config.games // cluster.size, seed, device)
         self._opponents = Opponents(config, engine, self.network, located or {})
-        self.algorithm = PPO(config, self.network, engine, cluster)
+        self.algorithm = self._set_up_algorithm(located or {})
+        self._saved_paths = algorithm_state.saved_parts(self.algorithm).keys()
         self._collector = Collector(
             config, engine, self.network, self._opponents, self.algorithm.act
         )
 
-    def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Tensor], Tensor]:
-        """An update's work, which reads nothing back from the device.
+    def _set_up_algorithm(self, located: Mapping[str, str]) -> Algorithm:
+        config, options, device = self.config, algorithm_options(self.config), self.network.device
+        names, seed = options.agent_names(), derive_seed("algorithm", config.seed)
+        self._context = Context(
+            config=config,
+            options=options,
+            network=self.network,
+            agents={name: load_agent(located.get(name, name), seed=0) for name in names},
+            optimizer=Optimizer(config, self.network),
+            engine=self._engine,
+            cluster=self.cluster,
+            schedule=Schedule(*(torch.zeros((), device=device) for _ in Schedule._fields)),
+            progress=torch.zeros((), device=device),
+            rng=np.random.default_rng(seed),
+        )
+        self._set_schedule()
+        with seeded(seed, device):
+            algorithm = algorithm_class(config)(self._context)
+            algorithm.setup()
+        return algorithm
 
-        Returns this rank's metrics by tag and the cards that it played, each of shape ().
+    def _set_schedule(self) -> None:
+        context, schedule = self._context, self.config.schedule(self.step)
+        progress = min(self.step / self.config.steps, 1.0)
+        if self._engine.fixed_shapes:
+            tensors = *context.schedule, context.progress
+            for tensor, value in zip(tensors, (*schedule, progress), strict=True):
+                tensor.fill_(value)
+        else:
+            context.schedule, context.progress = schedule, progress
+
+    def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Any], Any]:
+        """An update's work. With PPO it reads nothing back from the device.
+
+        Returns this rank's metrics by tag and its steps, each a number or a tensor ().
         """
-        seed = derive_seed("update", self.config.seed, self.cluster.rank, self.updates)
-        rng = np.random.default_rng(seed)
-        self.algorithm._begin_update(self.step, rng)
+        config, algorithm = self.config, self.algorithm
+        seed = derive_seed("update", config.seed, self.cluster.rank, self.updates)
+        self._context.rng = rng = np.random.default_rng(seed)
+        self._set_schedule()
+        for name, agent in self._context.agents.items():
+            reseed(agent, seed, name)
         with seeded(seed, self.network.device):
+            if algorithm.offline:
+                rows = config.games // self.cluster.size * config.horizon
+                with clock("learning"):
+                    return algorithm.update_offline(rows), rows
             with clock("inference"):
                 rollout, cards = self._collector.collect(self.step, rng, clock)
             with clock("learning"):
-                return self.algorithm.update(rollout), cards
+                return algorithm.update(rollout), cards
+
+    def _checked_metrics(self, metrics: Any) -> dict[str, float]:
+        """What an algorithm's update returned, averaged over the ranks, under full tags."""
+        name, group = type(self.algorithm).__name__, self.algorithm.metric_group
+        if changed := self._saved_paths ^ algorithm_state.saved_parts(self.algorithm).keys():
+            raise InputError(
+                f"{name}.{min(changed)} was added or removed after setup(), so a resumed run could "
+                "not restore it: make it in setup(), or start its name with _"
+            )
+        try:
+            numbers = {tag: float(value) for tag, value in metrics.items()}
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{name}'s update must return a dict of numbers: {error}") from None
+        tags = [tag if "/" in tag else f"{group}/{tag}" for tag in numbers]
+        return dict(zip(tags, self.cluster.mean(list(numbers.values())), strict=True))
 
     def update(self) -> tuple[dict[str, float], Cost]:
         """Play, then learn. Returns metrics by tag, and the cost."""
         config, cluster = self.config, self.cluster
         clock, start = Stopwatch(self.network.device), time.perf_counter()
         cpu_start = time.process_time()
-        tensors, cards = self.play_and_learn(clock)
+        returned, cards = self.play_and_learn(clock)
+        metrics = self._checked_metrics(returned)
         weights = torch.cat([weight.flatten() for weight in self.network.parameters()])
-        means = cluster.mean(torch.stack(list(tensors.values())).tolist())
-        if not (weights.isfinite().all() and np.isfinite(means).all()):
+        if not (weights.isfinite().all() and np.isfinite(list(metrics.values())).all()):
             raise DivergedError("the loss is not finite")
-        metrics = dict(zip(tensors, means, strict=True))
         metrics |= {f"schedule/{k}": v for k, v in config.schedule(self.step)._asdict().items()}
         work = [int(cards), time.process_time() - cpu_start]
         steps, cpu_seconds = cluster.table(work).sum(0).tolist()
@@ -143,10 +207,14 @@ class Trainer:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """All but the weights: counters, and tensors gathered from every rank."""
-        tensors = prefixed("optimizer/", self.algorithm.optimizer.state())
+        tensors = prefixed("optimizer/", self._context.optimizer.state())
         tensors |= prefixed("pool/", self._opponents.state())
         for rank, games in enumerate(self.cluster.on_all(self._engine.state)):
             tensors |= prefixed(f"games/{rank}/", games)
+        for rank, own in enumerate(
+            self.cluster.on_all(lambda: algorithm_state.state(self.algorithm))
+        ):
+            tensors |= prefixed(f"algorithm/{rank}/", own)
         counters = {name: getattr(self, name) for name in _COUNTERS}
         return {**counters, "ranks": self.cluster.size}, tensors
 
@@ -159,6 +227,9 @@ class Trainer:
         for name in _COUNTERS:
             setattr(self, name, counters[name])
         self._last_step = self.step
-        self.algorithm.optimizer.load_state(under("optimizer/", tensors))
+        self._context.optimizer.load_state(under("optimizer/", tensors))
         self._opponents.load_state(under("pool/", tensors))
         self._engine.load_state(under(f"games/{self.cluster.rank}/", tensors))
+        algorithm_state.load_state(
+            self.algorithm, under(f"algorithm/{self.cluster.rank}/", tensors)
+        )

@@ -1,5 +1,8 @@
 """Validates the inputs and outputs of an agent."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -54,3 +57,28 @@ def checked_act(
         card = card_name(cards[illegal][0])
         raise InputError(f"agent {name!r} played {card}, which its action mask forbids")
     return cards
+
+
+def policy_of(agent: Any, name: str, samples: int = 1) -> Callable[..., np.ndarray]:
+    """A function from observations and masks to the agent's checked probabilities (N, 52).
+
+    For an agent that states none, they are the frequencies of its cards in `samples` calls.
+    """
+
+    def sampled(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        counts = np.zeros(masks.shape)
+        for _ in range(samples):
+            counts[np.arange(len(masks)), checked_act(agent, name, seen, masks)] += 1
+        return counts / samples
+
+    def stated(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        chances = np.asarray(agent.probabilities(seen, masks.copy()), np.float64)
+        if chances.shape == masks.shape and (chances >= 0).all():
+            totals = (chances * masks).sum(axis=1, keepdims=True)
+            if np.allclose(totals, 1, atol=1e-3):
+                return chances / totals
+        raise InputError(f"agent {name!r} must give probabilities (N, 52) over its legal cards")
+
+    # A deterministic network has `probabilities` too, but it does not play by them.
+    is_stated = hasattr(agent, "probabilities") and not getattr(agent, "deterministic", False)
+    return stated if is_stated else sampled

@@ -1,15 +1,12 @@
 """Best responses. A policy gives each of a tree's sequences the probability of its last card."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from turnover_agents.core.identity import warn_of_other_game
-from turnover_agents.core.validation import checked_act
+from turnover_agents.core.validation import policy_of
 from turnover_agents.exact.tree import Tree, build_tree
 from turnover_agents.loading import Player, as_agent, name_of
-from turnover_env.errors import InputError, count
+from turnover_env.errors import count
 from turnover_env.size import checked_size
 
 MAX_SAMPLES = 10_000
@@ -32,28 +29,6 @@ def policy_exploitability(tree: Tree, policy: np.ndarray) -> float:
     return float(values[:2].mean())
 
 
-def _policy_of(agent: Any, name: str, samples: int) -> Callable[..., np.ndarray]:
-    """A function from observations and masks to the agent's probabilities (N, 52)."""
-
-    def sampled(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        counts = np.zeros(masks.shape)
-        for _ in range(samples):
-            counts[np.arange(len(masks)), checked_act(agent, name, seen, masks)] += 1
-        return counts / samples
-
-    def stated(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        chances = np.asarray(agent.probabilities(seen, masks.copy()), np.float64)
-        if chances.shape == masks.shape and (chances >= 0).all():
-            totals = (chances * masks).sum(axis=1, keepdims=True)
-            if np.allclose(totals, 1, atol=1e-3):
-                return chances / totals
-        raise InputError(f"agent {name!r} must give probabilities (N, 52) over its legal cards")
-
-    # A deterministic network has `probabilities` too, but it does not play by them.
-    is_stated = hasattr(agent, "probabilities") and not getattr(agent, "deterministic", False)
-    return stated if is_stated else sampled
-
-
 def exploitability(agent: Player, *, samples: int = 1, seed: int = 0, **size: int) -> float:
     """What a best response wins against an agent in one round of a small game, exactly.
 
@@ -72,7 +47,7 @@ def exploitability(agent: Player, *, samples: int = 1, seed: int = 0, **size: in
             probabilities.
     """
     samples = count("samples", samples, 1, MAX_SAMPLES)
-    chances = _policy_of(as_agent(agent, seed), name_of(agent), samples)
+    chances = policy_of(as_agent(agent, seed), name_of(agent), samples)
     tree = build_tree(checked_size(size))
     warn_of_other_game([agent], tree.size)
     policy = [np.ones(2)]

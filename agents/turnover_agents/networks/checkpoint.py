@@ -185,10 +185,13 @@ def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
 
 
 def _shape(entry: Mapping[str, Any]) -> NetworkConfig | UserNetworkConfig:
+    deterministic = bool(entry.get("deterministic"))
     if entry["kind"] == _KINDS[UserNetworkConfig]:
         if not IMPORT_NAME.fullmatch(entry["module"]):
             raise InputError("the name of its module is not of the form module:name")
-        return UserNetworkConfig(module=entry["module"], options=dict(entry["options"]))
+        return UserNetworkConfig(
+            module=entry["module"], options=dict(entry["options"]), deterministic=deterministic
+        )
     if entry["kind"] != _KINDS[NetworkConfig]:
         raise InputError(f"its network is of the unknown kind {entry['kind']!r}")
     sizes = {
@@ -196,5 +199,8 @@ def _shape(entry: Mapping[str, Any]) -> NetworkConfig | UserNetworkConfig:
     }
     predicts_outcome = bool(entry.get("predicts_outcome"))
     return NetworkConfig(
-        **sizes, sees_score=bool(entry["sees_score"]), predicts_outcome=predicts_outcome
+        **sizes,
+        sees_score=bool(entry["sees_score"]),
+        predicts_outcome=predicts_outcome,
+        deterministic=deterministic,
     )

@@ -7,6 +7,7 @@ from torch import Tensor
 from turnover_agents.networks.features import (
     ABOVE_DIGITS,
     BELOW_DIGITS,
+    HIDDEN_FEATURES,
     KIND_COUNTS,
     KINDS,
     NEARBY_DIGITS,
@@ -37,9 +38,9 @@ _COUNTS_AT, _MARKS_AT = RANKS * KINDS, RANKS * KINDS + KINDS
 
 @compiled
 def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The suits' features (4, N, SUIT_FEATURES), and each card's surroundings and slot (N, 52)."""
+    """The suits' features (N, 4, SUIT_FEATURES), and each card's surroundings and slot (N, 52)."""
     n = len(observations)
-    suits = np.zeros((SUITS, n, SUIT_FEATURES), np.float32)
+    suits = np.zeros((n, SUITS, SUIT_FEATURES), np.float32)
     cards, slots = np.empty((n, CARDS), np.int64), np.empty((n, CARDS), np.int64)
     kinds = np.empty(CARDS, np.float32)
     for row in range(n):
@@ -51,7 +52,7 @@ def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
             for card in range(CARDS):
                 kinds[card] += np.float32(shift) * plane[card]
         for suit in range(SUITS):
-            out, slot, first = suits[suit, row], 0, suit * RANKS
+            out, slot, first = suits[row, suit], 0, suit * RANKS
             packed = total = 0
             for card in range(first + RANKS - 1, first - 1, -1):
                 slots[row, card], cards[row, card] = slot, total
@@ -101,10 +102,31 @@ def _encode_table(
             table[row, i] = (seen[column] + (1 - seen[_MATCH]) * first_round[i]) * shown[i]
         for suit in range(SUITS):
             for kind in range(KINDS):
-                table[row, len(columns) + kind] += suits[suit, row, _COUNTS_AT + kind] / 4
+                table[row, len(columns) + kind] += suits[row, suit, _COUNTS_AT + kind] / 4
         lead[row] = TRICKS_TO_WIN * (seen[_TRICKS] - seen[_OPPONENT_TRICKS])
         table[row, -1] = lead[row] / 5
     return table, lead
+
+
+@compiled
+def _center_hidden_cards(hidden_cards: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """The hidden cards' features (N, 4, HIDDEN_FEATURES), from their masks (N, 3, 52)."""
+    hidden, sizes = (
+        np.zeros((len(slots), SUITS, HIDDEN_FEATURES), np.float32),
+        np.empty(3, np.int32),
+    )
+    for row in range(len(slots)):
+        for place in range(3):
+            sizes[place] = hidden_cards[row, place].sum()
+        total = np.float32(max(sizes[0] + sizes[1] + sizes[2], 1))
+        for suit in range(SUITS):
+            for card in range(suit * RANKS, (suit + 1) * RANKS):
+                places = hidden_cards[row, :, card]
+                unseen = np.float32(places[0] + places[1] + places[2]) / total
+                for place in range(3):
+                    centered = np.float32(places[place]) - unseen * np.float32(sizes[place])
+                    hidden[row, suit, place * RANKS + slots[row, card]] += centered
+    return hidden
 
 
 class FastFeaturizer:
@@ -113,16 +135,18 @@ class FastFeaturizer:
     def __init__(self, original: Featurizer) -> None:
         gauges = original.columns, original.first_round, original.shown
         self._table_terms = [tensor.numpy() for tensor in gauges]
-        self._center = original.centered_hidden_cards
 
     def __call__(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
         rows = observations.numpy()
         suits, cards, slots = _encode_suits(rows)
         table, lead = _encode_table(rows, suits, *self._table_terms)
+        hidden = np.empty((len(rows), SUITS, 0), np.float32)
+        if hidden_cards is not None:
+            hidden = _center_hidden_cards(hidden_cards.numpy(), slots)
         return Features(
             table=torch.from_numpy(table),
-            suits=torch.from_numpy(suits.transpose(1, 0, 2)),
+            suits=torch.from_numpy(suits),
             cards=torch.from_numpy(cards),
-            hidden=self._center(hidden_cards, torch.from_numpy(slots).view(-1, SUITS, RANKS)),
+            hidden=torch.from_numpy(hidden),
             lead=torch.from_numpy(lead),
         )

@@ -35,7 +35,7 @@ PLANE_SHIFTS = {
 # A card's surroundings are twelve digits of 4 bits, in one int64: three counts of cards above it
 # and two of cards below, the kinds in five nearby slots, whether it wins the trick, and its slot.
 _COUNTS = (_OWN, _OPPOSITE, [UNSEEN], _OWN, _OPPOSITE)
-_DIGIT_VALUES = [4] * len(_COUNTS) + [KINDS + 1] * 5 + [2, RANKS]  # the last: "or more"
+DIGIT_VALUES = [4] * len(_COUNTS) + [KINDS + 1] * 5 + [2, RANKS]  # the last: "or more"
 NEARBY_SHIFT, WINS_SHIFT, SLOT_SHIFT = 20, 40, 44
 NEARBY_DIGITS = (1 << 20) - 1
 # The digits that count the cards above, the slot among them, and those that count the cards below.
@@ -68,7 +68,7 @@ MATCH_FEATURES = len(_MATCH)  # these come first in `Features.table`
 TRICKS_NEEDED = slice(len(_MATCH + _ROUND) - 2, len(_MATCH + _ROUND))  # own, then the opponent's
 TABLE_FEATURES = len(_MATCH) + len(_ROUND) + KINDS + 1
 SUIT_FEATURES = RANKS * KINDS + KINDS + 6
-CARD_FEATURES = sum(_DIGIT_VALUES)
+CARD_FEATURES = sum(DIGIT_VALUES)
 HIDDEN_FEATURES = 3 * RANKS
 
 
@@ -95,7 +95,7 @@ class Featurizer(nn.Module):
         def constant(values: Tensor) -> Tensor:
             return nn.Buffer(values.contiguous(), persistent=False)
 
-        sizes = torch.tensor(_DIGIT_VALUES)
+        sizes = torch.tensor(DIGIT_VALUES)
         self.columns = constant(torch.tensor(_MATCH + _ROUND))
         self.shown = constant(torch.tensor([float(sees_score)] * len(_MATCH) + [1.0] * len(_ROUND)))
         self.first_round = constant(torch.tensor(_FIRST_ROUND + [0.0] * len(_ROUND)))

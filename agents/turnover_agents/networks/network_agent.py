@@ -16,6 +16,7 @@ from turnover_env.errors import InputError
 
 # Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
+_FAST_FROM = 512  # rows; smaller batches seldom save the time that numba takes to load
 
 
 def sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -31,7 +32,7 @@ class NetworkAgent:
         self, network: Network, *, seed: int | None = None, deterministic: bool = False
     ) -> None:
         self.network = network
-        self.deterministic = deterministic
+        self.deterministic = deterministic or network.config.deterministic
         self.seed(seed)
 
     def __repr__(self) -> str:
@@ -72,6 +73,10 @@ class NetworkAgent:
     @torch.no_grad()
     def _run(self, rows: np.ndarray, legal: np.ndarray | None = None) -> Output:
         network, parts = self.network, []
+        if len(rows) >= _FAST_FROM:
+            from turnover_agents.networks.fast_inference import for_inference
+
+            network = for_inference(network)
         size = _CPU_CHUNK if network.device.type == "cpu" else _GPU_CHUNK
 
         def chunk(array: np.ndarray, start: int) -> torch.Tensor:

@@ -39,6 +39,7 @@ class NetworkConfig:
     blocks: int
     sees_score: bool
     predicts_outcome: bool = False
+    deterministic: bool = False
 
 
 class _Block(nn.Module):
@@ -72,6 +73,7 @@ class SuitNetwork(Network):
         blocks: The number of residual blocks, in which the suits and the table inform each other.
         sees_score: Whether the score of a match is an input.
         predicts_outcome: Whether there is a head for the distribution of the final margin.
+        deterministic: Whether an agent always plays the highest logit, as for action values.
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class SuitNetwork(Network):
         blocks: int = 2,
         sees_score: bool = False,
         predicts_outcome: bool = False,
+        deterministic: bool = False,
     ) -> None:
         super().__init__()
         self.config = config = NetworkConfig(
@@ -90,6 +93,7 @@ class SuitNetwork(Network):
             blocks=count("blocks", blocks, 1, MAX_SIZE),
             sees_score=bool(sees_score),
             predicts_outcome=bool(predicts_outcome),
+            deterministic=bool(deterministic),
         )
         self.features = Featurizer(sees_score=config.sees_score)
         self.table_in = nn.Linear(TABLE_FEATURES, config.context)
@@ -103,7 +107,7 @@ class SuitNetwork(Network):
         self.critic = nn.Linear(config.context, config.context)
         self.values = nn.Linear(config.context, 2)
         self.hindsight = nn.Linear(config.width, 2 * HIDDEN_FEATURES)
-        self.outcome = nn.Linear(config.context, OUTCOMES) if config.predicts_outcome else None
+        self.outcome = nn.Linear(config.context, OUTCOMES + 1) if config.predicts_outcome else None
         with torch.no_grad():
             # A strong head on weak inputs: the policy starts near uniform, but moves quickly.
             self.policy.weight *= 4
@@ -128,7 +132,9 @@ class SuitNetwork(Network):
         suits, table = self._trunk(features)
         cards = self.card_in(self.features.unpack_all(features.cards)).unflatten(1, (SUITS, RANKS))
         hidden = cards + self.advice(suits).transpose(0, 1)[:, :, None].float()
-        return _exact(self.policy, hidden.relu()).flatten(1), self.judge(suits, table, features)[0]
+        return _exact(self.policy, hidden.relu()).flatten(1), self.value_heads(
+            table, None, features
+        )[0]
 
     def encode(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """The last block's output, for the heads that a subclass adds. `forward` does not call it.
@@ -157,7 +163,12 @@ class SuitNetwork(Network):
     ) -> Output:
         """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
         suits, table = self._trunk(features)
-        predictions = self.judge(suits, table, features)
+        luck = None
+        if features.hidden.shape[2]:
+            # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
+            worth = self.hindsight(suits).unflatten(2, (2, HIDDEN_FEATURES))
+            luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
+        predictions = self.value_heads(table, luck, features)
         if legal is None:
             return Output(features.table.new_zeros(features.cards.shape), *predictions)
         score = self._score_padded if fixed_shapes else self._score_legal
@@ -194,28 +205,33 @@ class SuitNetwork(Network):
         scores = (hidden.relu() * self.policy.weight).sum(2)
         return scores.gather(1, places * legal) * legal
 
-    def judge(
-        self, suits: Tensor, table: Tensor, features: Features
+    def value_heads(
+        self, table: Tensor, luck: Tensor | None, features: Features
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """An `Output`'s value, margin and outcome, from what the last block gives."""
+        """An `Output`'s value, margin and outcome, from the last table and the `luck` (N, 2)."""
         summary = self.critic(table).relu_()
         values = _exact(self.values, summary)
-        if features.hidden.shape[2]:
-            # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
-            worth = self.hindsight(suits).unflatten(2, (2, HIDDEN_FEATURES))
-            luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
-            values = values + luck / MARGIN_SCALE
-        value, to_come = values.unbind(1)
-        outcome = None if self.outcome is None else _outcome(self.outcome(summary), features)
+        outcome = None
+        if self.outcome is not None:
+            expected = features.lead + MARGIN_SCALE * values[:, 1].detach()
+            outcome = _outcome(_exact(self.outcome, summary), expected, features)
+        value, to_come = (values if luck is None else values + luck / MARGIN_SCALE).unbind(1)
         return value, features.lead + MARGIN_SCALE * to_come, outcome
 
 
-def _outcome(logits: Tensor, features: Features) -> Tensor:
-    """Log-probabilities (N, 29) over the final margins that the tricks so far allow."""
+def _outcome(head: Tensor, expected: Tensor, features: Features) -> Tensor:
+    """Log-probabilities (N, 29) over the final margins that the tricks so far allow.
+
+    The first 29 columns of `head` (N, 30) correct a normal curve around the `expected` margin (N,).
+    The last sets that curve's width.
+    """
+    margins = torch.arange(OUTCOMES, device=head.device) - rules.TRICKS_TO_WIN
+    logits, sharpness = head.split(OUTCOMES, dim=1)
+    distances = (margins - expected[:, None]) / MARGIN_SCALE
+    logits = logits - nn.functional.softplus(sharpness) * distances.square()
     # The winner's margin is the number of tricks that the loser still needed.
     own, other = (features.table[:, TRICKS_NEEDED] * rules.TRICKS_TO_WIN).round().split(1, dim=1)
-    margins = torch.arange(OUTCOMES, device=logits.device) - rules.TRICKS_TO_WIN
-    return torch.where((-own <= margins) & (margins <= other), logits.float(), -1e9).log_softmax(1)
+    return torch.where((-own <= margins) & (margins <= other), logits, -1e9).log_softmax(1)
 
 
 def _exact(head: nn.Linear, inputs: Tensor) -> Tensor:

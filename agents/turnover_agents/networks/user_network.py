@@ -25,6 +25,7 @@ _TRICKS, _OPPONENT_TRICKS, _TO_MOVE = (
 class UserNetworkConfig:
     module: str  # module:attribute
     options: dict[str, Any]
+    deterministic: bool = False
 
 
 class Inputs(NamedTuple):

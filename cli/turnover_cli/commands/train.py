@@ -32,7 +32,7 @@ def command(
     assignments: flags.Overrides = None,
     resume: flags.Resume = False,
 ) -> None:
-    """Train an agent by self-play PPO, and score it."""
+    """Train an agent, by default with self-play PPO, and score it."""
     from turnover_cli.training import is_leader, train_with_bar
     from turnover_train.config.files import load_config, parse_overrides
 

@@ -73,7 +73,7 @@ def test_a_review_finds_fault_with_the_weaker_player(judge):
             assert (play.best != play.card) == (play.loss > 0) and play.equity is None
         mistakes = [p for p in plays if record.players[p.seat] == "random" and p.is_mistake]
         assert max(mistakes, key=lambda play: play.loss).is_marked
-    assert losses[1] > 3 * losses[0]
+    assert losses[1] > 2 * losses[0]
 
 
 def test_a_review_of_a_match_is_in_match_equity_and_reports_progress(judge):

@@ -26,7 +26,7 @@ def test_a_checkpoint_describes_itself(tiny_run):
     assert (metadata["format_version"], metadata["observation_version"]) == (1, 1)
     assert metadata["network"] == {
         "kind": "suits", "width": 8, "context": 8, "blocks": 1, "sees_score": False,
-        "predicts_outcome": False,
+        "predicts_outcome": False, "deterministic": False,
     }  # fmt: skip
     assert metadata["config"].items() >= TINY.items() and metadata["step"] == 512
 

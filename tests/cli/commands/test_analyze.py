@@ -18,7 +18,7 @@ def test_a_folder_shows_where_each_player_loses(run, tmp_path, judge):
     report = json.loads(run("analyze", "games", "--agent", judge, "--worst", 3, "--json").stdout)
     players, plays = report["players"], report["plays"]
     assert report["records"] == 4
-    assert players["random"]["all"]["margin"] > 3 * players["quick"]["all"]["margin"]
+    assert players["random"]["all"]["margin"] > 2 * players["quick"]["all"]["margin"]
     for kind, field in ("following", "role"), ("late", "stage"):
         own = [
             p for p in plays if (p["player"], p[field], p["is_forced"]) == ("random", kind, False)

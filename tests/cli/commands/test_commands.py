@@ -154,7 +154,7 @@ def test_resume_starts_a_run_or_goes_on_with_it(run, tmp_path):
         ("eval greedy --sprt-share 0.4", "share must be"),
         ("eval greedy --sprt-share 0.6 --sprt-margin 1", "choose one"),
         ("exploit greedy --deals 0", "deals must be"),
-        ("compare {run} --metric sample_game", "no figure 'sample_game'"),
+        ("compare {run} --metric sample_game", "no metric 'sample_game'"),
         ("train --out {run} --resume --set steps=100", "has made 512 steps"),
         ("train smoke --out=", "a path is empty"),
         ("tournament greedy random --out=", "a path is empty"),

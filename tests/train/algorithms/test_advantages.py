@@ -6,7 +6,7 @@ import torch
 
 from helpers import KINDS, trainer_of
 from turnover_env import BatchEnv, TorchBatchEnv
-from turnover_train.algorithms.advantages import advantages as tensor_advantages
+from turnover_train.rollout.advantages import advantages as tensor_advantages
 from turnover_train.runtime.stopwatch import Stopwatch
 
 

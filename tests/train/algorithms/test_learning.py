@@ -13,7 +13,7 @@ from turnover_train.algorithms.muon import orthogonalize, orthogonalize_each
 def loss_of(logits, old_logits, legal, advantage, actions=None, **settings):
     ppo = trainer_of(**settings).algorithm
     old, zero = log_policy(old_logits, legal), torch.zeros(len(logits))
-    ppo.schedule, ppo.predict = ppo.config.schedule(0), lambda *_: Output(logits, zero, zero)
+    ppo.predict = lambda *_: Output(logits, zero, zero)
     batch = {"features": None, "action_masks": legal, "log_probs": old}
     batch["actions"] = old.argmax(dim=1) if actions is None else actions
     return ppo.loss(batch | {"advantages": zero + advantage, "returns": zero, "margins": zero})
@@ -40,7 +40,7 @@ def test_the_loss_has_the_worked_value():
     entropy = -0.9 * math.log(0.9) - 0.1 * math.log(0.1)
     kl = 0.9 * math.log(0.9 / 0.6) + 0.1 * math.log(0.1 / 0.4)
     assert loss.item() == pytest.approx(-1.2 * 2 - 0.1 * entropy + 0.5 * kl)
-    assert parts["ppo/clip_fraction"] == 1
+    assert parts["clip_fraction"] == 1
 
 
 def test_the_regularized_loss_is_least_at_the_mirror_descent_step():

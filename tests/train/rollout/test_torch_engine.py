@@ -39,7 +39,7 @@ def test_an_update_reads_no_value():
 
 @pytest.mark.parametrize("changes", [{}, {"engine": "torch", "opponents": {"greedy": 0.5}}])
 def test_the_fake_tensors_catch_an_update_that_reads(changes):
-    with pytest.raises(Exception, match=r"nonzero|aten\.index"):
+    with pytest.raises(Exception, match=r"nonzero|aten\.index|numpy"):
         update_on_fake_tensors(**changes)
 
 

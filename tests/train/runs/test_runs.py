@@ -15,7 +15,7 @@ from turnover_agents import load_agent
 from turnover_agents.networks import checkpoint
 from turnover_train import Config, load_config, train
 from turnover_train.algorithms import ppo
-from turnover_train.experiments.comparison import load_run
+from turnover_train.experiments.run_groups import load_run
 from turnover_train.runtime import hardware
 from turnover_train.runtime.errors import DivergedError
 
@@ -98,10 +98,29 @@ def test_the_seed_decides_the_weights(threads, tmp_path):
 
 
 def test_bfloat16_rounds_the_arithmetic_but_not_the_weights(tiny_run, tmp_path):
-    train(Config(**TINY, precision="bfloat16"), tmp_path)
+    train(Config(**TINY | {"precision": "bfloat16"}), tmp_path)
     exact, rounded = (metrics(run)[0]["ppo/entropy"] for run in (tiny_run, tmp_path))
     assert rounded != exact and rounded == pytest.approx(exact, rel=0.1)
     assert {w.dtype for w in load_agent(tmp_path).network.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    ("hardware_has_it", "used"),
+    [
+        ([True, True], ["bfloat16", "bfloat16"]),
+        ([False, True], ["float32", "float32"]),
+        ([True, False], ["bfloat16", "float32"]),
+    ],
+)
+def test_auto_precision_is_recorded_and_kept_where_it_can_be(
+    hardware_has_it, used, tmp_path, monkeypatch
+):
+    for launch, able in enumerate(hardware_has_it):
+        monkeypatch.setattr(hardware, "has_bfloat16", lambda device, able=able: able)
+        changes = {"precision": "auto", "steps": 200 * (launch + 1)}
+        train(Config(**TINY | changes), tmp_path, resume=True)
+    launches = json.loads((tmp_path / "run.json").read_text())["launches"]
+    assert [launch["precision"] for launch in launches] == used
 
 
 def test_measuring_strength_changes_nothing_that_is_learned(tiny_run, tmp_path):

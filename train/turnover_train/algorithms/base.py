@@ -1,94 +1,241 @@
-"""The interface between a learning algorithm and the trainer."""
+"""The interface between a learning algorithm and the trainer. docs/algorithms.md explains it."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from turnover_agents.networks.network import Network, Output
+from turnover_agents import Agent
+from turnover_agents.networks.checkpoint import new_network
+from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
+from turnover_env.errors import InputError
 from turnover_train.algorithms.optimizer import Optimizer
 from turnover_train.config.keys import Config, Schedule
 from turnover_train.rollout.engines import Engine
 from turnover_train.rollout.rollout import Batch, Rollout, Turn
 from turnover_train.runtime.cluster import Cluster
-from turnover_train.runtime.hardware import arithmetic
 
-Metrics = dict[str, Tensor]  # numbers () by tag
-Loss = Callable[[Batch], tuple[Tensor, Metrics]]
+Metrics = dict[str, Any]
+"""Floats or tensors (), by tag."""
+Loss = Callable[[Batch], Tensor | tuple[Tensor, Metrics]]
 
 
-class Algorithm(nn.Module):
-    """How cards are chosen in training, and how a network learns from them."""
+class AlgorithmOptions(BaseModel):
+    """The base of an algorithm's `Options`: a pydantic model of its `algorithm_options`."""
 
-    def __init__(self, config: Config, network: Network, engine: Engine, cluster: Cluster) -> None:
-        super().__init__()
-        self.config, self.network = config, network
-        self._engine, self._cluster = engine, cluster
-        self.optimizer = Optimizer(config, network)
-        self.schedule = Schedule(*(torch.zeros((), device=engine.device) for _ in Schedule._fields))
-        self._gradient = engine.graphed(self.optimizer.gradient_of(engine.compiled(self.loss)))
-        self._step = engine.graphed(self.optimizer.step)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def agent_names(self) -> list[str]:
+        """The agents to load into `Algorithm.agents`. A run records their weights' checksums."""
+        return []
+
+
+@dataclass
+class Context:
+    """What the trainer gives an algorithm. It changes the last three before each update."""
+
+    config: Config
+    options: AlgorithmOptions
+    network: Network
+    agents: Mapping[str, Agent]
+    optimizer: Optimizer
+    engine: Engine
+    cluster: Cluster
+    # Tensors () with the torch engine, since compiled code would keep a float's first value.
+    schedule: Schedule
+    progress: Any
+    rng: np.random.Generator
+
+
+def _from_context(name: str, doc: str) -> Any:
+    return property(lambda self: getattr(self._context, name), doc=doc)
+
+
+class Algorithm:
+    """How cards are chosen in training, and how a network learns from them.
+
+    A subclass defines `targets` and `loss`, or else `update`. It may define `setup` and `act`.
+
+    Each attribute that `setup` makes is saved in checkpoints, for each rank, unless its name starts
+    with an underscore. It may be a tensor, an array, a number, a module, an optimizer from
+    `new_optimizer`, or a list, tuple or dict of those that keeps its length and keys.
+    """
+
+    Options: ClassVar[type[AlgorithmOptions]] = AlgorithmOptions
+    """The model of the config's `algorithm_options`."""
+    deterministic: ClassVar[bool] = False
+    """Whether the trained agent plays its highest logit, as it should if they are action values."""
+    metric_group: ClassVar[str] = "algorithm"
+    """A metric whose tag has no slash is logged under this group."""
+
+    config: Config = _from_context("config", "The run's config.")
+    options: Any = _from_context("options", "The checked `algorithm_options`.")
+    network: Network = _from_context("network", "The network that is saved as the agent.")
+    agents: Mapping[str, Agent] = _from_context("agents", "The agents that the options name.")
+    schedule: Schedule = _from_context("schedule", "This update's learning_rate, entropy and kl.")
+    progress: Any = _from_context("progress", "The share of the run's steps made so far.")
+    rng: np.random.Generator = _from_context("rng", "Seeded for each update and rank, as torch is.")
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._fastest: dict[Network, Network] = {}
+        self._compiled: dict[tuple[Loss, Optimizer], tuple[Any, Any]] = {}
+
+    def setup(self) -> None:
+        """Make the algorithm's state. Random numbers are the same on every rank here."""
 
     def act(self, turn: Turn) -> Output:
-        """The logits that cards are drawn from, and the values, for the games of `turn`."""
+        """The logits that cards are drawn from, and the values, for the games of `turn`.
+
+        The trainer masks the illegal cards. By default, this is the network's own output.
+        """
         return self.predict(turn.features, turn.action_masks)
 
     def targets(self, rollout: Rollout) -> Batch:
         """All that `loss` needs of `rollout`, as `rollout.batch` arranges it."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define targets() or update()")
 
-    def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
-        """The loss () on some rows of what `targets` gave, and metrics to log."""
-        raise NotImplementedError
+    def loss(self, batch: Batch) -> Tensor | tuple[Tensor, Metrics]:
+        """The loss () on some rows of what `targets` gave, alone or with tensors () to log."""
+        raise NotImplementedError(f"{type(self).__name__} must define loss() or update()")
 
     def update(self, rollout: Rollout) -> Metrics:
-        """Learn from `rollout`. Returns metrics to log."""
+        """Learn from `rollout`. Returns metrics to log, with the same tags on every rank."""
         return self.fit(self.targets(rollout))
 
-    def predict(self, features: Any, action_masks: Tensor) -> Output:
-        """The network's output, at the config's precision."""
-        with arithmetic(self.config.precision, self._engine.device):
-            return self.network.predict(
-                features, action_masks, fixed_shapes=self._engine.fixed_shapes
-            )
+    @property
+    def offline(self) -> bool:
+        """Whether no games are played, and `update_offline` is called in place of `update`."""
+        return False
 
-    def fit(self, batch: Batch) -> Metrics:
-        """Gradient steps on `epochs` passes over `batch`, in shuffled minibatches.
+    def update_offline(self, rows: int) -> Metrics:
+        """Learn from `rows` stored decisions, each of which counts as a step. Returns metrics."""
+        raise NotImplementedError(f"{type(self).__name__} must define update_offline()")
 
-        Returns the mean of each metric. Nothing is read back from the device.
+    @property
+    def device(self) -> torch.device:
+        """Where the network and the rollouts are."""
+        return self._context.engine.device
+
+    def new_network(self) -> Network:
+        """Another network like `network`, with random weights."""
+        return new_network(self.network.config).to(self.device)
+
+    def new_optimizer(self, module: nn.Module) -> Optimizer:
+        """An optimizer for `fit`: the config's for a network, and Adam for any other module."""
+        return Optimizer(self.config, module)
+
+    def autocast(self) -> torch.autocast:
+        """A context in which layers work at the config's precision."""
+        return torch.autocast(self.device.type, torch.bfloat16, self.config.precision == "bfloat16")
+
+    def features(self, observations: Tensor) -> Any:
+        """The network's input for `observations` (B, D), without hidden cards."""
+        return self._fast(self.network).features(observations)
+
+    def predict(
+        self, features: Any, action_masks: Tensor, network: Network | None = None
+    ) -> Output:
+        """The output of `network`, by default the agent's, at the config's precision.
+
+        Args:
+            features: From a turn, a rollout's batch or `features`, with B rows.
+            action_masks: bool (B, 52). Only the logits of these legal cards have a meaning.
+            network: One from `new_network`.
+
+        On a CPU this has no second derivatives. `network.predict` has them.
         """
-        history = []
-        self.network.train()
+        fast, fixed = self._fast(network or self.network), self._context.engine.fixed_shapes
+        with self.autocast():
+            return fast.predict(features, action_masks, fixed_shapes=fixed)
+
+    def critic_loss(self, output: Output, batch: Batch) -> tuple[Tensor, Metrics]:
+        """The weighted loss () of the value heads, and its parts.
+
+        It covers those of the targets from `Rollout.critic_targets` that are in `batch`.
+        """
+        parts = {}
+        if "returns" in batch:
+            parts["value"] = (output.value - batch["returns"]).square().mean()
+        if "margins" in batch:
+            parts["margin"] = ((output.margin - batch["margins"]) / MARGIN_SCALE).square().mean()
+        if "outcomes" in batch:
+            parts["outcome"] = -(output.outcome * batch["outcomes"]).sum(1).mean()
+        terms = (getattr(self.config, f"{name}_weight") * part for name, part in parts.items())
+        return sum(terms, output.value.new_zeros(())), {f"loss/{k}": v for k, v in parts.items()}
+
+    def fit(
+        self, batch: Batch, loss: Loss | None = None, optimizer: Optimizer | None = None
+    ) -> Metrics:
+        """Take gradient steps on `epochs` passes over `batch`, in shuffled minibatches.
+
+        Gradients are averaged over the ranks, so every rank must make the same calls.
+
+        Args:
+            batch: Tensors (B, ...), or tuples of them, by name. B may differ between ranks.
+            loss: A method like `loss`, which is the default.
+            optimizer: One from `new_optimizer`. By default, that of the agent's network.
+
+        Returns:
+            The means of the loss's metrics, `loss/total` and `gradient_norm`, as tensors ().
+        """
+        context, history = self._context, []
+        optimizer, rows = optimizer or context.optimizer, len(tree_leaves(batch)[0])
+        gradient, step = self._steps(loss or self.loss, optimizer)
+        sizes = self._minibatch_sizes(rows)
+        optimizer.module.train()
         for _ in range(self.config.epochs):
-            order = self._engine.permutation(len(tree_leaves(batch)[0]), self.rng)
-            for rows in order.split(math.ceil(self.config.minibatch / self._cluster.size)):
-                metrics = self._gradient(_select(batch, rows))
-                self._cluster.average_(self.optimizer.gradient)
-                metrics = {**metrics, "ppo/gradient_norm": self._step(self.schedule.learning_rate)}
+            for part in context.engine.permutation(rows, self.rng).split(sizes):
+                metrics = gradient(_select(batch, part))
+                context.cluster.average_(optimizer.gradient)
+                metrics = {**metrics, "gradient_norm": step(self.schedule.learning_rate)}
                 history.append(torch.stack(list(metrics.values())))
-        self.network.eval()
+        optimizer.module.eval()
         return dict(zip(metrics, torch.stack(history).mean(dim=0), strict=True))
 
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the variance, float64 (), of `values` over all ranks."""
         wide = values.double()
         moments = torch.stack([wide.mean(), wide.square().mean()])
-        self._cluster.average_(moments)
+        self._context.cluster.average_(moments)
         mean, square = moments
         return mean, (square - mean * mean).clamp(min=0)
 
-    def _begin_update(self, step: int, rng: np.random.Generator) -> None:
-        self.rng, schedule = rng, self.config.schedule(step)
-        if self._engine.fixed_shapes:
-            # In place, since compiled code and CUDA graphs would keep a float's first value.
-            for tensor, value in zip(self.schedule, schedule, strict=True):
-                tensor.fill_(value)
-        else:
-            self.schedule = schedule
+    def _fast(self, network: Network) -> Network:
+        if self._context.engine.fixed_shapes:
+            return network
+        if network not in self._fastest:
+            self._fastest[network] = self._context.engine.fastest(network)
+        return self._fastest[network]
+
+    def _steps(self, loss: Loss, optimizer: Optimizer) -> tuple[Any, Any]:
+        """The functions that compute a gradient and apply it."""
+        engine = self._context.engine
+        if not self.config.compile:
+            return optimizer.gradient_of(loss), optimizer.step
+        if (loss, optimizer) not in self._compiled:
+            steps = optimizer.gradient_of(engine.compiled(loss)), optimizer.step
+            self._compiled[loss, optimizer] = engine.graphed(steps[0]), engine.graphed(steps[1])
+        return self._compiled[loss, optimizer]
+
+    def _minibatch_sizes(self, rows: int) -> list[int]:
+        """Sizes that add up to `rows`. Every rank gets the same number of them."""
+        cluster = self._context.cluster
+        counts, size = cluster.gather(rows), math.ceil(self.config.minibatch / cluster.size)
+        if not min(counts):
+            raise InputError(f"{type(self).__name__} called fit() with a batch of no rows")
+        if min(counts) == max(counts):
+            return [min(size, rows - start) for start in range(0, rows, size)]
+        parts = min(math.ceil(max(counts) / size), *counts)
+        return [(rows + index) // parts for index in range(parts)]
 
 
 def _select(batch: Batch, rows: Tensor) -> Batch:

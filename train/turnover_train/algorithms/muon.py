@@ -16,9 +16,10 @@ _ITERATIONS = 5
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
-    """`matrices` (K, R, C) with their singular values brought near 1, by Newton-Schulz steps."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalize(matrices.mT).mT
+    """`matrices` (K, R, C) with their singular values brought near 1, by Newton-Schulz steps.
+
+    It is fastest when R is at most C.
+    """
     a, b, c = _QUINTIC
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(_ITERATIONS):
@@ -29,13 +30,20 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 def orthogonalize_each(matrices: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
     """`orthogonalize` in `dtype`, as one batch, for 2-D `matrices` of any shapes."""
-    rows, columns = map(max, zip(*(matrix.shape for matrix in matrices), strict=True))
-    batch = matrices[0].new_zeros(len(matrices), rows, columns, dtype=dtype)
-    corners = [(k, slice(m.shape[0]), slice(m.shape[1])) for k, m in enumerate(matrices)]
-    for corner, matrix in zip(corners, matrices, strict=True):
+    wide = [matrix.T if _is_tall(matrix) else matrix for matrix in matrices]
+    rows, columns = map(max, zip(*(matrix.shape for matrix in wide), strict=True))
+    # Padding with zeros changes no result.
+    batch = wide[0].new_zeros(len(wide), rows, columns, dtype=dtype)
+    corners = [(k, slice(m.shape[0]), slice(m.shape[1])) for k, m in enumerate(wide)]
+    for corner, matrix in zip(corners, wide, strict=True):
         batch[corner] = matrix
     batch = orthogonalize(batch)
-    return [batch[corner] for corner in corners]
+    pairs = zip(corners, matrices, strict=True)
+    return [batch[corner].T if _is_tall(matrix) else batch[corner] for corner, matrix in pairs]
+
+
+def _is_tall(matrix: Tensor) -> bool:
+    return matrix.shape[0] > matrix.shape[1]
 
 
 class Muon(torch.optim.Optimizer):
@@ -43,11 +51,11 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, weights: Iterable[Tensor], lr: float, dtype: torch.dtype) -> None:
         self._dtype = dtype
-        # Each group is orthogonalized as one batch. On a GPU the number of kernels costs more than
-        # their size, so all shapes share a batch there: padding with zeros changes no result.
-        groups: dict[torch.Size | None, list[Tensor]] = defaultdict(list)
+        # Each group is orthogonalized as one batch, at a cost that the shorter side decides. On a
+        # GPU the number of kernels costs more than their size, so there is only one group.
+        groups: dict[int, list[Tensor]] = defaultdict(list)
         for weight in weights:
-            groups[weight.shape if weight.is_cpu else None].append(weight)
+            groups[min(weight.shape) if weight.is_cpu else 0].append(weight)
         super().__init__([{"params": group} for group in groups.values()], {"lr": lr})
 
     @torch.no_grad()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from turnover_agents.networks.checkpoint import prefixed, under
 from turnover_agents.networks.network import Network
@@ -13,23 +13,26 @@ from turnover_train.config.keys import Config
 
 
 class Optimizer:
-    """A network's optimizers. Its weights' gradients are views of the one vector `gradient`."""
+    """A module's optimizers. Its weights' gradients are views of the one vector `gradient`."""
 
-    def __init__(self, config: Config, network: Network) -> None:
-        self._config = config
+    def __init__(self, config: Config, network: nn.Module) -> None:
+        self._config, self.module = config, network
         self._weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
         weights = self._weights.values()
-        self._decaying: list[Tensor] = [w for w in network.hidden_matrices() if w.requires_grad]
+        matrices = network.hidden_matrices() if isinstance(network, Network) else []
+        self._decaying: list[Tensor] = [w for w in matrices if w.requires_grad]
         hidden = self._decaying if config.optimizer == "muon" else []
         rest = [weight for weight in weights if all(weight is not h for h in hidden)]
-        on_gpu, rate = network.device.type == "cuda", config.learning_rate
+        device = next(iter(weights)).device
+        on_gpu, rate = device.type == "cuda", config.learning_rate
         self._optimizers: list[torch.optim.Optimizer] = [
             torch.optim.Adam(rest, rate, betas=(0.9, 0.99), fused=True, capturable=on_gpu)
         ]
         if hidden:
-            self._optimizers.append(Muon(hidden, rate, getattr(torch, config.precision)))
+            dtype = torch.bfloat16 if config.precision == "bfloat16" else torch.float32
+            self._optimizers.append(Muon(hidden, rate, dtype))
         sizes = [weight.numel() for weight in weights]
-        self.gradient = torch.zeros(sum(sizes), device=network.device)
+        self.gradient = torch.zeros(sum(sizes), device=device)
         for weight, part in zip(weights, self.gradient.split(sizes), strict=True):
             # Fused Adam pairs elements by their place in memory, so all must be laid out alike.
             if (strides := torch.empty_like(weight).stride()) != weight.stride():
@@ -40,10 +43,11 @@ class Optimizer:
         """A function of a minibatch that fills `gradient` from `loss`, and returns its metrics."""
 
         def backward(batch: Any) -> dict[str, Tensor]:
-            total, metrics = loss(batch)
+            answer = loss(batch)
+            total, metrics = (answer, {}) if isinstance(answer, Tensor) else answer
             self.gradient.zero_()
             total.backward()
-            return {tag: value.detach() for tag, value in {"loss/total": total, **metrics}.items()}
+            return {tag: x.detach().float() for tag, x in {"loss/total": total, **metrics}.items()}
 
         return backward
 

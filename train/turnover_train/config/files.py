@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_origin
 
 import tomli_w
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from turnover_agents.core.names import OPTION_KEY, parse_value, shipped_folder
 from turnover_env.errors import InputError, suggestion
@@ -58,7 +58,11 @@ def _key_path(key: str) -> list[str]:
     table, _, entry = key.partition(".")
     if entry and table == "opponents":
         return [table, entry.strip("\"'")]  # an agent's name may have dots
-    return key.split(".", MAX_NESTING + 1) if table == "module_options" else [key]
+    return (
+        key.split(".", MAX_NESTING + 1)
+        if table in ("module_options", "algorithm_options")
+        else [key]
+    )
 
 
 def _replaced(table: Any, path: list[str], value: Any) -> Any:
@@ -73,7 +77,7 @@ def make_config(settings: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
-        raise InputError("; ".join(map(_explain, error.errors()))) from None
+        raise InputError(explain(error, Config)) from None
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -129,8 +133,18 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML{explain_syntax(text, error)}") from None
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
-    key = ".".join(map(str, problem["loc"]))
+def explain(error: ValidationError, model: type[BaseModel], *table: str) -> str:
+    """A message that names every wrong key of `model`, whose keys are in the config's `table`."""
+    return "; ".join(_explain(problem, model, table) for problem in error.errors())
+
+
+def _explain(problem: Mapping[str, Any], model: type[BaseModel], within: tuple[str, ...]) -> str:
+    key = ".".join(map(str, (*within, *problem["loc"])))
+    if problem["type"] == "extra_forbidden" and within:
+        hint = f"the algorithm's options: {', '.join(model.model_fields) or 'none'}"
+        if problem["loc"][0] in Config.model_fields:
+            hint = "that key goes at the top level"
+        return f"unknown config key {key!r} ({hint})"
     if problem["type"] == "extra_forbidden":
         hint = suggestion(_OTHER_NAMES.get(key, key), Config.model_fields)
         if isinstance(table := problem["input"], dict) and (

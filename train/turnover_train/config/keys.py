@@ -25,6 +25,8 @@ from turnover_train.config.objects import AgentName, CodeName, name_opponents
 MAX_STEPS = 10**13
 MAX_ROLLOUT = 1 << 21
 MAX_NESTING = 100
+# The shipped algorithms: each one's module in `algorithms`, and its class.
+ALGORITHMS = {"ppo": "PPO", "dmc": "DMC", "nfsp": "NFSP", "imitation": "Imitation"}
 
 
 def _not_boolean(value: Any) -> Any:
@@ -36,6 +38,12 @@ def _not_boolean(value: Any) -> Any:
 def _import_name(name: str) -> str:
     if name and not IMPORT_NAME.fullmatch(name):
         raise ValueError("should have the form module:name, as in my_file:MyClass")
+    return name
+
+
+def _algorithm_name(name: str) -> str:
+    if name not in ALGORITHMS and not IMPORT_NAME.fullmatch(name):
+        raise ValueError(f"should be {', '.join(ALGORITHMS)}, or your own as my_file:MyClass")
     return name
 
 
@@ -59,6 +67,7 @@ def _storable(value: Any, path: str = "", depth: int = 0) -> Any:
 Count = Annotated[int, BeforeValidator(_whole)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Share = Annotated[Number, Field(ge=0, le=1)]
+Table = Annotated[dict[str, JsonValue], Field(max_length=64), BeforeValidator(_storable)]
 
 
 class Schedule(NamedTuple):
@@ -135,14 +144,16 @@ class Config(_GameKeys):  # type: ignore[misc]
     module: Annotated[CodeName, AfterValidator(_import_name)] = ""
     """Your own torch module, as `file:Class`, in place of the network that the last three keys
     describe."""
-    module_options: Annotated[
-        dict[str, JsonValue], Field(max_length=64), BeforeValidator(_storable)
-    ] = Field(default={})
+    module_options: Table = Field(default={})
     """Keyword arguments for that module: `{ width = 256 }`."""
     start_from: str = ""
     """A checkpoint, run folder or shipped network to take the first weights from. Its shape
     replaces `width`, `context`, `blocks` and `module_options`."""
 
+    algorithm: Annotated[CodeName, AfterValidator(_algorithm_name)] = "ppo"
+    """`ppo`, `dmc`, `nfsp`, `imitation`, or your own as `file:Class`."""
+    algorithm_options: Table = Field(default={})
+    """That algorithm's own options: `{ epsilon = 0.1 }`."""
     games: Count = Field(default=2048, ge=1, le=1 << 17)
     """Games played side by side, shared out among the ranks."""
     horizon: Count = Field(default=12, ge=1, le=4096)
@@ -219,9 +230,10 @@ class Config(_GameKeys):  # type: ignore[misc]
     compile: bool = False
     """Runs the `torch` engine, the network and the loss through `torch.compile`. That is faster on
     a GPU, after a minute or two of compiling."""
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The arithmetic of the hidden layers in training; weights and play stay in float32.
-    `bfloat16` is faster on hardware that has it, and much slower on any other."""
+    `bfloat16` is faster on hardware that has it, and much slower on any other. `auto` takes it on
+    such hardware, except for your own `module`."""
     threads: Count = Field(default=0, ge=0, le=1024)
     """Threads for each rank; 0 for `OMP_NUM_THREADS`, or else its part of the allowed CPUs."""
 
@@ -253,6 +265,11 @@ class Config(_GameKeys):  # type: ignore[misc]
     def size(self) -> Size:
         """The size of that game."""
         return self.game.size
+
+    @property
+    def reward_unit(self) -> float:
+        """The game's reward that counts as 1 in training: a win, the stake, or four tricks."""
+        return {"win": 1, "tricks": 4, "stake": self.stake}[self.reward]
 
     def scheduled(self, name: str, step: int) -> float:
         """The value at `step` of a setting that has a `final_` twin."""

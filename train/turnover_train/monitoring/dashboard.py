@@ -74,6 +74,12 @@ def _overview(config: Config) -> Any:
             _lines("Shares of the time", "speed/.*_share"),
         ],
     }
+    if config.algorithm != "ppo":
+        del sections["PPO health"]
+        sections["Algorithm"] = [
+            _lines("Losses", "loss/.*"),
+            _lines("Metrics", "(algorithm|ppo)/.*"),
+        ]
     return layout.Layout(category=[layout.Category(title=k, chart=v) for k, v in sections.items()])
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from turnover_agents.core.opponent_turns import opponent_turns
-from turnover_agents.networks.network import MARGIN_SCALE, Network, Output, log_policy
+from turnover_agents.networks.network import Network, Output, log_policy
 from turnover_env import BatchStep
 from turnover_train.config.keys import Config
 from turnover_train.rollout.engines import Engine
@@ -44,9 +44,8 @@ class Collector:
         opponents: Opponents,
         act: Callable[[Turn], Output],
     ) -> None:
-        self._config, self._engine, self._network = config, engine, network
+        self._config, self._engine, self._network = config, engine, engine.fastest(network)
         self._opponents, self._act = opponents, act
-        self._reward_unit = {"win": 1, "tricks": MARGIN_SCALE, "stake": config.stake}[config.reward]
         self._everywhere = engine.tensor(np.ones(engine.games.num_games, bool))
         self._compiled_decide = engine.compiled(self._decide)
         self._self_play = engine.graphed(self._play)
@@ -92,7 +91,7 @@ class Collector:
             margins=predicted.margin,
             outcomes=None if predicted.outcome is None else predicted.outcome.exp(),
             actions=torch.stack(actions),
-            rewards=total.reward / self._reward_unit * side,
+            rewards=total.reward / self._config.reward_unit * side,
             dones=total.done,
             final_margins=total.margin * side,
             round_dones=total.round_done,

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from turnover_agents import Agent
 from turnover_agents.core import validation
-from turnover_agents.networks.network import log_policy
+from turnover_agents.networks.fast_inference import for_inference
+from turnover_agents.networks.network import Network, log_policy
 from turnover_agents.networks.network_agent import NetworkAgent, sample
 from turnover_env import BatchEnv, BatchStep, TorchBatchEnv
 from turnover_train.config.keys import Config
@@ -56,6 +57,10 @@ class Engine:
             return games, games
         seen = (tensor[games].cpu().numpy() for tensor in (step.observation, step.action_mask))
         return games, self.tensor(validation.checked_act(agent, name, *seen).astype(np.int64))
+
+    def fastest(self, network: Network) -> Network:
+        """`network`, or a stand-in that shares its weights and is faster with this engine."""
+        return for_inference(network)
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, through `torch.compile` if the config asks for that."""
@@ -114,6 +119,9 @@ class TorchEngine(Engine):
         if agent.deterministic:
             return games, log_p.argmax(dim=1)
         return games, _gumbel_argmax(log_p, torch.rand_like(log_p))
+
+    def fastest(self, network: Network) -> Network:
+        return network
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return torch.compile(function, dynamic=False) if self._compiles else function

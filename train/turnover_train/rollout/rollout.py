@@ -2,10 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-Batch = dict[str, Any]  # tensors (B, ...), or tuples of them, by name
+from turnover_train.rollout.advantages import advantages, outcome_targets
+
+Batch = dict[str, Any]
+"""Tensors (B, ...), or tuples of them, by name."""
 
 
 class Turn(NamedTuple):
@@ -54,7 +58,7 @@ class Rollout(NamedTuple):
     actions: Tensor
     """int64 (T, N): the cards played."""
     rewards: Tensor
-    """(T, N): the reward until the next decision. A win, a stake or four tricks count as 1."""
+    """(T, N): the reward until the next decision, in units of `Config.reward_unit`."""
     dones: Tensor
     """bool (T, N): the episode ended before the next decision."""
     final_margins: Tensor
@@ -63,6 +67,30 @@ class Rollout(NamedTuple):
     """bool (T, N): a round ended before the next decision."""
     trains_critic: Tensor
     """bool (N,): the games that value targets should come from. See `opponents_from`."""
+
+    def advantages(self, gamma: float, gae_lambda: float) -> Tensor:
+        """The generalized advantage estimate (T, N) of each decision, to the player who made it."""
+        return advantages(
+            self.rewards, self.values, self.players, self.dones, gamma=gamma, gae_lambda=gae_lambda
+        )
+
+    def critic_targets(self, gamma: float, gae_lambda: float) -> Batch:
+        """The λ-returns that `Algorithm.critic_loss` takes.
+
+        Returns:
+            `returns` and `margins` (T, N), and `outcomes` (T, N, 29) if the network has that head.
+            In games that do not train the critic, each target is the prediction itself.
+        """
+        ends = self.players, self.round_dones
+        errors = advantages(self.final_margins, self.margins, *ends, gamma=1, gae_lambda=gae_lambda)
+        targets = {
+            "returns": self.values[:-1] + self.advantages(gamma, gae_lambda) * self.trains_critic,
+            "margins": self.margins[:-1] + errors * self.trains_critic,
+        }
+        if (predicted := self.outcomes) is not None:
+            outcomes = outcome_targets(self.final_margins, predicted, *ends, gae_lambda=gae_lambda)
+            targets["outcomes"] = torch.where(self.trains_critic[:, None], outcomes, predicted[:-1])
+        return targets
 
     def batch(self, **more: Any) -> Batch:
         """The decisions as T * N rows: `features`, `action_masks`, `actions`, and `more`.

@@ -9,6 +9,7 @@ from turnover_agents.core.identity import Pins, locate, pin
 from turnover_agents.core.names import checkpoint_file
 from turnover_agents.networks import checkpoint
 from turnover_env.errors import InputError
+from turnover_train.algorithms.registry import algorithm_options, with_default_options
 from turnover_train.config.files import make_config, to_toml
 from turnover_train.config.keys import CHANGEABLE_ON_RESUME, Config
 from turnover_train.runs.run_folder import RunFolder
@@ -26,6 +27,7 @@ class Plan:
     weights: dict[str, Tensor] | None = None
     counters: dict[str, Any] | None = None  # None for a run that has not begun
     tensors: dict[str, Tensor] = field(default_factory=dict)
+    last_precision: str = ""  # what a resumed run has trained in
 
 
 def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan:
@@ -37,17 +39,21 @@ def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan
     config = config or folder.stored_config()
     if config is None:
         raise InputError(f"{folder.path} holds no run to resume: name a config to start one")
+    config = with_default_options(config)
     to_toml(config)  # refuses what the folder could not store
     latest = folder.latest_checkpoint(config.module) if folder.holds_run() else None
     pins = folder.pins() if latest else {}
-    located = locate([*config.opponents, *config.eval_opponents], pins)
+    located = locate(
+        [*config.opponents, *config.eval_opponents, *algorithm_options(config).agent_names()], pins
+    )
     pins = pin(located) | pins
     if latest:
         if config.start_from:
             config = _with_shape_of(config, latest)
         counters = latest.metadata["trainer"]
-        _refuse_changes(make_config(latest.metadata["config"]), config, counters["step"])
-        return Plan(config, pins, located, latest.network.state_dict(), counters, latest.extras)
+        old, weights = make_config(latest.metadata["config"]), latest.network.state_dict()
+        _refuse_changes(old, config, counters["step"])
+        return Plan(config, pins, located, weights, counters, latest.extras, old.precision)
     if config.start_from:
         try:
             source = checkpoint.load(checkpoint_file(config.start_from), config.module)

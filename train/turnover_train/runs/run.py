@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -73,7 +73,7 @@ def train(
         if progress:
             run.add_progress_bar()
         run.go(stack.enter_context(deferred_signals()))
-        return run.trainer.config
+        return run.plan.config
 
 
 def check_config(config: Config) -> None:
@@ -88,7 +88,7 @@ class _Run:
     """Every rank takes these steps together. Only the leader touches the disk."""
 
     trainer: Trainer
-    _start: Plan
+    plan: Plan
     _recorder: Recorder
 
     def __init__(
@@ -105,8 +105,9 @@ class _Run:
 
     def prepare(self, config: Config | None, resume: bool) -> None:
         """Refuse whatever is wrong before anything is written."""
-        self._start = plan = self._cluster.on_leader(lambda: self._plan(config, resume))
-        self._cluster.on_all(lambda: self._build(plan))
+        self.plan = plan = self._cluster.on_leader(lambda: self._plan(config, resume))
+        used = plan.config.model_copy(update={"precision": self._precision(plan)})
+        self._cluster.on_all(lambda: self._build(replace(plan, config=used)))
 
     def add_progress_bar(self) -> None:
         """The bar also shows the margin against the last of the `eval_opponents`."""
@@ -134,6 +135,19 @@ class _Run:
         if self._folder.holds_run():
             self._lock()
         return make_plan(config, self._folder, resume=resume)
+
+    def _precision(self, plan: Plan) -> str:
+        """The precision that all ranks use."""
+        config = plan.config
+        if config.precision != "auto":
+            return config.precision
+        # A user's module may have operations that autocast breaks, so it must ask for bfloat16.
+        if config.module or plan.last_precision == "float32":
+            return "float32"
+        able = self._cluster.on_all(
+            lambda: hardware.has_bfloat16(hardware.pick_device(config.device))
+        )
+        return "bfloat16" if all(able) else "float32"
 
     def _build(self, plan: Plan) -> None:
         config = plan.config
@@ -163,10 +177,11 @@ class _Run:
             "step": self.trainer.step,
             "ranks": self._cluster.size,
             "threads": torch.get_num_threads(),
+            "precision": self.trainer.config.precision,
             "device": self.trainer.network.device.type,
         }
-        self._folder.begin(self.trainer.config, launch, self._start.pins)
-        recorder = Recorder(self._folder, self.trainer, self._start)
+        self._folder.begin(self.plan.config, launch, self.plan.pins)
+        recorder = Recorder(self._folder, self.trainer, self.plan)
         self._recorder = self._stack.enter_context(closing(recorder))
 
     @default_torch_state()  # the callback may have changed it

@@ -42,6 +42,10 @@ class Cluster:
             dist.all_reduce(rows)
         return rows
 
+    def gather(self, count: int) -> list[int]:
+        """Every rank's `count`."""
+        return [count] if self.size == 1 else self.table([count])[:, 0].long().tolist()
+
     def mean(self, numbers: Sequence[float]) -> list[float]:
         """The mean of each number over the ranks."""
         return self.table(numbers).mean(dim=0).tolist()

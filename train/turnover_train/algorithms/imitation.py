@@ -1,0 +1,86 @@
+"""Behaviour cloning, from a `turnover data` file or from a teacher agent."""
+
+from typing import Literal, Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from turnover_agents.core.validation import policy_of
+from turnover_agents.datasets import TransitionFile
+from turnover_env.errors import InputError
+from turnover_train import (
+    Algorithm,
+    AlgorithmOptions,
+    Batch,
+    Metrics,
+    Output,
+    Rollout,
+    Turn,
+    log_policy,
+)
+
+
+class Imitation(Algorithm):
+    """Minimizes the cross-entropy to a teacher's play. The critic learns too, for PPO to go on."""
+
+    class Options(AlgorithmOptions):
+        teacher: str = "champion"
+        """The agent that plays the games, unless `data` is given."""
+        data: str = ""
+        """A file from `turnover data`, which is read a little at a time."""
+        seat: Literal[0, 1] | None = None
+        """The one seat in that file to learn from; by default both."""
+
+        @model_validator(mode="after")
+        def _seat_needs_data(self) -> Self:
+            if self.seat is not None and not self.data:
+                raise ValueError("has a seat, which needs data")
+            return self
+
+        def agent_names(self) -> list[str]:
+            return [] if self.data else [self.teacher]
+
+    @property
+    def offline(self) -> bool:
+        return bool(self.options.data)
+
+    def setup(self) -> None:
+        if self.offline:
+            self._file = TransitionFile(self.options.data, self.config.game)
+            self.file_checksum = self._file.checksum
+        elif self.config.compile:
+            raise InputError("imitation of a teacher cannot be compiled: set compile = false")
+
+    def act(self, turn: Turn) -> Output:
+        """The teacher's policy, with the network's values."""
+        name, seen = self.options.teacher, (turn.observations, turn.action_masks.char())
+        policy = policy_of(self.agents[name], name)(*(x.cpu().numpy() for x in seen))
+        logits = torch.as_tensor(policy, dtype=torch.float32, device=self.device).log()
+        return self.predict(turn.features, turn.action_masks)._replace(logits=logits)
+
+    def targets(self, rollout: Rollout) -> Batch:
+        critic = rollout.critic_targets(self.config.gamma, self.config.gae_lambda)
+        return rollout.batch(policy=rollout.log_probs.softmax(dim=2), **critic)
+
+    def update_offline(self, rows: int) -> Metrics:
+        if self.file_checksum != self._file.checksum:
+            raise InputError(f"{self.options.data} is not the file that this run began with")
+        arrays = self._file.sample(rows, self.rng, self.options.seat, self.config.gamma)
+        drawn = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
+        return self.fit(
+            {
+                "features": self.features(drawn["observations"]),
+                "action_masks": drawn["action_masks"] != 0,
+                "policy": torch.eye(52, device=self.device)[drawn["actions"]],
+                "returns": drawn["returns"] / self.config.reward_unit,
+            }
+        )
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        output = self.predict(batch["features"], batch["action_masks"])
+        log_probs = log_policy(output.logits, batch["action_masks"])
+        loss, metrics = self.critic_loss(output, batch)
+        metrics["loss/policy"] = -(batch["policy"] * log_probs).sum(1).mean()
+        metrics["accuracy"] = (log_probs.argmax(1) == batch["policy"].argmax(1)).float().mean()
+        return loss + metrics["loss/policy"], metrics

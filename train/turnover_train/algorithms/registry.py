@@ -1,0 +1,37 @@
+"""Finds a config's algorithm, and checks its options."""
+
+from pydantic import ValidationError
+
+from turnover_agents.core.user_code import import_named
+from turnover_env.errors import InputError
+from turnover_train.algorithms.base import Algorithm, AlgorithmOptions
+from turnover_train.config.files import explain, make_config
+from turnover_train.config.keys import ALGORITHMS, Config
+
+
+def algorithm_class(config: Config) -> type[Algorithm]:
+    """The class that `config.algorithm` names. This imports it."""
+    name = config.algorithm
+    found = import_named(
+        f"turnover_train.algorithms.{name}:{ALGORITHMS[name]}" if name in ALGORITHMS else name
+    )
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise InputError(f"{name} is not a subclass of turnover_train.Algorithm")
+    if not issubclass(found.Options, AlgorithmOptions):
+        raise InputError(f"{name}'s Options is not a subclass of turnover_train.AlgorithmOptions")
+    return found
+
+
+def algorithm_options(config: Config) -> AlgorithmOptions:
+    """The config's `algorithm_options`, checked. The error names every one that is wrong."""
+    model = algorithm_class(config).Options
+    try:
+        return model.model_validate(config.algorithm_options)
+    except ValidationError as error:
+        raise InputError(explain(error, model, "algorithm_options")) from None
+
+
+def with_default_options(config: Config) -> Config:
+    """`config` with every option of its algorithm spelled out, as a run stores it."""
+    options = algorithm_options(config).model_dump(mode="json", exclude_none=True)
+    return make_config({**config.model_dump(), "algorithm_options": options})
