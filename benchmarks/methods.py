@@ -1,21 +1,18 @@
-"""One change at a time to a short `quick` run, over seeds: python -m benchmarks.methods"""
+"""One change at a time to a short run of the defaults: python -m benchmarks.methods"""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 
-import torch
-
 from benchmarks.harness import spread
+from benchmarks.training import new_trainer
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_cli.output.tables import print_table
 from turnover_env.engine.dealing import derive_seed
-from turnover_train import load_config
+from turnover_train import Config
 from turnover_train.config.files import parse_overrides
 from turnover_train.runtime import hardware
-from turnover_train.runtime.cluster import Cluster
-from turnover_train.trainer import Trainer
 
 STEPS, DEALS, SEEDS = 1_200_000, 3000, (101, 102, 103)
 OPPONENTS = ("quick,deterministic=true", "greedy")
@@ -37,10 +34,7 @@ CHANGES = (
 
 def trial(change: str, seed: int) -> list[float]:
     """CPU seconds, then the margin against each opponent, on deals kept for tuning."""
-    torch.set_num_threads(1)
-    hardware.keep_freed_memory()
-    config = load_config("quick", steps=STEPS, seed=seed, **parse_overrides(change.split()))
-    trainer = Trainer(config, Cluster(), torch.device("cpu"))
+    trainer = new_trainer(Config(steps=STEPS, seed=seed), **parse_overrides(change.split()))
     while not trainer.finished:
         trainer.update()
     agent, stream = NetworkAgent(trainer.network, deterministic=True), derive_seed("tuning")

@@ -8,6 +8,7 @@ import math
 from time import process_time
 
 from benchmarks.harness import isolated, ratios, spread
+from benchmarks.training import new_trainer
 from turnover_agents import Agent
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_cli.output.tables import print_table
@@ -38,15 +39,9 @@ class StopCondition:
 
 def ours(preset: str, seed: int) -> tuple[float, int, float]:
     """CPU seconds, cards played and the margin reached."""
-    import torch
-
     from turnover_agents.networks.network_agent import NetworkAgent
-    from turnover_train import load_config
-    from turnover_train.runtime.cluster import Cluster
-    from turnover_train.trainer import Trainer
 
-    torch.set_num_threads(1)
-    trainer = Trainer(load_config(preset, seed=seed), Cluster(), torch.device("cpu"))
+    trainer = new_trainer(preset, seed=seed)
     agent, stop = NetworkAgent(trainer.network, deterministic=True), StopCondition()
     while not stop.is_met(agent):
         trainer.update()

@@ -8,12 +8,32 @@ import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.harness import isolated, ratios, spread
 from turnover_cli.output.tables import print_table
 
-_SETTINGS = ("steps=250_000", "eval_every=0", "report_deals=0", "device=cpu")
+if TYPE_CHECKING:
+    from turnover_train import Config
+    from turnover_train.trainer import Trainer
+
+_SETTINGS = ("steps=600_000", "eval_every=0", "report_deals=0", "device=cpu")
+
+
+def new_trainer(config: "str | Config", **keys: Any) -> "Trainer":
+    """A trainer on one thread with no run folder, by default at the CPU's fastest precision."""
+    import torch
+
+    from turnover_train import load_config
+    from turnover_train.runtime import hardware
+    from turnover_train.runtime.cluster import Cluster
+    from turnover_train.trainer import Trainer
+
+    torch.set_num_threads(1)
+    hardware.keep_freed_memory()
+    cpu = torch.device("cpu")
+    keys.setdefault("precision", "bfloat16" if hardware.has_bfloat16(cpu) else "float32")
+    return Trainer(load_config(config, **keys), Cluster(), cpu)
 
 
 def steady_rows(run: Path) -> list[dict[str, Any]]:
