@@ -10,6 +10,7 @@ from turnover_agents.core.names import checkpoint_file
 from turnover_agents.networks import checkpoint
 from turnover_env.errors import InputError
 from turnover_train.algorithms.registry import algorithm_options, with_default_options
+from turnover_train.config.earlier_presets import as_started
 from turnover_train.config.files import make_config, to_toml
 from turnover_train.config.keys import CHANGEABLE_ON_RESUME, Config
 from turnover_train.runs.run_folder import RunFolder
@@ -52,6 +53,7 @@ def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan
             config = _with_shape_of(config, latest)
         counters = latest.metadata["trainer"]
         old, weights = make_config(latest.metadata["config"]), latest.network.state_dict()
+        config = as_started(old, config)
         _refuse_changes(old, config, counters["step"])
         return Plan(config, pins, located, weights, counters, latest.extras, old.precision)
     if config.start_from:
