@@ -7,6 +7,7 @@ CHANGED_PRESETS: dict[str, dict[str, tuple[float, float]]] = {
     "quick": {
         "steps": (3_000_000, 2_400_000),
         "width": (64, 32),
+        "games": (2048, 1024),
         "minibatch": (4096, 2048),
         "learning_rate": (0.02, 0.012),
         "weight_decay": (0.05, 0.03),
