@@ -16,7 +16,7 @@ from turnover_train.runtime import hardware
 
 PRESETS = {"ppo": "quick", "mmd": "mmd", "dmc": "dmc", "nfsp": "nfsp"}
 LEARNING_RATES = (0.003, 0.01, 0.03)
-TUNING_SEED, SEEDS, MEASUREMENTS = 100, 3, 6
+TUNING_SEED, SEEDS, MEASUREMENTS = 100, 3, 4
 SHARED = {"width": 32, "minibatch": 2048, "weight_decay": 0.03, "device": "cpu", "threads": 1}
 
 

@@ -12,7 +12,7 @@ def test_the_current_values_are_the_presets():
         assert all(getattr(preset, key) == now for key, (_, now) in changes.items())
 
 
-@pytest.mark.parametrize("own", [{}, {"seed": 3}, {"width": 16}, {"minibatch": 2048, "steps": 99}])
+@pytest.mark.parametrize("own", [{}, {"seed": 3}, {"width": 64}, {"minibatch": 2048, "steps": 99}])
 def test_the_same_command_gives_a_release_1_run_its_own_config(own):
     stored = Config(**own)  # in release 1, the defaults were `quick`
     assert as_started(stored, load_config("quick", **own)) == stored

@@ -18,10 +18,12 @@ CHANGED_PRESETS: dict[str, dict[str, tuple[float, float]]] = {
 def as_started(stored: Config, given: Config) -> Config:
     """`given`, with the values of `stored` where they differ only because a preset has changed."""
     for changes in CHANGED_PRESETS.values():
-        values = {key: (getattr(stored, key), getattr(given, key)) for key in changes}
-        changed = {key for key in changes if values[key] == changes[key]}
-        overridden = {key for key, (old, new) in values.items() if old == new != changes[key][0]}
-        # Any run may change `steps`, so that key does not tell which preset it had.
-        if changed - {"steps"} and changes.keys() <= changed | overridden | {"steps"}:
-            return given.model_copy(update={key: values[key][0] for key in changed})
+        changed = {
+            key: earlier
+            for key, (earlier, current) in changes.items()
+            if (getattr(stored, key), getattr(given, key)) == (earlier, current)
+        }
+        # A command may override some of these keys. Fewer than half are the user's own change.
+        if 2 * len(changed) >= len(changes):
+            return given.model_copy(update=changed)
     return given
