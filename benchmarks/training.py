@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from turnover_train import Config
     from turnover_train.trainer import Trainer
 
-_SETTINGS = ("steps=600_000", "eval_every=0", "report_deals=0", "device=cpu")
+_SETTINGS = ("eval_every=0", "report_deals=0", "device=cpu")
+_STEPS = {"quick": 600_000, "champion": 390_000}
 
 
 def new_trainer(config: "str | Config", **keys: Any) -> "Trainer":
@@ -46,15 +47,16 @@ def steps_per_second(rows: list[dict[str, Any]]) -> float:
     return (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["wall_time"] - rows[0]["wall_time"])
 
 
-def quick(ranks: int) -> list[dict[str, Any]]:
-    """The metrics of a short `turnover train quick` on all the cores allowed."""
+def short_run(preset: str, ranks: int) -> list[dict[str, Any]]:
+    """The metrics of a short `turnover train` on all the cores allowed."""
     launcher: list[str] = []
     if ranks > 1:
         with socket.create_server(("127.0.0.1", 0)) as server:
             address = f"--master-addr=127.0.0.1 --master-port={server.getsockname()[1]}"
         launcher = f"-m torch.distributed.run --nproc-per-node={ranks} {address}".split()
     with TemporaryDirectory() as folder:
-        words = ["-m", "turnover_cli", "train", "quick", "--out", folder, "--set", *_SETTINGS]
+        words = ["-m", "turnover_cli", "train", preset, "--out", folder, "--set", *_SETTINGS]
+        words.append(f"steps={_STEPS[preset]}")
         variables = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
         subprocess.run(
             [sys.executable, *launcher, *words], check=True, capture_output=True, env=variables
@@ -63,11 +65,16 @@ def quick(ranks: int) -> list[dict[str, Any]]:
 
 
 def report(repeats: int) -> None:
+    for preset in _STEPS:
+        _report_preset(preset, repeats)
+
+
+def _report_preset(preset: str, repeats: int) -> None:
     setups = {"one core": (1, 1), "two threads": (1, 2), "two ranks": (2, 2)}
     runs: dict[str, list[list[dict[str, Any]]]] = {name: [] for name in setups}
     for _ in range(repeats):
         for name, (ranks, cores) in setups.items():
-            runs[name].append(isolated(quick, ranks, cores=cores))
+            runs[name].append(isolated(short_run, preset, ranks, cores=cores))
     rates = {name: [steps_per_second(rows) for rows in runs[name]] for name in setups}
     parts = ("env", "inference", "learning")
 
@@ -77,7 +84,7 @@ def report(repeats: int) -> None:
         )
 
     print_table(
-        ["quick on", "steps per second", "against one core", *parts],
+        [f"{preset} on", "steps per second", "against one core", *parts],
         (
             [name, spread(rate), ratios(rate, rates["one core"]), *(share(name, p) for p in parts)]
             for name, rate in rates.items()
