@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 
 from turnover_agents.core.files import atomic_file
-from turnover_agents.core.identity import warn_of_other_game
+from turnover_agents.core.identity import shipped_network, warn_of_other_game
 from turnover_agents.core.interrupts import signals_held
 from turnover_agents.evaluation import arena
 from turnover_env import OBSERVATION_VERSION, BatchEnv
@@ -51,6 +51,7 @@ def write_transitions(
         "format_version": FORMAT_VERSION,
         "observation_version": OBSERVATION_VERSION,
         "agents": [os.fspath(name) for name in agents],
+        "networks": [shipped_network(name) or "" for name in agents],
         "games": games,
         "seed": np.uint64(seed),
         **_options(episode),

@@ -57,7 +57,7 @@ def output(run, words):
 
 
 def test_the_champion_gives_the_same_answers():
-    assert_answers("champion", "champion")
+    assert_answers("champion", "champion-1")
 
 
 @pytest.mark.parametrize(("name", "module"), MODULES.items())

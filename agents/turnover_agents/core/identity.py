@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,10 @@ import safetensors
 from turnover_agents.core.names import (
     STRONGEST_NETWORK,
     checkpoint_file,
+    numbered_checkpoints,
     shipped_checkpoints,
     shipped_names,
+    split_number,
     split_options,
 )
 from turnover_env.errors import InputError
@@ -24,7 +27,8 @@ from turnover_env.size import FULL, Size
 METADATA_KEY = "turnover_bridge"
 NETWORK_PREFIX = "network/"
 
-Pins = dict[str, dict[str, str]]  # agent name -> the `sha256` and the `path` of its weights
+# By agent name: the `sha256` of its weights, and their `path` or their shipped `network`.
+Pins = dict[str, dict[str, str]]
 
 
 def checksum(tensors: Mapping[str, Any]) -> str:
@@ -36,27 +40,38 @@ def checksum(tensors: Mapping[str, Any]) -> str:
     return digest.hexdigest()
 
 
+def _network_source(name: str) -> str:
+    """The part of an agent's name that names its network, if it has one."""
+    base, options = split_options(name)
+    return str(options.get("network", STRONGEST_NETWORK)) if base == "search" else base
+
+
 def _network_file(name: str) -> Path | None:
     """The checkpoint file of a named agent, or None if it has none or the file is missing."""
-    base, options = split_options(name)
-    source = str(options.get("network", STRONGEST_NETWORK)) if base == "search" else base
+    base, _ = split_options(name)
     if base != "search" and base in shipped_names():
         return shipped_checkpoints().get(base)
     try:
-        return checkpoint_file(source)
+        return checkpoint_file(_network_source(name))
     except InputError:
         return None
 
 
-def _with_network_file(name: str, path: str) -> str:
+def _with_network(name: str, source: str) -> str:
     base, _ = split_options(name)
     if base == "search":
-        return f"{name},network={json.dumps(path, ensure_ascii=False)}"
-    return path + name.removeprefix(base)
+        return f"{name},network={json.dumps(source, ensure_ascii=False)}"
+    return source + name.removeprefix(base)
+
+
+def shipped_network(player: object) -> str | None:
+    """The shipped network that a named agent plays with, such as `champion-1`, or else None."""
+    file = _network_file(player) if isinstance(player, str) else None
+    return file.stem if file and file in numbered_checkpoints().values() else None
 
 
 def pin(names: Iterable[str]) -> Pins:
-    """The checksum and path of each agent's weights. Agents without weights are left out."""
+    """The checksum and source of each agent's weights. Agents without weights are left out."""
     pins = {}
     for name in names:
         if file := _network_file(name):
@@ -65,22 +80,30 @@ def pin(names: Iterable[str]) -> Pins:
             except safetensors.SafetensorError:
                 continue  # loading the agent will say what is wrong
             digest = checksum({k: t["data"] for k, t in tensors if k.startswith(NETWORK_PREFIX)})
-            is_shipped = file in shipped_checkpoints().values()
-            pins[name] = {"sha256": digest} | ({} if is_shipped else {"path": str(file.absolute())})
+            network = shipped_network(name)
+            source = {"network": network} if network else {"path": str(file.absolute())}
+            pins[name] = {"sha256": digest, **source}
     return pins
+
+
+def release_1_pins(names: Iterable[str]) -> Pins:
+    """The pins of a folder from release 1, which stored none. Its shipped networks are number 1."""
+    families = {name: split_number(n)[0] for name in names if (n := shipped_network(name))}
+    first = {name: _with_network(name, f"{family}-1") for name, family in families.items()}
+    return {name: pin([numbered])[numbered] for name, numbered in first.items()}
 
 
 def locate(names: Iterable[str], pins: Pins) -> dict[str, str]:
     """Map each name to a name that loads its pinned weights from the current working directory.
 
-    Raises an InputError if neither the name nor the pinned path leads to those weights.
+    Raises an InputError if neither the name nor the pinned source leads to those weights.
     """
     located = {}
     for name in names:
         located[name] = name
         if known := pins.get(name):
-            by_path = [_with_network_file(name, known["path"])] if "path" in known else []
-            found = pin([name, *by_path])
+            sources = (known[key] for key in ("network", "path") if key in known)
+            found = pin([name, *(_with_network(name, source) for source in sources)])
             same = [other for other in found if found[other]["sha256"] == known["sha256"]]
             if not same:
                 problem = "have changed" if found else "cannot be found"
@@ -99,16 +122,25 @@ def checked_pins(stored: Any) -> Pins:
     return {name: {**entry, "sha256": str(entry["sha256"])} for name, entry in stored.items()}
 
 
-def warn_of_other_game(players: Iterable[object], size: Size) -> None:
+def training_config(player: object) -> dict[str, Any]:
+    """The config that trained a named agent's network. It is empty if no file records one."""
+    if isinstance(player, str | os.PathLike) and (file := _network_file(os.fspath(player))):
+        with (
+            suppress(safetensors.SafetensorError, KeyError, TypeError, ValueError),
+            safetensors.safe_open(file, framework="np") as opened,
+        ):
+            return dict(json.loads(opened.metadata()[METADATA_KEY])["config"])
+    return {}
+
+
+def warn_of_other_game(players: Iterable[Any], size: Size) -> None:
     """Warn of each named network that was trained on a game of another size."""
     for player in players:
-        if isinstance(player, str | os.PathLike) and (file := _network_file(os.fspath(player))):
-            try:
-                with safetensors.safe_open(file, framework="np") as opened:
-                    config = json.loads(opened.metadata()[METADATA_KEY])["config"]
-                trained = Size(**{key: config[key] for key in asdict(FULL)})
-            except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
-                continue  # the file does not record a size
-            if trained != size:
-                message = f"{os.fspath(player)} was trained on {trained}, and here plays {size}"
-                warnings.warn(message, stacklevel=2)
+        config = training_config(player)
+        try:
+            trained = Size(**{key: config[key] for key in asdict(FULL)})
+        except (KeyError, TypeError, ValueError):
+            continue
+        if trained != size:
+            message = f"{os.fspath(player)} was trained on {trained}, and here plays {size}"
+            warnings.warn(message, stacklevel=2)

@@ -31,14 +31,32 @@ def shipped_folder(module_file: str, name: str) -> Path:
     return package / name if (package / name).is_dir() else package.parents[1] / name
 
 
+def numbered_checkpoints() -> dict[str, Path]:
+    """The shipped networks, by names such as `champion-1`. A name's weights never change."""
+    files = shipped_folder(__file__, "checkpoints").glob("*-*.safetensors")
+    return {file.stem: file for file in sorted(files, key=lambda file: split_number(file.stem))}
+
+
+def split_number(name: str) -> tuple[str, int]:
+    """`("champion", 1)` for `"champion-1"`."""
+    family, _, number = name.rpartition("-")
+    return family, int(number)
+
+
 def shipped_checkpoints() -> dict[str, Path]:
-    """The trained agents that come with the package, by name."""
-    files = sorted(shipped_folder(__file__, "checkpoints").glob("*.safetensors"))
-    return {file.stem: file for file in files}
+    """The shipped networks by every name. A name without a number is the one with the highest."""
+    numbered = numbered_checkpoints()
+    return {split_number(name)[0]: file for name, file in numbered.items()} | numbered
 
 
 def shipped_names() -> list[str]:
     return [*BASELINES, *SEARCHERS, *shipped_checkpoints()]
+
+
+def distinct_names() -> list[str]:
+    """One name for each shipped agent. The latest networks are named without their numbers."""
+    shortest = {file: name for name, file in reversed(shipped_checkpoints().items())}
+    return [*BASELINES, *SEARCHERS, *sorted(shortest.values())]
 
 
 def object_name(agent: object, taken: Container[str]) -> ObjectName:

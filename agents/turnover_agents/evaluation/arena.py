@@ -112,7 +112,8 @@ def play_pairs(
         progress=progress,
         on_game=on_game,
     )
-    return summarize(np.concatenate(list(batches)), name_of(agent), name_of(opponent), conditions)
+    games = np.concatenate(list(batches))
+    return summarize(games, name_of(agent), name_of(opponent), conditions, (agent, opponent))
 
 
 def evaluation_stream(seed: int) -> int:

@@ -1,10 +1,12 @@
 """The outcome of an evaluation, and its statistics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from turnover_agents.core.identity import shipped_network
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_env import rules
@@ -82,6 +84,13 @@ class Result(Summary):
     """The agent's name, or its class name if it was given as an object."""
     opponent: str
     """The opponent's name, in the same form."""
+    agent_network: str | None = None
+    """The shipped network that the agent played with, such as `"champion-1"`.
+
+    It is None if the agent has no such network, or was given as an object.
+    """
+    opponent_network: str | None = None
+    """The same for the opponent."""
     episode: str
     """`"round"` or `"match"`."""
     deals: int
@@ -123,6 +132,8 @@ class Result(Summary):
             "draws": self.draws,
             "losses": self.losses,
             **{name: role.to_dict() for name, role in roles.items() if role},
+            "agent_network": self.agent_network,
+            "opponent_network": self.opponent_network,
         }
 
 
@@ -153,8 +164,17 @@ def _summary_fields(games: np.ndarray, conditions: Conditions) -> dict[str, Any]
     return fields
 
 
-def summarize(games: np.ndarray, agent: str, opponent: str, conditions: Conditions) -> Result:
-    """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1."""
+def summarize(
+    games: np.ndarray,
+    agent: str,
+    opponent: str,
+    conditions: Conditions,
+    players: Sequence[object] = (None, None),
+) -> Result:
+    """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1.
+
+    `players` are what the agent and the opponent were loaded from.
+    """
 
     def role(rows: np.ndarray) -> Summary | None:
         if conditions.options.is_match:
@@ -165,6 +185,8 @@ def summarize(games: np.ndarray, agent: str, opponent: str, conditions: Conditio
     return Result(
         agent=agent,
         opponent=opponent,
+        agent_network=shipped_network(players[0]),
+        opponent_network=shipped_network(players[1]),
         episode=conditions.episode,
         deals=len(games),
         wins=int((games["outcome"] > 0).sum()),

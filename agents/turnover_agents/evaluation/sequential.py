@@ -166,7 +166,7 @@ def sequential_test(
         on_game=on_game,
     )
     decision, evidence, games = decide(batches, hypotheses)
-    result = summarize(games, name_of(agent), name_of(opponent), conditions)
+    result = summarize(games, name_of(agent), name_of(opponent), conditions, (agent, opponent))
     return Verdict(
         decision=decision, log_likelihood_ratio=evidence, hypotheses=hypotheses, result=result
     )

@@ -1,6 +1,6 @@
 """The outcome of a round robin."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -50,13 +50,16 @@ def _swap_players(games: np.ndarray) -> np.ndarray:
 
 
 def tabulate(
-    agents: Sequence[str], games: Sequence[np.ndarray], conditions: Conditions
+    agents: Mapping[str, str], games: Sequence[np.ndarray], conditions: Conditions
 ) -> Standings:
-    """The standings, from the games of each pairing in the order of `itertools.combinations`."""
+    """The standings, from the games of each pairing in the order of `itertools.combinations`.
+
+    `agents` maps each entrant to the name that it was loaded from.
+    """
     results = {}
     for (a, b), played in zip(combinations(agents, 2), games, strict=True):
-        results[a, b] = summarize(played, a, b, conditions)
-        results[b, a] = summarize(_swap_players(played), b, a, conditions)
+        results[a, b] = summarize(played, a, b, conditions, (agents[a], agents[b]))
+        results[b, a] = summarize(_swap_players(played), b, a, conditions, (agents[b], agents[a]))
     points = np.array([(played["outcome"] + 1).sum(axis=1) / 2 for played in games])
     entries = []
     for agent, rating, (low, high) in zip(agents, *ratings.rate(points, len(agents)), strict=True):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from turnover_agents.core.files import locked, write_atomically
-from turnover_agents.core.identity import Pins, checked_pins, locate, pin
+from turnover_agents.core.identity import Pins, checked_pins, locate, pin, release_1_pins
 from turnover_agents.core.names import runs_user_code
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
@@ -87,7 +87,9 @@ def run_tournament(
             _play_pairing(names, terms, folder, pins, progress)
             for names in combinations(entrants, 2)
         ]
-    return tabulate(entrants, games, terms.conditions)
+    # A network of the user's may have changed since its games, so it is not located again.
+    shipped = {name: known for name, known in pins.items() if "network" in known}
+    return tabulate(locate(entrants, shipped), games, terms.conditions)
 
 
 def roster(agents: Sequence[str], folder: Path) -> list[str]:
@@ -106,7 +108,10 @@ def stored(folder: Path) -> dict[str, Any]:
         if (version := manifest["format_version"]) in (1, FORMAT_VERSION):
             manifest = _VERSION_1_TERMS | manifest
             manifest["scores"] = tuple(manifest["scores"])
-            pins = checked_pins(manifest.get("weights", {}))
+            if "weights" in manifest:
+                pins = checked_pins(manifest["weights"])
+            else:
+                pins = release_1_pins(manifest["agents"])
             return {key: manifest[key] for key in ("agents", *asdict(Terms()))} | {"weights": pins}
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None

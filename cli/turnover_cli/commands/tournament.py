@@ -17,7 +17,13 @@ from turnover_cli.output.formats import csv_text, json_report
 from turnover_cli.output.messages import note, printable, say
 from turnover_cli.output.paths import output_folder
 from turnover_cli.output.progress import games_bar
-from turnover_cli.output.tables import describe, measured, print_table, with_interval
+from turnover_cli.output.tables import (
+    describe,
+    measured,
+    print_networks,
+    print_table,
+    with_interval,
+)
 from turnover_env.errors import InputError
 from turnover_env.text_files import user_path
 
@@ -115,6 +121,7 @@ def _print_standings(standings: Standings, title: str, terms: Terms) -> None:
             for rank, entry in enumerate(entries, start=1)
         ),
     )
+    print_networks(standings.results.values())
     if faulty := [entry for entry in entries if any(entry.faults.values())]:
         say("\nEpisodes lost by a fault")
         print_table(

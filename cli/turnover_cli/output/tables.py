@@ -58,6 +58,14 @@ def describe(game: Conditions, deals: int) -> str:
     return f"{describe_game(game)}, {deals:,} paired deals"
 
 
+def print_networks(results: Iterable[Result]) -> None:
+    """Say which network each name such as `champion` stood for, since a release may change that."""
+    sides = [((r.agent, r.agent_network), (r.opponent, r.opponent_network)) for r in results]
+    networks = {name: network for pair in sides for name, network in pair if network}
+    if parts := [f"{name} = {each}" for name, each in networks.items() if each not in name]:
+        print(one_line(f"Networks: {'; '.join(parts)}"))
+
+
 def print_verdicts(verdicts: Sequence[Verdict], game: Conditions) -> None:
     """One agent's sequential tests, a row for each opponent."""
     first, test = verdicts[0].result, verdicts[0].hypotheses
@@ -81,6 +89,7 @@ def print_verdicts(verdicts: Sequence[Verdict], game: Conditions) -> None:
             for v in verdicts
         ),
     )
+    print_networks(v.result for v in verdicts)
 
 
 def print_results(results: Sequence[Result], game: Conditions) -> None:
@@ -102,3 +111,4 @@ def print_results(results: Sequence[Result], game: Conditions) -> None:
         for result in results
     ]
     print_table(["opponent", *leading, "margin", *roles], rows)
+    print_networks(results)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnover_agents.core.names import shipped_names
+from turnover_agents.core.names import distinct_names
 from turnover_cli.output.paths import GAMES, new_record_file
 from turnover_cli.table import saved_games
 from turnover_cli.table.coach import Coach
@@ -247,7 +247,7 @@ class PageState:
 
     def _opponent_names(self) -> list[str]:
         """The agents that the page may choose. It can name no other file or module."""
-        return list(dict.fromkeys([*shipped_names(), *self._opponents]))
+        return list(dict.fromkeys([*distinct_names(), *self._opponents]))
 
     def _current_opponent(self) -> Opponent:
         return self._game.opponent if self._game else self._opponent

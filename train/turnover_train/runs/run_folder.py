@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from turnover_agents.core.files import locked, write_atomically
-from turnover_agents.core.identity import Pins, checked_pins
+from turnover_agents.core.identity import Pins, checked_pins, release_1_pins
 from turnover_agents.core.names import RUN_AGENT
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network
@@ -65,7 +65,10 @@ class RunFolder:
 
     def pins(self) -> Pins:
         """What identifies the weights of the agents that have played in the run."""
-        return self._manifest()["agents"]
+        if (pins := self._manifest()["agents"]) is not None:
+            return pins
+        config = self.stored_config()
+        return release_1_pins([*config.opponents, *config.eval_opponents] if config else [])
 
     def begin(self, config: Config, launch: Mapping[str, Any], pins: Pins) -> None:
         """Record a start or a resumption: its config, code, agents and the facts in `launch`."""
@@ -142,7 +145,7 @@ class RunFolder:
             if version == FORMAT_VERSION:
                 return {
                     "launches": list(manifest["launches"]),
-                    "agents": checked_pins(manifest.get("agents", {})),
+                    "agents": checked_pins(manifest["agents"]) if "agents" in manifest else None,
                 }
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{path} is not the record of a turnover-bridge run") from None

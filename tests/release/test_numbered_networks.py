@@ -1,0 +1,95 @@
+"""A later release may add `quick-2`. What was stored with `quick` then continues with `quick-1`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import pytest
+
+from helpers import settings
+from turnover_agents import evaluate, load_agent
+from turnover_agents.core import names
+from turnover_agents.core.identity import pin
+
+# Published figures rest on these weights.
+CHECKSUMS = {
+    "champion-1": "83d4c0cb286f025b7158c55eebd3ad9994f20fbeda001db95fd8daa8abf54e78",
+    "quick-1": "65d73fb395309967675cab9b0de9c98eb744fc935ca3512d9cb7d55d138887a8",
+}
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch, tiny_run):
+    """Ships `quick-1` alone. Calling it adds `quick-10`, with other weights."""
+    folder = tmp_path / "shipped"
+    folder.mkdir()
+    shutil.copy(names.checkpoint_file("quick-1"), folder)
+    monkeypatch.setattr(names, "shipped_folder", lambda *_: folder)
+    return lambda: shutil.copy(tiny_run / "agent.safetensors", folder / "quick-10.safetensors")
+
+
+def report(run, *words):
+    done = run(*words, "--json")
+    assert done.exit_code == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def remove_key(file, key):
+    content = json.loads(Path(file).read_text())
+    del content[key]
+    Path(file).write_text(json.dumps(content))
+
+
+def test_a_numbered_network_never_changes():
+    found = pin(names.numbered_checkpoints())
+    assert {name: found[name]["sha256"] for name in found} == CHECKSUMS
+
+
+def test_a_name_without_a_number_is_the_latest(release):
+    shutil.copy(file := names.checkpoint_file("quick"), file.with_stem("quick-2"))
+    release()
+    assert names.checkpoint_file("quick").stem == "quick-10"
+    assert names.distinct_names()[-3:] == ["quick", "quick-1", "quick-2"]
+
+
+def test_results_record_which_network_played(run, release):
+    result = evaluate("quick,deterministic=true", "search,network=quick,budget=1", deals=2)
+    assert (result.agent_network, result.opponent_network) == ("quick-1", "quick-1")
+    result = evaluate(load_agent("quick"), "greedy", deals=2)
+    assert (result.agent_network, result.opponent_network) == (None, None)
+    release()
+    (result,) = report(run, "eval", "quick", "quick-1", "--deals", 2)["results"]
+    assert (result["agent_network"], result["opponent_network"]) == ("quick-10", "quick-1")
+    assert run("eval", "quick", "quick-1", "--deals", 2).stdout.endswith("quick = quick-10\n")
+    assert run("data", "quick", "greedy", "--games", 1, "--out", "d.h5").exit_code == 0
+    with h5py.File("d.h5") as data:
+        assert list(data.attrs["networks"]) == ["quick-10", ""]
+
+
+@pytest.mark.parametrize("from_release_1", [False, True])
+def test_a_tournament_keeps_its_network(run, release, from_release_1):
+    words = "tournament", "quick", "greedy", "--deals", 20, "--resume", "--out"
+    expected = report(run, *words, "whole", "expert")
+    report(run, *words, "late")
+    if from_release_1:
+        remove_key("late/tournament.json", "weights")
+    release()
+    assert report(run, *words, "late", "expert") == expected
+    assert expected["results"][0]["agent_network"] == "quick-1"
+
+
+@pytest.mark.parametrize("from_release_1", [False, True])
+def test_a_run_keeps_its_opponent(run, release, from_release_1):
+    words = "exploit", "quick", *settings(), "--deals", 20, "--resume", "--out"
+    for folder in "before", "after":
+        report(run, *words, folder, "--steps", 200)
+    expected = report(run, *words, "before", "--steps", 900)["result"]
+    if from_release_1:
+        remove_key("after/run.json", "agents")
+    release()
+    assert report(run, *words, "after", "--steps", 900)["result"] == expected | {
+        "opponent": "quick-1"
+    }
+    exploiters = pin(["before", "after"])
+    assert exploiters["before"]["sha256"] == exploiters["after"]["sha256"]
