@@ -57,18 +57,18 @@ def training(preset: str, changes: dict[str, Any]) -> float:
 
 
 def race(seed: int) -> list[str]:
-    """The `gpu` preset, until its own measurements put it above the champion: a table's row."""
+    """The `gpu` preset, until its own measurements put it above `champion-1`: a table's row."""
     start, passed = perf_counter(), []
 
     def watch(progress: Progress) -> None:
-        if progress.metrics.get("margin_low/champion", 0) > 0:
+        if progress.metrics.get("margin_low/champion-1", 0) > 0:
             passed.extend([f"{perf_counter() - start:.0f}", f"{progress.step:,}"])
             signal.raise_signal(signal.SIGINT)
 
     with TemporaryDirectory() as folder:
         with suppress(KeyboardInterrupt):
             train(load_config("gpu", seed=seed), folder, callback=watch)
-        fresh = evaluate(f"{folder},device=cuda", "champion,device=cuda", deals=5000, seed=2026)
+        fresh = evaluate(f"{folder},device=cuda", "champion-1,device=cuda", deals=5000, seed=2026)
     return [str(seed), *(passed or ["never", ""]), measured(fresh, "margin")]
 
 
@@ -86,7 +86,7 @@ def report(repeats: int) -> None:
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     # First, so that the first seed's time includes compiling, unless torch has that cached on disk.
     rows = [race(seed) for seed in range(repeats)]
-    print_table(["seed", "seconds to pass champion", "cards played", "fresh margin"], rows)
+    print_table(["seed", "seconds to pass champion-1", "cards played", "fresh margin"], rows)
     envs: dict[str, Callable[[], float]] = {
         "BatchEnv(4096), one CPU core": batch_env,
         "TorchBatchEnv(262144), not compiled": partial(stepping, 1 << 18, False),

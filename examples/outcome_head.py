@@ -1,6 +1,6 @@
 """Fits an outcome head to a trained network, and leaves its play exactly as it was.
 
-The shipped champion's head comes from this, run from the project's root:
+The head of `champion-1` comes from this, run from the project's root:
 
     turnover train examples/outcome_head.toml
 """
