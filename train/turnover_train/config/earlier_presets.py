@@ -1,9 +1,25 @@
 """Lets the command that started a run resume it, after a release has changed its preset."""
 
+from typing import Any
+
 from turnover_train.config.keys import Config
 
 # For each changed preset, the earlier and the current value of each key that differs.
-CHANGED_PRESETS: dict[str, dict[str, tuple[float, float]]] = {
+CHANGED_PRESETS: dict[str, dict[str, tuple[Any, Any]]] = {
+    "champion": {
+        "steps": (162_000_000, 290_000_000),
+        "width": (80, 64),
+        "context": (160, 128),
+        "games": (4096, 2048),
+        "horizon": (16, 32),
+        "value_weight": (1, 3),
+        "outcome_weight": (0, 0.5),
+        "learning_rate": (0.004, 0.003),
+        "weight_decay": (0.1, 0.05),
+        "entropy": (0.05, 0.1),
+        "opponents": ({"greedy": 0.3}, {}),
+        "opponents_from": (136_000_000, 0),
+    },
     "quick": {
         "steps": (3_000_000, 2_400_000),
         "width": (64, 32),
