@@ -1,0 +1,94 @@
+"""The cross tables of docs/players.md: python -m benchmarks.cross_tables OUT
+
+A cell is what `turnover eval ROW COLUMN --seed 2026 --deals N` gives.
+"""
+
+import json
+import multiprocessing
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import typer
+
+from turnover_agents import evaluate
+from turnover_agents.core.files import write_atomically
+from turnover_agents.core.identity import shipped_network
+from turnover_train.runtime import hardware
+
+SEED = 2026
+PLAYERS = ("search", "champion-1", "quick-1", "expert", "ismcts", "rollout", "greedy", "random")
+
+
+class Pairing(NamedTuple):
+    row: str
+    column: str
+    episode: str
+
+    @property
+    def deals(self) -> int:
+        """Slower players get fewer deals."""
+        names = {self.row, self.column}
+        if "search" in names:
+            rounds, matches = (1000, 50) if self.column.startswith("champion") else (400, 15)
+        else:
+            rounds, matches = (800, 100) if names & {"ismcts", "rollout"} else (5000, 1000)
+        return rounds if self.episode == "round" else matches
+
+
+def play(pairing: Pairing, out: Path) -> dict[str, Any]:
+    """The result as `Result.to_dict` gives it, from the folder `out` if it is there already."""
+    # `search` plays with the latest network, so its results hold only for that one.
+    network = [str(shipped_network("search"))] if pairing.row == "search" else []
+    path = out / f"{'_'.join([*pairing, *network, str(pairing.deals)])}.json"
+    if not path.exists():
+        result = evaluate(*pairing[:2], episode=pairing.episode, deals=pairing.deals, seed=SEED)
+        write_atomically(path, json.dumps(result.to_dict()).encode())
+    return json.loads(path.read_bytes())
+
+
+def cell(result: Mapping[str, Any], episode: str) -> str:
+    """An estimate, and the distance to the further end of its interval."""
+    measure = "margin" if episode == "round" else "share"
+    value, (low, high) = result[measure], result[f"{measure}_ci"]
+    reach = max(value - low, high - value)
+    if episode == "round":
+        return f"{value:+.2f} ±{reach:.2f}".replace("-", "−")  # noqa: RUF001
+    if not 0 <= value - reach <= value + reach <= 1 or min(value, 1 - value) < 0.01:
+        return f"{result['wins']:,} of {2 * result['deals']:,}"
+    return f"{value:.2f} ±{reach:.2f}"
+
+
+def table(players: Sequence[str], episode: str, results: Mapping[Pairing, Any]) -> str:
+    """In Markdown, with a cell for each row and each player after it."""
+
+    def text(pairing: Pairing) -> str:
+        return cell(results[pairing], episode) if pairing in results else ""
+
+    rows = [["", *(f"`{name}`" for name in players[1:])], ["---"] * len(players)]
+    for row in players[:-1]:
+        rows.append([f"`{row}`", *(text(Pairing(row, each, episode)) for each in players[1:])])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main(out: Path) -> None:
+    """Play every pairing that the folder OUT does not hold yet, then print the tables."""
+    out.mkdir(parents=True, exist_ok=True)
+    episodes, context = ("round", "match"), multiprocessing.get_context("spawn")
+    pairings = [Pairing(*pair, each) for each in episodes for pair in combinations(PLAYERS, 2)]
+    with ProcessPoolExecutor(hardware.default_threads(), context, _use_one_thread) as pool:
+        jobs = {each: pool.submit(play, each, out) for each in pairings}
+    results = {pairing: job.result() for pairing, job in jobs.items()}
+    print(*(table(PLAYERS, episode, results) for episode in episodes), sep="\n\n")
+
+
+def _use_one_thread() -> None:
+    import torch
+
+    torch.set_num_threads(1)
+
+
+if __name__ == "__main__":
+    typer.run(main)
