@@ -15,7 +15,7 @@ from turnover_train.config.files import parse_overrides
 from turnover_train.runtime import hardware
 
 STEPS, DEALS, SEEDS = 1_200_000, 3000, (101, 102, 103)
-OPPONENTS = ("quick,deterministic=true", "greedy")
+OPPONENTS = ("quick-1,deterministic=true", "greedy")
 CHANGES = (
     "",
     "width=80 context=160 blocks=4",
