@@ -16,6 +16,7 @@ import typer
 from turnover_agents import evaluate
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.identity import shipped_network
+from turnover_cli.output.tables import with_interval
 from turnover_train.runtime import hardware
 
 SEED = 2026
@@ -50,15 +51,14 @@ def play(pairing: Pairing, out: Path) -> dict[str, Any]:
 
 
 def cell(result: Mapping[str, Any], episode: str) -> str:
-    """An estimate, and the distance to the further end of its interval."""
-    measure = "margin" if episode == "round" else "share"
-    value, (low, high) = result[measure], result[f"{measure}_ci"]
-    reach = max(value - low, high - value)
+    """An estimate with its interval, or the count of matches won if the share is lopsided."""
     if episode == "round":
-        return f"{value:+.2f} ±{reach:.2f}".replace("-", "−")  # noqa: RUF001
-    if not 0 <= value - reach <= value + reach <= 1 or min(value, 1 - value) < 0.01:
+        text = with_interval(result["margin"], result["margin_ci"], "+.2f")
+        return text.replace("-", "−")  # noqa: RUF001
+    share, (low, high) = result["share"], result["share_ci"]
+    if min(share, 1 - share) < max(share - low, high - share, 0.01):
         return f"{result['wins']:,} of {2 * result['deals']:,}"
-    return f"{value:.2f} ±{reach:.2f}"
+    return with_interval(share, (low, high), ".2f")
 
 
 def table(players: Sequence[str], episode: str, results: Mapping[Pairing, Any]) -> str:
