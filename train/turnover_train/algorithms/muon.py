@@ -13,6 +13,7 @@ from torch import Tensor
 _MOMENTUM = 0.9
 _QUINTIC = 3.4445, -4.7750, 2.0315  # drives every singular value to between about 0.7 and 1.2
 _ITERATIONS = 5
+_NEGLIGIBLE = 1e-15  # a smaller momentum is lost in rounding the weight
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -78,4 +79,9 @@ class Muon(torch.optim.Optimizer):
         momenta = [self.state[weight]["momentum"] for weight in weights]
         gradients = [weight.grad for weight in weights]
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        if weights[0].is_cpu:
+            # A dead unit's momentum would decay to subnormal numbers and stay there. Intel CPUs
+            # multiply those several times more slowly.
+            for momentum in momenta:
+                torch.hardshrink(momentum, _NEGLIGIBLE, out=momentum)
         return torch._foreach_lerp(gradients, momenta, _MOMENTUM)
