@@ -7,7 +7,7 @@ from helpers import KINDS, TINY, metrics, trainer_of
 from turnover_agents import evaluate, load_agent
 from turnover_agents.networks.network import Output, log_policy
 from turnover_train import Config, load_config, train
-from turnover_train.algorithms.muon import orthogonalize, orthogonalize_each
+from turnover_train.algorithms.muon import Muon, orthogonalize, orthogonalize_each
 
 
 def loss_of(logits, old_logits, legal, advantage, actions=None, **settings):
@@ -72,6 +72,20 @@ def test_matrices_of_any_shapes_are_orthogonalized_together_as_they_are_alone():
     torch.testing.assert_close(
         orthogonalize_each(matrices, torch.float32), alone, atol=1e-4, rtol=0
     )
+
+
+def test_a_dead_units_momentum_becomes_zero_and_not_subnormal():
+    torch.manual_seed(0)
+    weight = torch.zeros(3, 4)
+    weight.grad = torch.randn(3, 4) * 1e-6
+    muon = Muon([weight], 0.01, torch.float32)
+    muon.step()
+    weight.grad[0] = 0
+    for _ in range(900):
+        muon.step()
+    momentum = muon.state[weight]["momentum"]
+    assert not momentum[0].any()
+    torch.testing.assert_close(momentum[1:], weight.grad[1:], atol=0, rtol=1e-5)
 
 
 @pytest.mark.parametrize("engine", ["numpy", "torch"])
