@@ -129,3 +129,10 @@ def test_a_dotted_key_changes_that_key_alone(typed, opponents, options, tmp_path
     config = load_config(path, **parse_overrides(typed.split()))
     assert config.opponents == opponents
     assert config.module_options == {"width": 1, "head": {"width": 2}} | options
+
+
+@pytest.mark.parametrize("preset", presets())
+def test_every_preset_takes_a_module(preset):
+    assert load_config(preset, module="a:B").outcome_weight == 0
+    with pytest.raises(ValueError, match="outcome_weight needs the built-in network"):
+        load_config(preset, outcome_weight=0.5, module="a:B")

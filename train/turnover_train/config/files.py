@@ -45,10 +45,13 @@ def load_config(source: Config | str | os.PathLike[str], /, **overrides: Any) ->
     """A shipped preset, a TOML file or a `Config`, with some keys replaced.
 
     A dotted key, such as `opponents.greedy`, replaces that entry of its table and keeps the rest.
+    A `module` replaces the built-in network, and so removes the source's `outcome_weight`.
     """
     settings = (
         source.model_dump() if isinstance(source, Config) else _read(_find(os.fspath(source)))
     )
+    if overrides.get("module"):
+        settings.pop("outcome_weight", None)
     for key, value in overrides.items():
         settings = _replaced(settings, _key_path(key), value)
     return make_config(settings)

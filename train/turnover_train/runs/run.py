@@ -15,7 +15,7 @@ from turnover_agents.core.interrupts import StopRequest, deferred_signals
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env.errors import InputError
 from turnover_env.text_files import user_path
-from turnover_train.config.files import load_config, make_config
+from turnover_train.config.files import load_config
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.progress_bar import TrainingBar
 from turnover_train.runs.module_trial import try_module
@@ -57,10 +57,8 @@ def train(
     `eval_opponents` may hold agents or torch modules. The folder stores only their names, so
     resuming needs them again.
     """
-    if isinstance(config, str | os.PathLike):
+    if isinstance(config, str | os.PathLike) or (keys and isinstance(config, Config)):
         config = load_config(config, **keys)
-    elif keys and isinstance(config, Config):
-        config = make_config(config.model_dump() | keys)
     elif keys and config is None:
         raise InputError(f"{', '.join(keys)} cannot be set without a config")
     if not isinstance(config, Config | None):
