@@ -41,8 +41,8 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def head_network(tmp_path_factory):
-    """A checkpoint of `quick` with an untrained outcome head."""
-    quick = load_agent("quick").network
+    """A checkpoint of `quick-1` with an untrained outcome head."""
+    quick = load_agent("quick-1").network
     with torch.random.fork_rng():
         torch.manual_seed(0)
         network = checkpoint.new_network(replace(quick.config, predicts_outcome=True))

@@ -1,4 +1,4 @@
-"""A later release may add `quick-2`. What was stored with `quick` then continues with `quick-1`."""
+"""A release may add a later network. What was stored with `quick` keeps the one that it had."""
 
 import json
 import shutil
@@ -16,6 +16,7 @@ from turnover_agents.core.identity import pin
 CHECKSUMS = {
     "champion-1": "83d4c0cb286f025b7158c55eebd3ad9994f20fbeda001db95fd8daa8abf54e78",
     "quick-1": "65d73fb395309967675cab9b0de9c98eb744fc935ca3512d9cb7d55d138887a8",
+    "quick-2": "780f20f3d17db4207810f40ff4db5213eee833d04b946c5b7bdb07a19bf54215",
 }
 
 

@@ -47,7 +47,7 @@ def test_standard_errors_match_the_spread_over_repeats(judge):
 
 
 def test_a_network_without_the_head_gives_what_it_can():
-    found = analyze(positions(1, 0, episode="match")[0][0], "quick")
+    found = analyze(positions(1, 0, episode="match")[0][0], "quick-1")
     assert np.isfinite(found.margin[found.legal]).all() and found.measure.tolist() == ["margin"]
     assert np.isnan(found.pot).all() and np.isnan(found.equity).all()
 

@@ -44,4 +44,4 @@ def test_match_equity_needs_the_head_and_valid_scores(head_network):
     with pytest.raises(ValueError, match="a score must be an integer"):
         match_equity((-1, 0), deals_next=True, agent=head_network)
     with pytest.raises(ValueError, match="needs a network with an outcome head"):
-        match_equity((0, 0), deals_next=True, agent="quick")
+        match_equity((0, 0), deals_next=True, agent="quick-1")

@@ -14,11 +14,11 @@ def judge(head_network):
 
 
 def test_a_folder_shows_where_each_player_loses(run, tmp_path, judge):
-    run("eval", "quick", "random", "--deals", 2, "--save-games", "games")
+    run("eval", "quick-1", "random", "--deals", 2, "--save-games", "games")
     report = json.loads(run("analyze", "games", "--agent", judge, "--worst", 3, "--json").stdout)
     players, plays = report["players"], report["plays"]
     assert report["records"] == 4
-    assert players["random"]["all"]["margin"] > 2 * players["quick"]["all"]["margin"]
+    assert players["random"]["all"]["margin"] > 2 * players["quick-1"]["all"]["margin"]
     for kind, field in ("following", "role"), ("late", "stage"):
         own = [
             p for p in plays if (p["player"], p[field], p["is_forced"]) == ("random", kind, False)
@@ -58,7 +58,7 @@ def test_a_typed_position_has_the_values_of_the_real_one(run, tmp_path, judge, c
 
 def test_a_network_without_the_head_says_what_is_missing(run, tmp_path):
     (tmp_path / "p.txt").write_text(position_text(positions(1, 0)[0][0]))
-    done = run("analyze", "p.txt", "--agent", "search,network=quick,budget=2")
+    done = run("analyze", "p.txt", "--agent", "search,network=quick-1,budget=2")
     assert "no outcome head" in done.stderr and "tricks" in done.stdout and "pot" not in done.stdout
 
 
