@@ -20,7 +20,17 @@ from turnover_cli.output.tables import with_interval
 from turnover_train.runtime import hardware
 
 SEED = 2026
-PLAYERS = ("search", "champion-1", "quick-1", "expert", "ismcts", "rollout", "greedy", "random")
+PLAYERS = (
+    "search",
+    "champion-2",
+    "champion-1",
+    "quick-2",
+    "expert",
+    "ismcts",
+    "rollout",
+    "greedy",
+    "random",
+)
 
 
 class Pairing(NamedTuple):

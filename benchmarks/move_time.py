@@ -16,6 +16,7 @@ PLAYERS = (
     "search,budget=8",
     "search,budget=32",
     "search",
+    "search,network=champion-1",
     "search,budget=512",
 )
 
