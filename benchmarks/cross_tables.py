@@ -43,7 +43,7 @@ class Pairing(NamedTuple):
         """Slower players get fewer deals."""
         names = {self.row, self.column}
         if "search" in names:
-            rounds, matches = (1000, 50) if self.column.startswith("champion") else (400, 15)
+            rounds, matches = (1000, 50) if self.column.startswith("champion") else (200, 15)
         else:
             rounds, matches = (800, 100) if names & {"ismcts", "rollout"} else (5000, 1000)
         return rounds if self.episode == "round" else matches

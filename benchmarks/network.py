@@ -21,7 +21,7 @@ def _per_second(work: Callable[[], Any], seconds: float = 1.0) -> float:
 
 
 def inference(rows: int) -> list[float]:
-    """Positions per CPU-second of `champion`: its fast version, then the plain module."""
+    """Positions per CPU-second of `champion-1`: its fast version, then the plain module."""
     import torch
 
     from turnover_agents.core.names import checkpoint_file
@@ -37,7 +37,7 @@ def inference(rows: int) -> list[float]:
         cards = (step.action_mask * (1 + rng.random((rows, 52)))).argmax(axis=1)
         step = env.step(cards, where=rng.random(rows) < np.linspace(0, 1, rows))
     seen, legal = torch.from_numpy(step.observation), torch.from_numpy(step.action_mask != 0)
-    plain = load(checkpoint_file("champion")).network
+    plain = load(checkpoint_file("champion-1")).network
 
     def rate(network: Any) -> float:
         return rows * _per_second(lambda: network.predict(network.features(seen), legal))
