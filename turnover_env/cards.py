@@ -47,14 +47,17 @@ def parse_card(text: str) -> int:
     """The number of a card, in 0..51.
 
     Args:
-        text: A rank and then a suit, in either case: `AS`, `as`, `10h`, `TH` or `A♠`.
+        text: A rank and a suit, in either order and case: `AS`, `10h`, `A♠`, `SA` or `♥10`.
 
     Raises:
         ValueError: `text` names no card.
     """
     name = "".join(text.upper().translate(_SYMBOLS).split()).replace("10", "T")
+    name = name if name in _NAMES else name[::-1]
     if name not in _NAMES:
-        raise InputError(f"{text[:20]!r} is not a card: write rank then suit, as in 2C, 10h or A♠")
+        raise InputError(
+            f"{text[:20]!r} is not a card: write a rank and a suit, as in 2C, 10h or A♠"
+        )
     return _NAMES.index(name)
 
 

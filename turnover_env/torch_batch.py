@@ -1,4 +1,4 @@
-"""Many games at once, in torch tensors on any device."""
+"""Many games at once, in torch tensors on a CPU or a GPU."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -62,6 +62,8 @@ class TorchBatchEnv:
         self._host = BatchState(num_games, self._options, compiled=False)
         self.num_games = n = self._host.num_games
         self.device = checked_device(device)
+        if self.device.type == "mps":
+            raise InputError("TorchBatchEnv computes in float64, which mps lacks: use cpu or cuda")
         self._autoreset = autoreset
         is_large = self.device.type == "cuda" and n >= COMPILED_FROM
         self._compiled = is_large if compiled is None else compiled

@@ -92,3 +92,8 @@ def test_a_missing_device_is_named(device, message):
 def test_importing_the_package_loads_no_torch():
     code = "import sys, turnover_env; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_device_without_float64_is_refused():
+    with pytest.raises(ValueError, match="float64, which mps lacks"):
+        TorchBatchEnv(2, device="mps")

@@ -43,9 +43,14 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _OptionalCache(FunctionCache):
-    """numba's cache, except that a full or unreadable disk is no error."""
+    """numba's cache, except that a full disk or a damaged file only means compiling again."""
 
     @contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:
-        with suppress(OSError):
+        try:
             yield
+        except OSError:
+            pass
+        except Exception:  # unpickling a file that a crash cut short can raise any error
+            with suppress(OSError):
+                self.flush()

@@ -17,7 +17,8 @@ _ANY_TITLE = re.compile(r"turnover bridge position\b", re.IGNORECASE)
 
 
 def _marked_cards(text: str) -> list[tuple[int, bool]]:
-    """Each card, and whether it has the `*` of a card that covers another."""
+    """Each card, and whether it has the `*` of a card that covers another: `KH*` or `*KH`."""
+    text = re.sub(r"(?<![^\s,;])\*([^\s,;*]+)", r"\1*", text)
     words = spelling.words(re.sub(r" ?\*", "* ", text))
     return [(parse_card(word.removesuffix("*")), word.endswith("*")) for word in words]
 
@@ -55,8 +56,7 @@ _VALUES: dict[str, Callable[[str], Any]] = {
 
 def is_position(text: str) -> bool:
     """Whether the first line of `text` that is not a note is the title of a position."""
-    lines: list[str] = []
-    spelling.read_lines(text, lambda line: lines.append(line.partition("#")[0]))
+    lines = (line.partition("#")[0] for _, line in spelling.plain_lines(text))
     return bool(_ANY_TITLE.match(next(filter(None, lines), "")))
 
 
@@ -69,7 +69,9 @@ def parse_position(text: str) -> np.ndarray:
         ValueError: The text is no possible position. The message names the line or the card.
     """
     reader = _Reader()
-    spelling.read_lines(text, reader.read)
+    for number, line in spelling.plain_lines(text):
+        with spelling.at_line(number):
+            reader.read(line, number)
     return reader.position().observation()
 
 
@@ -78,8 +80,9 @@ class _Reader:
         self._titled = False
         self._facts: dict[str, Any] = {}
         self._key = ""  # the latest heading
+        self._lines: dict[str, int] = {}  # by heading
 
-    def read(self, line: str) -> None:
+    def read(self, line: str, number: int) -> None:
         if not (line := line.partition("#")[0].strip()):
             return
         if not self._titled:
@@ -87,6 +90,7 @@ class _Reader:
             self._titled = True
         elif ":" in line or self._key not in _LISTS:
             self._heading(line)
+            self._lines[self._key] = number
         else:
             self._facts[self._key] += _LISTS[self._key](line)
 
@@ -122,7 +126,7 @@ class _Reader:
             is_dealer=facts.get("dealer"),
             scores=facts.get("scores", (0, 0) if "target" in facts else None),
             target=facts.get("target", 100),
-            size=spelling.size_from(facts),
+            size=spelling.size_from(facts, self._lines),
         )
 
     def _heading(self, line: str) -> None:

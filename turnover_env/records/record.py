@@ -17,6 +17,18 @@ from turnover_env.options import GameOptions
 from turnover_env.size import FULL, Size
 
 
+class RecordError(InputError):
+    """A fault in a record. From its `place`, the reader of a file finds the line.
+
+    The place is a heading, ("takeover", index), ("round", index), ("deck", round, index) or
+    ("card", round, index).
+    """
+
+    def __init__(self, message: str, place: Any = None) -> None:
+        super().__init__(message)
+        self.place = place
+
+
 @dataclass(frozen=True)
 class Round:
     """One round: its deck in the order of dealing, and the cards played so far."""
@@ -51,6 +63,7 @@ class Record:
         takeovers: The points at which the players changed, in order. Each has the `round`
             (counted from 0), the number of its `cards` that had been played, and the `players`
             before that point.
+        checksums: For each of `players`, a checksum of that agent's weights and code, or "".
 
     Raises:
         ValueError: A deck, a card or an option breaks the rules. The message says where.
@@ -67,14 +80,20 @@ class Record:
     seed: int | None = None
     takeovers: tuple[Takeover, ...] = ()
     starting_scores: tuple[int, int] = (0, 0)
+    checksums: tuple[str, str] = ("", "")
 
     def __post_init__(self) -> None:
-        integer("the first dealer", self.dealer, 0, 1)
         if not self.rounds:
             raise InputError("a record needs at least one round")
-        if self.seed is not None:
-            integer("seed", self.seed, 0, dealing.MAX_SEED)
-        scores = inputs.starting_scores(self.starting_scores, self.terms)
+        terms, heading = self.terms, "first dealer"
+        try:
+            integer("the first dealer", self.dealer, 0, 1)
+            heading = "seed"
+            integer("seed", 0 if self.seed is None else self.seed, 0, dealing.MAX_SEED)
+            heading = "scores"
+            scores = inputs.starting_scores(self.starting_scores, terms)
+        except InputError as error:
+            raise RecordError(str(error), heading) from None
         object.__setattr__(self, "starting_scores", scores)
         _ = self.positions
         for index in range(1, len(self.rounds)):
@@ -142,11 +161,13 @@ class Record:
         last = Round(self.rounds[index].deck, self.rounds[index].cards[:count])
         index = range(len(self.rounds))[index]
         end = index, len(last.cards)
+        takeovers = tuple(each for each in self.takeovers if (each.round, each.cards) <= end)
         return self._ending_with(
             index,
             last,
             players=self.players_at(*end),
-            takeovers=tuple(each for each in self.takeovers if (each.round, each.cards) <= end),
+            checksums=self.checksums if takeovers == self.takeovers else ("", ""),
+            takeovers=takeovers,
         )
 
     def with_card(self, card: int) -> "Record":
@@ -167,12 +188,14 @@ class Record:
         self._check_may_follow(len(self.rounds))
         return self._ending_with(len(self.rounds), dealt)
 
-    def taken_over(self, players: tuple[str, str]) -> "Record":
+    def taken_over(
+        self, players: tuple[str, str], checksums: tuple[str, str] = ("", "")
+    ) -> "Record":
         """The record in which `players` play on. The cards so far stay with their own players."""
         end = len(self.rounds) - 1, len(self.rounds[-1].cards)
         start = self.takeovers[-1][:2] if self.takeovers else (0, 0)
         added = (Takeover(*end, self.players),) if end > start else ()
-        return replace(self, players=players, takeovers=self.takeovers + added)
+        return replace(self, players=players, checksums=checksums, takeovers=self.takeovers + added)
 
     def _ending_with(self, index: int, last: Round, **changes: Any) -> "Record":
         """The first `index` rounds and then `last`.
@@ -194,19 +217,23 @@ class Record:
         return [(before[0] + p.tricks0, before[1] + p.tricks1)] if is_finished else []
 
     def _check_may_follow(self, index: int) -> None:
+        place = "round", index
         if not self.is_finished(index - 1):
-            raise InputError(f"round {index} is unfinished, but round {index + 1} follows it")
+            raise RecordError(
+                f"round {index} is unfinished, but round {index + 1} follows it", place
+            )
         if self._ends_after(index - 1):
-            raise InputError(f"the game ended with round {index}, but another follows it")
+            raise RecordError(f"the game ended with round {index}, but another follows it", place)
 
     def _check_takeovers(self) -> None:
         previous = -1, 0
-        for index, cards, _ in self.takeovers:
+        for number, (index, cards, _) in enumerate(self.takeovers):
+            place = "takeover", number
             where = f"the takeover after {cards} cards of round {index + 1}"
             if not (0 <= index < len(self.rounds) and 0 <= cards <= len(self.rounds[index].cards)):
-                raise InputError(f"{where} is not within the cards that were played")
+                raise RecordError(f"{where} is not within the cards that were played", place)
             if (index, cards) <= previous:
-                raise InputError(f"{where} must be later than the one before it")
+                raise RecordError(f"{where} must be later than the one before it", place)
             previous = index, cards
 
     def _ends_after(self, index: int) -> bool:
@@ -215,16 +242,22 @@ class Record:
     def _replay(self, index: int, played: Round) -> list[rules.Position]:
         deck, cards = played.deck, played.cards
         if fault := _deck_fault(deck, self.size):
-            raise InputError(f"round {index + 1}: {fault}")
+            wanted = self.size.cards.tolist()
+            wrong = (n for n, card in enumerate(deck) if card in deck[:n] or card not in wanted)
+            place = ("deck", index, next(wrong, len(deck) - 1)) if deck else ("round", index)
+            raise RecordError(f"round {index + 1}: {fault}", place)
         p, beneath = dealing.lay_out_one(deck, (self.dealer + index) % 2, self.size)
         positions = [p]
         for card in cards:
             where, name = f"round {index + 1}, trick {p.count // 2 + 1}", card_name(card)
+            place = "card", index, p.count
             if rules.round_over(p.tricks0, p.tricks1, self.size.tricks):
-                raise InputError(f"{where}: the round had ended, at {p.tricks0}-{p.tricks1}")
+                raise RecordError(
+                    f"{where}: the round had ended, at {p.tricks0}-{p.tricks1}", place
+                )
             if not rules.legal_cards(p) >> card & 1:
                 rule = inputs.rule_against(p, card)
-                raise InputError(f"{where}: player {p.mover} cannot play {name}: {rule}")
+                raise RecordError(f"{where}: player {p.mover} cannot play {name}: {rule}", place)
             positions.append(p := rules.play(p, card, beneath[card]))
         return positions
 

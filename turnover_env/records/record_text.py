@@ -8,19 +8,21 @@ from typing import Any
 
 from turnover_env.errors import InputError, suggestion
 from turnover_env.records import spelling
-from turnover_env.records.record import Record, Round, Takeover
+from turnover_env.records.record import Record, RecordError, Round, Takeover
 from turnover_env.records.spelling import SIZE_KEYS, card_names, one_line, parse_cards
 from turnover_env.size import FULL
 from turnover_env.text_files import read_text, user_path
 
-# Version 2 adds starting scores, the seed and takeovers. A record with none is written as 1.
-FORMAT_VERSION = 2
+# Version 2 adds starting scores, the seed and takeovers, and version 3 the players' checksums. A
+# record is written in the first version that holds it.
+FORMAT_VERSION = 3
 MAX_FILE_BYTES = 1 << 20
 _TITLE = "Turnover Bridge record"
+_CHECKSUMS = "player 0 checksum", "player 1 checksum"
 _KEYS = {
     "episode": str.lower, "target": int, "stake": float, "scores": spelling.pair,
     "first dealer": int, "player 0": str, "player 1": str, "seed": int,
-    **dict.fromkeys(SIZE_KEYS, int),
+    **dict.fromkeys(SIZE_KEYS, int), **dict.fromkeys(_CHECKSUMS, str.lower),
 }  # fmt: skip
 _EARLIER_PLAYERS = "player 0 before", "player 1 before"
 
@@ -37,10 +39,12 @@ def format_record(record: Record) -> str:
     if record.size != FULL:
         facts |= dict(zip(SIZE_KEYS, asdict(record.size).values(), strict=True))
     facts |= {f"player {seat}": one_line(name) for seat, name in enumerate(record.players)}
+    facts |= {k: one_line(v) for k, v in zip(_CHECKSUMS, record.checksums, strict=True) if v}
     facts["first dealer"] = record.dealer
     if record.seed is not None:
         facts["seed"] = record.seed
-    version = FORMAT_VERSION if facts.keys() & {"scores", "seed"} or record.takeovers else 1
+    version = 2 if facts.keys() & {"scores", "seed"} or record.takeovers else 1
+    version = 3 if any(record.checksums) else version
     lines = [f"{_TITLE} {version}", *(f"# {one_line(note)}" for note in record.notes)]
     lines += [f"{key.capitalize()}: {value}" for key, value in facts.items()]
     for index, cards, players in record.takeovers:
@@ -71,8 +75,7 @@ def load_record(path: str | os.PathLike[str]) -> Record:
         path: A text file of at most 1 MiB, in UTF-8 or UTF-16.
 
     Raises:
-        ValueError: The file is no valid record. The message names the line, or the round, the trick
-            and the broken rule.
+        ValueError: The file is no valid record. The message names the line and the cause.
         OSError: The file cannot be read.
     """
     text = read_text(user_path(path), "game record", MAX_FILE_BYTES)
@@ -85,8 +88,13 @@ def load_record(path: str | os.PathLike[str]) -> Record:
 def parse_record(text: str) -> Record:
     """The record in `text`. It raises the same ValueError as `load_record`."""
     reader = _Reader()
-    spelling.read_lines(text, reader.read)
-    return reader.record()
+    for number, line in spelling.plain_lines(text):
+        with spelling.at_line(number):
+            reader.read(line, number)
+    try:
+        return reader.record()
+    except RecordError as error:
+        raise InputError(f"line {reader.lines[error.place]}: {error}") from None
 
 
 def _players(facts: dict[str, Any], keys: tuple[str, str]) -> tuple[str, str]:
@@ -100,8 +108,9 @@ class _Reader:
         self._notes: list[str] = []
         self._takeovers: list[tuple[int, int, dict[str, Any]]] = []  # round, cards, its headings
         self._rounds: list[tuple[list[int], list[int]]] = []  # deck, cards played
+        self.lines: dict[Any, int] = {}  # by the `place` of a RecordError
 
-    def read(self, line: str) -> None:
+    def read(self, line: str, number: int) -> None:
         if not line.lower().startswith("player"):  # a name may hold a #
             line, _, note = (part.strip() for part in line.partition("#"))
             self._notes += [note] if note else []
@@ -113,11 +122,17 @@ class _Reader:
         elif heading := re.fullmatch(r"round ?(\d{1,9}):?", line, re.IGNORECASE):
             if int(heading[1]) != len(self._rounds) + 1:
                 raise InputError(f"round {len(self._rounds) + 1} should come next")
+            self.lines["round", len(self._rounds)] = number
             self._rounds.append(([], []))
         elif self._rounds:
+            lists = dict(zip(("deck", "card"), self._rounds[-1], strict=True))
+            before = {kind: len(cards) for kind, cards in lists.items()}
             self._play(line, *self._rounds[-1])
+            for kind, cards in lists.items():
+                for index in range(before[kind], len(cards)):
+                    self.lines[kind, len(self._rounds) - 1, index] = number
         else:
-            self._fact(line)
+            self._fact(line, number)
 
     def record(self) -> Record:
         facts = self._facts
@@ -129,20 +144,22 @@ class _Reader:
             rounds=tuple(Round(tuple(deck), tuple(cards)) for deck, cards in self._rounds),
             dealer=facts["first dealer"],
             players=_players(facts, ("player 0", "player 1")),
+            checksums=(facts.get(_CHECKSUMS[0], ""), facts.get(_CHECKSUMS[1], "")),
             takeovers=tuple(
                 Takeover(index, cards, _players(names, _EARLIER_PLAYERS))
                 for index, cards, names in self._takeovers
             ),
             starting_scores=facts.get("scores", (0, 0)),
-            size=spelling.size_from(facts),
+            size=spelling.size_from(facts, self.lines),
             notes=tuple(self._notes),
             **{key: facts[key] for key in ("episode", "target", "stake", "seed") if key in facts},
         )
 
-    def _fact(self, line: str) -> None:
+    def _fact(self, line: str, number: int) -> None:
         key, _, value = (part.strip() for part in line.partition(":"))
         key = key.lower()
         if key == "takeover":
+            self.lines[key, len(self._takeovers)] = number
             self._takeover(value)
             return
         facts = self._facts
@@ -156,6 +173,7 @@ class _Reader:
         if key in facts:
             raise InputError(f"{key} is given twice")
         facts[key] = spelling.heading_value(key, value, _KEYS.get(key, str))
+        self.lines[key] = number
 
     def _takeover(self, text: str) -> None:
         point = re.fullmatch(r"round ?(\d{1,9}) ?,? ?after card ?(\d{1,9})", text, re.IGNORECASE)

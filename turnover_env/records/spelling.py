@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 from turnover_env.cards import card_name, parse_card
 from turnover_env.errors import InputError
+from turnover_env.options import GameOptions
 from turnover_env.size import FULL, Size
 
 SIZE_KEYS = [key.replace("_", " ") for key in asdict(FULL)]
@@ -18,14 +20,20 @@ def one_line(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
-def read_lines(text: str, read: Callable[[str], object]) -> None:
-    """Call `read` with each line in its plain form, and add the line's number to any error."""
+@contextmanager
+def at_line(number: int) -> Iterator[None]:
+    """Add the line's number to an error in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"line {number}: {error}") from None
+
+
+def plain_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each line in its plain form, with its number."""
     for number, line in enumerate(text.split("\n"), start=1):
-        try:
-            # Pasted text may hold invisible characters, such as a second byte-order mark.
-            read(one_line("".join(c for c in line if unicodedata.category(c) != "Cf")))
-        except InputError as error:
-            raise InputError(f"line {number}: {error}") from None
+        # Pasted text may hold invisible characters, such as a second byte-order mark.
+        yield number, one_line("".join(c for c in line if unicodedata.category(c) != "Cf"))
 
 
 def check_title(line: str, kind: str, newest: int) -> None:
@@ -63,13 +71,21 @@ def heading_value(key: str, text: str, parse: Callable[[str], Any]) -> Any:
     """`parse(text)`, with an error that says what the heading `key` takes."""
     kinds = {int: "a whole number", float: "a number such as 2.5", pair: "two whole numbers"}
     try:
-        return parse(text)
+        value = parse(text)
     except ValueError:
         if parse not in kinds:
             raise
         raise InputError(f"{key} must be {kinds[parse]}, not {text[:40]!r}") from None
+    if key in ("episode", "target", "stake"):
+        GameOptions(**{key: value})
+    return value
 
 
-def size_from(facts: Mapping[str, Any]) -> Size:
-    """The size of game that the headings `facts` give."""
-    return Size(**{key.replace(" ", "_"): facts[key] for key in SIZE_KEYS if key in facts})
+def size_from(facts: Mapping[str, Any], lines: Mapping[Any, int]) -> Size:
+    """The size of game that the headings `facts` give. `lines` has the line of each heading."""
+    given = [key for key in SIZE_KEYS if key in facts]
+    try:
+        return Size(**{key.replace(" ", "_"): facts[key] for key in given})
+    except InputError as error:
+        numbers = ", ".join(map(str, sorted(lines[key] for key in given)))
+        raise InputError(f"line{'s' * (len(given) > 1)} {numbers}: {error}") from None

@@ -1,6 +1,7 @@
 """The two standard baselines: flat rollouts and information-set Monte Carlo tree search."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from turnover_env.cards import CARDS
 from turnover_env.engine.bits import any_one, lowest
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import any_hand, read, redeal
-from turnover_env.errors import count
+from turnover_env.errors import count, one_of
 from turnover_env.observation import TIMES
 
 MAX_BUDGET = 1_000_000
@@ -36,15 +37,17 @@ def _rollouts(observation: np.ndarray, budget: int, rng: np.random.Generator) ->
 
 
 @compiled
-def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
-    """Each card's visits (52,) in single-observer ISMCTS, whose nodes are sequences of plays."""
+def _tree_search(
+    observation: np.ndarray, budget: int, rng: np.random.Generator, branching: bool
+) -> np.ndarray:
+    """Each card's visits (52,) in single-observer ISMCTS. Its edges hold the statistics."""
     beneath = np.empty(CARDS, np.int8)
     known = read(observation, beneath, np.empty(TIMES, np.uint8))
-    children = np.zeros((budget + 1, CARDS), np.int32)  # 0, the root, stands for no child yet
-    tried = np.zeros(budget + 1, np.int64)  # the set of cards that have a child
+    edges = np.zeros((budget + 1, CARDS), np.int32)  # by node and card; 0 for a card not yet tried
+    tried = np.zeros(budget + 1, np.int64)  # by node: the set of cards that have an edge
     visits, totals, available = np.zeros(budget + 1), np.zeros(budget + 1), np.ones(budget + 1)
     path, sides = np.empty(CARDS, np.int64), np.empty(CARDS, np.int64)
-    nodes = 1
+    nodes, last_edge = {(0, 0): 0}, 0  # by the edge that leads there, and the cards that it turned
     for _ in range(budget):
         p = redeal(known, any_hand(known, rng), beneath, rng)
         node = depth = untried = 0
@@ -55,26 +58,27 @@ def _tree_search(observation: np.ndarray, budget: int, rng: np.random.Generator)
             while options:
                 option = lowest(options)
                 options ^= 1 << option
-                child = children[node, option]
+                edge = edges[node, option]
                 # A card is legal in only some deals, so UCB counts the visits in which it was.
-                available[child] += 1
-                bonus = _EXPLORATION * np.sqrt(np.log(available[child]) / visits[child])
-                if totals[child] / visits[child] + bonus > best:
-                    card, best = option, totals[child] / visits[child] + bonus
+                available[edge] += 1
+                bonus = _EXPLORATION * np.sqrt(np.log(available[edge]) / visits[edge])
+                if totals[edge] / visits[edge] + bonus > best:
+                    card, best = option, totals[edge] / visits[edge] + bonus
             if untried:
                 card = any_one(untried, rng)
-                children[node, card] = nodes
+                edges[node, card] = last_edge = last_edge + 1
                 tried[node] |= 1 << card
-                nodes += 1
-            node = path[depth] = children[node, card]
-            sides[depth] = 1 - 2 * p.mover
+            path[depth], sides[depth] = edges[node, card], 1 - 2 * p.mover
+            before, p = p, rules.play(p, card, np.int64(beneath[card]))
+            turned = rules.turned_cards(before, p) if branching else 0
+            if not (untried or rules.round_over(p.tricks0, p.tricks1, known.length)):
+                node = nodes.setdefault((path[depth], turned), len(nodes))
             depth += 1
-            p = rules.play(p, card, np.int64(beneath[card]))
         margin = play_out(p, beneath, known.length)
         for index in range(depth):
             visits[path[index]] += 1
             totals[path[index]] += sides[index] * margin
-    return visits[children[0]]
+    return visits[edges[0]]
 
 
 class _CompiledSearcher(Searcher):
@@ -96,7 +100,14 @@ class RolloutAgent(_CompiledSearcher):
 
 
 class IsmctsAgent(_CompiledSearcher):
-    """Grows one tree over `budget` sampled deals, and takes the card visited most."""
+    """Grows one tree over `budget` sampled deals, and takes the card visited most.
 
-    def __init__(self, seed: int | None = None, budget: int = 2000) -> None:
-        super().__init__(_tree_search, seed, budget)
+    With `branching`, a node is a sequence of plays and of the cards that they turned. Without it,
+    positions that differ only in their turned cards share a node.
+    """
+
+    def __init__(
+        self, seed: int | None = None, budget: int = 2000, branching: bool = False
+    ) -> None:
+        one_of("branching", branching, (True, False))
+        super().__init__(partial(_tree_search, branching=bool(branching)), seed, budget)

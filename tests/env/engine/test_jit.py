@@ -3,6 +3,8 @@ import resource
 import subprocess
 import sys
 
+import pytest
+
 KERNEL = """
 from turnover_env.engine.jit import compiled
 from package.constants import ANSWER
@@ -35,3 +37,11 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
     assert answer(tmp_path, 1, preexec_fn=full_disk) == 1 and not list(tmp_path.rglob("*.nbc"))
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_cache_file_that_a_crash_left_empty_is_written_again(tmp_path, pattern):
+    answer(tmp_path, 1)
+    (file,) = tmp_path.rglob(pattern)
+    file.write_bytes(b"")
+    assert answer(tmp_path, 1) == 1 and file.stat().st_size

@@ -73,3 +73,9 @@ def test_spelling_makes_no_difference():
 def test_an_impossible_position_is_refused_with_its_cause(old, new, message):
     with pytest.raises(ValueError, match=message):
         parse_position(TEXT.replace(old, new, 1))
+
+
+@pytest.mark.parametrize("row", ["TD *KH 9C", "TD,*HK c9", "d10 ♥K* ♣9"])
+def test_a_star_belongs_to_the_card_that_it_touches_and_the_suit_may_come_first(row):
+    typed, plain = (TEXT.replace("KH* 9C TD", cards) for cards in (row, "TD KH* 9C"))
+    assert np.array_equal(parse_position(typed), parse_position(plain))

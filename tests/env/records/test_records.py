@@ -128,7 +128,7 @@ def test_an_illegal_card_is_refused_with_its_round_trick_and_rule(read):
     [
         ("", "empty"),
         ("hello", "line 1: a game record starts with"),
-        (TEXT.replace("record 2", "record 3"), "version 3.*upgrade"),
+        (TEXT.replace("record 2", "record 4"), "version 4.*upgrade"),
         (TEXT.replace("Target", "Targe"), "line 4: 'targe' is not a heading.*target"),
         (TEXT.replace("Target: 100", "Target: 1.5"), "whole number"),
         (TEXT.replace("Stake: 2.5", "Stake: nan"), "stake"),
@@ -173,3 +173,30 @@ def test_damage_gives_a_record_or_a_value_error(read, rng):
 def test_a_name_cannot_add_lines(read):
     record = read(format_record(replace(GAME, players=("a\nTarget: 5\x1b[2J", "b"))))
     assert (record.target, record.players[0]) == (100, "a Target: 5 [2J")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Episode: match", "Episode: mtach"),
+        ("Target: 100", "Target: 0"),
+        ("Stake: 2.5", "Stake: -1"),
+        ("Stake: 2.5", "Scores: 100 5"),
+        ("Stake: 2.5", "Suits: 3"),
+        ("Seed: 3", "Seed: -1"),
+        (r"First dealer: \d", "First dealer: 2"),
+        ("round 2, after card 0", "round 7, after card 0"),
+        (r"(?m)^( +)(\w\w) \w\w ", r"\1\2 \2 "),
+        (r" 3\. (\w\w) \w\w", r" 3. \1 \1"),
+    ],
+)
+def test_an_error_gives_its_line(old, new, read):
+    line = TEXT[: re.search(old, TEXT).start()].count("\n") + 1
+    with pytest.raises(ValueError, match=f"game.txt: line {line}: "):
+        read(re.sub(old, new, TEXT, count=1))
+
+
+def test_checksums_need_format_3_and_belong_to_the_last_players(read):
+    record = PLAIN.taken_over(("you", "quick-2"), ("", "0123abcd"))
+    assert read(text := format_record(record)) == record and text.split("\n")[0][-1] == "3"
+    assert record.cut(0, 5).checksums == ("", "")

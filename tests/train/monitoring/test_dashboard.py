@@ -107,3 +107,12 @@ def test_a_run_is_measured_by_its_objective(game, tag, heading, tmp_path):
     assert row[f"{tag}_low/greedy"] < row[f"{tag}/greedy"] < row[f"{tag}_high/greedy"]
     layout = first_text(EventAccumulator(str(tmp_path)).Reload(), "custom_scalars__config__")
     assert Layout.FromString(layout).category[0].chart[0].margin.series[0].value == f"{tag}/random"
+
+
+def test_the_hyperparameters_follow_a_run_that_is_extended(tmp_path):
+    train(Config(**TINY), tmp_path)
+    train(Config(**TINY), tmp_path, resume=True, steps=640)
+    events = EventAccumulator(str(tmp_path)).Reload()
+    (content,) = events.PluginTagToContent("hparams").values()
+    assert parse_session_start_info_plugin_data(content).hparams["steps"].number_value == 640
+    assert [event.step for event in events.Tensors("loss/total")] == [128, 256, 384, 512, 640]

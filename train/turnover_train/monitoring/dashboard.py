@@ -24,9 +24,9 @@ _TITLES = {"margin": "Margin", "match_share": "Share of matches", "winnings": "W
 
 
 def of_run(config: Config) -> Summary:
-    """The overview's layout, the config and the hyperparameters."""
+    """The overview's layout and the config."""
     overview = _tensor(CONFIG_SUMMARY_TAG, PLUGIN_NAME, _overview(config).SerializeToString())
-    return Summary(value=[overview, _text("config", _verbatim(to_toml(config))), _hparams(config)])
+    return Summary(value=[overview, _text("config", _verbatim(to_toml(config)))])
 
 
 def of_row(row: Mapping[str, Any]) -> Summary:
@@ -83,7 +83,8 @@ def _overview(config: Config) -> Any:
     return layout.Layout(category=[layout.Category(title=k, chart=v) for k, v in sections.items()])
 
 
-def _hparams(config: Config) -> Any:
+def of_hyperparameters(config: Config) -> Summary:
+    """The run's row in the HParams table."""
     data: Any = HParamsPluginData()
     for key, value in config.model_dump().items():
         entry = data.session_start_info.hparams[key]
@@ -94,9 +95,8 @@ def _hparams(config: Config) -> Any:
         else:
             entry.string_value = value if isinstance(value, str) else json.dumps(value)
     about = hparams.create_summary_metadata(data)
-    return Summary.Value(
-        tag=hparams.SESSION_START_INFO_TAG, metadata=about, tensor=hparams.NULL_TENSOR
-    )
+    tag = hparams.SESSION_START_INFO_TAG
+    return Summary(value=[Summary.Value(tag=tag, metadata=about, tensor=hparams.NULL_TENSOR)])
 
 
 def _tensor(tag: str, plugin: str, content: bytes) -> Any:

@@ -12,12 +12,14 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from turnover_agents.core.files import atomic_file
 from turnover_env.errors import InputError
 from turnover_train.config.keys import Config
 from turnover_train.monitoring import dashboard
 
 METRICS = "metrics.jsonl"
 _EVENTS = "events.out.tfevents"
+_FILE_VERSION = "brain.Event:2"
 
 
 class MetricsLog:
@@ -35,10 +37,11 @@ class MetricsLog:
         self._lines.seek(max(end - 1, 0))
         if self._lines.read(1) not in (b"", b"\n"):
             self._lines.write(b"\n")
+        _write_hyperparameters(folder, config)
         # Earlier files stay, since an open TensorBoard stops reading if its file is deleted.
         self._events = (folder / f"{_EVENTS}.{time.time_ns()}.turnover").open("wb")
         self._records = RecordWriter(self._events)
-        self._write(file_version="brain.Event:2")
+        self._write(file_version=_FILE_VERSION)
         if has_events:
             # TensorBoard drops the steps from a START on, but ignores the first START of a run.
             for _ in range(2):
@@ -70,8 +73,19 @@ class MetricsLog:
         self._write(row.get("wall_time"), step=row["step"], summary=dashboard.of_row(row))
 
     def _write(self, wall_time: float | None = None, **fields: Any) -> None:
-        event = Event(wall_time=wall_time or time.time(), **fields)
-        self._records.write(event.SerializeToString())
+        self._records.write(_event(wall_time, **fields))
+
+
+def _event(wall_time: float | None = None, **fields: Any) -> bytes:
+    return Event(wall_time=wall_time or time.time(), **fields).SerializeToString()
+
+
+def _write_hyperparameters(folder: Path, config: Config) -> None:
+    """TensorBoard keeps the first that it reads, so they have a file whose name sorts first."""
+    with atomic_file(folder / f"{_EVENTS}.0.hparams", replace=True, sync=False) as file:
+        records = RecordWriter(file)
+        records.write(_event(file_version=_FILE_VERSION))
+        records.write(_event(summary=dashboard.of_hyperparameters(config)))
 
 
 def read_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:

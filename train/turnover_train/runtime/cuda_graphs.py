@@ -1,6 +1,8 @@
 """CUDA graphs, which launch a function's hundreds of small kernels in one call."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -39,9 +41,26 @@ class Graphed:
         torch.cuda.current_stream().wait_stream(self._stream)
         graph = torch.cuda.CUDAGraph()
         # Other threads, such as NCCL's, may go on using the GPU meanwhile.
-        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+        capture = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+        with _without_collection(), capture:
             self._graphs[shapes] = inputs, graph, self._function(*inputs)
         return result
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Collect garbage before the block, and not within it.
+
+    Graphs lie in reference cycles, and freeing one during another's capture is a CUDA error.
+    """
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _tensors(arguments: Any) -> list[Tensor]:
