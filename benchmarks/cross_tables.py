@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import typer
 
 from turnover_agents import evaluate
+from turnover_agents.core.agent_record import shipped_network
 from turnover_agents.core.files import write_atomically
-from turnover_agents.core.identity import shipped_network
 from turnover_cli.output.tables import with_interval
 from turnover_train.runtime import hardware
 

@@ -41,12 +41,13 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def head_network(tmp_path_factory):
-    """A checkpoint of `quick-1` with an untrained outcome head."""
+    """A checkpoint of `quick-1` with a random outcome head that counts as trained."""
     quick = load_agent("quick-1").network
     with torch.random.fork_rng():
         torch.manual_seed(0)
         network = checkpoint.new_network(replace(quick.config, predicts_outcome=True))
     network.load_state_dict(quick.state_dict(), strict=False)
+    network.trained_heads = "margin", "outcome"
     path = tmp_path_factory.mktemp("networks") / "head.safetensors"
     checkpoint.save(path, network, {})
     return path

@@ -1,8 +1,6 @@
 """Games between two agents as transitions in an HDF5 file, for offline RL and imitation."""
 
-import math
 import os
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,21 +10,19 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
+from turnover_agents.core.agent_record import describe, warn_of_other_game
 from turnover_agents.core.files import atomic_file
-from turnover_agents.core.identity import shipped_network, warn_of_other_game
 from turnover_agents.core.interrupts import signals_held
 from turnover_agents.evaluation import arena
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
-from turnover_env.errors import InputError, count, integer
+from turnover_env.errors import count, integer
 from turnover_env.options import GameOptions
-from turnover_env.text_files import user_path
 
 FORMAT_VERSION = 1
 MAX_GAMES = 100_000_000
 _BATCH = {"round": 256, "match": 32}  # games in memory at once: about 12,000 transitions
-_CHUNK = 256  # rows that are compressed together
-_DECISION = "observations", "action_masks", "actions"
+CHUNK = 256  # rows that are compressed together
 
 
 def write_transitions(
@@ -41,9 +37,10 @@ def write_transitions(
     """Write a new HDF5 file with `agents` in seats 0 and 1. Returns the number of transitions."""
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
+    records = [describe(os.fspath(name)) for name in agents]
     choosers = [
-        arena.strict_chooser(name, arena.agent_seed(stream, seat))
-        for seat, name in enumerate(agents)
+        arena.strict_chooser(record, arena.agent_seed(stream, seat))
+        for seat, record in enumerate(records)
     ]
     warn_of_other_game(agents, episode.size)
     attributes = {
@@ -51,7 +48,8 @@ def write_transitions(
         "format_version": FORMAT_VERSION,
         "observation_version": OBSERVATION_VERSION,
         "agents": [os.fspath(name) for name in agents],
-        "networks": [shipped_network(name) or "" for name in agents],
+        "networks": [record.shipped_network or "" for record in records],
+        "checksums": [record.short_checksum for record in records],
         "games": games,
         "seed": np.uint64(seed),
         **_options(episode),
@@ -100,7 +98,7 @@ def _options(episode: GameOptions) -> dict[str, Any]:
 def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
     if name not in file:
         row = rows.shape[1:]
-        layout = {"maxshape": (None, *row), "chunks": (_CHUNK, *row)}
+        layout = {"maxshape": (None, *row), "chunks": (CHUNK, *row)}
         file.create_dataset(
             name, (0, *row), rows.dtype, compression="gzip", compression_opts=1, **layout
         )
@@ -156,77 +154,3 @@ def _play(
         "games": game,
         "seats": seat.astype(np.int8),
     }
-
-
-class TransitionFile:
-    """Draws random transitions from a file of any size that `write_transitions` wrote.
-
-    Raises an InputError unless the file holds games with the size, episode and reward of `game`.
-    """
-
-    def __init__(self, path: str, game: GameOptions) -> None:
-        self._path = user_path(path).absolute()
-        with self._open() as file:
-            about, self._rows = dict(file.attrs), len(file["actions"])
-        wanted: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "observation_version": OBSERVATION_VERSION,
-        }
-        wanted |= {"episode": game.episode, "reward": game.reward, **asdict(game.size)}
-        wanted |= {"stake": game.stake} if game.reward == "stake" else {}
-        for name, value in wanted.items():
-            if about.get(name) != value:
-                raise InputError(
-                    f"{path} has {name} = {about.get(name)}, and the run needs {value}"
-                )
-        # The attributes name the agents, the seed and the number of games, so they identify it.
-        terms = [(name, np.asarray(value).tolist()) for name, value in sorted(about.items())]
-        self.checksum = zlib.crc32(repr((terms, self._rows)).encode())
-
-    def sample(
-        self, rows: int, rng: np.random.Generator, seat: int | None, gamma: float
-    ) -> dict[str, np.ndarray]:
-        """`rows` decisions of `seat`, or of both seats, in runs of up to 256 consecutive rows.
-
-        Returns:
-            `observations`, `action_masks` and `actions` as in the file, and `returns` (rows,): the
-            rewards from each decision to the end of its episode, discounted by `gamma`.
-        """
-        parts, found = [], 0
-        with self._open() as file:
-            columns = dict(file)
-            while found < rows:
-                start = _CHUNK * int(rng.integers(math.ceil(self._rows / _CHUNK)))
-                chunk = slice(start, start + _CHUNK)
-                part = {name: columns[name][chunk] for name in _DECISION}
-                part["returns"] = _returns(columns, chunk, gamma)
-                kept = slice(None) if seat is None else columns["seats"][chunk] == seat
-                parts.append({name: column[kept] for name, column in part.items()})
-                found += len(parts[-1]["actions"])
-        return {name: np.concatenate([part[name] for part in parts])[:rows] for name in parts[0]}
-
-    @contextmanager
-    def _open(self) -> Iterator[h5py.File]:
-        try:
-            with h5py.File(self._path, "r") as file:
-                yield file
-        except FileNotFoundError:
-            raise InputError(f"no data file at {self._path}") from None
-        except (OSError, KeyError) as error:
-            raise InputError(
-                f"{self._path} is damaged, or is not a file from `turnover data` ({error})"
-            ) from None
-
-
-def _returns(columns: Mapping[str, h5py.Dataset], chunk: slice, gamma: float) -> np.ndarray:
-    """The discounted return, float32, of each row in `chunk`."""
-    terminals, stop = columns["terminals"], chunk.stop
-    while stop < len(terminals) and not terminals[stop - 1 : stop + _CHUNK - 1].any():
-        stop += _CHUNK
-    rows = slice(chunk.start, stop + _CHUNK)  # reaches the end of the chunk's last episode
-    total, returns = 0.0, []
-    steps = zip(columns["rewards"][rows].tolist(), terminals[rows].tolist(), strict=True)
-    for reward, is_last in reversed(list(steps)):
-        total = reward + (0 if is_last else gamma * total)
-        returns.append(total)
-    return np.array(returns[::-1][:_CHUNK], np.float32)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.names import checkpoint_file, is_factory, split_options
 from turnover_agents.core.protocol import Agent
 from turnover_agents.core.user_code import ObjectName, import_named, signature_error
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
     from torch import nn
 
 # An agent, or anything that `load_agent` takes.
-Player: TypeAlias = Union[Agent, str, os.PathLike[str], "nn.Module"]
+Player: TypeAlias = Union[Agent, str, os.PathLike[str], "nn.Module", AgentRecord]
 
 
 def load_agent(
-    name: "str | os.PathLike[str] | nn.Module",
+    name: "str | os.PathLike[str] | nn.Module | AgentRecord",
     *,
     seed: int | None = None,
     deterministic: bool = False,
@@ -41,7 +42,8 @@ def load_agent(
             Agents without this option ignore it.
         **options: Passed to the agent. A network takes `device` (the CPU by default), and the
             searching agents take `budget`. The checkpoint of a user's own network needs `module`,
-            which is the class or the `module:Class` to import.
+            which is the class or the `module:Class` to import. A torch module takes
+            `trained_heads`, as `save_agent` does.
 
     Returns:
         A new agent.
@@ -50,17 +52,23 @@ def load_agent(
         ValueError: If the name is unknown, the checkpoint is damaged, an option is not accepted,
             or the factory's result has no `act` method.
     """
+    network = ""
+    if isinstance(name, AgentRecord):
+        network, name = name.located().network, name.name
     if isinstance(name, ObjectName):  # an object in a training config
         reseed(agent := as_agent(name.target, seed), "object", str(seed))
         return agent
     base, inline_options = split_options(name_of(name))
     options = {"seed": seed, **options, **inline_options}
+    if network and base == "search":
+        options["network"] = network
     if deterministic:
         options.setdefault("deterministic", deterministic)
     if options["seed"] is not None:
         options["seed"] = count("seed", options["seed"], 0, MAX_SEED)
     one_of("deterministic", options.get("deterministic", False), (True, False))
-    factory = _factory(base) if isinstance(name, str | os.PathLike) else _module_factory(name)
+    is_named = isinstance(name, str | os.PathLike)
+    factory = _factory(base, network) if is_named else _module_factory(name)
     # Every agent accepts `deterministic`, but only factories with that parameter receive it.
     if "deterministic" in options and signature_error(factory, options):
         del options["deterministic"]
@@ -73,6 +81,8 @@ def load_agent(
 
 
 def name_of(player: Player) -> str:
+    if isinstance(player, AgentRecord):
+        return player.name
     return os.fspath(player) if isinstance(player, str | os.PathLike) else type(player).__name__
 
 
@@ -99,7 +109,7 @@ def _module_factory(module: object) -> Callable[..., Agent]:
     return partial(module_agent, module)
 
 
-def _factory(name: str) -> Callable[..., Agent]:
+def _factory(name: str, network: str) -> Callable[..., Agent]:
     # Search loads numba and networks load torch, so each is imported only when it is named.
     match name:
         case "random":
@@ -118,7 +128,7 @@ def _factory(name: str) -> Callable[..., Agent]:
             return SearchAgent
     if is_factory(name):
         return import_named(name)
-    path = checkpoint_file(name)
+    path = checkpoint_file(network or name)
     from turnover_agents.networks.network_agent import load_network_agent
 
     return partial(load_network_agent, path)

@@ -4,8 +4,8 @@ import os
 import shlex
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-import turnover_train
 from turnover_cli.output.exit_status import FAILED, fail
 from turnover_cli.output.messages import note
 from turnover_train import Config
@@ -18,13 +18,20 @@ def is_leader() -> bool:
     return int(os.environ.get("WORLD_SIZE", "1")) <= 1 or os.environ.get("RANK") == "0"
 
 
-def train_with_bar(config: Config | None, out: Path, resume: bool, opponent: str) -> Config:
-    """Train in `out`, showing the margin against `opponent`. Returns the resolved config."""
+def train_with_bar(
+    config: Config | None, out: Path, resume: bool, opponent: str, keys: dict[str, Any]
+) -> Config:
+    """Train in `out`, showing the margin against `opponent`. Returns the resolved config.
+
+    `keys` replace those of the run's own config, if `config` is None.
+    """
+    from turnover_train.runs.plan import Request  # loads torch
+    from turnover_train.runs.run import carry_out
+
     try:
         with closing(TrainingBar(opponent, f"Training in {out}")) as bar:
-            return turnover_train.train(
-                config, out, resume=resume, callback=lambda now: bar.show(now.metrics, now.steps)
-            )
+            request = Request(config, resume, keys)
+            return carry_out(request, out, lambda now: bar.show(now.metrics, now.steps))
     except DivergedError as error:
         fail(str(error), FAILED)
     except Interrupted as stop:

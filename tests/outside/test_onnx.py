@@ -1,5 +1,6 @@
 """`turnover export`, against onnxruntime."""
 
+import json
 import sys
 
 import numpy as np
@@ -51,6 +52,17 @@ def test_the_model_plays_as_the_agent_at_any_batch_size(name, run, tmp_path, mon
         policy = torch.tensor(np.where(masks, logits, -np.inf)).softmax(dim=1)
         assert np.allclose(policy, agent.probabilities(seen, masks), atol=1e-4)
         assert np.allclose(values, agent.network(torch.tensor(seen))[1].detach(), atol=1e-4)
+
+
+def test_a_softmax_of_a_deterministic_agents_model_picks_its_card(run, tmp_path):
+    save_agent(agent := load_agent("quick", deterministic=True), tmp_path / "w.safetensors")
+    assert run("export", tmp_path / "w.safetensors", "--out", "agent.onnx").exit_code == 0
+    session, (seen, masks) = onnxruntime.InferenceSession("agent.onnx"), positions()
+    logits = session.run(["logits"], {"observations": seen})[0]
+    policy = torch.tensor(np.where(masks, logits, -np.inf)).softmax(dim=1).numpy()
+    assert policy[np.arange(len(seen)), agent.act(seen, masks)].mean() > 0.999
+    record = session.get_modelmeta().custom_metadata_map["agent"]
+    assert json.loads(record)["deterministic"] and str(tmp_path) not in record
 
 
 @pytest.mark.parametrize(

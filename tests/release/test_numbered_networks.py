@@ -10,7 +10,7 @@ import pytest
 from helpers import settings
 from turnover_agents import evaluate, load_agent
 from turnover_agents.core import names
-from turnover_agents.core.identity import pin
+from turnover_agents.core.agent_record import describe
 
 # Published figures rest on these weights.
 CHECKSUMS = {
@@ -44,8 +44,7 @@ def remove_key(file, key):
 
 
 def test_a_numbered_network_never_changes():
-    found = pin(names.numbered_checkpoints())
-    assert {name: found[name]["sha256"] for name in found} == CHECKSUMS
+    assert {name: describe(name).weights for name in names.numbered_checkpoints()} == CHECKSUMS
 
 
 def test_a_name_without_a_number_is_the_latest(release):
@@ -75,7 +74,7 @@ def test_a_tournament_keeps_its_network(run, release, from_release_1):
     expected = report(run, *words, "whole", "expert")
     report(run, *words, "late")
     if from_release_1:
-        remove_key("late/tournament.json", "weights")
+        remove_key("late/tournament.json", "records")
     release()
     assert report(run, *words, "late", "expert") == expected
     assert expected["results"][0]["agent_network"] == "quick-1"
@@ -90,8 +89,6 @@ def test_a_run_keeps_its_opponent(run, release, from_release_1):
     if from_release_1:
         remove_key("after/run.json", "agents")
     release()
-    assert report(run, *words, "after", "--steps", 900)["result"] == expected | {
-        "opponent": "quick-1"
-    }
-    exploiters = pin(["before", "after"])
-    assert exploiters["before"]["sha256"] == exploiters["after"]["sha256"]
+    assert report(run, *words, "after", "--steps", 900)["result"] == expected
+    assert expected["opponent_network"] == "quick-1"
+    assert describe("before").weights == describe("after").weights

@@ -12,7 +12,8 @@ from turnover_train.runtime.errors import DivergedError
 if TYPE_CHECKING:
     from turnover_agents.networks.network import Output, log_policy
     from turnover_train.algorithms.base import Algorithm, AlgorithmOptions, Metrics
-    from turnover_train.algorithms.ppo import PPO, Minibatch
+    from turnover_train.algorithms.batches import Minibatch
+    from turnover_train.algorithms.ppo import PPO
     from turnover_train.experiments.comparison import Comparison, compare
     from turnover_train.experiments.sweep import SweepResult, sweep
     from turnover_train.rollout.rollout import Batch, Rollout, Turn
@@ -31,7 +32,8 @@ __getattr__ = lazy_loader.attach(
         "experiments.comparison": ["Comparison", "compare"],
         "experiments.sweep": ["SweepResult", "sweep"],
         "algorithms.base": ["Algorithm", "AlgorithmOptions", "Metrics"],
-        "algorithms.ppo": ["PPO", "Minibatch"],
+        "algorithms.batches": ["Minibatch"],
+        "algorithms.ppo": ["PPO"],
         "rollout.collector": ["Output", "log_policy"],
         "rollout.rollout": ["Batch", "Rollout", "Turn"],
         "runs.run": ["Progress", "train"],

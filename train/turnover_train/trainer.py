@@ -1,7 +1,8 @@
 """Everything that changes as a run trains, and one update of it."""
 
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from turnover_agents import load_agent
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.validation import reseed
 from turnover_agents.networks.checkpoint import build_network, new_network, prefixed, under
 from turnover_agents.networks.network import Network
@@ -17,10 +19,10 @@ from turnover_agents.networks.torch_state import seeded
 from turnover_agents.networks.user_network import UserNetworkConfig
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
-from turnover_train.algorithms import state as algorithm_state
-from turnover_train.algorithms.base import Algorithm, Context
+from turnover_train.algorithms.base import Algorithm, Context, is_part_of
 from turnover_train.algorithms.optimizer import Optimizer
 from turnover_train.algorithms.registry import algorithm_class, algorithm_options
+from turnover_train.algorithms.state import AlgorithmState
 from turnover_train.config.keys import Config, Schedule
 from turnover_train.rollout.collector import Collector
 from turnover_train.rollout.engines import make_engine
@@ -86,9 +88,10 @@ class Trainer:
         cluster: Cluster,
         device: torch.device,
         weights: Mapping[str, Tensor] | None = None,
-        located: Mapping[str, str] | None = None,
+        agents: Mapping[str, AgentRecord] | None = None,
+        trained_heads: Sequence[str] = (),
     ) -> None:
-        """`located` gives the names to load agents by, where they differ from the config's."""
+        """`agents` has the records of the config's agents. `trained_heads` describes `weights`."""
         if config.games % cluster.size:
             raise InputError(
                 f"games = {config.games} must be a multiple of the {cluster.size} ranks"
@@ -98,23 +101,25 @@ class Trainer:
         self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
         self._last_step = 0
         self.network = _first_network(config, weights).to(device)
+        heads = self.network.head_weights()
+        self.network.trained_heads = tuple(head for head in heads if head in trained_heads)
         seed = deal_seed(config.seed, cluster.rank)
         self._engine = engine = make_engine(config, config.games // cluster.size, seed, device)
-        self._opponents = Opponents(config, engine, self.network, located or {})
-        self.algorithm = self._set_up_algorithm(located or {})
-        self._saved_paths = algorithm_state.saved_parts(self.algorithm).keys()
+        self._opponents = Opponents(config, engine, self.network, agents or {})
+        self.algorithm = self._set_up_algorithm(agents or {})
+        self._state = AlgorithmState(self.algorithm)
         self._collector = Collector(
             config, engine, self.network, self._opponents, self.algorithm.act
         )
 
-    def _set_up_algorithm(self, located: Mapping[str, str]) -> Algorithm:
+    def _set_up_algorithm(self, agents: Mapping[str, AgentRecord]) -> Algorithm:
         config, options, device = self.config, algorithm_options(self.config), self.network.device
         names, seed = options.agent_names(), derive_seed("algorithm", config.seed)
         self._context = Context(
             config=config,
             options=options,
             network=self.network,
-            agents={name: load_agent(located.get(name, name), seed=0) for name in names},
+            agents={name: load_agent(agents.get(name, name), seed=0) for name in names},
             optimizer=Optimizer(config, self.network),
             engine=self._engine,
             cluster=self.cluster,
@@ -146,6 +151,7 @@ class Trainer:
         config, algorithm = self.config, self.algorithm
         seed = derive_seed("update", config.seed, self.cluster.rank, self.updates)
         self._context.rng = rng = np.random.default_rng(seed)
+        self._context.fits.clear()
         self._set_schedule()
         for name, agent in self._context.agents.items():
             reseed(agent, seed, name)
@@ -159,31 +165,53 @@ class Trainer:
             with clock("learning"):
                 return algorithm.update(rollout), cards
 
+    def has_fitted_network(self) -> bool:
+        """Whether the last update gave all of a user's module to `fit`."""
+        return any(is_part_of(self.network, module) for module, _ in self._context.fits)
+
     def _checked_metrics(self, metrics: Any) -> dict[str, float]:
-        """What an algorithm's update returned, averaged over the ranks, under full tags."""
+        """What an update returned, under full tags, as means over the ranks that have a number.
+
+        Raises a DivergedError if a loss or a weight is not finite.
+        """
         name, group = type(self.algorithm).__name__, self.algorithm.metric_group
-        if changed := self._saved_paths ^ algorithm_state.saved_parts(self.algorithm).keys():
-            raise InputError(
-                f"{name}.{min(changed)} was added or removed after setup(), so a resumed run could "
-                "not restore it: make it in setup(), or start its name with _"
-            )
         try:
             numbers = {tag: float(value) for tag, value in metrics.items()}
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{name}'s update must return a dict of numbers: {error}") from None
+        losses = sum(float(loss) for _, loss in self._context.fits) + numbers.get("loss/total", 0)
+        rows = self.cluster.table([losses, *numbers.values()])
+        weights = torch.cat([weight.flatten() for weight in self.network.parameters()])
+        if not (rows[:, 0].isfinite().all() and weights.isfinite().all()):
+            raise DivergedError("the loss is not finite")
         tags = [tag if "/" in tag else f"{group}/{tag}" for tag in numbers]
-        return dict(zip(tags, self.cluster.mean(list(numbers.values())), strict=True))
+        means = zip(tags, rows[:, 1:].nanmean(dim=0).tolist(), strict=True)
+        return {tag: mean for tag, mean in means if math.isfinite(mean)}
+
+    def _note_trained_heads(self, before: Mapping[str, Tensor]) -> None:
+        """A head of the first weights goes stale unless this run trains it too."""
+        kept, after = (
+            self.network.trained_heads if self.updates else (),
+            self.network.head_weights(),
+        )
+        self.network.trained_heads = tuple(
+            head for head in after if head in kept or not torch.equal(before[head], after[head])
+        )
 
     def update(self) -> tuple[dict[str, float], Cost]:
         """Play, then learn. Returns metrics by tag, and the cost."""
         config, cluster = self.config, self.cluster
         clock, start = Stopwatch(self.network.device), time.perf_counter()
         cpu_start = time.process_time()
+        heads = {head: w.detach().clone() for head, w in self.network.head_weights().items()}
         returned, cards = self.play_and_learn(clock)
         metrics = self._checked_metrics(returned)
-        weights = torch.cat([weight.flatten() for weight in self.network.parameters()])
-        if not (weights.isfinite().all() and np.isfinite(list(metrics.values())).all()):
-            raise DivergedError("the loss is not finite")
+        self._note_trained_heads(heads)
+        # Each rank's batch norm has seen other games, and a checkpoint holds only the leader's.
+        saved = self.network.state_dict(keep_vars=True).values()
+        cluster.broadcast_([t for t in saved if not isinstance(t, torch.nn.Parameter)])
+        if self.updates.bit_count() <= 1:  # long before the next checkpoint would refuse it
+            cluster.on_all(self._state.check)
         metrics |= {f"schedule/{k}": v for k, v in config.schedule(self.step)._asdict().items()}
         work = [int(cards), time.process_time() - cpu_start]
         steps, cpu_seconds = cluster.table(work).sum(0).tolist()
@@ -211,9 +239,7 @@ class Trainer:
         tensors |= prefixed("pool/", self._opponents.state())
         for rank, games in enumerate(self.cluster.on_all(self._engine.state)):
             tensors |= prefixed(f"games/{rank}/", games)
-        for rank, own in enumerate(
-            self.cluster.on_all(lambda: algorithm_state.state(self.algorithm))
-        ):
+        for rank, own in enumerate(self.cluster.on_all(self._state.tensors)):
             tensors |= prefixed(f"algorithm/{rank}/", own)
         counters = {name: getattr(self, name) for name in _COUNTERS}
         return {**counters, "ranks": self.cluster.size}, tensors
@@ -230,6 +256,4 @@ class Trainer:
         self._context.optimizer.load_state(under("optimizer/", tensors))
         self._opponents.load_state(under("pool/", tensors))
         self._engine.load_state(under(f"games/{self.cluster.rank}/", tensors))
-        algorithm_state.load_state(
-            self.algorithm, under(f"algorithm/{self.cluster.rank}/", tensors)
-        )
+        self._state.load(under(f"algorithm/{self.cluster.rank}/", tensors))

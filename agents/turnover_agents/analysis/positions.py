@@ -24,7 +24,7 @@ class Analysis:
     """The result of `analyze` for N positions, from the point of view of the player to move.
 
     The values of cards are float64 (N, 52), by card number. They are NaN for a card that is not
-    legal. `pot`, `winnings` and `equity` are all NaN if the network has no outcome head. Each
+    legal. `pot`, `winnings` and `equity` are all NaN without a trained outcome head. Each
     `_error` is a standard error from the sampling of deals, and leaves out the network's own error.
     """
 
@@ -52,6 +52,10 @@ class Analysis:
     """How far each card is below `best`, in `measure`."""
     loss_error: np.ndarray
     """The standard error of `loss`. It is small, since all cards are tried in the same deals."""
+    losses: dict[str, np.ndarray]
+    """For "margin", "pot", "winnings" and "equity": how far each card is below the best in that."""
+    loss_errors: dict[str, np.ndarray]
+    """The standard errors of `losses`."""
     is_solved: np.ndarray
     """bool (N,): the ending solver gave the values, and so their errors are 0."""
     opponent_holds: np.ndarray
@@ -100,12 +104,14 @@ def analyze(
     found = search.evaluate(rows, policy, legal, rng)
 
     every, goals = np.arange(len(rows)), search.objective.measures(rows)
-    values: dict[str, np.ndarray] = {}
-    for suffix, known in ("", found.means), ("_error", found.errors):
+
+    def by_measure(known: np.ndarray) -> dict[str, np.ndarray]:
         padded = np.full((len(MEASURES), len(rows), CARDS), np.nan)
         padded[: known.shape[2]] = known.transpose(2, 0, 1)
         padded[EQUITY, ~in_match(rows)] = np.nan
-        values |= {name + suffix: part for name, part in zip(MEASURES, padded, strict=True)}
+        return dict(zip(MEASURES, padded, strict=True))
+
+    errors = {f"{name}_error": part for name, part in by_measure(found.errors).items()}
     return Analysis(
         legal=legal,
         policy=policy.astype(np.float64),
@@ -113,9 +119,12 @@ def analyze(
         best=found.best,
         loss=(found.means[every, found.best, goals, None] - found.means[every, :, goals]).clip(0),
         loss_error=found.gap_errors[every, :, goals],
+        losses=by_measure(np.nanmax(found.means, axis=1, keepdims=True) - found.means),
+        loss_errors=by_measure(found.gap_errors),
         is_solved=found.is_solved,
         opponent_holds=found.opponent_holds,
-        **values,
+        **by_measure(found.means),
+        **errors,
     )
 
 

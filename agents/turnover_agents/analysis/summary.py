@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from turnover_agents.analysis.review import PlayReview, objective_loss, review
+from turnover_agents.analysis.review import PlayReview, review, severity
 from turnover_agents.core.protocol import Agent
 from turnover_agents.evaluation.intervals import ratio_error
 from turnover_agents.search.objectives import MEASURES
@@ -89,8 +89,6 @@ def average_losses(plays: Sequence[JudgedPlay]) -> dict[str, Any]:
 
 
 def worst_plays(plays: Sequence[JudgedPlay], count: int) -> list[JudgedPlay]:
-    """The `count` largest mistakes. Plays that were judged in different measures rank by tricks."""
-    is_mixed = len({play.review.measure for play in plays}) > 1
+    """The `count` largest mistakes, by the tricks that they lost."""
     mistakes = [play for play in plays if play.review.is_mistake]
-    mistakes.sort(key=lambda play: -(play.review.loss if is_mixed else objective_loss(play.review)))
-    return mistakes[:count]
+    return sorted(mistakes, key=lambda play: severity(play.review), reverse=True)[:count]

@@ -1,1 +1,1 @@
-"""The agent interface and its validation, agent names, and safe file writing."""
+"""The agent interface and its validation, agent names and records, and safe file writing."""

@@ -83,6 +83,17 @@ def split_options(spec: str) -> tuple[str, dict[str, Any]]:
     return ",".join(parts[:length]), {key.strip(): parse_value(value) for key, value in pairs}
 
 
+def normalized(name: str) -> str:
+    """`name` with its shipped names and their option keys in lower case. Paths keep their case."""
+    base, *options = _OPTION_START.split(name)
+    if base.lower() not in shipped_names():
+        return name
+    pairs = (option.partition("=") for option in options)
+    known = {*shipped_checkpoints(), "true", "false", "margin", "stake", "match"}
+    lowered = (f"{k.lower()}={v.lower() if v.lower().strip() in known else v}" for k, _, v in pairs)
+    return ",".join([base.lower(), *lowered])
+
+
 def checkpoint_file(name: str) -> Path:
     """The checkpoint file that a shipped name, a file or a run folder refers to."""
     shipped = shipped_checkpoints()
@@ -109,10 +120,10 @@ def checkpoint_file(name: str) -> Path:
     )
 
 
-def runs_user_code(name: str) -> bool:
-    """Whether loading the agent `name` imports a user's module."""
+def code_names(name: str) -> list[str]:
+    """Each `module:attribute` that loading the agent `name` imports."""
     base, options = split_options(name)
-    return is_factory(base) or "module" in options
+    return [base] * is_factory(base) + [str(options[key]) for key in options if key == "module"]
 
 
 def is_factory(name: str) -> bool:

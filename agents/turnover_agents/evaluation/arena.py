@@ -1,5 +1,6 @@
 """Plays two agents against each other on paired deals."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from turnover_agents.core.identity import warn_of_other_game
+from turnover_agents.core.agent_record import AgentRecord, describe, warn_of_other_game
 from turnover_agents.core.validation import checked_act
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.results import Result, game_dtype, summarize
@@ -134,6 +135,18 @@ def agent_seed(stream: int, *labels: int) -> int:
     return derive_seed("agent", stream, *labels) % 2**32
 
 
+def pinned(player: Player) -> Player:
+    """The record of a named agent. Any other player is returned as it is."""
+    return describe(os.fspath(player)) if isinstance(player, str | os.PathLike) else player
+
+
+def record_label(player: Player) -> tuple[str, str]:
+    """The name and the checksum that a game record gives a `pinned` player."""
+    if isinstance(player, AgentRecord):
+        return player.lasting_name, player.short_checksum
+    return name_of(player), ""
+
+
 def strict_chooser(player: Player, seed: int) -> CardChooser:
     """A card chooser that raises an InputError if the agent returns an illegal card."""
     return partial(checked_act, as_agent(player, seed), name_of(player))
@@ -162,6 +175,9 @@ def pair_batches(
 
     The rows are from the first player's point of view.
     """
+    # So that both seats get the same weights, even from a run that is still training.
+    players = pinned(players[0]), pinned(players[1])
+    labels = [record_label(player) for player in players]
     # Each seat gets its own instances, so that an agent cannot remember a deal from the other seat.
     seatings = [
         [make_chooser(p, agent_seed(stream, seat, i)) for i, p in enumerate(players)]
@@ -175,7 +191,7 @@ def pair_batches(
         seeds = spread_seed(stream, start, start + deals)
         for seat, choosers in enumerate(seatings):
             moves = _play(games[:, seat], seeds, choosers, seat, conditions, progress)
-            names = name_of(players[seat]), name_of(players[1 - seat])
+            names, checksums = zip(labels[seat], labels[1 - seat], strict=True)
             if on_game is None:
                 continue
             for game in range(deals):
@@ -190,6 +206,7 @@ def pair_batches(
                     stake=conditions.stake,
                     starting_scores=conditions.scores,
                     players=names,
+                    checksums=checksums,
                 )
                 on_game(start + game, seat, record)
         start += deals

@@ -1,5 +1,6 @@
 """Runs agents that may crash, hang or play illegal cards. A fault loses only its episode."""
 
+import json
 import os
 import queue
 import signal
@@ -15,6 +16,7 @@ from typing import IO
 
 import numpy as np
 
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.protocol import Agent
 from turnover_agents.loading import load_agent
 from turnover_env.cards import CARDS
@@ -51,19 +53,21 @@ def guarded_cards(agent: Agent, observations: np.ndarray, masks: np.ndarray) -> 
     return np.concatenate([guarded_cards(agent, *row) for row in rows])
 
 
-def guarded_chooser(name: str, seed: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """Load a named agent in this process. It cannot be stopped if it hangs."""
-    return partial(guarded_cards, load_agent(name, seed=seed))
+def guarded_chooser(
+    record: AgentRecord, seed: int
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """Load an agent in this process. It cannot be stopped if it hangs."""
+    return partial(guarded_cards, load_agent(record, seed=seed))
 
 
 class IsolatedAgent:
-    """A named agent in a process of its own, asked for one move at a time.
+    """An agent in a process of its own, asked for one move at a time.
 
     This protects against crashes and hangs. It is not a sandbox: the process has our permissions.
     """
 
-    def __init__(self, name: str, seed: int, *, move_seconds: float) -> None:
-        self._name, self._seed, self._move_seconds = name, seed, move_seconds
+    def __init__(self, record: AgentRecord, seed: int, *, move_seconds: float) -> None:
+        self._record, self._seed, self._move_seconds = record, seed, move_seconds
         self._process: subprocess.Popen[bytes] | None = None
         self._starts = 0
         self._can_load = True
@@ -102,7 +106,7 @@ class IsolatedAgent:
         self._starts += 1
         worker = "turnover_agents.evaluation.worker"
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", worker, self._name, str(seed)],
+            [sys.executable, "-P", "-m", worker, json.dumps(self._record.to_dict()), str(seed)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "OMP_NUM_THREADS": "1"},

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from turnover_agents.core.identity import shipped_network
+from turnover_agents.core.agent_record import shipped_network
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_env import rules

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.evaluation import ratings
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Fault
@@ -50,11 +51,11 @@ def _swap_players(games: np.ndarray) -> np.ndarray:
 
 
 def tabulate(
-    agents: Mapping[str, str], games: Sequence[np.ndarray], conditions: Conditions
+    agents: Mapping[str, AgentRecord], games: Sequence[np.ndarray], conditions: Conditions
 ) -> Standings:
     """The standings, from the games of each pairing in the order of `itertools.combinations`.
 
-    `agents` maps each entrant to the name that it was loaded from.
+    `agents` maps each entrant to its record.
     """
     results = {}
     for (a, b), played in zip(combinations(agents, 2), games, strict=True):

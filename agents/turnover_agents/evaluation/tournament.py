@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from itertools import combinations
@@ -11,9 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from turnover_agents.core.agent_record import (
+    AgentRecord,
+    changes,
+    describe,
+    read_records,
+    release_1_records,
+)
+from turnover_agents.core.code_files import check_stored_code
 from turnover_agents.core.files import locked, write_atomically
-from turnover_agents.core.identity import Pins, checked_pins, locate, pin, release_1_pins
-from turnover_agents.core.names import runs_user_code
+from turnover_agents.core.names import code_names
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import IsolatedAgent, guarded_chooser
@@ -23,8 +30,8 @@ from turnover_agents.loading import load_agent
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError, count, integer
 
-FORMAT_VERSION = 2
-# What version 2 adds, with its values in version 1. A tournament that has those is written as 1.
+FORMAT_VERSION = 3  # adds the agents' records
+# What version 2 adds, with its values in version 1.
 _VERSION_1_TERMS = {"target": 100, "stake": None, "scores": (0, 0)}
 MAX_AGENTS = 100
 _MANIFEST = "tournament.json"
@@ -70,26 +77,21 @@ def run_tournament(
 ) -> Standings:
     """Play every pairing of the `roster` that `folder` does not already hold."""
 
-    def checked_entrants() -> tuple[list[str], Pins]:
+    def checked_entrants() -> dict[str, AgentRecord]:
         _check_folder(folder, terms, resume)
-        entrants, pins = roster(agents, folder), stored(folder).get("weights", {})
-        _check_entrants(entrants, terms, pins)
-        return entrants, pin(entrants) | pins
+        return _entrants(agents, terms, folder)
 
     checked_entrants()  # before the folder is created, and again below while it is locked
     with locked(folder, "another process is playing a tournament"):
-        entrants, pins = checked_entrants()
-        version = 1 if asdict(terms).items() >= _VERSION_1_TERMS.items() else FORMAT_VERSION
-        manifest = {"format_version": version, **asdict(terms), "agents": entrants}
-        text = json.dumps({**manifest, "weights": pins}, indent=2)
-        write_atomically(folder / _MANIFEST, f"{text}\n".encode())
+        records = checked_entrants()
+        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": list(records)}
+        manifest["records"] = {name: record.to_dict() for name, record in records.items()}
+        write_atomically(folder / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
         games = [
-            _play_pairing(names, terms, folder, pins, progress)
-            for names in combinations(entrants, 2)
+            _play_pairing(pair, terms, folder, progress)
+            for pair in combinations(records.values(), 2)
         ]
-    # A network of the user's may have changed since its games, so it is not located again.
-    shipped = {name: known for name, known in pins.items() if "network" in known}
-    return tabulate(locate(entrants, shipped), games, terms.conditions)
+    return tabulate(records, games, terms.conditions)
 
 
 def roster(agents: Sequence[str], folder: Path) -> list[str]:
@@ -100,33 +102,54 @@ def roster(agents: Sequence[str], folder: Path) -> list[str]:
 
 
 def stored(folder: Path) -> dict[str, Any]:
-    """The agents, pinned weights and terms of the tournament in `folder`, if there is one."""
+    """The agents, their records and the terms of the tournament in `folder`, if there is one."""
     if not (folder / _MANIFEST).is_file():
         return {}
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
-        if (version := manifest["format_version"]) in (1, FORMAT_VERSION):
+        if (version := manifest["format_version"]) in range(1, FORMAT_VERSION + 1):
             manifest = _VERSION_1_TERMS | manifest
             manifest["scores"] = tuple(manifest["scores"])
-            if "weights" in manifest:
-                pins = checked_pins(manifest["weights"])
-            else:
-                pins = release_1_pins(manifest["agents"])
-            return {key: manifest[key] for key in ("agents", *asdict(Terms()))} | {"weights": pins}
+            entries = manifest.get("records", manifest.get("weights"))
+            records = (
+                release_1_records(manifest["agents"]) if entries is None else read_records(entries)
+            )
+            return {k: manifest[k] for k in ("agents", *asdict(Terms()))} | {"records": records}
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
     raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
 
 
-def _check_entrants(agents: Sequence[str], terms: Terms, pins: Pins) -> None:
+def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, AgentRecord]:
+    """The record of each agent in the `roster`. Refuses any that cannot play as it did before."""
+    agents, earlier = roster(named, folder), stored(folder).get("records", {})
     pairings = len(agents) * (len(agents) - 1) // 2
     integer("the number of agents", len(agents), 2, MAX_AGENTS)
     if pairings * terms.deals > arena.MAX_DEALS:
         raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
-    for name in locate(agents, pins).values():
+    trusted = {code for name in named for code in code_names(name)}
+    for name in agents:
+        for code in set(code_names(name)) - trusted:
+            check_stored_code(code, folder, f"name the agent {name} again in the command")
+    _refuse_changes(earlier.values(), folder)
+    records = {
+        name: earlier[name].located() if name in earlier else describe(name) for name in agents
+    }
+    for name, record in records.items():
         # Under a time limit, a user's code never runs in this process.
-        if terms.time_limit is None or not runs_user_code(name):
-            load_agent(name, seed=0)
+        if terms.time_limit is None or not code_names(name):
+            load_agent(record, seed=0)
+    return records
+
+
+def _refuse_changes(records: Iterable[AgentRecord], folder: Path) -> None:
+    for record in records:
+        for part in changes(record.checksums(), record.located().checksums()):
+            raise InputError(
+                f"{part} has changed since it entered the tournament in {folder}, and one table "
+                "cannot hold both: put the old file back, or start in a new folder. To enter the "
+                "new code beside the old, keep it in a file of another name"
+            )
 
 
 def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
@@ -141,13 +164,13 @@ def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
 
 
 def _play_pairing(
-    names: tuple[str, str],
+    records: tuple[AgentRecord, AgentRecord],
     terms: Terms,
     folder: Path,
-    pins: Pins,
     progress: Callable[[int], object] | None,
 ) -> np.ndarray:
     """The games, GAME (deals, 2), from the first agent's point of view."""
+    names = [record.name for record in records]
     path = folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
     if path.exists():
         try:
@@ -160,17 +183,17 @@ def _play_pairing(
         if progress:
             progress(games.size)
         return games
-    located = locate(names, pins)  # again, since an entrant's run may still be training
+    _refuse_changes(records, folder)
     with ExitStack() as stack:
 
-        def make_chooser(name: Any, seed: int) -> arena.CardChooser:
+        def make_chooser(record: Any, seed: int) -> arena.CardChooser:
             if terms.time_limit is None:
-                return guarded_chooser(located[name], seed)
-            process = IsolatedAgent(located[name], seed, move_seconds=terms.time_limit)
+                return guarded_chooser(record, seed)
+            process = IsolatedAgent(record, seed, move_seconds=terms.time_limit)
             return stack.enter_context(closing(process))
 
         batches = arena.pair_batches(
-            names,
+            records,
             terms.conditions,
             counts=arena.batch_sizes(terms.deals, arena.BATCH),
             stream=arena.evaluation_stream(terms.seed),
@@ -178,6 +201,8 @@ def _play_pairing(
             make_chooser=make_chooser,
         )
         games = np.concatenate(list(batches))
+    if terms.time_limit is not None:  # each new process has read the agent's files again
+        _refuse_changes(records, folder)
     np.save(data := io.BytesIO(), games, allow_pickle=False)
     write_atomically(path, data.getvalue())
     return games

@@ -1,5 +1,6 @@
-"""The process of a `faults.IsolatedAgent`. Its arguments are the agent's name and seed."""
+"""The process of a `faults.IsolatedAgent`. Its arguments are the agent's record and seed."""
 
+import json
 import os
 import queue
 import sys
@@ -8,6 +9,7 @@ from typing import IO
 
 import numpy as np
 
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.evaluation.faults import READY, guarded_cards
 from turnover_agents.loading import load_agent
 from turnover_env import OBSERVATION_SIZE
@@ -23,7 +25,8 @@ def _read_requests(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> 
     os._exit(1)
 
 
-def main(name: str, seed: str) -> None:
+def main(stored: str, seed: str) -> None:
+    record = AgentRecord(**json.loads(stored))
     # Move the pipes off stdin and stdout, so that an agent may print or read input safely.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -31,9 +34,9 @@ def main(name: str, seed: str) -> None:
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests, waiting), daemon=True).start()
     try:
-        agent = load_agent(name, seed=int(seed))
+        agent = load_agent(record, seed=int(seed))
     except Exception as error:
-        sys.exit(f"agent {name!r} did not load: {type(error).__name__}: {error}")
+        sys.exit(f"agent {record.name!r} did not load: {type(error).__name__}: {error}")
     answers.write(bytes([READY]))
     while request := waiting.get():
         seen = np.frombuffer(request[:_OBSERVATION_BYTES], np.float32)

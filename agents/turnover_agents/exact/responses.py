@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from turnover_agents.core.identity import warn_of_other_game
+from turnover_agents.core.agent_record import warn_of_other_game
 from turnover_agents.core.validation import policy_of
 from turnover_agents.exact.tree import Tree, build_tree
 from turnover_agents.loading import Player, as_agent, name_of

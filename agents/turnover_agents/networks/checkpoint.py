@@ -11,17 +11,23 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from turnover_agents.core.checkpoint_header import (
+    METADATA_KEY,
+    NETWORK_PREFIX,
+    checksum,
+    read_header,
+)
 from turnover_agents.core.files import write_atomically
-from turnover_agents.core.identity import METADATA_KEY, NETWORK_PREFIX, checksum
+from turnover_agents.core.names import numbered_checkpoints
 from turnover_agents.core.user_code import IMPORT_NAME, code_name
-from turnover_agents.networks.network import Network
+from turnover_agents.networks.network import Network, Origin
 from turnover_agents.networks.suit_network import MAX_SIZE, NetworkConfig, SuitNetwork
-from turnover_agents.networks.torch_state import default_torch_state
+from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetworkConfig, make_module, user_network
 from turnover_env import OBSERVATION_VERSION
 from turnover_env.errors import InputError, integer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds `trained_heads`, and the structure of an algorithm's state
 _KINDS = {NetworkConfig: "suits", UserNetworkConfig: "user"}
 
 
@@ -60,6 +66,7 @@ def serialize(
         "format_version": FORMAT_VERSION,
         "observation_version": OBSERVATION_VERSION,
         "network": {"kind": _KINDS[type(network.config)], **asdict(network.config)},
+        "trained_heads": network.trained_heads,
         **metadata,
     }
     tensors = {**prefixed(NETWORK_PREFIX, network.state_dict()), **(extras or {})}
@@ -114,6 +121,13 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
     except InputError as error:
         problem = f"does not load into {module_name}" if module else "is a damaged checkpoint"
         raise InputError(f"{path} {problem}: {error}") from None
+    heads = (metadata if "trained_heads" in metadata else read_header(path)).get("trained_heads")
+    network.trained_heads = tuple(h for h in network.head_weights() if h in (heads or ()))
+    network.origin = Origin(
+        path.stem if path in numbered_checkpoints().values() else str(path),
+        weights_checksum(network),
+        {key: metadata[key] for key in ("config", "step") if key in metadata},
+    )
     extras = {name: t for name, t in tensors.items() if not name.startswith(NETWORK_PREFIX)}
     return Checkpoint(network, metadata, extras)
 
@@ -138,8 +152,11 @@ def build_network(
         and shape.blocks * (shape.width**2 + shape.context**2) > given
     ):
         raise InputError("its weights do not fit its network shape")
-    with torch.random.fork_rng(devices=[]):
+    with seeded(0, torch.device("cpu")):
         network = new_network(shape)
+    # torch.compile puts this in the names of a module's weights.
+    own_names = {name.replace("_orig_mod.", ""): name for name in network.state_dict()}
+    weights = {own_names.get(k.replace("_orig_mod.", ""), k): t for k, t in weights.items()}
     if misfits := _misfits(network.state_dict(), weights):
         more = f", and {len(misfits) - 6} more" if misfits[6:] else ""
         raise InputError(f"its weights do not fit its network: {', '.join(misfits[:6])}{more}")
@@ -152,8 +169,14 @@ def build_network(
     return network
 
 
+def weights_checksum(network: Network) -> str:
+    """The checksum that the record of an agent with this network has."""
+    return _checksum(prefixed(NETWORK_PREFIX, network.state_dict()))
+
+
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
-    return checksum({name: t.reshape(-1).view(torch.uint8).numpy() for name, t in tensors.items()})
+    flat = {name: t.cpu().contiguous().reshape(-1) for name, t in tensors.items()}
+    return checksum({name: t.view(torch.uint8).numpy() for name, t in flat.items()})
 
 
 def _misfits(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> list[str]:
@@ -176,9 +199,9 @@ def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
         ("format", version, FORMAT_VERSION),
         ("observation", observation, OBSERVATION_VERSION),
     ):
-        if found != known:
+        if found not in range(1, known + 1):
             raise InputError(
-                f"{path} has {what} version {found}, and this release reads version {known}: "
+                f"{path} has {what} version {found}, and this release reads up to {known}: "
                 "upgrade turnover-bridge"
             )
     return metadata

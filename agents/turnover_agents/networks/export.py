@@ -1,21 +1,25 @@
 """Exports a network as an ONNX model. It needs the `onnx` extra."""
 
+import json
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from turnover_agents.networks.network import Network
+from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.networks.network_agent import TIE, NetworkAgent
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.errors import InputError
 
-FORMAT_VERSION = 1  # of the model's inputs and outputs
+FORMAT_VERSION = 2  # of the model's inputs, outputs and metadata
 CHECKED_BATCH_SIZES = (1, 2, 7, 256)
 _INPUT, _OUTPUTS = "observations", ("logits", "values")
 _OPSET = 18
 _TOLERANCE = 1e-3
+_RANK_GAP = 50.0  # between logits, so that a softmax leaves the next card a chance of 2e-22
 # The exporter knows the shifts of one tensor by another only under their second names.
 _SHIFTS = {
     torch.ops.aten.__lshift__.Tensor: torch.bitwise_left_shift,
@@ -23,11 +27,28 @@ _SHIFTS = {
 }
 
 
-@default_torch_state()
-def export_onnx(network: Network) -> tuple[bytes, float]:
-    """A network on the CPU as an ONNX model, checked in onnxruntime at several batch sizes.
+class _Ranked(torch.nn.Module):
+    """A deterministic agent's network. Under any mask, a softmax of its logits picks one card."""
 
-    The model maps `observations` (N, 560) to `logits` (N, 52) and `values` (N,), all float32.
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        logits, values = self.network(observations)
+        cards = torch.arange(logits.shape[1])
+        # As in `NetworkAgent`, the lower card wins a tie.
+        lead = torch.where(cards < cards[:, None], -TIE, TIE)
+        ranks = (logits[:, None, :] - logits[:, :, None] > lead).float().sum(dim=2)
+        return -_RANK_GAP * ranks, values
+
+
+@default_torch_state()
+def export_onnx(agent: NetworkAgent, record: AgentRecord) -> tuple[bytes, float]:
+    """An agent on the CPU as an ONNX model, checked in onnxruntime at several batch sizes.
+
+    The model maps `observations` (N, 560) to `logits` (N, 52) and `values` (N,), all float32. A
+    softmax of the legal cards' logits is how the agent plays.
 
     Returns:
         The content of the model's file, and the largest difference from torch in any output.
@@ -40,8 +61,20 @@ def export_onnx(network: Network) -> tuple[bytes, float]:
         raise InputError("exporting needs the onnx extra: pip install '.[onnx]'")
     observations = torch.from_numpy(_positions(max(CHECKED_BATCH_SIZES)))
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch's, about itself
-        model = _convert(network, observations[:3])
-    return model, _largest_difference(model, network, observations)
+        network = _Ranked(agent.network).eval() if agent.deterministic else agent.network
+        model = _convert(network, observations[:3], _metadata(record))
+    return model, _largest_difference(model, agent, observations)
+
+
+def _metadata(record: AgentRecord) -> dict[str, str]:
+    """A model is passed on, so it gets no path of the user's."""
+    name = Path(record.lasting_name.partition(",")[0]).name
+    agent = record.to_dict() | {"name": name, "network": record.shipped_network or ""}
+    return {
+        "format_version": str(FORMAT_VERSION),
+        "observation_version": str(OBSERVATION_VERSION),
+        "agent": json.dumps(agent),
+    }
 
 
 def _positions(count: int) -> np.ndarray:
@@ -54,7 +87,7 @@ def _positions(count: int) -> np.ndarray:
     return rng.permutation(np.concatenate([step.observation for step in steps]))[:count]
 
 
-def _convert(network: Network, example: torch.Tensor) -> bytes:
+def _convert(network: torch.nn.Module, example: torch.Tensor, metadata: dict[str, str]) -> bytes:
     try:
         # Exported first, since torch.onnx.export would fall back to a fixed batch size.
         batch = {0: torch.export.Dim("batch")}
@@ -73,8 +106,7 @@ def _convert(network: Network, example: torch.Tensor) -> bytes:
         raise InputError(f"the network cannot be exported. {_cause(error)}") from error
     assert program is not None
     model = program.model
-    model.metadata_props["format_version"] = str(FORMAT_VERSION)
-    model.metadata_props["observation_version"] = str(OBSERVATION_VERSION)
+    model.metadata_props.update(metadata)
     for node in model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of the user's files
     return program.model_proto.SerializeToString()
@@ -88,7 +120,7 @@ def _cause(error: BaseException) -> str:
 
 
 @torch.no_grad()
-def _largest_difference(model: bytes, network: Network, observations: torch.Tensor) -> float:
+def _largest_difference(model: bytes, agent: NetworkAgent, observations: torch.Tensor) -> float:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
@@ -96,13 +128,17 @@ def _largest_difference(model: bytes, network: Network, observations: torch.Tens
     for size in CHECKED_BATCH_SIZES:
         rows = observations[:size]
         outputs = session.run(_OUTPUTS, {_INPUT: rows.numpy()})
-        for name, found, wanted in zip(_OUTPUTS, outputs, network(rows), strict=True):
-            if not np.allclose(found, wanted.numpy(), rtol=_TOLERANCE, atol=_TOLERANCE):
+        expected = [output.numpy() for output in agent.network(rows)]
+        if agent.deterministic:  # so only the order of the cards is compared
+            outputs[0] = np.take_along_axis(expected[0], outputs[0].argsort(axis=1), axis=1)
+            expected[0] = np.sort(expected[0], axis=1)
+        for name, found, wanted in zip(_OUTPUTS, outputs, expected, strict=True):
+            if not np.allclose(found, wanted, rtol=_TOLERANCE, atol=_TOLERANCE):
                 raise InputError(
                     f"the exported model's {name} differ from the network's in a batch of {size}. "
                     "Does the module draw random numbers in evaluation mode?"
                 )
             # A module may mask cards with infinite logits, whose difference would be NaN.
             finite = np.isfinite(found)
-            largest = np.abs(found[finite] - wanted.numpy()[finite]).max(initial=largest)
+            largest = np.abs(found[finite] - wanted[finite]).max(initial=largest)
     return float(largest)

@@ -22,6 +22,7 @@ class FastSuitNetwork(Network):
     def __init__(self, original: SuitNetwork) -> None:
         super().__init__()
         self.original, self.config = original, original.config
+        self.trained_heads, self.origin = original.trained_heads, original.origin
         self.features = FastFeaturizer(original.features)
         self._blocks: list[list[Tensor]] = [list(each.parameters()) for each in original.blocks]
 

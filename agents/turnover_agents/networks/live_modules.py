@@ -3,8 +3,8 @@
 import copy
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from turnover_agents.networks.torch_state import default_torch_state
 from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig, user_network
 from turnover_env import BatchEnv
 from turnover_env.devices import checked_device
-from turnover_env.errors import InputError
+from turnover_env.errors import InputError, one_of
 from turnover_env.text_files import user_path
 
 
@@ -29,6 +29,7 @@ def save_agent(
     path: str | os.PathLike[str],
     *,
     module_options: Mapping[str, Any] | None = None,
+    trained_heads: Sequence[str] | None = None,
 ) -> None:
     """Write a module's weights as a checkpoint, which `load_agent` and every command take.
 
@@ -37,20 +38,27 @@ def save_agent(
 
     Args:
         module: A torch module that maps observations (N, 560) to logits (N, 52) and values (N,),
-            or a network agent from `load_agent`.
+            or a network agent from `load_agent`, whose way of playing is kept.
         path: The file to write, usually `NAME.safetensors`. An existing file is replaced.
         module_options: The keyword arguments that rebuild the module from its class, as JSON
             values. The default is none, or the sizes for a subclass of `SuitNetwork` that takes
             them.
+        trained_heads: Those of `"margin"` and `"outcome"` that your own code has trained. Search
+            and analysis refuse any other. For a plain module, `["margin"]` says that its value is
+            the margin still to come, in units of four tricks. The default is none, or those of the
+            checkpoint that the weights came from, if they have not changed since.
 
     Raises:
         ValueError: If the class and `module_options` do not rebuild a module that plays the same.
             Nothing is written then.
     """
+    deterministic = isinstance(module, NetworkAgent) and module.deterministic
     module = module.network if isinstance(module, NetworkAgent) else module
     if not isinstance(module, nn.Module):
         raise InputError(f"save_agent takes a torch module, not a {type(module).__name__}")
-    network = _copy_as_network(module, module_options)
+    network = _copy_as_network(module, module_options, trained_heads)
+    if deterministic:
+        network.config = replace(network.config, deterministic=True)
     try:
         _check_rebuilding(network)
     except (InputError, TypeError) as error:
@@ -58,7 +66,7 @@ def save_agent(
             f"{type(module).__name__} cannot be rebuilt from its class and its weights: {error}. "
             "If its constructor needs arguments, pass them as module_options"
         ) from error
-    checkpoint.save(user_path(path), network, {})
+    checkpoint.save(user_path(path), network, network.origin.training if network.origin else {})
 
 
 def module_agent(
@@ -67,20 +75,35 @@ def module_agent(
     seed: int | None = None,
     deterministic: bool = False,
     device: str | torch.device = "cpu",
+    trained_heads: Sequence[str] | None = None,
 ) -> NetworkAgent:
     """An agent that plays with a copy of `module`."""
-    network = _copy_as_network(module).to(checked_device(device))
+    network = _copy_as_network(module, None, trained_heads).to(checked_device(device))
     return NetworkAgent(network, seed=seed, deterministic=deterministic)
 
 
 @default_torch_state()
-def _copy_as_network(module: nn.Module, options: Mapping[str, Any] | None = None) -> Network:
+def _copy_as_network(
+    module: nn.Module, options: Mapping[str, Any] | None, heads: Sequence[str] | None
+) -> Network:
     """A copy of `module` on the CPU, in evaluation mode. The original stays as it is."""
+    module = getattr(module, "_orig_mod", module)  # the module inside torch.compile's wrapper
     # deepcopy refuses a tensor that has a gradient history, such as a kept activation.
     kept = (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
     module = copy.deepcopy(module, {id(x): x.detach() for x in kept if not x.is_leaf}).cpu()
+    network = _as_network(module, options).eval()
+    if network.origin and network.origin.weights != checkpoint.weights_checksum(network):
+        network.origin, network.trained_heads = None, ()  # other code has trained it since
+    if heads is not None:
+        for head in (heads := [heads] if isinstance(heads, str) else heads):
+            one_of("a trained head of this module", head, network.head_weights())
+        network.trained_heads = tuple(heads)
+    return network
+
+
+def _as_network(module: nn.Module, options: Mapping[str, Any] | None) -> Network:
     if type(module) is SuitNetwork or isinstance(module, UserNetwork):
-        return module.eval()
+        return module
     if options is None and isinstance(module, SuitNetwork):
         sizes = asdict(module.config)
         options = {} if signature_error(type(module), sizes) else sizes
@@ -88,8 +111,10 @@ def _copy_as_network(module: nn.Module, options: Mapping[str, Any] | None = None
         stored = json.loads(json.dumps(dict(options or {})))
     except (TypeError, ValueError) as error:
         raise InputError(f"module_options must be a dict of JSON values: {error}") from None
-    config = UserNetworkConfig(module=code_name(type(module)), options=stored)
-    return user_network(config, module).eval()
+    deterministic = isinstance(module, SuitNetwork) and module.config.deterministic
+    name = code_name(type(module))
+    config = UserNetworkConfig(module=name, options=stored, deterministic=deterministic)
+    return user_network(config, module)
 
 
 def _check_rebuilding(network: Network) -> None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from turnover_env import BatchEnv, TorchBatchEnv
+from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
 
 MARGIN_SCALE = 4.0  # tricks; about the spread of what a round still has to pay
@@ -19,6 +20,14 @@ class Output(NamedTuple):
     outcome: Tensor | None = None  # (N, 29): log-probabilities of that margin, if there is a head
 
 
+class Origin(NamedTuple):
+    """The checkpoint that a network was loaded from."""
+
+    name: str
+    weights: str  # their checksum at that time
+    training: dict[str, Any]  # the `config` and the `step`, if a run wrote it
+
+
 class Network(nn.Module):
     """Used as `network.predict(network.features(observations, critic_inputs), legal)`.
 
@@ -28,6 +37,8 @@ class Network(nn.Module):
 
     features: Any
     config: Any  # a dataclass: all that is needed to rebuild the network around its weights
+    trained_heads: tuple[str, ...] = ()  # of "margin" and "outcome"
+    origin: Origin | None = None
 
     @property
     def device(self) -> torch.device:
@@ -50,6 +61,24 @@ class Network(nn.Module):
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The 2-D weights whose outputs do not leave the network."""
         raise NotImplementedError
+
+    def head_weights(self) -> dict[str, Tensor]:
+        """For each head, weights that change only when that head is trained."""
+        raise NotImplementedError
+
+    def require_trained(self, head: str, purpose: str) -> None:
+        """Raises an InputError unless the "margin" or the "outcome" `head` has been trained."""
+        if head in self.trained_heads:
+            return
+        owner = self.origin.name if self.origin else "this network"
+        if head == "outcome" and not getattr(self.config, "predicts_outcome", False):
+            problem = f"an outcome head, and {owner} has none: train one with outcome_weight"
+        else:
+            problem = (
+                f"the {head} head of {owner}, which was not trained: train on with start_from and "
+                f"a {head}_weight, or pass trained_heads if your own code has trained it"
+            )
+        raise InputError(f"{purpose} needs {problem}")
 
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         """What the critic sees of `games` and their `hidden_cards` (N, 3, 52), or None."""

@@ -12,10 +12,10 @@ from turnover_agents.networks.network import Network, Output, log_policy
 from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetwork
 from turnover_env.devices import checked_device
-from turnover_env.errors import InputError
 
 # Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
+TIE = 1e-4  # logits that are this close count as equal
 _FAST_FROM = 512  # rows; smaller batches seldom save the time that numba takes to load
 
 
@@ -56,17 +56,19 @@ class NetworkAgent:
         best = policy.amax(dim=1, keepdim=True)
         # Cards that mirror each other differ only by rounding, which depends on the batch. Made
         # equal, they give a deterministic agent the same choice in any batch.
-        policy = torch.where(policy > best * (1 - 1e-4), best, policy)
+        policy = torch.where(policy > best * (1 - TIE), best, policy)
         return (policy / policy.sum(dim=1, keepdim=True)).numpy() * legal
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The final margin (N,) in this round, for observers who are to move."""
+        self.network.require_trained("margin", "expected_margin")
         return self._run(observation_rows(observations)).margin.numpy()
 
     def outcome_probabilities(self, observations: np.ndarray) -> np.ndarray:
         """The chance (N, 29) of each final margin from -14 to 14, for observers who are to move."""
-        if (outcome := self._run(observation_rows(observations)).outcome) is None:
-            raise InputError("this network has no outcome head: train one with outcome_weight")
+        self.network.require_trained("outcome", "outcome_probabilities")
+        outcome = self._run(observation_rows(observations)).outcome
+        assert outcome is not None
         return outcome.exp().numpy()
 
     @default_torch_state()

@@ -155,6 +155,10 @@ class SuitNetwork(Network):
             w for layer in layers if layer not in heads for w in layer.parameters() if w.ndim == 2
         ]
 
+    def head_weights(self) -> dict[str, Tensor]:
+        outcome = {} if self.outcome is None else {"outcome": self.outcome.weight}
+        return {"margin": self.values.weight[1], **outcome}
+
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         return hidden_cards
 

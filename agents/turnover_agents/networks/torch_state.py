@@ -1,10 +1,16 @@
 """Shields our computations from the caller's global torch state, and that state from them."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import torch
 
+from turnover_env.errors import InputError
+
+# torch's random streams belong to the whole process, so threads take turns with them.
+_RANDOM_STREAMS = threading.RLock()
+_MAX_WAIT = 600  # seconds
 _MATMULS = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
@@ -41,7 +47,11 @@ def default_torch_state() -> Iterator[None]:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's random streams on the CPU and on `device`, and put them back afterwards."""
     gpus = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
+    if not _RANDOM_STREAMS.acquire(timeout=_MAX_WAIT):
+        raise InputError("another thread keeps torch's random numbers: use processes, not threads")
+    with ExitStack() as stack:
+        stack.callback(_RANDOM_STREAMS.release)
+        stack.enter_context(torch.random.fork_rng(gpus, device_type="cuda"))
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(seed)

@@ -112,6 +112,9 @@ class UserNetwork(Network):
         weights = self.module.hidden_matrices() if is_suit_network else self.module.parameters()
         return [w for w in weights if w.ndim == 2 and len(w) not in (1, CARDS)]
 
+    def head_weights(self) -> dict[str, Tensor]:
+        return {"margin": self.margin_weights}
+
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         wanted = self._has_critic or hasattr(self.module, "extra_loss")
         return games.state() if wanted else None
@@ -148,6 +151,9 @@ class UserSuitNetwork(UserNetwork):
 
     So only the legal cards are scored, and the value heads see the hidden cards.
     """
+
+    def head_weights(self) -> dict[str, Tensor]:
+        return {"margin": self.module.head_weights()["margin"]}
 
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         return games.state()  # which `extra_loss` needs too

@@ -15,7 +15,7 @@ from turnover_agents.search.objectives import MARGIN, Objective
 from turnover_agents.search.sampled_deals import by_size
 from turnover_agents.search.solver import solve
 from turnover_env import LAYOUT, observation
-from turnover_env.cards import CARDS, card_masks
+from turnover_env.cards import CARDS, NO_CARD, card_masks
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.size import Size
 
@@ -37,7 +37,7 @@ class CardValues(NamedTuple):
 
     means: np.ndarray  # (N, 52, Q)
     errors: np.ndarray  # (N, 52, Q): standard errors, from the sampling of deals
-    gap_errors: np.ndarray  # (N, 52, Q): those of the difference from `best`, in the same deals
+    gap_errors: np.ndarray  # (N, 52, Q): those of the gap to a reference card, in the same deals
     best: np.ndarray  # (N,): the card to play
     is_solved: np.ndarray  # bool (N,)
     opponent_holds: np.ndarray  # (N, 52): the chance that a card is in the opponent's hand
@@ -70,9 +70,7 @@ class CardSearch:
 
         It spends no deals on a card that is clearly worse. `policy` (N, 52) is the network's.
         """
-        priors = _merged(np.maximum(policy, _TINY) * legal, representatives(rows, policy))
-        ranks = np.argsort(-priors, axis=1, kind="stable").argsort(axis=1)
-        tried = (ranks < width) & (priors >= _MIN_PROBABILITY)
+        priors, tried = _likeliest(rows, policy, legal, width)
         cards = priors.argmax(axis=1)
         for size, part in self._parts(rows):
             candidates = np.where(_is_ending(rows[part], size)[:, None], priors[part], tried[part])
@@ -83,16 +81,51 @@ class CardSearch:
                 cards[part] = found.best
         return cards
 
+    def best_by_measure(
+        self,
+        rows: np.ndarray,
+        policy: np.ndarray,
+        legal: np.ndarray,
+        width: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """The best card (N, Q) in each measure, among those that `choose` would try."""
+        tried = _likeliest(rows, policy, legal, width)[1]
+        for size, part in self._parts(rows):
+            tried[part] |= legal[part] & _is_ending(rows[part], size)[:, None]
+        return np.nanargmax(self.evaluate(rows, policy, tried, rng).means, axis=1)
+
     def evaluate(
-        self, rows: np.ndarray, policy: np.ndarray, wanted: np.ndarray, rng: np.random.Generator
+        self,
+        rows: np.ndarray,
+        policy: np.ndarray,
+        wanted: np.ndarray,
+        rng: np.random.Generator,
+        references: np.ndarray | None = None,
     ) -> CardValues:
-        """Value the legal cards `wanted`, bool (N, 52), in all deals and in every measure."""
+        """Value the legal cards `wanted`, bool (N, 52), in all deals and in every measure.
+
+        Gaps are from the wanted cards `references` (N,), or else from the best in each measure.
+        """
         same = representatives(rows, policy)
         tried = _merged(wanted, same) > 0
         priors = np.maximum(_merged(policy, same), _TINY) * tried
         parts = list(self._parts(rows))
+        bases = (
+            np.full(len(rows), NO_CARD)
+            if references is None
+            else same[np.arange(len(rows)), references]
+        )
         results = [
-            self._search(rows[part], size, priors[part], tried[part], rng, is_full=True)
+            self._search(
+                rows[part],
+                size,
+                priors[part],
+                tried[part],
+                rng,
+                is_full=True,
+                references=bases[part],
+            )
             for size, part in parts
         ]
         order = np.concatenate([part for _, part in parts]).argsort()
@@ -117,6 +150,7 @@ class CardSearch:
         rng: np.random.Generator,
         *,
         is_full: bool,
+        references: np.ndarray | int = NO_CARD,
     ) -> CardValues:
         """Solve for the cards with `priors` (N, 52) above 0, or else look ahead from those `tried`.
 
@@ -163,14 +197,17 @@ class CardSearch:
             spread[every[:, None], cards] = np.where(alive[:, :, None], values, np.nan)
             return spread
 
+        means, is_base = samples.mean(axis=3), cards == np.reshape(references, (-1, 1))
+        bases = np.where(alive[:, :, None], means, -np.inf).argmax(axis=1)  # (N, Q)
+        bases[every, goals] = best
+        bases = np.where(is_base.any(axis=1)[:, None], is_base.argmax(axis=1)[:, None], bases)
+        gaps = samples - np.take_along_axis(samples, bases[:, None, :, None], axis=1)
         is_sampled = ~is_solved[:, None, None]
         held = card_masks(hands.ravel()).reshape(*hands.shape, CARDS)
         return CardValues(
-            means=by_card(samples.mean(axis=3)),
+            means=by_card(means),
             errors=by_card(_standard_error(samples) * is_sampled),
-            gap_errors=by_card(
-                _standard_error(samples - samples[every, best][:, None]) * is_sampled
-            ),
+            gap_errors=by_card(_standard_error(gaps) * is_sampled),
             best=cards[every, best],
             is_solved=is_solved,
             opponent_holds=np.einsum("nk,nkc->nc", weights, held),
@@ -222,6 +259,15 @@ class CardSearch:
         values[row, place] = utilities[row] @ outcomes.reshape(len(row), count, -1).mT
         values[row, place, MARGIN] = margins.reshape(len(row), count)
         return values
+
+
+def _likeliest(
+    rows: np.ndarray, policy: np.ndarray, legal: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities (N, 52) of the distinct cards, and the `width` likeliest, bool (N, 52)."""
+    priors = _merged(np.maximum(policy, _TINY) * legal, representatives(rows, policy))
+    ranks = np.argsort(-priors, axis=1, kind="stable").argsort(axis=1)
+    return priors, (ranks < width) & (priors >= _MIN_PROBABILITY)
 
 
 def _merged(policy: np.ndarray, same: np.ndarray) -> np.ndarray:

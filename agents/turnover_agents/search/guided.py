@@ -52,6 +52,7 @@ class SearchAgent(Searcher):
         if not isinstance(network, NetworkAgent):
             file = checkpoint_file(str(network))
             network = load_network_agent(file, module=module, device=device)
+        network.network.require_trained("margin", "search")
         self.model = NetworkAgent(for_inference(network.network), seed=0, deterministic=True)
         self.search = CardSearch(
             model=self.model,

@@ -7,7 +7,7 @@ import numpy as np
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.search.match_equity import MARGINS, MatchEquityTable, final_tricks
 from turnover_env import LAYOUT, BatchEnv
-from turnover_env.errors import InputError, one_of
+from turnover_env.errors import one_of
 from turnover_env.observation import decode_points
 from turnover_env.size import Size
 
@@ -29,22 +29,18 @@ def in_match(rows: np.ndarray) -> np.ndarray:
 class Objective:
     """One of OBJECTIVES, and the utilities of all MEASURES that `model` can predict.
 
-    With None for `name`, it is the match in a match if the network has an outcome head, and
+    With None for `name`, it is the match in a match if the network has a trained outcome head, and
     otherwise the margin.
     """
 
     def __init__(self, model: NetworkAgent, name: str | None) -> None:
         self._model, self._name = model, name
         self._tables: dict[Size, MatchEquityTable] = {}
-        try:
-            model.outcome_probabilities(BatchEnv(1).reset(seed=0).observation)
-            self.has_outcomes = True
-        except InputError:
-            self.has_outcomes = False
+        self.has_outcomes = "outcome" in model.network.trained_heads
         if name is not None:
             one_of("objective", name, OBJECTIVES)
             if name != "margin":
-                self._require_outcomes(f"objective={name}")
+                model.network.require_trained("outcome", f"objective={name}")
 
     def measures(self, rows: np.ndarray) -> np.ndarray:
         """The measure (N,) that the observer of each of `rows` (N, D) maximizes."""
@@ -83,15 +79,8 @@ class Objective:
     def table(self, size: Size) -> MatchEquityTable:
         """The match equity table for rounds that end as the network predicts at the first lead."""
         if size not in self._tables:
-            self._require_outcomes("match equity")
+            self._model.network.require_trained("outcome", "match equity")
             openings = BatchEnv(_OPENINGS, episode="round", compiled=False, **asdict(size))
             outcomes = self._model.outcome_probabilities(openings.reset(seed=0).observation)
             self._tables[size] = MatchEquityTable(outcomes.mean(axis=0), size.tricks)
         return self._tables[size]
-
-    def _require_outcomes(self, purpose: str) -> None:
-        if not self.has_outcomes:
-            raise InputError(
-                f"{purpose} needs a network with an outcome head, and this one has none: "
-                "train one with outcome_weight"
-            )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from tqdm import tqdm
 
-from turnover_agents.core.identity import warn_of_other_game
+from turnover_agents.core.agent_record import warn_of_other_game
 from turnover_cli import flags
 from turnover_cli.output import analysis_tables
 from turnover_cli.output.formats import json_report
@@ -76,7 +76,7 @@ def _judge(agent: str, sizes: set[Size]) -> "SearchAgent":
     for size in sizes:
         warn_of_other_game([agent], size)
     if not searcher.search.objective.has_outcomes:
-        note("The network has no outcome head, so there are no chances of the pot or the match.")
+        note("Without a trained outcome head, there are no chances of the pot or the match.")
     return searcher
 
 
@@ -132,4 +132,5 @@ def _play_fields(play: "JudgedPlay") -> dict[str, Any]:
     fields = play._asdict()
     fields |= fields.pop("review")._asdict()
     del fields["loss"], fields["is_marked"]  # `losses` and `worst` have these
+    fields["best_cards"] = {name: card_name(card) for name, card in fields["best_cards"].items()}
     return fields | {name: card_name(fields[name]) for name in ("card", "best")}

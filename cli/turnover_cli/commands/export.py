@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from turnover_agents import load_agent
+from turnover_agents.core.agent_record import describe
 from turnover_agents.core.files import atomic_file
 from turnover_cli import flags
 from turnover_cli.output.messages import say
@@ -18,12 +19,13 @@ def command(
     from turnover_agents.networks.export import CHECKED_BATCH_SIZES, export_onnx  # loads torch
     from turnover_agents.networks.network_agent import NetworkAgent
 
-    player = load_agent(agent, seed=0)
+    player = load_agent(record := describe(agent), seed=0)
     if not isinstance(player, NetworkAgent):
         raise InputError(f"{agent!r} is not a network: name a checkpoint, a run folder or champion")
+    player.network.cpu()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is missing
     with atomic_file(out) as file:
-        model, difference = export_onnx(player.network.cpu())
+        model, difference = export_onnx(player, record)
         file.write(model)
     say(
         f"Wrote {out}: observations (N, 560) to logits (N, 52) and values (N,).\n"

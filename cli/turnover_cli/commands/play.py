@@ -47,7 +47,7 @@ def command(
     path = out or (saved_games.last_played(GAMES) if resume else new_record_file(GAMES))
     if resume:
         record, seat = _load_to_resume(path, options)
-        agent = agent or saved_games.recorded_agent(record.players[1 - seat])
+        agent = agent or saved_games.recorded_agent(record, 1 - seat)
     elif path.exists():
         raise InputError(f"{path} already exists: continue it with --resume, or choose another")
     else:

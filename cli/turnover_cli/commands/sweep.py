@@ -16,7 +16,9 @@ from turnover_env.errors import InputError
 
 _CONFIGS_HELP = "Presets or TOML files. NAME=CONFIG names one."
 _GRID_HELP = "Values to try for a config key. May be repeated."
-_SLURM_HELP = "A Slurm option, such as partition=gpu or time=120. Implies --slurm. May be repeated."
+_SLURM_HELP = (
+    "A Slurm option, such as partition=gpu or time=2:00:00. Implies --slurm. May be repeated."
+)
 _TOKEN = re.compile(r"""  "(?:\\.|[^"\\])*"  |  '[^']*'  |  .  """, re.VERBOSE | re.DOTALL)
 
 

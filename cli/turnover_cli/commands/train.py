@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnover_agents import evaluate
-from turnover_agents.core.identity import locate
 from turnover_cli import flags
 from turnover_cli.output.messages import say
 from turnover_cli.output.paths import agent_name, output_folder
@@ -47,10 +46,7 @@ def command(
     if not (config or resume):
         raise InputError("name a config, as in `turnover train quick`")
     out = output_folder(out, Path(sources[0]).stem if sources else "", resume=resume)
-    # Without overrides, rank 0 reads the stored config by itself.
-    if config is None and overrides and (stored := out.absolute() / "config.toml").exists():
-        config = load_config(stored, **overrides)
-    config = train_with_bar(config, out, resume, "greedy")
+    config = train_with_bar(config, out, resume, "greedy", overrides)
     if is_leader():
         if config.report_deals and config.eval_opponents:
             _print_scores(out, config)
@@ -59,11 +55,11 @@ def command(
 
 def _print_scores(out: Path, config: "Config") -> None:
     from turnover_train.monitoring.strength import objective_games  # loads torch
-    from turnover_train.runs.run_folder import RunFolder
+    from turnover_train.runs.manifest import read_manifest
 
     agent = agent_name(out, config.module)
     conditions, deals = objective_games(config, config.report_deals)
-    opponents = locate(config.eval_opponents, RunFolder(out).pins()).values()
+    opponents = [read_manifest(out).agents[name] for name in dict.fromkeys(config.eval_opponents)]
     with redirect_stdout(sys.stderr), games_bar(2 * deals * len(opponents)) as bar:
         results = [
             evaluate(agent, opponent, deals=deals, progress=bar.update, **conditions.keywords())

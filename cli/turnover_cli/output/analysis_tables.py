@@ -81,10 +81,10 @@ def _print_round(number: int, plays: Sequence[Report]) -> None:
         if play["best"] == play["card"]:
             return [play["card"], "", ""]
         mark = "?" if play["is_mistake"] else ""
-        return [mark + play["card"], play["best"], _loss(play, play["measure"])]
+        unit = "" if play["measure"] == "margin" else f" {_COLUMNS[play['measure']][0]}"
+        return [mark + play["card"], play["best"], _loss(play, play["measure"]) + unit]
 
-    unit = _COLUMNS[plays[0]["measure"]][0]
-    print(f"Round {number}: losses in {unit}, ± one standard error. A ? marks a mistake")
+    print(f"Round {number}: losses in tricks, ± one standard error. A ? marks a mistake")
     print_table(
         ["trick", "leader", "led", "better", "loss", "reply", "better", "loss"],
         (
@@ -125,7 +125,7 @@ def _print_players(report: Report, measures: Sequence[str]) -> None:
 def _print_worst(plays: Sequence[Report], measures: Sequence[str], is_folder: bool) -> None:
     places = ["player", *["source"] * is_folder, "round", "trick", "role", "card", "best"]
     headings = [{"source": "record", "best": "better"}.get(name, name) for name in places]
-    print("\nThe worst plays, ± one standard error")
+    print("\nThe worst plays, by tricks and then by money or the match, ± one standard error")
     print_table(
         [*headings, *(_COLUMNS[measure][0] for measure in measures)],
         (

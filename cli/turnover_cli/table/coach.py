@@ -10,7 +10,7 @@ from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_cli.table import advice
 from turnover_cli.table.background import Background, Report
 from turnover_cli.table.human_game import Opponent, movers_view
-from turnover_env import Record, card_name
+from turnover_env import Record, card_name, parse_card
 from turnover_env.cards import card_label
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ Json = dict[str, Any]
 
 
 class Coach:
-    """Judges with the agent of `opponent` if that has a network, and else with the strongest.
+    """Judges with the agent of `opponent` if its margin head is trained, or else the strongest.
 
     The analysis is imported at its first use, since it loads torch and numba. Each of the two
     threads has its own copy of the judge, so a hint never waits for a review.
@@ -32,11 +32,8 @@ class Coach:
 
     @cached_property
     def judge(self) -> str:
-        from turnover_agents.networks.network_agent import NetworkAgent
-        from turnover_agents.search.guided import SearchAgent
-
-        has_network = isinstance(self._opponent.agent, NetworkAgent | SearchAgent)
-        return self._opponent.name if has_network else STRONGEST_NETWORK
+        can_judge = "margin" in self._opponent.record.trained_heads
+        return self._opponent.name if can_judge else STRONGEST_NETWORK
 
     def chances(self, record: Record) -> Json:
         """The mover's expected `margin`, and chances of winning the `round` and the `match`.
@@ -55,13 +52,16 @@ class Coach:
             ("hint", seen.tobytes()), lambda _: analyze(seen, self._position_searcher)
         )
         likeliest = sorted(np.flatnonzero(mask[0]).tolist(), key=lambda card: -policy[card])
-        hint = advice.hint(found)
+        hint = advice.hint(found, record)
         hint["notes"].append(f"In your place, {agent} would play {card_label(likeliest[0])}.")
         cards = [{"card": card_name(c), "probability": float(policy[c])} for c in likeliest]
         # The search is more exact than the network alone, so its values replace the estimates.
         estimates = self.chances(record)
         searched = {"margin": found.margin, "round": found.pot, "match": found.equity}
-        best = {name: float(values[0, found.best[0]]) for name, values in searched.items()}
+        best = {
+            name: float(values[0, parse_card(hint["options"][0]["card"])])
+            for name, values in searched.items()
+        }
         chances = estimates | {name: value for name, value in best.items() if not np.isnan(value)}
         more = {"cards": cards, "chances": chances, "margin": estimates["margin"]}
         return hint | more | {"judge": self.judge}

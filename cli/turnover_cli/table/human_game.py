@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from turnover_agents import load_agent
+from turnover_agents.core.agent_record import describe, describe_as_in_release
 from turnover_agents.core.files import write_atomically
+from turnover_agents.core.names import normalized
 from turnover_agents.core.validation import checked_act
 from turnover_env import Record, format_record, rules
 from turnover_env.cards import card_label, card_mask
@@ -22,11 +24,23 @@ class Opponent:
     """The agent that the human plays against."""
 
     def __init__(self, name: str, seed: int | None) -> None:
-        self.name = name
-        self.agent: Any = load_agent(name, seed=seed)
+        self.name, self.record = name, describe(name)
+        self.agent: Any = load_agent(self.record, seed=seed)
 
-    def players(self, human_seat: int) -> tuple[str, str]:
-        return (self.name, HUMAN) if human_seat else (HUMAN, self.name)
+    def seated(self, record: Record, human_seat: int) -> Record:
+        """`record`, played on by the human and this agent."""
+        name, checksum = self.record.lasting_name, self.record.short_checksum
+        if human_seat:
+            return record.taken_over((name, HUMAN), (checksum, ""))
+        return record.taken_over((HUMAN, name), ("", checksum))
+
+    def plays_in(self, record: Record, seat: int) -> bool:
+        """Whether this is the agent that `record` has in `seat`."""
+        is_named = (
+            recorded_name(record.players[seat]).split()
+            == recorded_name(self.record.lasting_name).split()
+        )
+        return is_named and record.checksums[seat] in ("", self.record.short_checksum)
 
     def choose(self, record: Record) -> int:
         """The card that the agent plays at the end of `record`."""
@@ -46,11 +60,8 @@ class HumanGame:
     def __init__(self, record: Record, seat: int, opponent: Opponent, path: Path) -> None:
         self.seat, self.opponent, self.path = seat, opponent, path
         self._saved = path.read_bytes() if path.exists() else None
-        players = opponent.players(seat)
-        is_same = [name.lower().split() for name in players] == [
-            name.lower().split() for name in record.players
-        ]
-        self._advance(record if is_same else record.taken_over(players))
+        is_same = record.players[seat].lower() == HUMAN and opponent.plays_in(record, 1 - seat)
+        self._advance(record if is_same else opponent.seated(record, seat))
 
     @property
     def index(self) -> int:
@@ -93,6 +104,11 @@ class HumanGame:
         if (data := format_record(record).encode()) != self._saved or not self.path.exists():
             write_atomically(self.path, data)
         self.record, self._saved = record, data
+
+
+def recorded_name(name: str) -> str:
+    """The agent that a record means. Release 2 was the last to leave out a network's number."""
+    return describe_as_in_release(normalized(name), 2).lasting_name
 
 
 def movers_view(record: Record) -> tuple[np.ndarray, np.ndarray]:

@@ -192,7 +192,7 @@ class PageState:
         count = integer("count", request.get("count"), 0, len(record.rounds[index].cards))
         seat, opponent = integer("seat", request.get("seat"), 0, 1), self._current_opponent()
         # With the seed, its next round would show the cards of the game that is still going on.
-        start = replace(record.cut(index, count), seed=None).taken_over(opponent.players(seat))
+        start = opponent.seated(replace(record.cut(index, count), seed=None), seat)
         game, left = HumanGame(start, seat, opponent, new_record_file(self._folder)), self._game
         assert self._replay
         position = {"file": str(self._replay.file), "round": index, "count": count, "seat": seat}
@@ -232,8 +232,10 @@ class PageState:
         record = _read(file)
         if (seat := saved_games.human_seat(record)) is None:
             raise InputError(f"You have no seat in {file}. Review it, and play on from there.")
-        name = record.players[1 - seat]
-        opponent = self._load(name if name in self._opponents else saved_games.recorded_agent(name))
+        loaded = (each for each in self._opponents.values() if each.plays_in(record, 1 - seat))
+        if not (opponent := next(loaded, None)):
+            name = saved_games.recorded_agent(record, 1 - seat)
+            opponent = self._opponents[name] = Opponent(name, None)
         self._show_game(HumanGame(record, seat, opponent, file))
 
     def _show_game(self, game: HumanGame) -> None:

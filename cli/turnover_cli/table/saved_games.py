@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.core.names import runs_user_code, shipped_names
-from turnover_cli.table.human_game import HUMAN, HumanGame
+from turnover_agents.core.agent_record import describe
+from turnover_agents.core.names import code_names, normalized
+from turnover_cli.table.human_game import HUMAN, HumanGame, recorded_name
 from turnover_cli.table.wording import display_names
 from turnover_env import Record, load_record
 from turnover_env.errors import InputError
@@ -25,14 +26,21 @@ def human_seat(record: Record) -> int | None:
     return names.index(HUMAN) if HUMAN in names else None
 
 
-def recorded_agent(name: str) -> str:
-    """The agent to load for a name in a record. Refuses a name that would import code."""
-    if runs_user_code(name):
+def recorded_agent(record: Record, seat: int) -> str:
+    """The name that loads the agent in `seat`. Refuses one that imports code, or has changed."""
+    name = normalized(record.players[seat])
+    if code_names(name):
         raise InputError(
             f"the game was against {name!r}, and a record imports nothing by itself. "
             "If you trust that code, name it as AGENT of turnover play"
         )
-    return name.lower() if name.lower().split(",")[0] in shipped_names() else name
+    name = recorded_name(name)
+    if (now := describe(name).short_checksum) and record.checksums[seat] not in ("", now):
+        raise InputError(
+            f"the weights of {name!r} have changed since this game was last played. To play on "
+            "against the new ones, name it as AGENT of turnover play"
+        )
+    return name
 
 
 def was_played(record: Record) -> bool:
@@ -107,7 +115,7 @@ def _summary(file: Path, modified_ns: int) -> dict[str, Any] | None:
 
 def resume_command(game: HumanGame, flags: Sequence[str]) -> str:
     """The shell command that continues `game`."""
-    agent = [game.opponent.name] if runs_user_code(game.opponent.name) else []
+    agent = [game.opponent.name] if code_names(game.opponent.name) else []
     return shlex.join(["turnover", "play", *agent, "--out", str(game.path), "--resume", *flags])
 
 

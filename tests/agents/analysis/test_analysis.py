@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from helpers import SIX, positions, random_record
 from turnover_agents import analyze, evaluate, load_agent
-from turnover_agents.analysis.review import review
+from turnover_agents.analysis.review import _mistaken_measure, review
 from turnover_env import LAYOUT, BatchEnv
 
 
@@ -76,12 +78,29 @@ def test_a_review_finds_fault_with_the_weaker_player(judge):
     assert losses[1] > 2 * losses[0]
 
 
-def test_a_review_of_a_match_is_in_match_equity_and_reports_progress(judge):
-    record, done = random_record(cards=30, target=20), []
-    plays = review(judge, record, 0, progress=done.append)
-    assert tuple(play.card for play in plays) == record.rounds[0].cards
+def test_a_review_counts_tricks_even_when_the_match_is_decided(judge):
+    alone, done = random_record(cards=30, episode="round"), []
+    decided = replace(alone, episode="match", starting_scores=(20, 90))
+    in_round, in_match = review(judge, alone, 0), review(judge, decided, 0, progress=done.append)
+    assert tuple(play.card for play in in_match) == alone.rounds[0].cards
     assert len(done) > 1 and sum(done) == 30
-    assert {play.measure for play in plays} == {"equity"}
-    assert all(0 < play.equity < 1 and play.losses["equity"] >= 0 for play in plays)
-    assert any(play.losses["equity"] for play in plays)
-    assert review(judge, record.cut(0, 0), 0) == []
+    lost = [np.mean([play.loss for play in plays]) for plays in (in_round, in_match)]
+    assert lost[0] > 0.3 and lost[1] == pytest.approx(lost[0], rel=0.2)
+    assert sum(play.is_mistake and play.measure == "margin" for play in in_match) >= 3
+    assert all(min(play.losses.values()) >= 0 and 0 <= play.equity <= 1 for play in in_match)
+    assert review(judge, alone.cut(0, 0), 0) == []
+
+
+@pytest.mark.parametrize(
+    ("tricks", "equity", "measure"),
+    [
+        ((1, 0), (0, 0), "margin"),
+        ((1, -0.1), (0, 0), None),  # the card with more tricks is worse for the match
+        ((0.1, 0), (-2, 0.1), "equity"),
+        ((0.1, 0), (0, 0.001), None),
+    ],
+)
+def test_a_loss_of_tricks_is_a_mistake_unless_it_gains_in_the_match(tricks, equity, measure):
+    gaps = np.zeros((4, 4))
+    gaps[0, [0, 3]], gaps[3, [0, 3]] = tricks, equity
+    assert _mistaken_measure(gaps, np.zeros((4, 4)), [3]) == measure

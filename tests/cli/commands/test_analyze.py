@@ -38,7 +38,7 @@ def test_a_record_is_shown_trick_by_trick(run, tmp_path, judge):
     record = random_record(cards=21, target=20, players=("[b]\x1b", "[b]\x1b"))
     (tmp_path / "game.txt").write_text(format_record(record))
     shown = run("analyze", "game.txt", "--agent", judge).stdout
-    assert "Round 1: losses in match %" in shown and "\n11 " in shown and "[b] (seat 1)" in shown
+    assert "Round 1: losses in tricks" in shown and "\n11 " in shown and "[b] (seat 1)" in shown
     (tmp_path / "game.txt").write_text(format_record(record.cut(0, 0)))
     assert "No player has had a choice" in run("analyze", "game.txt", "--agent", judge).stdout
 

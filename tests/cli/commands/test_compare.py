@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,15 +12,17 @@ from turnover_env.records.record_text import parse_record
 from turnover_train import Config, compare, train
 from turnover_train.config.files import to_toml
 from turnover_train.experiments import estimates, run_groups
+from turnover_train.experiments.sweep_folder import Group, write_groups
 
 
 @pytest.fixture
 def runs(tmp_path):
     def write(name, margins, **settings):
         (folder := tmp_path / "runs" / name).mkdir(parents=True)
-        (folder / "config.toml").write_text(to_toml(Config(**settings)))
+        (folder / "config.toml").write_text(to_toml(Config(**{"steps": 200, **settings})))
         rows = (
-            {"step": 100 * n, "time/cpu_seconds": n, "margin/greedy": margin, "ppo/kl": 0.01}
+            {"step": 100 * n, "time/cpu_seconds": n, "ppo/kl": 0.01}
+            | ({} if margin is None else {"margin/greedy": margin})
             for n, margin in enumerate(margins, start=1)
         )
         (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
@@ -65,7 +68,7 @@ def test_groups_are_compared_at_equal_cpu_time(run, runs, tmp_path):
         "--axis",
         "cpu",
         "--at",
-        1.5,
+        2,
         "--baseline",
         "clip=0.1",
         "--format",
@@ -75,9 +78,9 @@ def test_groups_are_compared_at_equal_cpu_time(run, runs, tmp_path):
     ]
     report = json.loads(run("compare", "runs", *words, "--format", "svg", "--json").stdout)
     first = report["results"][0]
-    assert [seed["value"] for seed in first["seeds"]] == [0.5, 1, 2.5]
-    assert (first["step"], first["cpu_seconds"]) == (150, 1.5)
-    assert (first["difference"], first["difference_ci"]) == (pytest.approx(-1 / 6), [None, None])
+    assert [seed["value"] for seed in first["seeds"]] == [1, 2, 4]
+    assert (first["step"], first["cpu_seconds"]) == (200, 2)
+    assert (first["difference"], first["difference_ci"]) == (pytest.approx(1 / 3), [None, None])
     assert report["curves"][0]["seeds"] == [[0, 1], [0, 2], [1, 4]]
     pdf, svg = (tmp_path / f"c/compare.{suffix}" for suffix in ("pdf", "svg"))
     assert pdf.read_bytes().startswith(b"%PDF") and b"/Type3" not in pdf.read_bytes()
@@ -122,7 +125,7 @@ def test_intervals_over_five_seeds_cover_the_truth(shares_deals, seed_spread, rn
             row = {"step": 1, "margin/x": margin, "margin_high/x": margin + 0.196}
             row |= {} if shares_deals else {"eval_seed": config.seed}
             runs.append(run_groups.Run(None, config, [row]))
-        estimate = estimates.point(runs, "margin/x", "steps", None).estimate("mean")
+        estimate = estimates.point(runs, "margin/x", "steps", [1] * 5).estimate("mean")
         covered.append(abs(estimate.value) <= estimate.half)
     assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
 
@@ -137,6 +140,34 @@ def test_each_seed_is_measured_on_its_own_deals(tmp_path):
         rows = [row for row in metrics(tmp_path / f"{seed}") if "sample_game" in row]
         decks |= {(r["eval_seed"], parse_record(r["sample_game"]).rounds[0].deck) for r in rows}
     assert len(decks) == len({deck for _, deck in decks}) == 2
+
+
+@pytest.mark.parametrize(
+    "words", ["s", "s/1-a", "s/*/*", "A=s/1-*", "s/1-a/seed-0 s/1-a/seed-1 s/1-a/seed-2"]
+)
+def test_an_unfinished_run_is_left_out_and_named_however_the_path_is_written(run, runs, words):
+    (group := Path("s/1-a")).mkdir(parents=True)
+    write_groups(Path("s"), {"a": Group("1-a", Config(steps=200), [0, 1, 2])})
+    for seed, margins in enumerate([[0, 1], [0], [0, 3]]):
+        runs(f"x{seed}", margins, seed=seed)
+        Path(f"runs/x{seed}").rename(group / f"seed-{seed}")
+    done = run("compare", *words.split(), "--json")
+    (result,) = json.loads(done.stdout)["results"]
+    assert (result["runs"], result["step"], result["mean"]) == (2, 200, 2)
+    assert "left out: s/1-a/seed-1\n" in done.stderr
+
+
+def test_only_measured_values_are_reported(runs, tmp_path):
+    runs("x0", [1, None, None, 7], seed=0, steps=400)
+    runs("x1", [None, None, None, 5], seed=1, steps=400)
+    runs("x2", [None, None, 2], seed=2, steps=300)
+    folder = tmp_path / "runs"
+    (result,) = compare(folder / "x0", at=250).results
+    assert (result["step"], result["mean"]) == (100, 1)
+    with pytest.raises(ValueError, match="x1 has no measurement of margin/greedy by 300"):
+        compare({"x": folder / "x*"})
+    with pytest.raises(ValueError, match=r"at step 100 and .*x2 at step 300"):
+        compare({"x": folder / "x[02]"})
 
 
 def test_a_damaged_line_is_named(run, runs, tmp_path):
@@ -155,7 +186,7 @@ def test_real_runs_compare(run, tiny_run):
         ("nothing*", "no run folder matches"),
         ("runs/a0 --metric margin/gredy", "margin/greedy"),
         ("runs/a0 --axis time", "--axis"),
-        ("runs/a* --at 250", "from 100 to 200"),
+        ("runs/a* --at 250", "ends at 200"),
         ("runs/a* --baseline b", "must be one of 'all'"),
         ("runs/a0 --format jpg", "--format"),
         ("runs", "same settings and seed"),

@@ -10,6 +10,7 @@ from turnover_agents import load_agent
 from turnover_train import Config, compare, sweep, train
 from turnover_train.experiments import local_jobs
 from turnover_train.experiments import sweep as sweep_module
+from turnover_train.experiments.idle_keys import why_idle
 from turnover_train.runtime import hardware
 
 MEASURED = {"eval_every": 256, "eval_deals": 2, "eval_opponents": ["greedy"]}
@@ -139,3 +140,25 @@ def test_bad_input_starts_nothing(run, started, tmp_path, words, message):
     before, done = sorted(tmp_path.rglob("*")), run("sweep", *words.split())
     assert done.exit_code == 2 and message in done.stderr
     assert not started and sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("--grid width=16,128 --set start_from=quick", "start_from gives"),
+        ("--grid clip=0.1,0.2 --set algorithm=dmc", "dmc does not read it"),
+        ("--grid entropy=0,0.1 --set algorithm=nfsp", "nfsp does not read it"),
+        ("--grid target=10,20", "single rounds"),
+        ("--grid pool_size=1,2", "pool_share is 0"),
+    ],
+)
+def test_a_grid_over_a_key_without_effect_is_refused(run, words, reason):
+    done = run("sweep", "smoke", *words.split(), "--out", "s")
+    assert done.exit_code == 2 and reason in done.stderr and not Path("s").exists()
+
+
+def test_a_key_that_an_algorithm_reads_may_be_in_the_grid(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    for algorithm in "ppo", "examples.moving_magnet:MovingMagnet":
+        for key in "clip", "gamma", "gae_lambda", "final_entropy", "kl", "width":
+            assert why_idle(Config(algorithm=algorithm), key) is None

@@ -6,16 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
 from helpers import ROOT, TINY, metrics, stop_after, trainer_of, two_ranks, weights
 from turnover_agents import load_agent
-from turnover_agents.datasets import TransitionFile, write_transitions
+from turnover_agents.datasets import write_transitions
 from turnover_agents.networks import checkpoint
-from turnover_train import PPO, Algorithm, Config, Rollout, load_config, log_policy, train
+from turnover_train import PPO, Algorithm, Config, load_config, log_policy, train
 from turnover_train.config.keys import ALGORITHMS
 
 
@@ -48,6 +48,14 @@ class Filtered(Algorithm):
         return -log_probs.gather(1, batch["actions"][:, None]).mean()
 
 
+class Normalized(torch.nn.Sequential):
+    def __init__(self):
+        super().__init__(torch.nn.Linear(560, 53), torch.nn.BatchNorm1d(53))
+
+    def forward(self, observations):
+        return super().forward(observations).split([52, 1], dim=1)
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "games.h5"
@@ -64,17 +72,20 @@ def cases(data, monkeypatch):
     return {
         "ppo": {},
         "dmc": {"algorithm": "dmc"},
-        "nfsp": {"algorithm": "nfsp", "algorithm_options": {"reservoir": 20, "anticipation": 0.3}},
+        "nfsp": {
+            "algorithm": "nfsp",
+            "algorithm_options": {"reservoir": 20, "replay": 200, "anticipation": 0.3},
+        },
         "teacher": {"algorithm": "imitation", "algorithm_options": {"teacher": "random"}},
         "data": {"algorithm": "imitation", "algorithm_options": {"data": data, "seat": 0}},
         "example": {"algorithm": "examples.moving_magnet:MovingMagnet"},
         "own": {"algorithm": "test_interface:Filtered", "minibatch": 16},
+        "batch norm": {"module": "test_interface:Normalized", "pool_share": 0.5, "pool_every": 128},
     }
 
 
 def last_state(run):
-    state = checkpoint.load(max(run.glob("checkpoints/*")))
-    return state.network.state_dict() | state.extras
+    return safetensors.torch.load_file(max(run.glob("checkpoints/*")))
 
 
 @pytest.mark.parametrize("name", ["ppo", "dmc", "nfsp", "teacher", "data", "example", "own"])
@@ -84,7 +95,7 @@ def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
     train(config, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "parts", callback=stop_after(2))
-    train(None, tmp_path / "parts", resume=True)
+    train(None, tmp_path / "parts", resume=True, algorithm=config.algorithm)
     states = (last_state(tmp_path / run) for run in ("whole", "parts"))
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
@@ -102,7 +113,7 @@ for name, changes in json.loads(sys.argv[1]).items():
     try:
         train(config, name + "-parts", callback=stop_after(2))
     except KeyboardInterrupt:
-        train(None, name + "-parts", resume=True)
+        train(config, name + "-parts", resume=True)
 torch.distributed.barrier()
 torch.distributed.destroy_process_group()
 """
@@ -167,15 +178,6 @@ class KeepsASet(PPO):
         self.cards = set()
 
 
-class GrowsAList(PPO):
-    def setup(self):
-        self.losses = []
-
-    def update(self, rollout):
-        self.losses.append(0.0)
-        return super().update(rollout)
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -196,11 +198,6 @@ def test_a_wrong_algorithm_is_refused_before_a_folder_is_made(changes, message, 
     assert not (tmp_path / "run").exists()
 
 
-def test_state_that_could_not_be_restored_stops_the_first_update():
-    with pytest.raises(ValueError, match=r"GrowsAList.losses\[0\] was added"):
-        trainer_of(algorithm=GrowsAList).update()
-
-
 def test_a_dmc_agent_plays_its_best_card_and_can_start_ppo(tmp_path):
     config = train(Config(**TINY, algorithm="dmc"), tmp_path / "dmc")
     assert config.algorithm_options == {"epsilon": 0.05}
@@ -209,47 +206,9 @@ def test_a_dmc_agent_plays_its_best_card_and_can_start_ppo(tmp_path):
     assert not load_agent(tmp_path / "ppo").deterministic
 
 
-def test_q_targets_run_to_the_same_players_next_decision():
-    # Seat 1 wins a trick and leads. Seat 0 ends the episode, and then begins the next one.
-    column = {
-        "players": [0, 1, 1, 0, 0, 1],
-        "values": [9.0, 9, 2, 3, 9, 9],
-        "rewards": [0.0, 0.5, 0, 0.25, 0],
-        "dones": [False, False, False, True, False],
-        "actions": [0] * 5,
-    }
-    fields = dict.fromkeys(Rollout._fields) | {
-        k: torch.tensor(v)[:, None] for k, v in column.items()
-    }
-    batch = trainer_of(algorithm="nfsp").algorithm._q_targets(Rollout(**fields))
-    assert batch["weights"].tolist() == [1, 1, 1, 1, 0]
-    assert batch["returns"][:4].tolist() == [-0.5 + 3, 0.5 + 2, -0.25, 0.25]
-
-
-def test_the_reservoir_is_a_uniform_sample_of_the_whole_run():
-    options = {"reservoir": 400, "anticipation": 1.0}
-    nfsp = trainer_of(algorithm="nfsp", algorithm_options=options).algorithm
-    torch.manual_seed(0)
-    for update in range(4):
-        fields = dict.fromkeys(Rollout._fields) | {
-            "players": torch.zeros(101, 16, dtype=torch.int64),
-            "observations": torch.zeros(101, 16, 560),
-            "action_masks": torch.ones(101, 16, 52, dtype=torch.bool),
-            "log_probs": torch.eye(52)[update].expand(101, 16, 52),
-        }
-        nfsp._remember(Rollout(**fields))
-    assert nfsp.reservoir["actions"].bincount().tolist() == pytest.approx([100] * 4, abs=30)
-
-
-def test_a_data_file_gives_one_seats_decisions_with_their_returns(data, rng):
-    drawn = TransitionFile(data, Config().game).sample(900, rng, seat=1, gamma=1)
-    with h5py.File(data) as file:
-        columns = {name: column[:] for name, column in file.items()}
-    expected = {}
-    for row in np.flatnonzero(columns["seats"] == 1):
-        end = row + columns["terminals"][row:].argmax() + 1
-        expected[columns["observations"][row].tobytes()] = columns["rewards"][row:end].sum()
-    assert drawn["returns"].tolist() == [expected[row.tobytes()] for row in drawn["observations"]]
-    assert len(drawn["actions"]) == 900
-    with pytest.raises(ValueError, match="has reward = tricks, and the run needs win"):
-        TransitionFile(data, Config(reward="win").game)
+def test_each_shipped_algorithm_trains_the_heads(cases):
+    for name in "ppo", "dmc", "nfsp", "teacher", "data":
+        trainer = trainer_of(**cases[name], outcome_weight=0.1)
+        assert trainer.network.trained_heads == ()
+        trainer.update()
+        assert trainer.network.trained_heads == ("margin", "outcome"), name

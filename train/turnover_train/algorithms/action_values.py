@@ -15,7 +15,7 @@ def action_value(output: Output, action_masks: Tensor, actions: Tensor) -> Tenso
     return output.value + _LOGIT_UNIT * (logits.gather(1, actions[:, None])[:, 0] - logits.amax(1))
 
 
-def epsilon_greedy(logits: Tensor, action_masks: Tensor, epsilon: float) -> Tensor:
+def epsilon_greedy(logits: Tensor, action_masks: Tensor, epsilon: float | Tensor) -> Tensor:
     """Log-probabilities (N, 52): the best legal card, or any legal one with chance `epsilon`."""
     best = log_policy(logits, action_masks).argmax(dim=1, keepdim=True)
     is_best = best == torch.arange(logits.shape[1], device=logits.device)

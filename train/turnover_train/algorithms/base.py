@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from turnover_agents import Agent
 from turnover_agents.networks.checkpoint import new_network
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
 from turnover_env.errors import InputError
+from turnover_train.algorithms.batches import Minibatch, row_count, select_rows
 from turnover_train.algorithms.optimizer import Optimizer
 from turnover_train.config.keys import Config, Schedule
 from turnover_train.rollout.engines import Engine
@@ -37,10 +38,14 @@ class AlgorithmOptions(BaseModel):
         """The agents to load into `Algorithm.agents`. A run records their weights' checksums."""
         return []
 
+    def input_checksums(self) -> dict[str, str]:
+        """A checksum for each other input, by its name. Runs that differ in one are not pooled."""
+        return {}
+
 
 @dataclass
 class Context:
-    """What the trainer gives an algorithm. It changes the last three before each update."""
+    """What the trainer gives an algorithm. It changes the last four before each update."""
 
     config: Config
     options: AlgorithmOptions
@@ -53,6 +58,8 @@ class Context:
     schedule: Schedule
     progress: Any
     rng: np.random.Generator
+    # For each call of `fit` in this update: its module, and its loss plus its gradient's norm ().
+    fits: list[tuple[nn.Module, Tensor]] = field(default_factory=list)
 
 
 def _from_context(name: str, doc: str) -> Any:
@@ -64,9 +71,9 @@ class Algorithm:
 
     A subclass defines `targets` and `loss`, or else `update`. It may define `setup` and `act`.
 
-    Each attribute that `setup` makes is saved in checkpoints, for each rank, unless its name starts
-    with an underscore. It may be a tensor, an array, a number, a module, an optimizer from
-    `new_optimizer`, or a list, tuple or dict of those that keeps its length and keys.
+    Each attribute is saved in checkpoints, for each rank, unless its name starts with an
+    underscore. It may be a tensor, an array, a number, a string, None, a module, an optimizer from
+    `new_optimizer`, or a list, tuple, dict or deque of those.
     """
 
     Options: ClassVar[type[AlgorithmOptions]] = AlgorithmOptions
@@ -129,9 +136,15 @@ class Algorithm:
         """Another network like `network`, with random weights."""
         return new_network(self.network.config).to(self.device)
 
-    def new_optimizer(self, module: nn.Module) -> Optimizer:
-        """An optimizer for `fit`: the config's for a network, and Adam for any other module."""
-        return Optimizer(self.config, module)
+    def new_optimizer(self, module: nn.Module, learning_rate: float | None = None) -> Optimizer:
+        """An optimizer for `fit`: the config's for a network, and Adam for any other module.
+
+        Its rate starts at `learning_rate`, by default the config's, and falls in proportion to it.
+        """
+        rate = self.config.learning_rate if learning_rate is None else learning_rate
+        if not 0 < rate < math.inf:
+            raise InputError(f"an optimizer's learning_rate must be above 0, not {rate}")
+        return Optimizer(self.config, module, rate / self.config.learning_rate)
 
     def autocast(self) -> torch.autocast:
         """A context in which layers work at the config's precision."""
@@ -177,10 +190,12 @@ class Algorithm:
     ) -> Metrics:
         """Take gradient steps on `epochs` passes over `batch`, in shuffled minibatches.
 
-        Gradients are averaged over the ranks, so every rank must make the same calls.
+        Gradients are averaged over the ranks, so every rank must make the same calls. When the
+        agent's network is fitted, its module's `extra_loss` is added to the loss.
 
         Args:
-            batch: Tensors (B, ...), or tuples of them, by name. B may differ between ranks.
+            batch: Tensors or numpy arrays (B, ...), or tuples of them, by name. B may differ
+                between ranks. A single number is passed on as it is.
             loss: A method like `loss`, which is the default.
             optimizer: One from `new_optimizer`. By default, that of the agent's network.
 
@@ -188,18 +203,24 @@ class Algorithm:
             The means of the loss's metrics, `loss/total` and `gradient_norm`, as tensors ().
         """
         context, history = self._context, []
-        optimizer, rows = optimizer or context.optimizer, len(tree_leaves(batch)[0])
+        optimizer = optimizer or context.optimizer
+        rows = row_count(batch, is_compiled=self.config.compile and context.engine.fixed_shapes)
+        if optimizer.prepare():  # so these may refer to weights or gradients that are gone
+            self._fastest.clear()
+            self._compiled = {k: v for k, v in self._compiled.items() if k[1] is not optimizer}
         gradient, step = self._steps(loss or self.loss, optimizer)
         sizes = self._minibatch_sizes(rows)
         optimizer.module.train()
         for _ in range(self.config.epochs):
             for part in context.engine.permutation(rows, self.rng).split(sizes):
-                metrics = gradient(_select(batch, part))
+                metrics = gradient(select_rows(batch, part))
                 context.cluster.average_(optimizer.gradient)
                 metrics = {**metrics, "gradient_norm": step(self.schedule.learning_rate)}
                 history.append(torch.stack(list(metrics.values())))
         optimizer.module.eval()
-        return dict(zip(metrics, torch.stack(history).mean(dim=0), strict=True))
+        means = dict(zip(metrics, torch.stack(history).mean(dim=0), strict=True))
+        context.fits.append((optimizer.module, means["loss/total"] + means["gradient_norm"]))
+        return means
 
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the variance, float64 (), of `values` over all ranks."""
@@ -218,13 +239,26 @@ class Algorithm:
 
     def _steps(self, loss: Loss, optimizer: Optimizer) -> tuple[Any, Any]:
         """The functions that compute a gradient and apply it."""
-        engine = self._context.engine
+        engine, whole = self._context.engine, loss
+        if has_extra_loss(self.network) and is_part_of(self.network, optimizer.module):
+            whole = partial(self._with_extra_loss, loss)
         if not self.config.compile:
-            return optimizer.gradient_of(loss), optimizer.step
+            return optimizer.gradient_of(whole), optimizer.step
         if (loss, optimizer) not in self._compiled:
-            steps = optimizer.gradient_of(engine.compiled(loss)), optimizer.step
+            steps = optimizer.gradient_of(engine.compiled(whole)), optimizer.step
             self._compiled[loss, optimizer] = engine.graphed(steps[0]), engine.graphed(steps[1])
         return self._compiled[loss, optimizer]
+
+    def _with_extra_loss(self, loss: Loss, batch: Batch) -> tuple[Tensor, Metrics]:
+        answer = loss(batch)
+        total, metrics = (answer, {}) if isinstance(answer, Tensor) else answer
+        inputs = dict(zip(("observations", "states"), batch.get("features", ()), strict=False))
+        module: Any = self.network.module
+        with self.autocast():
+            extra = module.extra_loss(Minibatch(**{**batch, **inputs}))
+        if not (isinstance(extra, Tensor) and extra.ndim == 0):
+            raise InputError(f"{self.config.module}'s extra_loss must return a tensor of shape ()")
+        return total + extra.float(), {**metrics, "loss/extra": extra}
 
     def _minibatch_sizes(self, rows: int) -> list[int]:
         """Sizes that add up to `rows`. Every rank gets the same number of them."""
@@ -238,5 +272,10 @@ class Algorithm:
         return [(rows + index) // parts for index in range(parts)]
 
 
-def _select(batch: Batch, rows: Tensor) -> Batch:
-    return tree_map_only(Tensor, lambda field: field.index_select(0, rows), batch)
+def has_extra_loss(network: Network) -> bool:
+    return hasattr(getattr(network, "module", None), "extra_loss")
+
+
+def is_part_of(network: Network, module: nn.Module) -> bool:
+    """Whether an optimizer of `module` trains all of a user's `network`."""
+    return any(part is network.module for part in module.modules())

@@ -7,7 +7,8 @@ from pydantic import model_validator
 from torch import Tensor
 
 from turnover_agents.core.validation import policy_of
-from turnover_agents.datasets import TransitionFile
+from turnover_agents.networks.network import OUTCOMES
+from turnover_agents.transition_file import TransitionFile, file_checksum
 from turnover_env.errors import InputError
 from turnover_train import (
     Algorithm,
@@ -41,6 +42,9 @@ class Imitation(Algorithm):
         def agent_names(self) -> list[str]:
             return [] if self.data else [self.teacher]
 
+        def input_checksums(self) -> dict[str, str]:
+            return {self.data: str(file_checksum(self.data))} if self.data else {}
+
     @property
     def offline(self) -> bool:
         return bool(self.options.data)
@@ -48,7 +52,7 @@ class Imitation(Algorithm):
     def setup(self) -> None:
         if self.offline:
             self._file = TransitionFile(self.options.data, self.config.game)
-            self.file_checksum = self._file.checksum
+            self.file_checksum = self._checksum = file_checksum(self.options.data)
         elif self.config.compile:
             raise InputError("imitation of a teacher cannot be compiled: set compile = false")
 
@@ -64,18 +68,23 @@ class Imitation(Algorithm):
         return rollout.batch(policy=rollout.log_probs.softmax(dim=2), **critic)
 
     def update_offline(self, rows: int) -> Metrics:
-        if self.file_checksum != self._file.checksum:
+        if self.file_checksum != self._checksum:
             raise InputError(f"{self.options.data} is not the file that this run began with")
         arrays = self._file.sample(rows, self.rng, self.options.seat, self.config.gamma)
         drawn = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
-        return self.fit(
-            {
-                "features": self.features(drawn["observations"]),
-                "action_masks": drawn["action_masks"] != 0,
-                "policy": torch.eye(52, device=self.device)[drawn["actions"]],
-                "returns": drawn["returns"] / self.config.reward_unit,
-            }
-        )
+        batch = {
+            "features": self.features(drawn["observations"]),
+            "action_masks": drawn["action_masks"] != 0,
+            "actions": drawn["actions"],
+            "policy": torch.eye(52, device=self.device)[drawn["actions"]],
+            "returns": drawn["returns"] / self.config.reward_unit,
+            "margins": drawn["margins"].float(),
+        }
+        if self.config.outcome_weight:
+            batch["outcomes"] = torch.eye(OUTCOMES, device=self.device)[
+                drawn["margins"] + OUTCOMES // 2
+            ]
+        return self.fit(batch)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
         output = self.predict(batch["features"], batch["action_masks"])

@@ -1,24 +1,9 @@
 """Proximal policy optimization, with the entropy and KL terms of magnetic mirror descent."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
-from turnover_env.errors import InputError
 from turnover_train import Algorithm, Batch, Metrics, Rollout, log_policy
-
-
-@dataclass(frozen=True, kw_only=True)
-class Minibatch:
-    """What a user's `extra_loss` gets: B decisions, each from its own player's side."""
-
-    observations: Tensor  # (B, D)
-    states: Tensor  # (B, S), from seat 0; (B, 0) without `hindsight`
-    action_masks: Tensor  # bool (B, 52)
-    actions: Tensor  # int64 (B,)
-    advantages: Tensor  # (B,), scaled to mean 0 and variance 1 over the update
-    returns: Tensor  # (B,): what the value is trained toward
 
 
 class PPO(Algorithm):
@@ -51,7 +36,6 @@ class PPO(Algorithm):
         """The clipped policy loss, the losses of the value heads, and the regularizers."""
         config, advantage = self.config, batch["advantages"]
         output = self.predict(batch["features"], batch["action_masks"])
-        extra = self._extra_loss(batch)
         log_probs = log_policy(output.logits, batch["action_masks"])
         policy = log_probs.softmax(dim=1)
         change = log_probs - batch["log_probs"]
@@ -68,20 +52,4 @@ class PPO(Algorithm):
         loss = loss + metrics["loss/policy"] - self.schedule.entropy * metrics["entropy"]
         if config.kl or config.final_kl:
             loss = loss + self.schedule.kl * metrics["kl"]
-        if extra is not None:
-            metrics["loss/extra"], loss = extra, loss + extra
         return loss, metrics
-
-    def _extra_loss(self, batch: Batch) -> Tensor | None:
-        """The loss that a user's module adds, if it has one."""
-        extra_loss = getattr(getattr(self.network, "module", None), "extra_loss", None)
-        if extra_loss is None:
-            return None
-        names = "action_masks", "actions", "advantages", "returns"
-        seen, states, *_ = batch["features"]
-        minibatch = Minibatch(observations=seen, states=states, **{n: batch[n] for n in names})
-        with self.autocast():
-            loss = extra_loss(minibatch)
-        if not (isinstance(loss, Tensor) and loss.ndim == 0):
-            raise InputError(f"{self.config.module}'s extra_loss must return a tensor of shape ()")
-        return loss.float()

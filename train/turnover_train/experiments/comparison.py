@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from turnover_env.errors import InputError, one_of
 from turnover_env.text_files import user_path
 from turnover_train.experiments import estimates, markup
 from turnover_train.experiments.estimates import STATISTICS, Estimate, Samples
-from turnover_train.experiments.run_groups import AXES, Run, find_groups, matches
+from turnover_train.experiments.run_groups import AXES, Run, find_groups, first_difference, matches
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,13 +39,15 @@ def compare(
             only in their seed form a group. A dict, or the text `NAME=PATTERN`, names the groups.
         metrics: Tags of `metrics.jsonl`. Default: the measurements of strength that runs share.
         axis: "steps" or "cpu" (CPU seconds): the x axis of the curves, and the unit of `at`.
-        at: Where on the axis to compare. Default: the last step that a group's runs share.
+        at: Where on the axis to compare. Each run gives its latest measurement up to there.
+            Default: the last step that a group's runs share.
         baseline: The name of a group to subtract from each other group.
         statistic: "mean" or "iqm" (interquartile mean), for tables, curves and differences.
 
     Raises:
-        ValueError: A run, metric or group is not found, a run has no value at `at`, or a group has
-            two runs with the same settings and seed.
+        ValueError: A run, metric or group is not found, a run has no measurement by `at`, a group
+            has two runs with the same settings and seed, or a name stands for different weights or
+            code among the runs that would be pooled.
     """
     one_of("--axis", axis, AXES)
     one_of("--statistic", statistic, STATISTICS)
@@ -54,6 +57,9 @@ def compare(
     if baseline is not None:
         one_of("--baseline", baseline, groups)
     tags = [metrics] if isinstance(metrics, str) else metrics or _shared_strength_tags(groups)
+    for tag in tags:
+        if difference := _opponents_difference(groups, tag):
+            raise InputError(f"{difference}, so {tag} cannot be compared")
     return Comparison(groups, list(dict.fromkeys(tags)), axis, at, baseline, statistic)
 
 
@@ -72,9 +78,25 @@ def _shared_strength_tags(groups: Mapping[str, Sequence[Run]]) -> list[str]:
     logged = [run.tags() for runs in groups.values() for run in runs]
     kinds = "winnings/", "match_share/", "margin/", "exact/"
     tags = [tag for tag in logged[0] if tag.startswith(kinds)]
-    if shared := [tag for tag in tags if all(tag in others for others in logged)]:
-        return shared
-    raise InputError("the runs share no measurement of strength: choose a tag with --metric")
+    shared = {
+        t: _opponents_difference(groups, t) for t in tags if all(t in each for each in logged)
+    }
+    if not shared:
+        raise InputError("the runs share no measurement of strength: choose a tag with --metric")
+    if not (kept := [tag for tag, difference in shared.items() if not difference]):
+        return list(shared)  # for the caller to refuse
+    for tag in (tag for tag in shared if tag not in kept):
+        warnings.warn(f"{shared[tag]}, so {tag} is left out", stacklevel=3)
+    return kept
+
+
+def _opponents_difference(groups: Mapping[str, Sequence[Run]], tag: str) -> str | None:
+    """How the opponent that `tag` names differs between two runs, if it does."""
+    opponent = tag.partition("/")[2]
+    checksums = {
+        run.path: run.inputs.checksums_of(opponent) for runs in groups.values() for run in runs
+    }
+    return first_difference(checksums)
 
 
 class Comparison:
@@ -103,22 +125,29 @@ class Comparison:
             tag: {name: estimates.curve(runs, tag, axis) for name, runs in groups.items()}
             for tag in metrics
         }
-        self._point_axis = "steps" if at is None else axis
+        self._rows = {
+            name: estimates.measurements(runs, metrics, axis, at) for name, runs in groups.items()
+        }
         points = {
-            (name, tag): estimates.point(runs, tag, self._point_axis, at)
+            (name, tag): estimates.point(
+                runs, tag, "steps", [row["step"] for row in self._rows[name]]
+            )
             for name, runs in groups.items()
             for tag in metrics
         }
         self.results = [self._result(name, tag, groups[name], points) for name, tag in points]
         where = "the last step that a group's runs share"
-        where = where if at is None else f"{at:,.10g} {_AXIS_NAMES[axis]}"
+        where = (
+            where if at is None else f"the last measurement up to {at:,.10g} {_AXIS_NAMES[axis]}"
+        )
         self.caption = f"{_STATISTIC_NAMES[statistic]}s at {where}, with 95% intervals across runs"
 
     def _result(
         self, name: str, tag: str, runs: list[Run], points: Mapping[tuple[str, str], Samples]
     ) -> dict[str, Any]:
         samples, statistic = points[name, tag], self._statistic
-        steps, seconds = np.mean([self._cost(run, samples.positions[0]) for run in runs], axis=0)
+        rows = self._rows[name]
+        steps, seconds = np.mean([[row[key] for key in AXES.values()] for row in rows], axis=0)
         result = {"group": name, "runs": len(runs), "metric": tag, "step": round(steps)}
         for key in STATISTICS:
             result |= _fields(key, samples.estimate(key))
@@ -128,15 +157,10 @@ class Comparison:
             difference = samples.estimate(statistic).minus(baseline)
             result |= _fields("difference", None if name == self._baseline else difference)
         result["seeds"] = [
-            {"seed": run.config.seed, "run": str(run.path), "value": value}
-            for run, value in zip(runs, _numbers(samples.values[:, 0]), strict=True)
+            {"seed": run.config.seed, "run": str(run.path), "value": value, "step": row["step"]}
+            for run, row, value in zip(runs, rows, _numbers(samples.values[:, 0]), strict=True)
         ]
         return result
-
-    def _cost(self, run: Run, position: float) -> list[float]:
-        """The steps and the CPU seconds that `run` had taken at `position`."""
-        logged = dict(zip(AXES, run.series(AXES["cpu"], "steps"), strict=True))
-        return [np.interp(position, logged[self._point_axis], each) for each in logged.values()]
 
     def to_dict(self) -> dict[str, Any]:
         """The settings, `groups`, `results` and `curves`, as in `compare.json`."""

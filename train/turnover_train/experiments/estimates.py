@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from turnover_env.errors import InputError
-from turnover_train.experiments.run_groups import Run
+from turnover_train.experiments.run_groups import AXES, Run
 
 # The share of the runs that each statistic drops at either end, rounded down to whole runs.
 STATISTICS = {"mean": 0.0, "iqm": 0.25}
@@ -59,37 +59,69 @@ class Samples(NamedTuple):
 
 
 def curve(runs: Sequence[Run], tag: str, axis: str) -> Samples:
-    """`tag` over the part of `axis` that all `runs` span."""
+    """`tag` over the part of `axis` that all `runs` span, with lines between the measurements."""
     logged = [run.series(tag, axis)[0] for run in runs]
-    end = min(positions[-1] for positions in logged)
-    start = min(max(positions[0] for positions in logged), end)
+    start, end = max(each[0] for each in logged), min(each[-1] for each in logged)
+    if start > end:  # they share no part, as when each was measured only at its end
+        return point(runs, tag, axis, [each[-1] for each in logged])
     positions = np.unique([start, *logged[0][(start < logged[0]) & (logged[0] < end)], end])
     if len(positions) > _MAX_POINTS:
         positions = np.linspace(start, end, _MAX_POINTS)
-    return _interpolated(runs, tag, axis, positions)
+    return _samples(runs, tag, axis, np.tile(positions, (len(runs), 1)))
 
 
-def point(runs: Sequence[Run], tag: str, axis: str, at: float | None) -> Samples:
-    """`tag` at one position on `axis`: `at`, or else the last that all `runs` have reached."""
-    spans = {run.path: run.series(tag, axis)[0][[0, -1]] for run in runs}
-    for path, (first, last) in spans.items():
-        if at is not None and not first <= at <= last:
+def point(runs: Sequence[Run], tag: str, axis: str, positions: Sequence[float]) -> Samples:
+    """`tag` at one position on `axis` for each of `runs`."""
+    return _samples(runs, tag, axis, np.array(positions, float)[:, None])
+
+
+def measurements(
+    runs: Sequence[Run], tags: Sequence[str], axis: str, at: float | None
+) -> list[dict[str, Any]]:
+    """Each run's latest row with all `tags`, up to the update that reaches `at` on `axis`.
+
+    By default, that is the last step that all `runs` have reached.
+    """
+    if at is None:
+        axis, at = "steps", min(run.rows[-1]["step"] for run in runs)
+    key, found = AXES[axis], []
+    for run in runs:
+        for tag in tags:
+            run.series(tag, axis)  # refuses a tag that was never logged
+        last = next((row for row in run.rows if row[key] >= at), None)
+        if last is None:
             raise InputError(
-                f"{path} has {tag} from {first:,.10g} to {last:,.10g} on the {axis} axis, "
-                f"so it has no value at {at:,.10g}"
+                f"{run.path} ends at {run.rows[-1][key]:,.10g} on the {axis} axis, "
+                f"before {at:,.10g}"
             )
-    position = min(last for _, last in spans.values()) if at is None else at
-    return _interpolated(runs, tag, axis, np.array([position]))
+        rows = [row for row in run.rows if row["step"] <= last["step"] and row.keys() >= {*tags}]
+        if not rows:
+            raise InputError(
+                f"{run.path} has no measurement of {' and '.join(tags)} by {at:,.10g} on the "
+                f"{axis} axis: choose another --at or --metric, or leave out a shorter run"
+            )
+        found.append(rows[-1])
+    steps = [row["step"] for row in found]
+    update = max(np.diff([0, *(row["step"] for row in run.rows)]).max() for run in runs)
+    if axis == "steps" and max(steps) - min(steps) >= update:
+        raise InputError(
+            f"{runs[steps.index(min(steps))].path} was measured at step {min(steps):,} and "
+            f"{runs[steps.index(max(steps))].path} at step {max(steps):,}, so they cannot be "
+            "pooled: choose an --at where both were measured"
+        )
+    return found
 
 
-def _interpolated(runs: Sequence[Run], tag: str, axis: str, positions: np.ndarray) -> Samples:
-    values = np.array([np.interp(positions, *run.series(tag, axis)) for run in runs])
+def _samples(runs: Sequence[Run], tag: str, axis: str, positions: np.ndarray) -> Samples:
+    """`positions` is (R, K)."""
+    pairs = list(zip(runs, positions, strict=True))
+    values = np.array([np.interp(own, *run.series(tag, axis)) for run, own in pairs])
     # The spread across runs leaves out the error of deals that they share. All of a run's sampling
     # error is counted as shared, which makes the interval a little too wide.
     by_deals = defaultdict(list)
-    for run in runs:
+    for run, own in pairs:
         seed, error = run.sampling_error(tag, axis)
-        by_deals[seed].append(np.interp(positions, *error))
+        by_deals[seed].append(np.interp(own, *error))
     shared = (np.sum(halves, axis=0) / len(runs) for halves in by_deals.values() if halves[1:])
-    error = np.sqrt(sum((half**2 for half in shared), np.zeros(len(positions))))
-    return Samples(positions, values, error)
+    error = np.sqrt(sum((half**2 for half in shared), np.zeros(positions.shape[1])))
+    return Samples(positions.mean(axis=0), values, error)

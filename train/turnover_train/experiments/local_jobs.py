@@ -8,13 +8,16 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
+from typing import Any
 
+from turnover_agents.core.agent_record import read_records
 from turnover_agents.core.interrupts import signals_held
 from turnover_train.config.files import make_config
 from turnover_train.config.keys import Config
 from turnover_train.experiments.sweep_folder import FINISHED
+from turnover_train.runs.manifest import Inputs
 
 _LOG = "log.txt"
 
@@ -22,16 +25,26 @@ _LOG = "log.txt"
 Outcomes = Generator[dict[Path, str | None], None, None]
 
 
-def job_arguments(run: Path, config: Config, threads: int) -> tuple[str, str]:
+def job_arguments(run: Path, config: Config, inputs: Inputs, threads: int) -> tuple[str, str]:
     """The arguments of `train_run`. `threads` applies unless the config has its own."""
-    return str(run), json.dumps(config.model_dump() | {"threads": config.threads or threads})
+    job = {
+        "config": config.model_dump() | {"threads": config.threads or threads},
+        "agents": {name: record.to_dict() for name, record in inputs.agents.items()},
+        "checksums": inputs.checksums,
+    }
+    return str(run), json.dumps(job)
 
 
-def train_run(run: str, settings: str) -> None:
+def train_run(run: str, job: str, callback: Callable[[Any], object] | None = None) -> None:
     """Start or continue a run of a sweep, and mark it as finished."""
-    from turnover_train.runs.run import train  # loads torch
+    from turnover_train.runs.plan import Request  # loads torch
+    from turnover_train.runs.run import carry_out
 
-    train(make_config(json.loads(settings)), run, resume=True)
+    given = json.loads(job)
+    expected = Inputs(read_records(given["agents"]), given["checksums"])
+    carry_out(
+        Request(make_config(given["config"]), resume=True, expected=expected), Path(run), callback
+    )
     Path(run, FINISHED).touch()
 
 
@@ -39,7 +52,7 @@ def error_line(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
-def run_locally(runs: Mapping[Path, Config], jobs: int) -> Outcomes:
+def run_locally(runs: Mapping[Path, Config], inputs: Inputs, jobs: int) -> Outcomes:
     """Train `jobs` runs at a time. Closing the generator makes the active ones save and stop."""
     from turnover_train.runtime.hardware import default_threads  # loads torch
 
@@ -50,7 +63,7 @@ def run_locally(runs: Mapping[Path, Config], jobs: int) -> Outcomes:
             while waiting and len(active) < jobs:
                 run = waiting.pop(0)
                 with signals_held():  # or Ctrl-C could leave a process that nothing stops
-                    active[run] = _start(run, runs[run], threads)
+                    active[run] = _start(run, runs[run], inputs, threads)
             time.sleep(0.1)
             ended = [run for run, process in active.items() if process.poll() is not None]
             yield {run: _failure(run, active.pop(run).returncode) for run in ended}
@@ -61,14 +74,21 @@ def run_locally(runs: Mapping[Path, Config], jobs: int) -> Outcomes:
             process.wait()
 
 
-def _start(run: Path, config: Config, threads: int) -> "subprocess.Popen[bytes]":
+def _start(run: Path, config: Config, inputs: Inputs, threads: int) -> "subprocess.Popen[bytes]":
     # The run imports a user's code from the same places as the process that checked its config.
     variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     variables["OMP_NUM_THREADS"] = str(config.threads or threads)
     run.mkdir(parents=True, exist_ok=True)
     with (run / _LOG).open("ab") as log:
         return subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", __name__, *job_arguments(run, config, threads)],
+            [
+                sys.executable,
+                "-P",
+                "-u",
+                "-m",
+                __name__,
+                *job_arguments(run, config, inputs, threads),
+            ],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -97,7 +117,7 @@ def read_tail(path: Path) -> str:
 
 if __name__ == "__main__":
     try:
-        train_run(*sys.argv[1:])
+        train_run(sys.argv[1], sys.argv[2])
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
         sys.exit(error_line(error))  # the log's last line

@@ -2,20 +2,22 @@
 
 import glob
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from turnover_agents.core.agent_record import changes
 from turnover_env.errors import InputError, suggestion
 from turnover_env.text_files import user_path
 from turnover_train.config.files import load_config
 from turnover_train.config.keys import BOOKKEEPING, Config
-from turnover_train.experiments.sweep_folder import holds_sweep, is_finished, read_groups
+from turnover_train.experiments.sweep_folder import holds_sweep, read_groups
 from turnover_train.monitoring.metrics import METRICS, read_rows
+from turnover_train.runs.manifest import CONFIG, MANIFEST, Inputs, read_manifest
 
 MAX_RUNS = 1000
 AXES = {"steps": "step", "cpu": "time/cpu_seconds"}
@@ -35,6 +37,18 @@ class Run:
     path: Path
     config: Config
     rows: list[dict[str, Any]]
+    inputs: Inputs = field(default_factory=Inputs)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.rows[-1]["step"] >= self.config.steps
+
+    def method_checksums(self) -> dict[str, str]:
+        """Those of the code, the agents and the data that decide what is learned."""
+        config = self.config
+        options = (value for value in config.algorithm_options.values() if isinstance(value, str))
+        names = config.algorithm, config.module, config.start_from, *config.opponents, *options
+        return self.inputs.checksums_of(*names)
 
     def series(self, tag: str, axis: str) -> np.ndarray:
         """The positions on `axis` at which `tag` was logged, and its values there: (2, K)."""
@@ -78,24 +92,37 @@ def find_groups(patterns: Iterable[tuple[str, str]]) -> dict[str, list[Run]]:
         found: list[tuple[str, Path]] = []
         for folder in filter(Path.is_dir, matches(pattern)):
             if not holds_sweep(folder):
-                logs = list(folder.glob(METRICS)) or sorted(folder.glob(f"*/{METRICS}"))
-                found += [(name, log.parent) for log in logs]
+                found += [(name, run) for run in _runs_in(folder)]
                 continue
             taken = {*paths, *(group for group, _ in found)}
-            for group, run in _finished_runs(folder):
-                found.append((name or (f"{group} ({folder})" if group in taken else group), run))
+            for group, stored in read_groups(folder).items():
+                label = name or (f"{group} ({folder})" if group in taken else group)
+                found += [(label, run) for run in stored.runs(folder)]
         if not found:
             raise InputError(f"no run folder matches {pattern!r}")
         for group, run in found:
             paths[group][run.resolve()] = run
     if not 0 < sum(map(len, paths.values())) <= MAX_RUNS:
         raise InputError(f"from 1 to {MAX_RUNS:,} runs can be compared")
-    groups = {name: list(map(load_run, runs.values())) for name, runs in paths.items()}
+    groups = _finished_runs({name: list(runs.values()) for name, runs in paths.items()})
     for name, runs in by_method(groups.pop("", [])).items():
         groups[f"{name} (unnamed)" if name in groups else name] = runs
     for name, runs in groups.items():
         _check_seeds(name, runs)
+        if difference := first_difference({run.path: run.method_checksums() for run in runs}):
+            raise InputError(f"{difference}, so they cannot both be in group {name!r}")
     return groups
+
+
+def first_difference(checksums: Mapping[Path, Mapping[str, str]]) -> str | None:
+    """A phrase that names a checksum on which two runs differ, or None if there is none."""
+    first: dict[str, tuple[Path, str]] = {}
+    for run, own in checksums.items():
+        for key, value in own.items():
+            other, expected = first.setdefault(key, (run, value))
+            if value != expected:
+                return f"{other} and {run} differ in {key}"
+    return None
 
 
 def matches(pattern: str) -> list[Path]:
@@ -104,33 +131,78 @@ def matches(pattern: str) -> list[Path]:
     return [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
 
 
-def _finished_runs(out: Path) -> list[tuple[str, Path]]:
-    """A run that failed early would otherwise move its whole group's results to that step."""
-    runs = [(name, run) for name, group in read_groups(out).items() for run in group.runs(out)]
-    finished = [(name, run) for name, run in runs if is_finished(run)]
-    if missing := len(runs) - len(finished):
-        message = f"{missing} of the {len(runs)} runs in {out} are unfinished, and are left out"
-        warnings.warn(message, stacklevel=4)
-    return finished
+def _runs_in(folder: Path) -> list[Path]:
+    """`folder` if it is a run, or else the runs in it. A sweep's runs count before they begin."""
+    root = folder.resolve()
+    planned = {
+        run
+        for out in filter(holds_sweep, root.parents[:2])
+        for group in read_groups(out).values()
+        for run in group.runs(out)
+    }
+
+    def is_run(path: Path) -> bool:
+        return path in planned or any((path / name).exists() for name in (METRICS, MANIFEST))
+
+    inside = {*root.iterdir(), *(run for run in planned if run.parent == root)}
+    return (
+        [folder] if is_run(root) else [folder / run.name for run in sorted(filter(is_run, inside))]
+    )
+
+
+def _finished_runs(groups: Mapping[str, list[Path]]) -> dict[str, list[Run]]:
+    """A run that stopped early would otherwise move its whole group's results to that step.
+
+    If no run has finished, all are compared as far as they have come.
+    """
+    runs = {path: _read_run(path) for paths in groups.values() for path in paths}
+    begun = {path: run for path, run in runs.items() if run}
+    if not begun:
+        raise InputError(f"{next(iter(runs))} has no metrics yet")
+    kept = {path: run for path, run in begun.items() if run.is_finished}
+    if not kept:
+        warnings.warn("no run has finished, so these are not final results", stacklevel=4)
+        kept = begun
+    if left_out := [str(path) for path in runs if path not in kept]:
+        warnings.warn(f"unfinished runs are left out: {', '.join(left_out)}", stacklevel=4)
+    found = {name: [kept[p] for p in paths if p in kept] for name, paths in groups.items()}
+    return {name: members for name, members in found.items() if members}
 
 
 def load_run(path: Path) -> Run:
-    if not ((path / METRICS).is_file() and (path / "config.toml").is_file()):
-        raise InputError(f"{path} is not a run folder")
-    if not (rows := [row for _, row in read_rows(path / METRICS)]):
+    if not (run := _read_run(path)):
         raise InputError(f"{path} has no metrics yet")
-    return Run(path, load_config(path.absolute() / "config.toml"), rows)
+    return run
+
+
+def _read_run(path: Path) -> Run | None:
+    """The run in `path`, or None if it has made no update."""
+    if not ((path / METRICS).is_file() and (rows := [row for _, row in read_rows(path / METRICS)])):
+        return None
+    if not (path / CONFIG).is_file():
+        raise InputError(f"{path} is not a run folder")
+    inputs = (
+        read_manifest(path).inputs(rows[-1]["step"]) if (path / MANIFEST).exists() else Inputs()
+    )
+    return Run(path, load_config(path.absolute() / CONFIG), rows, inputs)
 
 
 def by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Runs grouped by their settings.
 
     A group's name has its algorithm, if there are several, and the settings that vary among the
-    runs of that algorithm.
+    runs of that algorithm. Code, agents or data that differ under one name count as a setting.
     """
+    known = [run.method_checksums() for run in runs]
+    counts = Counter(key for key, _ in {item for checksums in known for item in checksums.items()})
+    varying = {key for key, count in counts.items() if count > 1}
     by_algorithm = defaultdict(list)
-    for run in runs:
+    for run, checksums in zip(runs, known, strict=True):
         method = method_of(run.config)
+        for key in sorted(varying & checksums.keys()):
+            method[key.removeprefix("the ")] = "+".join(
+                each[:8] for each in checksums[key].split("+")
+            )
         by_algorithm[method.get("algorithm")].append((run, method))
     groups = defaultdict(list)
     for members in by_algorithm.values():
@@ -150,7 +222,9 @@ def _check_seeds(name: str, runs: Sequence[Run]) -> None:
     """Refuse a repeated run, which would make the interval too narrow."""
     for index, run in enumerate(runs):
         for other in (other for other in runs[:index] if other.config.seed == run.config.seed):
-            if method_of(run.config) == method_of(other.config):
+            if method_of(run.config) == method_of(other.config) and not changes(
+                run.method_checksums(), other.method_checksums()
+            ):
                 raise InputError(
                     f"in group {name!r}, {other.path} and {run.path} have the same settings and "
                     "seed, so they are one sample: leave one out"

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from turnover_train.experiments.run_groups import MAX_RUNS, method_of
 from turnover_train.experiments.sweep_folder import Group, holds_sweep, is_finished
 from turnover_train.monitoring.metrics import METRICS
 from turnover_train.monitoring.progress_bar import steps_bar
+from turnover_train.runs.manifest import MANIFEST, Inputs, read_manifest, refuse_changes
 
 Source = Config | str | os.PathLike[str]
 
@@ -88,20 +90,23 @@ def sweep(
     runs = [run for group in groups.values() for run in group.runs(out).items()]
     pending = {run: config for run, config in sorted(runs, key=_seed) if not is_finished(run)}
     if slurm is None:
-        outcomes = run_locally(pending, at_once or 1)
+        start: Callable[..., Outcomes] = partial(run_locally, jobs=at_once or 1)
     else:
         from turnover_train.experiments.slurm_jobs import SlurmArray  # needs an extra
 
         threads = max(1, *(config.threads for _, config in runs))
-        outcomes = SlurmArray(out, slurm, at_once or MAX_RUNS, threads).run(pending)
+        start = SlurmArray(out, slurm, at_once or MAX_RUNS, threads).run
     for name, config in asked.items():
         if name not in stored or config != stored[name].config:
-            _check(name, config, runs_here=slurm is None)
+            _check(
+                name, config, [] if name in stored else list(grid or ()), runs_here=slurm is None
+            )
+    inputs = _shared_inputs(out, groups, asked)
     with locked(out, "another process is running a sweep"):
         if _stored_groups(out, resume) != stored:
             raise InputError(f"another process has just changed the sweep in {out}")
         sweep_folder.write_groups(out, groups)
-        failures = _follow(outcomes, pending, progress, on_failure) if pending else {}
+        failures = _follow(start(pending, inputs), pending, progress, on_failure) if pending else {}
     finished = {name: list(filter(is_finished, group.runs(out))) for name, group in groups.items()}
     return SweepResult(groups={k: v for k, v in finished.items() if v}, failures=failures)
 
@@ -179,10 +184,10 @@ def _merged(stored: dict[str, Group], asked: dict[str, Config], seeds: int) -> d
         new = Group(sweep_folder.folder_name(len(groups) + 1, name), config, [])
         group = groups.get(name, new)
         before, now = method_of(group.config), method_of(config)
-        if changes := [key for key in before | now if before.get(key) != now.get(key)]:
+        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
             raise InputError(
-                f"the sweep has {name} with {changes[0]} = {before.get(changes[0])!r}, not "
-                f"{now.get(changes[0])!r}: give the config another name, or choose another folder"
+                f"the sweep has {name} with {changed[0]} = {before.get(changed[0])!r}, not "
+                f"{now.get(changed[0])!r}: give the config another name, or choose another folder"
             )
         all_seeds = sorted({*group.seeds, *range(config.seed, config.seed + seeds)})
         groups[name] = Group(group.folder, config, all_seeds)
@@ -190,9 +195,10 @@ def _merged(stored: dict[str, Group], asked: dict[str, Config], seeds: int) -> d
     return groups
 
 
-def _check(name: str, config: Config, *, runs_here: bool) -> None:
+def _check(name: str, config: Config, grid: list[str], *, runs_here: bool) -> None:
     """Prepare a run as `train` does, which loads its opponents, first weights and user's code."""
-    from turnover_train.runs.run import check_config  # loads torch
+    from turnover_train.experiments.idle_keys import why_idle  # loads torch
+    from turnover_train.runs.run import check_config
     from turnover_train.runtime.hardware import pick_device
 
     settings = json.dumps(config.model_dump())  # a run gets the names, without any objects
@@ -201,11 +207,33 @@ def _check(name: str, config: Config, *, runs_here: bool) -> None:
             raise InputError(
                 "a run cannot import code from a script or notebook: move it to a file"
             )
+        for key in grid:
+            if reason := why_idle(config, key):
+                raise InputError(f"{key} cannot be in the grid, since it has no effect: {reason}")
         if runs_here:
             pick_device(config.device)
         check_config(make_config(json.loads(settings)))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
+
+
+def _shared_inputs(out: Path, groups: Mapping[str, Group], asked: Mapping[str, Config]) -> Inputs:
+    """The agents and code that all runs must use: those of the runs so far, or else today's."""
+    from turnover_train.runs.inputs import check_stored_config, find_inputs  # loads torch
+
+    used = Inputs()
+    for run in (run for group in groups.values() for run in group.runs(out)):
+        if (run / MANIFEST).exists():
+            used = read_manifest(run).inputs(_logged_step(run)) | used
+    named = [config.model_dump() for config in asked.values()]
+    for group in groups.values():
+        if pending := [run for run in group.runs(out) if not is_finished(run)]:
+            check_stored_config(group.config, out, named, "name the sweep's configs again")
+            is_new = not all(map(_logged_step, pending))
+            now = find_inputs(group.config, used.agents, is_new=is_new)
+            refuse_changes(used, now)
+            used |= now
+    return used
 
 
 def _follow(

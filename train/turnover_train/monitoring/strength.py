@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from turnover_agents import Result, load_agent
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval
@@ -20,12 +21,12 @@ from turnover_train.config.keys import Config
 from turnover_train.monitoring.snapshot_rating import SnapshotRating
 
 
-def _beside(network: Network, name: str) -> Player:
-    """The named opponent, on the same GPU as `network` if both are networks."""
-    if network.device.type != "cpu" and type(agent := load_agent(name, seed=0)) is NetworkAgent:
+def _beside(network: Network, record: AgentRecord) -> Player:
+    """The opponent, on the same GPU as `network` if both are networks."""
+    if network.device.type != "cpu" and type(agent := load_agent(record, seed=0)) is NetworkAgent:
         agent.network.to(network.device)
         return agent
-    return name
+    return record
 
 
 def objective_games(config: Config, deals: int) -> tuple[Conditions, int]:
@@ -55,11 +56,11 @@ def _with_interval(tag: str, opponent: str, value: float, interval: Interval) ->
 
 
 def measure(
-    network: Network, config: Config, rating: SnapshotRating, located: Mapping[str, str]
+    network: Network, config: Config, rating: SnapshotRating, agents: Mapping[str, AgentRecord]
 ) -> dict[str, Any]:
     """Strength by tag, and the record of a round of self-play as `sample_game`.
 
-    `located` gives the name that loads each opponent.
+    `agents` has the record of each opponent.
     """
     # A run keeps its deals, so that its curve is smooth. Each seed has its own, so that the spread
     # over seeds includes their luck. `evaluate` never deals them, so a curve cannot tune on those.
@@ -76,13 +77,13 @@ def measure(
 
     metrics: dict[str, Any] = {"eval_seed": config.seed}
     for name in config.eval_opponents:
-        result = play(_beside(network, located[name]), objective, objective_deals)
+        result = play(_beside(network, agents[name]), objective, objective_deals)
         if result.winnings is not None and result.winnings_ci is not None:
             metrics |= _with_interval("winnings", name, result.winnings, result.winnings_ci)
         if config.game.is_match:
             metrics |= _with_interval("match_share", name, result.share, result.share_ci)
             # These two tags are of single rounds in every run, so that all runs can be compared.
-            result = play(_beside(network, located[name]))
+            result = play(_beside(network, agents[name]))
         metrics |= _with_interval("margin", name, result.margin, result.margin_ci)
         metrics[f"share/{name}"] = result.share
     metrics |= rating.update(lambda snapshot: play(NetworkAgent(snapshot, seed=1)))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from turnover_agents import Agent, load_agent
-from turnover_agents.core.identity import warn_of_other_game
+from turnover_agents.core.agent_record import AgentRecord, warn_of_other_game
 from turnover_agents.core.validation import reseed
 from turnover_agents.networks.checkpoint import build_network, prefixed, under
 from turnover_agents.networks.network import Network
@@ -25,13 +25,13 @@ class Opponents:
     """Each of a rank's games keeps one kind of opponent, and the learner one seat."""
 
     def __init__(
-        self, config: Config, engine: Engine, learner: Network, located: Mapping[str, str]
+        self, config: Config, engine: Engine, learner: Network, agents: Mapping[str, AgentRecord]
     ) -> None:
         self._engine, self._learner, games = engine, learner, engine.games.num_games
         self._named = {
-            name: load_agent(located.get(name, name), seed=0) for name in config.opponents
+            name: load_agent(agents.get(name, name), seed=0) for name in config.opponents
         }
-        warn_of_other_game(config.opponents, config.size)
+        warn_of_other_game([agents.get(name, name) for name in config.opponents], config.size)
         for agent in self._named.values():
             if isinstance(agent, NetworkAgent):
                 agent.network.to(learner.device)

@@ -2,14 +2,16 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from turnover_env.errors import InputError
 from turnover_train.rollout.advantages import advantages, outcome_targets
 
 Batch = dict[str, Any]
-"""Tensors (B, ...), or tuples of them, by name."""
+"""Tensors or numpy arrays (B, ...), or tuples of them, by name."""
 
 
 class Turn(NamedTuple):
@@ -95,7 +97,18 @@ class Rollout(NamedTuple):
     def batch(self, **more: Any) -> Batch:
         """The decisions as T * N rows: `features`, `action_masks`, `actions`, and `more`.
 
-        Each value of `more` is a tensor (T, N, ...) or (T + 1, N, ...), or a tuple of them.
+        Each value of `more` is a tensor or an array (T, N, ...) or (T + 1, N, ...), or a tuple of
+        them.
         """
         own = {name: getattr(self, name) for name in ("features", "action_masks", "actions")}
-        return tree_map_only(Tensor, lambda x: x[: len(self.actions)].flatten(0, 1), own | more)
+        steps, games = self.actions.shape
+
+        def rows(column: Any) -> Any:
+            if column.shape[:2] not in ((steps, games), (steps + 1, games)):
+                raise InputError(
+                    f"rollout.batch() takes columns whose shape starts with ({steps}, {games}) or "
+                    f"({steps + 1}, {games}), not {tuple(column.shape)}"
+                )
+            return column[:steps].reshape(steps * games, *column.shape[2:])
+
+        return tree_map_only((Tensor, np.ndarray), rows, own | more)

@@ -1,19 +1,19 @@
 """Tries a user's module on a few games, so that a run is refused before it has a folder."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.networks.torch_state import seeded
 from turnover_env import BatchEnv
 from turnover_env.errors import InputError
-from turnover_train.config.keys import Config
+from turnover_train.algorithms.base import has_extra_loss
+from turnover_train.runs.plan import Plan
 from turnover_train.runtime.cluster import Cluster
 from turnover_train.runtime.stopwatch import Stopwatch
 from turnover_train.trainer import Trainer
@@ -21,10 +21,9 @@ from turnover_train.trainer import Trainer
 _MOST_GAMES = 8
 
 
-def try_module(
-    config: Config, ranks: int, device: torch.device, weights: Mapping[str, Tensor] | None
-) -> None:
+def try_module(plan: Plan, ranks: int, device: torch.device) -> None:
     """Make, train, play, save and rebuild a copy of the config's module, or say what fails."""
+    config = plan.config
 
     @contextmanager
     def attempt(activity: str) -> Iterator[None]:
@@ -42,7 +41,7 @@ def try_module(
     small = {"games": games, "horizon": 1, "minibatch": games, "epochs": 1, "engine": "numpy"}
     alone = config.model_copy(update={**small, "opponents": {}, "pool_share": 0})
     with attempt("it is made and first called"):
-        trainer = Trainer(alone, Cluster(), device, weights)
+        trainer = Trainer(alone, Cluster(), device, plan.weights, plan.inputs.agents, plan.heads)
     network, step = trainer.network, BatchEnv(3).reset(seed=0)
 
     def policy(agent: NetworkAgent, rows: int) -> np.ndarray:
@@ -50,6 +49,11 @@ def try_module(
 
     with attempt(f"it trains on a minibatch of {games}"):
         trainer.play_and_learn(Stopwatch(device))
+    if has_extra_loss(network) and not trainer.has_fitted_network():
+        raise InputError(
+            f"{config.module} has an extra_loss, which only fit() applies, and {config.algorithm} "
+            "did not fit that network in its first update: move that term into the algorithm's loss"
+        )
     with attempt("it plays a single game"):
         policy(NetworkAgent(network), 1)
     with attempt("it is saved and loaded again"), seeded(0, device):

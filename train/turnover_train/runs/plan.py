@@ -1,21 +1,34 @@
 """Works out what a call to `train` starts from."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
 
-from turnover_agents.core.identity import Pins, locate, pin
+from turnover_agents.core.agent_record import changes
 from turnover_agents.core.names import checkpoint_file
 from turnover_agents.networks import checkpoint
 from turnover_env.errors import InputError
-from turnover_train.algorithms.registry import algorithm_options, with_default_options
+from turnover_train.algorithms.registry import with_default_options
 from turnover_train.config.earlier_presets import as_started
-from turnover_train.config.files import make_config, to_toml
+from turnover_train.config.files import load_config, make_config, to_toml
 from turnover_train.config.keys import CHANGEABLE_ON_RESUME, Config
+from turnover_train.runs.inputs import check_stored_config, find_inputs
+from turnover_train.runs.manifest import Inputs, refuse_changes
 from turnover_train.runs.run_folder import RunFolder
 
 _SHAPE_KEYS = ("width", "context", "blocks")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a caller asks for."""
+
+    config: Config | None  # None for the folder's own
+    resume: bool = False
+    keys: dict[str, Any] = field(default_factory=dict)  # replace those of the folder's config
+    expected: Inputs = field(default_factory=Inputs)  # what a sweep's other runs have used
 
 
 @dataclass(frozen=True)
@@ -23,46 +36,70 @@ class Plan:
     """The leader makes it and sends it to the other ranks, so they need not see its disk."""
 
     config: Config
-    pins: Pins  # of every agent that has played in the run
-    located: dict[str, str]  # the name that loads each of the config's agents
+    inputs: Inputs  # with every agent that has played in the run
     weights: dict[str, Tensor] | None = None
+    heads: tuple[str, ...] = ()  # those of `weights` that are trained
     counters: dict[str, Any] | None = None  # None for a run that has not begun
     tensors: dict[str, Tensor] = field(default_factory=dict)
     last_precision: str = ""  # what a resumed run has trained in
 
 
-def make_plan(config: Config | None, folder: RunFolder, *, resume: bool) -> Plan:
-    """Start `config` afresh, or go on with the run in `folder`. Changes nothing on disk."""
-    if not resume and folder.holds_run():
+def make_plan(request: Request, folder: RunFolder) -> Plan:
+    """Start a run afresh, or go on with the one in `folder`. Changes nothing on disk."""
+    if not request.resume and folder.holds_run():
         raise InputError(
             f"{folder.path} already holds a run: continue it with --resume, or choose another"
         )
-    config = config or folder.stored_config()
-    if config is None:
-        raise InputError(f"{folder.path} holds no run to resume: name a config to start one")
-    config = with_default_options(config)
+    config = with_default_options(request.config or _stored_config(folder, request.keys))
     to_toml(config)  # refuses what the folder could not store
-    latest = folder.latest_checkpoint(config.module) if folder.holds_run() else None
-    pins = folder.pins() if latest else {}
-    located = locate(
-        [*config.opponents, *config.eval_opponents, *algorithm_options(config).agent_names()], pins
-    )
-    pins = pin(located) | pins
-    if latest:
-        if config.start_from:
-            config = _with_shape_of(config, latest)
-        counters = latest.metadata["trainer"]
-        old, weights = make_config(latest.metadata["config"]), latest.network.state_dict()
-        config = as_started(old, config)
-        _refuse_changes(old, config, counters["step"])
-        return Plan(config, pins, located, weights, counters, latest.extras, old.precision)
-    if config.start_from:
-        try:
-            source = checkpoint.load(checkpoint_file(config.start_from), config.module)
-        except InputError as error:
-            raise InputError(f"start_from needs a trained network: {error}") from None
-        return Plan(_with_shape_of(config, source), pins, located, source.network.state_dict())
-    return Plan(config, pins, located)
+    if latest := folder.latest_checkpoint(config.module) if folder.holds_run() else None:
+        return _resumed(config, latest, folder, request.expected)
+    inputs = _checked_inputs(config, Inputs(), request.expected, is_new=True)
+    if not config.start_from:
+        return Plan(config, inputs)
+    try:
+        file = checkpoint_file(inputs.agents[config.start_from].network or config.start_from)
+        source = checkpoint.load(file, config.module)
+    except InputError as error:
+        raise InputError(f"start_from needs a trained network: {error}") from None
+    network = source.network
+    return Plan(_with_shape_of(config, source), inputs, network.state_dict(), network.trained_heads)
+
+
+def _stored_config(folder: RunFolder, keys: dict[str, Any]) -> Config:
+    if (stored := folder.stored_config()) is None:
+        raise InputError(f"{folder.path} holds no run to resume: name a config to start one")
+    config = load_config(stored, **keys)
+    remedy = f"name it again with --set, or name {folder.path / 'config.toml'} as the config"
+    check_stored_config(config, folder.path, keys, remedy)
+    return config
+
+
+def _resumed(
+    config: Config, latest: checkpoint.Checkpoint, folder: RunFolder, expected: Inputs
+) -> Plan:
+    counters, network = latest.metadata["trainer"], latest.network
+    old = make_config(latest.metadata["config"])
+    if old.algorithm == config.algorithm:  # which may have gained options since
+        old = with_default_options(old.model_copy(update={"algorithm": config.algorithm}))
+    config = as_started(old, _with_shape_of(config, latest) if config.start_from else config)
+    _refuse_other_settings(old, config, counters["step"])
+    manifest = folder.manifest()
+    last = manifest.launches[-1]["checksums"] if manifest.launches else {}
+    inputs = _checked_inputs(config, Inputs(manifest.agents), expected, is_new=False)
+    for part in changes(last, inputs.checksums):
+        message = (
+            f"{part} has changed since this run last trained. It goes on, and run.json says so"
+        )
+        warnings.warn(message, stacklevel=2)
+    weights, heads = network.state_dict(), network.trained_heads
+    return Plan(config, inputs, weights, heads, counters, latest.extras, old.precision)
+
+
+def _checked_inputs(config: Config, own: Inputs, expected: Inputs, *, is_new: bool) -> Inputs:
+    inputs = own | find_inputs(config, expected.agents | own.agents, is_new=is_new)
+    refuse_changes(expected, inputs)
+    return inputs
 
 
 def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
@@ -73,18 +110,18 @@ def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
     return make_config({**config.model_dump(), **shape})
 
 
-def _refuse_changes(old: Config, new: Config, step: int) -> None:
+def _refuse_other_settings(old: Config, new: Config, step: int) -> None:
     def setting(config: Config, key: str) -> Any:
         value = getattr(config, key)
         # The order of the opponents decides which games each one gets.
         return list(value.items()) if key == "opponents" else value
 
-    changes = [
+    changed = [
         f"{key} (the run has {getattr(old, key)!r}, not {getattr(new, key)!r})"
         for key in Config.model_fields
         if key not in CHANGEABLE_ON_RESUME and setting(old, key) != setting(new, key)
     ]
-    if changes:
-        raise InputError(f"a resumed run cannot change {', '.join(changes)}")
+    if changed:
+        raise InputError(f"a resumed run cannot change {', '.join(changed)}")
     if new.steps != old.steps and new.steps < step:
         raise InputError(f"the run has made {step:,} steps, so steps cannot become {new.steps:,}")

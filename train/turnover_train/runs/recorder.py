@@ -21,7 +21,7 @@ class Recorder:
     """Only rank 0 has one, since only that rank writes to the run folder."""
 
     def __init__(self, folder: RunFolder, trainer: Trainer, plan: Plan) -> None:
-        self._folder, self._trainer, self._located = folder, trainer, plan.located
+        self._folder, self._trainer, self._agents = folder, trainer, plan.inputs.agents
         self._log = MetricsLog(folder.path, trainer.step, trainer.config)
         self._rating = SnapshotRating(trainer.network, under(_RATING, plan.tensors))
 
@@ -39,7 +39,7 @@ class Recorder:
             "time/seconds": trainer.seconds,
         }
         if config.eval_every and (trainer.just_passed(config.eval_every) or trainer.finished):
-            row |= strength.measure(trainer.network, config, self._rating, self._located)
+            row |= strength.measure(trainer.network, config, self._rating, self._agents)
         self._log.write(row)
         if trainer.just_passed(config.milestone_every):
             self._folder.save_milestone(trainer.network, config, trainer.step)

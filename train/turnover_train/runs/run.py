@@ -1,8 +1,9 @@
 """A training run from start to end."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,13 +20,15 @@ from turnover_train.config.files import load_config
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.progress_bar import TrainingBar
 from turnover_train.runs.module_trial import try_module
-from turnover_train.runs.plan import Plan, make_plan
+from turnover_train.runs.plan import Plan, Request, make_plan
 from turnover_train.runs.recorder import Recorder
 from turnover_train.runs.run_folder import RunFolder
 from turnover_train.runtime import hardware
 from turnover_train.runtime.cluster import Cluster, join
 from turnover_train.runtime.errors import DivergedError, Interrupted
 from turnover_train.trainer import Trainer
+
+_TRAINING = threading.RLock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,33 +56,56 @@ def train(
     after each update, on the rank that writes. Ctrl-C and SIGTERM save the run and then raise a
     KeyboardInterrupt. `progress` shows a progress bar, in a terminal or a notebook.
 
-    `keys` replace those of `config`. As in a `Config`, `module` may be a class, and `opponents` and
-    `eval_opponents` may hold agents or torch modules. The folder stores only their names, so
-    resuming needs them again.
+    `keys` replace those of the config. As in a `Config`, `module` may be a class, and `opponents`
+    and `eval_opponents` may hold agents or torch modules. The folder stores only their names, so
+    resuming needs them again. Code that the run's own config names is imported only if `keys` name
+    it again, or if it is in a file of the working directory outside `out`.
     """
-    if isinstance(config, str | os.PathLike) or (keys and isinstance(config, Config)):
-        config = load_config(config, **keys)
-    elif keys and config is None:
-        raise InputError(f"{', '.join(keys)} cannot be set without a config")
-    if not isinstance(config, Config | None):
+    if not isinstance(config, Config | str | os.PathLike | None):
         kind = type(config).__name__
         raise InputError(f"config must be a Config, a preset's name or a TOML file, not a {kind}")
-    with default_torch_state(), ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        run = _Run(stack.enter_context(join()), RunFolder(user_path(out)), stack, callback)
-        run.prepare(config, resume)
+    if config is not None and (keys or not isinstance(config, Config)):
+        config, keys = load_config(config, **keys), {}
+    return carry_out(Request(config, resume, keys), user_path(out), callback, progress=progress)
+
+
+def carry_out(
+    request: Request,
+    out: Path,
+    callback: Callable[[Progress], object] | None = None,
+    *,
+    progress: bool = False,
+) -> Config:
+    """What `train` does, for a `request`."""
+    with _whole_process() as stack:
+        run = _Run(stack.enter_context(join()), RunFolder(out), stack, callback)
+        run.prepare(request)
         if progress:
             run.add_progress_bar()
         run.go(stack.enter_context(deferred_signals()))
         return run.plan.config
 
 
+@contextmanager
+def _whole_process() -> Iterator[ExitStack]:
+    """Take torch's global state for one run, and put it back afterwards."""
+    if not _TRAINING.acquire(blocking=False):
+        raise InputError(
+            "another thread of this process is training, and threads share torch's random numbers "
+            "and settings: give each run its own process, as sweep() does"
+        )
+    with ExitStack() as stack:
+        stack.callback(_TRAINING.release)
+        stack.enter_context(default_torch_state())
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        yield stack
+
+
 def check_config(config: Config) -> None:
     """Raise the error that `train` would raise before a new run starts. Uses only the CPU."""
     on_cpu = config.model_copy(update={"device": "cpu", "compile": False})
-    with default_torch_state(), ExitStack() as stack, TemporaryDirectory() as empty:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        _Run(Cluster(), RunFolder(Path(empty)), stack, None).prepare(on_cpu, resume=False)
+    with _whole_process() as stack, TemporaryDirectory() as empty:
+        _Run(Cluster(), RunFolder(Path(empty)), stack, None).prepare(Request(on_cpu))
 
 
 class _Run:
@@ -101,9 +127,9 @@ class _Run:
         self._bar: TrainingBar | None = None
         self._saved_step: int | None = None
 
-    def prepare(self, config: Config | None, resume: bool) -> None:
+    def prepare(self, request: Request) -> None:
         """Refuse whatever is wrong before anything is written."""
-        self.plan = plan = self._cluster.on_leader(lambda: self._plan(config, resume))
+        self.plan = plan = self._cluster.on_leader(lambda: self._plan(request))
         used = plan.config.model_copy(update={"precision": self._precision(plan)})
         self._cluster.on_all(lambda: self._build(replace(plan, config=used)))
 
@@ -128,11 +154,11 @@ class _Run:
             if trainer.just_passed(trainer.config.checkpoint_every) or trainer.finished:
                 self._save()
 
-    def _plan(self, config: Config | None, resume: bool) -> Plan:
+    def _plan(self, request: Request) -> Plan:
         # A folder without a run is locked later, so that a refusal leaves nothing behind.
         if self._folder.holds_run():
             self._lock()
-        return make_plan(config, self._folder, resume=resume)
+        return make_plan(request, self._folder)
 
     def _precision(self, plan: Plan) -> str:
         """The precision that all ranks use."""
@@ -155,10 +181,12 @@ class _Run:
         if device.type == "cuda":
             self._stack.enter_context(torch.cuda.device(device))
         for opponent in config.eval_opponents:
-            load_agent(plan.located[opponent], seed=0)
+            load_agent(plan.inputs.agents[opponent], seed=0)
         if config.module:
-            try_module(config, self._cluster.size, device, plan.weights)
-        self.trainer = Trainer(config, self._cluster, device, plan.weights, plan.located)
+            try_module(plan, self._cluster.size, device)
+        self.trainer = Trainer(
+            config, self._cluster, device, plan.weights, plan.inputs.agents, plan.heads
+        )
         if plan.counters:
             self.trainer.load_state(plan.counters, plan.tensors)
 
@@ -178,7 +206,7 @@ class _Run:
             "precision": self.trainer.config.precision,
             "device": self.trainer.network.device.type,
         }
-        self._folder.begin(self.plan.config, launch, self.plan.pins)
+        self._folder.begin(self.plan.config, launch, self.plan.inputs)
         recorder = Recorder(self._folder, self.trainer, self.plan)
         self._recorder = self._stack.enter_context(closing(recorder))
 

@@ -1,6 +1,5 @@
 """The folder that holds a run. docs/training.md lists its files."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -10,7 +9,6 @@ from typing import Any
 from torch import Tensor
 
 from turnover_agents.core.files import locked, write_atomically
-from turnover_agents.core.identity import Pins, checked_pins, release_1_pins
 from turnover_agents.core.names import RUN_AGENT
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network
@@ -18,15 +16,17 @@ from turnover_env.errors import InputError
 from turnover_train.config.files import load_config, to_toml
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.metrics import METRICS, read_rows
+from turnover_train.runs.manifest import (
+    CONFIG,
+    MANIFEST,
+    Inputs,
+    Manifest,
+    read_manifest,
+    write_manifest,
+)
 from turnover_train.runs.provenance import code_version
 
-FORMAT_VERSION = 1
-_MANIFEST, _CONFIG, _CHECKPOINTS, _MILESTONES = (
-    "run.json",
-    "config.toml",
-    "checkpoints",
-    "milestones",
-)
+_CHECKPOINTS, _MILESTONES = "checkpoints", "milestones"
 _STEP_FILE = re.compile(r"step-(\d+)\.safetensors")
 
 
@@ -47,10 +47,10 @@ class RunFolder:
         """Whether a run was started here. Other files under our names are an error."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, so it cannot hold a run")
-        if (self.path / _MANIFEST).exists():
-            self._manifest()
+        if (self.path / MANIFEST).exists():
+            read_manifest(self.path)
             return True
-        for name in (_CONFIG, RUN_AGENT, METRICS, _CHECKPOINTS, _MILESTONES):
+        for name in (CONFIG, RUN_AGENT, METRICS, _CHECKPOINTS, _MILESTONES):
             if (self.path / name).exists():
                 raise InputError(
                     f"{self.path} holds no run, but has a {name} that a run would write over: "
@@ -60,23 +60,18 @@ class RunFolder:
 
     def stored_config(self) -> Config | None:
         """The config of the run here, if one got as far as writing it."""
-        path = self.path / _CONFIG
+        path = self.path / CONFIG
         return load_config(path.absolute()) if self.holds_run() and path.exists() else None
 
-    def pins(self) -> Pins:
-        """What identifies the weights of the agents that have played in the run."""
-        if (pins := self._manifest()["agents"]) is not None:
-            return pins
-        config = self.stored_config()
-        return release_1_pins([*config.opponents, *config.eval_opponents] if config else [])
+    def manifest(self) -> Manifest:
+        """The run's launches and agents. It has none before the first."""
+        return read_manifest(self.path) if self.holds_run() else Manifest([], {})
 
-    def begin(self, config: Config, launch: Mapping[str, Any], pins: Pins) -> None:
-        """Record a start or a resumption: its config, code, agents and the facts in `launch`."""
-        launches = self._manifest()["launches"] if self.holds_run() else []
-        launches.append({**launch, "code": code_version()})
-        manifest = {"format_version": FORMAT_VERSION, "launches": launches, "agents": pins}
-        write_atomically(self.path / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
-        write_atomically(self.path / _CONFIG, to_toml(config).encode())
+    def begin(self, config: Config, launch: Mapping[str, Any], inputs: Inputs) -> None:
+        """Record a start or a resumption: its config, code, inputs and the facts in `launch`."""
+        launch = {**launch, "code": code_version(), "checksums": inputs.checksums}
+        write_manifest(self.path, [*self.manifest().launches, launch], inputs.agents)
+        write_atomically(self.path / CONFIG, to_toml(config).encode())
         for folder in ("", _CHECKPOINTS, _MILESTONES):
             for unfinished in (self.path / folder).glob(".*.safetensors.partial"):
                 unfinished.unlink()  # left by a kill
@@ -136,20 +131,3 @@ class RunFolder:
         """Oldest first."""
         found = ((_STEP_FILE.fullmatch(f.name), f) for f in (self.path / folder).glob("*"))
         return [file for _, file in sorted((int(name[1]), file) for name, file in found if name)]
-
-    def _manifest(self) -> dict[str, Any]:
-        path = self.path / _MANIFEST
-        try:
-            manifest = json.loads(path.read_bytes())
-            version = manifest["format_version"]
-            if version == FORMAT_VERSION:
-                return {
-                    "launches": list(manifest["launches"]),
-                    "agents": checked_pins(manifest["agents"]) if "agents" in manifest else None,
-                }
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{path} is not the record of a turnover-bridge run") from None
-        raise InputError(
-            f"{self.path} has run format version {version}, and this release reads version "
-            f"{FORMAT_VERSION}: upgrade turnover-bridge"
-        )

@@ -46,9 +46,12 @@ class Cluster:
         """Every rank's `count`."""
         return [count] if self.size == 1 else self.table([count])[:, 0].long().tolist()
 
-    def mean(self, numbers: Sequence[float]) -> list[float]:
-        """The mean of each number over the ranks."""
-        return self.table(numbers).mean(dim=0).tolist()
+    def broadcast_(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each of `tensors` with the leader's."""
+        for tensor in tensors if self.size > 1 else ():
+            shared = tensor.contiguous()
+            dist.broadcast(shared, 0)
+            tensor.copy_(shared)
 
     def on_all(self, action: Callable[[], T]) -> list[T]:
         """Every rank's result of `action`. A user's error on one is raised on all."""

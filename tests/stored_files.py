@@ -1,0 +1,78 @@
+"""Checks of a release's stored files, which are in the working directory."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from helpers import metrics
+from turnover_agents import load_agent
+from turnover_env import BatchEnv
+from turnover_train import train
+
+# A later release may correct an interval. The tests of coverage judge those.
+INTERVALS = "_ci", "_low", "_high", "log_likelihood_ratio"
+
+
+def assert_answers(label, name, **options):
+    """The tolerance allows for the rounding of another CPU or torch build."""
+    agent, answers = load_agent(name, **options), np.load("answers.npz")
+    policy = agent.probabilities(answers["observations"], answers["masks"])
+    assert policy == pytest.approx(answers[f"{label}/policy"], abs=1e-3)
+    heads = {"margin": agent.expected_margin, "outcome": agent.outcome_probabilities}
+    for head in agent.network.trained_heads:
+        if (key := f"{label}/{head}") in answers:
+            assert heads[head](answers["observations"]) == pytest.approx(answers[key], abs=5e-3)
+
+
+def assert_holds(new, old, *, values=True):
+    """`new` has every field of the JSON value `old`, with the same type and value."""
+    assert type(new) is type(old)
+    if isinstance(old, dict):
+        for key in old:
+            assert_holds(new[key], old[key], values=values and not key.endswith(INTERVALS))
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair, values=values)
+    elif values:
+        assert new == pytest.approx(old)
+
+
+def output(run, words):
+    done = run(*words.split())
+    assert done.exit_code == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def assert_same_training(name, agent, **options):
+    before = metrics(Path(name))
+    train(None, name, resume=True)
+    assert_answers(f"{name}/finished", agent, **options)
+    rows = metrics(Path(name))
+    assert rows[: len(before)] == before
+    expected = map(json.loads, Path(f"{name}-finished.jsonl").read_text().splitlines())
+    for row, old in zip(rows, expected, strict=True):
+        assert row.keys() >= old.keys()
+        for tag in (tag for tag in old if tag.startswith(("step", "loss/", "ppo/", "schedule/"))):
+            assert row[tag] == pytest.approx(old[tag], abs=2e-3), tag
+
+
+def assert_same_steps():
+    env, steps = BatchEnv(4, target=20, reward="tricks"), dict(np.load("snapshot-steps.npz"))
+    env.restore(np.load("snapshot.npz"))
+    for index, cards in enumerate(steps.pop("cards")):
+        found = {**vars(env.step(cards)), "state": env.state()}
+        for name, expected in steps.items():
+            np.testing.assert_array_equal(found[name], expected[index], name, strict=True)
+
+
+def assert_same_data(run, words):
+    Path("data.h5").rename("old.h5")
+    assert run(*words.split()).exit_code == 0
+    with h5py.File("old.h5") as old, h5py.File("data.h5") as new:
+        for name, value in old.attrs.items():
+            assert np.array_equal(new.attrs[name], value), name
+        for name, column in old.items():
+            np.testing.assert_array_equal(new[name][:], column[:], name, strict=True)
