@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
@@ -22,7 +23,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AGENTS = ["player_0", "player_1"]
 KINDS = list(product(["round", "match"], ["win", "tricks", "stake"]))
 SIX = {"suits": 2, "ranks": 3, "piles": 1, "hand_cards": 1}
-QUICK_JUDGE = "search,network=quick,budget=4,depth=1"
+QUICK_JUDGE = "search,network=quick-2,budget=4,depth=1"
 TURNOVER = [sys.executable, "-m", "turnover_cli"]
 
 # A run of a few tiny updates, 128 steps each.
@@ -156,3 +157,10 @@ def position_text(seen, listed="Unseen"):
         facts["Scores"] = f"{1000 - view.points_needed} {1000 - view.opponent_points_needed}"
         facts["Target"] = 1000
     return "\n".join(["Turnover Bridge position 1", *(f"{k}: {v}" for k, v in facts.items())])
+
+
+def wait_until(condition, seconds=150):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the wait timed out"
+        time.sleep(0.2)

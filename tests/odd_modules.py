@@ -1,5 +1,8 @@
 """Modules with the layers, buffers and wrappers that researchers use."""
 
+import time
+from pathlib import Path
+
 import torch
 from torch import nn
 from torch.nn.utils import parametrizations
@@ -116,3 +119,14 @@ class GuessingSuitNetwork(SuitNetwork):
         suits, _ = self.encode(batch.observations)
         hand = batch.states[:, 560:612]
         return nn.functional.binary_cross_entropy_with_logits(self.guess(suits).flatten(1), hand)
+
+
+class SlowOpponent:
+    """Takes its time while the working directory has a file `slow`."""
+
+    def __init__(self, seed):
+        pass
+
+    def act(self, observations, masks):
+        time.sleep(0.05 * Path("slow").exists())
+        return masks.argmax(axis=1)

@@ -134,7 +134,7 @@ def test_a_tournament_refuses_edited_code(run):
 
 
 def test_a_sweep_refuses_code_that_is_edited_between_seeds(monkeypatch):
-    def one_by_one(runs, inputs, jobs):
+    def one_by_one(jobs, runs, inputs):
         for run, config in runs.items():
             try:
                 yield {run: local_jobs.train_run(*local_jobs.job_arguments(run, config, inputs, 1))}

@@ -1,16 +1,19 @@
-"""Sweeps through submitit, and the Optuna example."""
+"""Sweeps through submitit, training on two hosts, and the Optuna example."""
 
 import json
 import os
 import runpy
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import torch
 
-from helpers import ROOT, TURNOVER, metrics, settings
+from helpers import ROOT, TURNOVER, metrics, settings, weights
 
+HERE = Path(__file__).parent
 FAULTY = """
 class Opponent:
     def __init__(self, seed): pass
@@ -19,7 +22,7 @@ class Opponent:
 SWEEP = [
     *("sweep", "smoke", "--grid", "opponents={},{'faulty:Opponent'=0.5}", "--out", "s"),
     *settings(eval_every=512, eval_deals=2, threads=0),
-    *("--slurm-set", "time=10"),
+    *("--slurm-set", "time=00:10:00"),
 ]
 
 
@@ -50,16 +53,51 @@ def test_a_sweep_runs_on_submitits_local_executor(run, monkeypatch):
     check_sweep(done.exit_code, done.stderr)
 
 
-@pytest.mark.skipif(
-    os.geteuid() != 0 or not shutil.which("slurmctld"),
-    reason="needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2",
-)
-def test_a_sweep_runs_on_slurm(tmp_path):
+def needs(program):
+    reason = "needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2"
+    return pytest.mark.skipif(os.geteuid() != 0 or not shutil.which(program), reason=reason)
+
+
+def in_private_network(*command):
+    """Runs `command` with no way out to any network. Every process that it starts ends with it."""
     private = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    command = [*private, Path(__file__).with_name("with_slurm.sh"), tmp_path, *TURNOVER, *SWEEP]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    return subprocess.run(
+        [*private, *command], capture_output=True, text=True, timeout=400, env=variables
+    )
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
+
+
+@needs("slurmctld")
+def test_a_job_survives_suspension_preemption_and_its_time_limit(tmp_path):
+    done = in_private_network(
+        HERE / "with_slurm.sh", tmp_path, sys.executable, HERE / "disturbed_sweep.py"
+    )
+    assert done.returncode == 0, done.stderr
+    launches = json.loads(Path("s/1-config/seed-0/run.json").read_text())["launches"]
+    starts = [launch["step"] for launch in launches]
+    assert starts == sorted({*starts}) and len(starts) == 3
+    assert_same_weights("s/1-config/seed-0", "whole")
+
+
+@needs("ip")
+def test_two_hosts_resume_exactly_after_one_is_killed():
+    done = in_private_network(sys.executable, HERE / "two_hosts.py")
+    assert done.returncode == 0, done.stderr
+    first, second = json.loads(Path("host-0/broken/run.json").read_text())["launches"]
+    assert first["ranks"] == 2 and 0 < second["step"] < metrics(Path("host-0/whole"))[-1]["step"]
+    assert_same_weights("host-0/broken", "host-0/whole")
+    assert not Path("host-1/broken").exists()
+
+
+@needs("slurmctld")
+def test_a_sweep_runs_on_slurm(tmp_path):
+    done = in_private_network(HERE / "with_slurm.sh", tmp_path, *TURNOVER, *SWEEP)
     check_sweep(done.returncode, done.stderr)
-    assert "#SBATCH --time=10\n" in next(Path("s/slurm").glob("*.sh")).read_text()
+    assert "#SBATCH --time=10\n" in next(Path("s/slurm").glob("*/*.sh")).read_text()
 
 
 def test_an_unknown_slurm_option_starts_nothing(run):

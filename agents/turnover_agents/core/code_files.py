@@ -62,10 +62,13 @@ def check_stored_code(name: str, folder: Path, remedy: str) -> None:
 
 
 def _is_own(module: str, attributes: list[str], folder: Path, seen: set[str]) -> bool:
+    if module == "__main__":  # the running script or notebook, so nothing is imported
+        found = vars(sys.modules[module]).get(attributes[0])
+        return isinstance(found, type) and found.__module__ == module and not attributes[1:]
     if module in seen or not (file := _source_file(module)):
         return False
     # By its import path, since a virtual environment may lie in the working directory too.
-    place = Path.cwd().joinpath(*(file.stem if module == "__main__" else module).split("."))
+    place = Path.cwd().joinpath(*module.split("."))
     is_here = file.resolve() in (place.with_suffix(".py").resolve(), (place / file.name).resolve())
     if not is_here or file.resolve().is_relative_to(folder.resolve()):
         return False

@@ -117,7 +117,8 @@ class Coach:
         """The judge and then the strongest network, each with its objective."""
         from turnover_agents.search.objectives import Objective
 
-        agents: list[Any] = [load_agent(n) for n in dict.fromkeys([self.judge, STRONGEST_NETWORK])]
+        loaded = map(load_agent, dict.fromkeys([self.judge, STRONGEST_NETWORK]))
+        agents: list[Any] = [getattr(agent, "model", agent) for agent in loaded]  # without search
         return [(agent, Objective(agent, None)) for agent in agents]
 
     def _load_searcher(self) -> Any:

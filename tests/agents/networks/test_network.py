@@ -34,6 +34,7 @@ def test_an_agent_trained_on_rounds_plays_a_matchs_round_the_same(tiny_run):
 def test_an_agent_that_sees_the_score_plays_a_round_as_the_first_of_a_match():
     torch.manual_seed(0)
     agent = NetworkAgent(SuitNetwork(width=8, context=8, blocks=1, sees_score=True))
+    agent.network.trained_heads = ("margin",)
     with torch.no_grad():
         agent.network.table_in.weight.normal_()
     single, first, late = (

@@ -43,5 +43,5 @@ def test_match_equity_needs_the_head_and_valid_scores(head_network):
     assert match_equity((90, 20), deals_next=True, agent=head_network) > 0.95
     with pytest.raises(ValueError, match="a score must be an integer"):
         match_equity((-1, 0), deals_next=True, agent=head_network)
-    with pytest.raises(ValueError, match="needs a network with an outcome head"):
+    with pytest.raises(ValueError, match="needs an outcome head, and quick-1 has none"):
         match_equity((0, 0), deals_next=True, agent="quick-1")

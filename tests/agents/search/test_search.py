@@ -98,7 +98,7 @@ def test_search_plays_for_the_match_in_a_match_if_it_can(head_network):
     for_margin = cards(head_network, "match", objective="margin")
     assert cards("quick-1", "match") == for_margin != for_match
     assert cards(head_network, "round") == cards(head_network, "round", objective="margin")
-    with pytest.raises(ValueError, match="objective=stake needs a network with an outcome head"):
+    with pytest.raises(ValueError, match="objective=stake needs an outcome head"):
         load_agent("search,network=quick-1,objective=stake")
     with pytest.raises(ValueError, match="objective must be one of"):
         load_agent("search,network=quick,objective=money")

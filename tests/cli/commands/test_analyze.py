@@ -59,7 +59,7 @@ def test_a_typed_position_has_the_values_of_the_real_one(run, tmp_path, judge, c
 def test_a_network_without_the_head_says_what_is_missing(run, tmp_path):
     (tmp_path / "p.txt").write_text(position_text(positions(1, 0)[0][0]))
     done = run("analyze", "p.txt", "--agent", "search,network=quick-1,budget=2")
-    assert "no outcome head" in done.stderr and "tricks" in done.stdout and "pot" not in done.stdout
+    assert "outcome head" in done.stderr and "tricks" in done.stdout and "pot" not in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -44,10 +44,10 @@ def started(monkeypatch):
     """Trains in this process, which is quicker, and lists the runs that start."""
     runs = []
 
-    def run_here(pending, jobs):
+    def run_here(jobs, pending, inputs):
         for run, config in pending.items():
             runs.append(run.as_posix())
-            local_jobs.train_run(*local_jobs.job_arguments(run, config, 1))
+            local_jobs.train_run(*local_jobs.job_arguments(run, config, inputs, 1))
             yield {run: None}
 
     monkeypatch.setattr(sweep_module, "run_locally", run_here)
@@ -83,7 +83,7 @@ def test_failed_and_stopped_runs_resume_and_the_others_go_on(run, tmp_path, monk
     failed, finished = Path("s/1-a/seed-0"), Path("s/2-b/seed-0")
     assert found.groups == {"b": [finished]} and "signal 9" in found.failures[failed]
     assert tomllib.loads((finished / "config.toml").read_text())["threads"] == 1
-    with pytest.warns(UserWarning, match="1 of the 2 runs"):
+    with pytest.warns(UserWarning, match="left out: s/1-a/seed-0"):
         assert compare("s").groups == found.groups
     before, again = contents(finished), ["sweep", "--out", "s", "--resume", "--jobs", 2]
 

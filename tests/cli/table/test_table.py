@@ -110,7 +110,7 @@ def test_a_hint_is_the_agents_policy_from_the_persons_seat(tmp_path):
     assert {each["card"] for each in hint["cards"]} == set(page.state["frame"]["legal"])
     assert sum(each["probability"] for each in hint["cards"]) == pytest.approx(1)
     found = analyze(seen, "quick")
-    best = np.argsort(np.nan_to_num(found.loss[0], nan=99), kind="stable")[:3]
+    best = np.argsort(np.nan_to_num(found.losses["margin"][0], nan=99), kind="stable")[:3]
     assert [found.margin[0, parse_card(o["card"])] for o in hint["options"]] == [
         *found.margin[0, best]
     ]

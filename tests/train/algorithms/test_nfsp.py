@@ -23,7 +23,7 @@ def test_q_targets_run_to_the_same_players_next_decision_in_any_later_rollout():
     # Seat 1 wins a trick and leads. Seat 0 ends the episode, and then begins the next one.
     columns = {
         "players": [0, 1, 1, 0, 0, 1],
-        "rewards": [0.0, 0.5, 0, 0.25, 0, 0],
+        "rewards": [0.0, 0.5, 0, 0.25, 0.0, 0.0],
         "dones": [False, False, False, True, False, False],
     }
     options = {"reservoir": 1, "replay": 6}

@@ -22,7 +22,7 @@ def test_it_trains_resumes_and_plays_a_single_game(layer, tmp_path):
     train(config(layer), tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         train(config(layer), tmp_path / "parts", callback=stop_after(1))
-    train(None, tmp_path / "parts", resume=True)
+    train(None, tmp_path / "parts", resume=True, module="odd_modules:Net")
     whole, parts = (weights(tmp_path / run, module=MODULE) for run in ("whole", "parts"))
     torch.testing.assert_close(whole, parts, rtol=0, atol=0)
     assert evaluate(f"{tmp_path}/whole,module={MODULE}", "random", deals=1).deals == 1

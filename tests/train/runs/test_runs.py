@@ -70,7 +70,7 @@ def test_a_run_folder_holds_its_config_code_and_metrics(tmp_path):
     train(config, tmp_path)
     assert load_config(tmp_path / "config.toml") == config
     manifest = json.loads((tmp_path / "run.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert manifest["launches"][0]["code"]["torch"] == torch.__version__
     rows = metrics(tmp_path)
     assert [row["step"] for row in rows] == [128, 256, 384, 512]
@@ -326,7 +326,7 @@ def second_line(text):
         (lambda run: shutil.rmtree(run / "checkpoints"), {}, True, "lost its checkpoints"),
         (lambda run: (run / "run.json").unlink(), {}, True, "would write over"),
         (lambda run: (run / "run.json").write_text("[]"), {}, True, "not the record"),
-        (lambda run: (run / "run.json").write_text('{"format_version": 2}'), {}, True, "upgrade"),
+        (lambda run: (run / "run.json").write_text('{"format_version": 3}'), {}, True, "upgrade"),
     ],
 )
 def test_a_refused_folder_is_left_as_it_was(tiny_run, tmp_path, damage, changes, resume, message):

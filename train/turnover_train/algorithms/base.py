@@ -15,7 +15,7 @@ from turnover_agents import Agent
 from turnover_agents.networks.checkpoint import new_network
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
 from turnover_env.errors import InputError
-from turnover_train.algorithms.batches import Minibatch, row_count, select_rows
+from turnover_train.algorithms.batches import PartialMinibatch, row_count, select_rows
 from turnover_train.algorithms.optimizer import Optimizer
 from turnover_train.config.keys import Config, Schedule
 from turnover_train.rollout.engines import Engine
@@ -255,7 +255,7 @@ class Algorithm:
         inputs = dict(zip(("observations", "states"), batch.get("features", ()), strict=False))
         module: Any = self.network.module
         with self.autocast():
-            extra = module.extra_loss(Minibatch(**{**batch, **inputs}))
+            extra = module.extra_loss(PartialMinibatch(batch | inputs))
         if not (isinstance(extra, Tensor) and extra.ndim == 0):
             raise InputError(f"{self.config.module}'s extra_loss must return a tensor of shape ()")
         return total + extra.float(), {**metrics, "loss/extra": extra}

@@ -1,5 +1,6 @@
 """The batches that `fit` takes: their rows, and what a user's `extra_loss` sees of them."""
 
+from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
@@ -15,6 +16,7 @@ class _MissingColumnError(InputError, AttributeError):
     """It is an AttributeError too, so that `hasattr` works."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Minibatch:
     """What a user's `extra_loss` gets: B decisions, each from its own player's side.
 
@@ -28,10 +30,14 @@ class Minibatch:
     advantages: Tensor  # (B,), scaled to mean 0 and variance 1 over the update
     returns: Tensor  # (B,): what the value is trained toward
 
-    def __init__(self, **columns: Any) -> None:
+
+class PartialMinibatch(Minibatch):
+    """It refuses a field that is not among `columns`."""
+
+    def __init__(self, columns: Batch) -> None:
         for name in Minibatch.__annotations__:
             if name in columns:
-                setattr(self, name, columns[name])
+                object.__setattr__(self, name, columns[name])
 
     def __getattr__(self, name: str) -> Any:
         raise _MissingColumnError(

@@ -52,7 +52,7 @@ def error_line(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
-def run_locally(runs: Mapping[Path, Config], inputs: Inputs, jobs: int) -> Outcomes:
+def run_locally(jobs: int, runs: Mapping[Path, Config], inputs: Inputs) -> Outcomes:
     """Train `jobs` runs at a time. Closing the generator makes the active ones save and stop."""
     from turnover_train.runtime.hardware import default_threads  # loads torch
 

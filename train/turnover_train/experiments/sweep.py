@@ -90,7 +90,7 @@ def sweep(
     runs = [run for group in groups.values() for run in group.runs(out).items()]
     pending = {run: config for run, config in sorted(runs, key=_seed) if not is_finished(run)}
     if slurm is None:
-        start: Callable[..., Outcomes] = partial(run_locally, jobs=at_once or 1)
+        start: Callable[..., Outcomes] = partial(run_locally, at_once or 1)
     else:
         from turnover_train.experiments.slurm_jobs import SlurmArray  # needs an extra
 

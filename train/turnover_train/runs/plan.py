@@ -70,7 +70,7 @@ def _stored_config(folder: RunFolder, keys: dict[str, Any]) -> Config:
     if (stored := folder.stored_config()) is None:
         raise InputError(f"{folder.path} holds no run to resume: name a config to start one")
     config = load_config(stored, **keys)
-    remedy = f"name it again with --set, or name {folder.path / 'config.toml'} as the config"
+    remedy = "name it again with --set, or from Python pass the class itself"
     check_stored_config(config, folder.path, keys, remedy)
     return config
 
