@@ -17,7 +17,7 @@ test: install
 	$(PYTEST) $(ARGS)
 
 test-outside: $(VENV)/.outside
-	$(PYTEST) tests/outside tests/release/test_interface.py $(ARGS)
+	$(PYTEST) tests/outside $(ARGS)
 
 # Needs Chromium or Chrome, Firefox and npm on the PATH.
 test-browser: $(VENV)/.browser

@@ -7,6 +7,7 @@ from itertools import product
 from benchmarks.harness import spread
 from benchmarks.training import new_trainer
 from turnover_agents.evaluation.arena import play_pairs
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_cli.output.tables import print_table
 from turnover_env.engine.dealing import derive_seed
@@ -38,7 +39,10 @@ def trial(change: str, seed: int) -> list[float]:
     while not trainer.finished:
         trainer.update()
     agent, stream = NetworkAgent(trainer.network, deterministic=True), derive_seed("tuning")
-    results = (play_pairs(agent, x, deals=DEALS, episode="round", stream=stream) for x in OPPONENTS)
+    results = (
+        play_pairs(agent, x, deals=DEALS, conditions=Conditions.of(), stream=stream)
+        for x in OPPONENTS
+    )
     figures = [trainer.cpu_seconds, *(result.margin for result in results)]
     print(change or "none", f"seed {seed}:", *(f"{figure:.2f}" for figure in figures), flush=True)
     return figures

@@ -1,4 +1,4 @@
-"""What the network's CPU version gains, and the share of a core's matrix speed in training."""
+"""The network's speed in play, and the share of a core's matrix speed in training."""
 
 from collections.abc import Callable
 from time import process_time
@@ -20,13 +20,13 @@ def _per_second(work: Callable[[], Any], seconds: float = 1.0) -> float:
     return calls / elapsed
 
 
-def inference(rows: int) -> list[float]:
-    """Positions per CPU-second of `champion-1`: its fast version, then the plain module."""
+def inference(rows: int) -> float:
+    """Positions per CPU-second of `champion`."""
     import torch
 
     from turnover_agents.core.names import checkpoint_file
+    from turnover_agents.networks import feature_kernels  # noqa: F401 (as in a long run)
     from turnover_agents.networks.checkpoint import load
-    from turnover_agents.networks.fast_inference import for_inference
     from turnover_env import BatchEnv
     from turnover_train.runtime.hardware import keep_freed_memory
 
@@ -37,13 +37,9 @@ def inference(rows: int) -> list[float]:
         cards = (step.action_mask * (1 + rng.random((rows, 52)))).argmax(axis=1)
         step = env.step(cards, where=rng.random(rows) < np.linspace(0, 1, rows))
     seen, legal = torch.from_numpy(step.observation), torch.from_numpy(step.action_mask != 0)
-    plain = load(checkpoint_file("champion-1")).network
-
-    def rate(network: Any) -> float:
-        return rows * _per_second(lambda: network.predict(network.features(seen), legal))
-
+    network = load(checkpoint_file("champion")).network
     with torch.no_grad():
-        return [rate(for_inference(plain)), rate(plain)]
+        return rows * _per_second(lambda: network.predict(network.features(seen), legal))
 
 
 def flops(preset: str, precision: str) -> tuple[float, float]:
@@ -52,21 +48,11 @@ def flops(preset: str, precision: str) -> tuple[float, float]:
     from torch.utils.flop_counter import FlopCounterMode
 
     trainer = new_trainer(preset, precision=precision)
-    with FlopCounterMode(display=False, custom_mapping=_in_place_products()) as counter:
+    with FlopCounterMode(display=False) as counter:
         trainer.update()
     training = counter.get_total_flops() * _per_second(trainer.update, 5)
     square = torch.randn(1024, 1024, dtype=getattr(torch, precision))
     return training / 1e9, 2 * 1024**3 * _per_second(lambda: square @ square) / 1e9
-
-
-def _in_place_products() -> dict[Any, Any]:
-    """torch's counter leaves this out."""
-    import torch
-
-    def count(_: Any, left: Any, right: Any, **__: Any) -> int:
-        return 2 * left[0] * left[1] * right[1]
-
-    return {torch.ops.aten.addmm_: count}
 
 
 def report(repeats: int) -> None:
@@ -76,9 +62,8 @@ def report(repeats: int) -> None:
 
     rows = []
     for size in (64, 1024):
-        fast, plain = zip(*(isolated(inference, size) for _ in range(repeats)), strict=True)
-        rows.append([f"{size:,}", spread(fast), spread(plain), ratios(fast, plain)])
-    print_table(["positions at once", "fast, per second", "plain", "ratio"], rows)
+        rows.append([f"{size:,}", spread([isolated(inference, size) for _ in range(repeats)])])
+    print_table(["positions at once", "per CPU-second"], rows)
     rows = []
     for preset in ("quick", "champion"):
         for precision in ["float32"] + ["bfloat16"] * has_bfloat16(torch.device("cpu")):

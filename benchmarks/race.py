@@ -11,6 +11,7 @@ from benchmarks.harness import isolated, ratios, spread
 from benchmarks.training import new_trainer
 from turnover_agents import Agent
 from turnover_agents.evaluation.arena import play_pairs
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_cli.output.tables import print_table
 from turnover_env.engine.dealing import derive_seed
 
@@ -30,7 +31,7 @@ class StopCondition:
         if self.seconds >= self._due:
             deals = derive_seed("race")
             self.margin = play_pairs(
-                agent, "greedy", deals=1000, episode="round", stream=deals
+                agent, "greedy", deals=1000, conditions=Conditions.of(), stream=deals
             ).margin
             self._due = min(1.1 * self.seconds, LIMIT_SECONDS)
         self._resumed = process_time()

@@ -17,7 +17,8 @@ from benchmarks.harness import isolated, ratios, spread
 from turnover_cli.output.tables import print_table
 
 BATCH = 4096
-_WARM_UP = 60  # steps, after which the games are at different stages of a round
+SMALL_BATCH = 256
+_WARM_UP = 1100  # steps, after which numba has taken over, and the games are at different stages
 
 
 def random_moves(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -40,23 +41,35 @@ def numpy_batch_env() -> float:
     return batch_env(compiled=False)
 
 
-def pgx_leduc(steps: int = 500) -> float:
+def small_batch_env() -> float:
+    return batch_env(SMALL_BATCH, 4000)
+
+
+def small_compiled_env() -> float:
+    return batch_env(SMALL_BATCH, 4000, compiled=True)
+
+
+def small_pgx_leduc() -> float:
+    return pgx_leduc(SMALL_BATCH, 2000)
+
+
+def pgx_leduc(games: int = BATCH, steps: int = 500) -> float:
     import jax
     import pgx
     from pgx.experimental import auto_reset
 
     env, rng = pgx.make("leduc_holdem"), np.random.default_rng(0)
     advance = jax.jit(jax.vmap(auto_reset(env.step, env.init)))
-    state = jax.jit(jax.vmap(env.init))(jax.random.split(jax.random.PRNGKey(0), BATCH))
+    state = jax.jit(jax.vmap(env.init))(jax.random.split(jax.random.PRNGKey(0), games))
     seconds = 0.0
     for index in range(_WARM_UP + steps):
         moves = random_moves(np.asarray(state.legal_action_mask), rng).astype(np.int32)
-        keys = jax.random.split(jax.random.PRNGKey(index + 1), BATCH)
+        keys = jax.random.split(jax.random.PRNGKey(index + 1), games)
         inputs = jax.block_until_ready((jax.device_put(moves), keys))
         start = process_time()
         state = jax.block_until_ready(advance(state, *inputs))
         seconds += (process_time() - start) * (index >= _WARM_UP)
-    return BATCH * steps / seconds
+    return games * steps / seconds
 
 
 def openspiel_spades(games: int = 3000) -> float:
@@ -122,6 +135,8 @@ _PAIRINGS = [
     ("BatchEnv(4096)", batch_env, "Pgx leduc_holdem", pgx_leduc),
     ("BatchEnv(4096)", batch_env, "OpenSpiel spades", openspiel_spades),
     ("the same, compiled=False", numpy_batch_env, "Pgx leduc_holdem", pgx_leduc),
+    ("BatchEnv(256)", small_batch_env, "Pgx leduc_holdem, 256", small_pgx_leduc),
+    ("BatchEnv(256)", small_batch_env, "the same, compiled=True", small_compiled_env),
     ("env()", aec_env, "PettingZoo leduc_holdem_v4", pettingzoo_leduc),
 ]
 

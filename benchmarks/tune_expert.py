@@ -6,6 +6,7 @@ import numpy as np
 from tqdm import trange
 
 from turnover_agents.evaluation.arena import play_pairs
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.heuristics.expert import ExpertAgent, Weights
 from turnover_env.engine.dealing import derive_seed
 
@@ -30,7 +31,9 @@ def main() -> None:
         for index, direction in enumerate(rng.normal(size=(DIRECTIONS, len(centre))) * spread):
             stream = derive_seed("tuning", generation, index)
             ahead, behind = (
-                play_pairs(expert(v), opponent, deals=DEALS, episode="round", stream=stream).margin
+                play_pairs(
+                    expert(v), opponent, deals=DEALS, conditions=Conditions.of(), stream=stream
+                ).margin
                 for v in (centre + direction, centre - direction)
             )
             gradient += (ahead - behind) * direction / DIRECTIONS

@@ -1,7 +1,7 @@
 """The PettingZoo AEC environment."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -12,7 +12,7 @@ from turnover_env import observation
 from turnover_env.cards import CARDS, card_mask
 from turnover_env.engine.game import Game
 from turnover_env.errors import one_of
-from turnover_env.options import GameKeywords, GameOptions, shows_game_options
+from turnover_env.options import GameOptions, shows_game_options
 from turnover_env.render.text import render_text
 
 _AGENTS = ("player_0", "player_1")
@@ -51,7 +51,7 @@ class TurnoverEnv(AECEnv):
         render_mode: str | None = None,
         render_view: str = "mover",
         flat_observation: bool = False,
-        **options: Unpack[GameKeywords],
+        **options: Any,
     ) -> None:
         one_of("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         one_of("render_view", render_view, _VIEWS)
@@ -141,9 +141,8 @@ class TurnoverEnv(AECEnv):
             RuntimeError: `reset` has not been called.
         """
         self._require_started()
-        seat = _SEATS[agent]
-        seen = self._game.observe(seat)
-        return seen if self._is_flat else {"observation": seen, "action_mask": self._mask(seat)}
+        seen, mask = self._game.observe_with_mask(_SEATS[agent])
+        return seen if self._is_flat else {"observation": seen, "action_mask": mask}
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """The observation, reward, termination, truncation and info of `agent_selection`.
@@ -226,29 +225,30 @@ class TurnoverEnv(AECEnv):
         if not self._started:
             raise RuntimeError("call reset() first")
 
-    def _mask(self, seat: int) -> np.ndarray:
-        # The mover's mask would show the secret hand to the waiting player.
-        return card_mask(self._game.legal if seat == self._game.position.mover else 0)
-
     def _after_change(self) -> None:
         """Update `agent_selection` and `infos`, and render if the mode is "human"."""
         game = self._game
-        p, last, score = game.position, game.last_tricks, game.score
-        tricks = p.tricks0, p.tricks1
+        p, (last0, last1), (score0, score1) = game.position, game.last_tricks, game.score
         self.agent_selection = _AGENTS[p.mover]
-        self.infos: dict[str, dict[str, Any]] = {
-            agent: {
-                "tricks": tricks[seat],
-                "opponent_tricks": tricks[1 - seat],
-                "last_tricks": last[seat],
-                "opponent_last_tricks": last[1 - seat],
-                "score": score[seat],
-                "opponent_score": score[1 - seat],
-            }
-            for agent, seat in _SEATS.items()
+        self.infos = {
+            "player_0": _info(p.tricks0, p.tricks1, last0, last1, score0, score1),
+            "player_1": _info(p.tricks1, p.tricks0, last1, last0, score1, score0),
         }
         if self._is_flat:
             for agent, seat in _SEATS.items():
-                self.infos[agent]["action_mask"] = self._mask(seat)
+                self.infos[agent]["action_mask"] = card_mask(game.legal if seat == p.mover else 0)
         if self.render_mode == "human":
             self.render()
+
+
+def _info(
+    tricks: int, other: int, last: int, other_last: int, score: int, other_score: int
+) -> dict[str, Any]:
+    return {
+        "tricks": tricks,
+        "opponent_tricks": other,
+        "last_tricks": last,
+        "opponent_last_tricks": other_last,
+        "score": score,
+        "opponent_score": other_score,
+    }

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Unpack
+from typing import Any, Generic
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from turnover_env.engine import inputs
 from turnover_env.engine.batch_state import BatchState, Seeds
 from turnover_env.engine.buffers import BufferPool
 from turnover_env.engine.games import Games
-from turnover_env.options import GameKeywords, GameOptions, shows_game_options
+from turnover_env.options import GameOptions, shows_game_options
 
 Array = TypeVar("Array", default=np.ndarray)  # a tensor, for a TorchBatchEnv
 
@@ -60,8 +60,8 @@ class BatchEnv:
         num_games: N, from 1 to 2**20.
         autoreset: If True, a finished game starts a new episode within the same step. If False, it
             stays finished, with a mask of zeros, until it is reset.
-        compiled: Whether to step with numba, which gives the same results. By default, batches of
-            at least 4,096 games do.
+        compiled: Whether to step with numba, which gives the same results. By default, it takes
+            over after 1,000 steps in this process, or at once for at least 4,096 games.
         **options: The fields of `turnover_env.options.GameOptions`.
 
     Raises:
@@ -75,7 +75,7 @@ class BatchEnv:
         *,
         autoreset: bool = True,
         compiled: bool | None = None,
-        **options: Unpack[GameKeywords],
+        **options: Any,
     ) -> None:
         self._options = GameOptions(**options)
         self._state = BatchState(num_games, self._options, compiled=compiled)
@@ -143,9 +143,7 @@ class BatchEnv:
 
         self._games.play(cards, playing)
         p = self._games.position
-        payment = np.zeros(self.num_games, np.float32)  # to seat 0
-        if self._options.reward == "tricks":
-            payment[:] = (playing & ~p.count) * (1 - 2 * p.mover)  # the mover won the trick
+        payment = (playing * self._options.trick_reward(p)).astype(np.float32)  # to seat 0
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
         round_done = self._games.round_over() & (playing != 0)
         done = np.zeros(self.num_games, bool)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from numbers import Real
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeVar
 
 from turnover_env import rules
 from turnover_env.cards import Ints
@@ -88,11 +88,14 @@ class GameOptions:
         """The points that `score` lacks to reach the target; 0 past it, and 0 outside a match."""
         return _at_least(0, self.target - score) * self.is_match
 
+    def trick_reward(self, p: rules.Position) -> Ints:
+        """Seat 0's "tricks" reward for the card that led to `p`. A trick's winner moves next."""
+        return (~p.count & 1) * (1 - 2 * p.mover) if self.reward == "tricks" else 0
+
     def settle(self, tricks0: Ints, tricks1: Ints, score0: Ints, score1: Ints) -> tuple[Ints, Ints]:
         """Whether the episode is over, and seat 0's reward, at the end of a round.
 
-        The scores already include the round's tricks. The result leaves out the "tricks" reward,
-        which is paid after each trick.
+        The scores already include the round's tricks. The result leaves out `trick_reward`.
         """
         over = rules.match_over(score0, score1, self.target) | (not self.is_match)
         round_result = _sign(tricks0 - tricks1)
@@ -114,20 +117,6 @@ class GameOptions:
         if self.reward == "stake":
             return payment - later_rounds * self.stake
         return other_tricks - other_final - later_rounds * to_win
-
-
-class GameKeywords(TypedDict, total=False):
-    """The fields of `GameOptions`, for type checkers, which cannot derive keywords from a class."""
-
-    episode: str
-    reward: str
-    target: int
-    stake: float
-    illegal: str
-    suits: int
-    ranks: int
-    piles: int
-    hand_cards: int
 
 
 def shows_game_options(function: _Function) -> _Function:

@@ -17,6 +17,7 @@ from turnover_env.cards import ALL_CARDS, CARDS, CLUBS, RANKS, SPADES, SUITS, In
 
 PILES = 12
 HAND_CARDS = 2
+MAX_LEGAL = PILES + HAND_CARDS
 TRICKS = CARDS // 2
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +14,10 @@ from turnover_env.batch import BatchStep
 from turnover_env.devices import checked_device
 from turnover_env.engine import inputs
 from turnover_env.engine import torch_kernels as kernels
-from turnover_env.engine.batch_state import COMPILED_FROM, BatchState, Seeds
+from turnover_env.engine.batch_state import BatchState, Seeds
+from turnover_env.engine.games import COMPILED_FROM
 from turnover_env.errors import InputError
-from turnover_env.options import GameKeywords, GameOptions, shows_game_options
+from turnover_env.options import GameOptions, shows_game_options
 
 
 @cache
@@ -55,7 +56,7 @@ class TorchBatchEnv:
         device: str | torch.device = "cpu",
         autoreset: bool = True,
         compiled: bool | None = None,
-        **options: Unpack[GameKeywords],
+        **options: Any,
     ) -> None:
         self._options = GameOptions(**options)
         size = self._options.size

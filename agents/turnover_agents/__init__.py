@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from turnover_agents.analysis.positions import Analysis, analyze, match_equity
     from turnover_agents.exact.cfr import cfr_plus
     from turnover_agents.exact.responses import exploitability
-    from turnover_agents.networks.feature_encoder import FeatureEncoder
+    from turnover_agents.networks.features import FeatureEncoder
     from turnover_agents.networks.live_modules import save_agent
     from turnover_agents.networks.suit_network import SuitNetwork
     from turnover_agents.search.sampled_deals import sample_deals
@@ -49,7 +49,7 @@ __getattr__ = lazy_loader.attach(
         "analysis.positions": ["Analysis", "analyze", "match_equity"],
         "exact.cfr": ["cfr_plus"],
         "exact.responses": ["exploitability"],
-        "networks.feature_encoder": ["FeatureEncoder"],
+        "networks.features": ["FeatureEncoder"],
         "networks.live_modules": ["save_agent"],
         "networks.suit_network": ["SuitNetwork"],
         "search.sampled_deals": ["sample_deals"],

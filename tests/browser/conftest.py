@@ -9,7 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from helpers import QUICK_JUDGE, TURNOVER
-from turnover_cli.table.human_game import HumanGame, Opponent
+from turnover_cli.table.human_game import HumanGame
+from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState, Replay
 from turnover_cli.table.server import make_app
 from turnover_env import format_record

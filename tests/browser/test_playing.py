@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from browser.pages import has, in_both_browsers, my_cards, my_game, press, settle, shown
 from helpers import TINY
 from turnover_cli.table.coach import Coach
-from turnover_cli.table.human_game import Opponent
+from turnover_cli.table.opponents import Opponent
 from turnover_env import load_record
 from turnover_train import Config, train
 

@@ -11,8 +11,9 @@ from pettingzoo.utils import turn_based_aec_to_parallel
 
 import reference
 import turnover_env
-from helpers import AGENTS, KINDS, play_randomly, random_cards, random_move
+from helpers import AGENTS, KINDS, SIX, play_randomly, random_cards, random_move
 from turnover_env import card_name
+from turnover_env.engine.work_meter import WorkMeter
 
 # With this deck and dealer 1, player_0 shows the even cards from 24 and holds 48 and 50.
 IN_ORDER = {"dealer": 1, "decks": [list(range(52))]}
@@ -265,3 +266,35 @@ def test_calls_out_of_order_say_so(rng):
     env.step(None)
     with pytest.raises(RuntimeError, match="episode is over"):
         env.step(None)
+
+
+@pytest.mark.parametrize(
+    "options", [{"target": 30, "reward": "tricks"}, {"episode": "round", **SIX}]
+)
+def test_a_game_is_the_same_with_and_without_numba(options, monkeypatch):
+    def steps(uses_numba):
+        monkeypatch.setattr(WorkMeter, "wants_numba", lambda *_: uses_numba)
+        game, rng = turnover_env.env(**options), np.random.default_rng(0)
+        game.reset(seed=0)
+        seen = []
+        while play_randomly(game, rng, 1):
+            seen.append([game.last()[1:], *map(game.observe, AGENTS)])
+        return seen
+
+    np.testing.assert_equal(steps(True), steps(False))
+
+
+def test_numba_is_loaded_only_once_an_env_has_kept_stepping():
+    code = """
+import sys, turnover_env
+env = turnover_env.BatchEnv(64)
+step = env.reset(seed=0)
+for _ in range(2):
+    for _ in range(600):
+        step = env.step(step.action_mask.argmax(axis=1))
+    print("numba" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "False",
+        "True",
+    ]

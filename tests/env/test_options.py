@@ -1,17 +1,13 @@
 """One record of options serves every env."""
 
 import inspect
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 import pytest
 
 from turnover_env import BatchEnv, TorchBatchEnv, env
-from turnover_env.options import GameKeywords, GameOptions
+from turnover_env.options import GameOptions
 from turnover_train import Config
-
-
-def test_type_checkers_see_every_option():
-    assert GameKeywords.__annotations__ == {each.name: each.type for each in fields(GameOptions)}
 
 
 @pytest.mark.parametrize("make", [env, BatchEnv, TorchBatchEnv])

@@ -19,7 +19,7 @@ from helpers import (
 )
 from turnover_agents import evaluate, load_agent
 from turnover_train import Config, load_config, train
-from turnover_train.rollout import engines
+from turnover_train.runtime import cuda_graphs
 from turnover_train.runtime.cluster import Cluster
 from turnover_train.trainer import Trainer
 
@@ -63,7 +63,7 @@ def test_smoke_learns(changes, tmp_path):
 def test_cuda_graphs_change_nothing_that_is_learned(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     train(Config(**GPU, compile=True), tmp_path / "graphs")
-    monkeypatch.setattr(engines, "Graphed", lambda function: function)
+    monkeypatch.setattr(cuda_graphs, "Graphed", lambda function: function)
     train(Config(**GPU, compile=True), tmp_path / "plain")
     torch.testing.assert_close(weights(tmp_path / "graphs"), weights(tmp_path / "plain"))
 

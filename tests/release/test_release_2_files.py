@@ -21,7 +21,7 @@ from stored_files import (
 from turnover_agents import load_agent
 from turnover_agents.core.agent_record import describe
 from turnover_cli.app import app
-from turnover_cli.table.saved_games import recorded_agent
+from turnover_cli.table.opponents import recorded_agent
 from turnover_env import format_record, load_record
 from turnover_train import sweep, train
 

@@ -3,9 +3,9 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,10 +23,10 @@ from turnover_train.algorithms.base import Algorithm, Context, is_part_of
 from turnover_train.algorithms.optimizer import Optimizer
 from turnover_train.algorithms.registry import algorithm_class, algorithm_options
 from turnover_train.algorithms.state import AlgorithmState
-from turnover_train.config.keys import Config, Schedule
+from turnover_train.config.keys import Config
 from turnover_train.rollout.collector import Collector
-from turnover_train.rollout.engines import make_engine
 from turnover_train.rollout.opponents import Opponents
+from turnover_train.rollout.simulators import make_simulator
 from turnover_train.runtime.cluster import Cluster
 from turnover_train.runtime.errors import DivergedError
 from turnover_train.runtime.stopwatch import Stopwatch
@@ -54,25 +54,31 @@ def _shape(config: Config) -> NetworkConfig | UserNetworkConfig:
             module=config.module, options=config.module_options, deterministic=deterministic
         )
     sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
-    return NetworkConfig(
-        **sizes,
-        sees_score=config.episode == "match",
-        predicts_outcome=config.outcome_weight > 0,
-        deterministic=deterministic,
-    )
+    own: dict[str, Any] = sizes | {
+        "sees_score": config.episode == "match",
+        "predicts_outcome": config.outcome_weight > 0,
+        "deterministic": deterministic,
+    }
+    free = [field.name for field in fields(NetworkConfig) if field.name not in own]
+    own |= config.module_options
+    for name in config.module_options.keys() - free:
+        raise InputError(
+            f"module_options needs a module: the built-in network has no option {name}"
+        )
+    return NetworkConfig(**own)
 
 
 def _first_network(config: Config, weights: Mapping[str, Tensor] | None) -> Network:
-    """A network of random weights, or of `weights` with an outcome head added or dropped."""
+    """A network of random weights, or of `weights` with any heads added or dropped."""
     shape = _shape(config)
     with seeded(derive_seed("weights", config.seed), torch.device("cpu")):
         network = new_network(shape)
     if not weights:
         return network
     fresh = network.state_dict()
-    head = {name: w for name, w in fresh.items() if name.startswith("outcome.")}
-    kept = {name: w for name, w in weights.items() if head or not name.startswith("outcome.")}
-    return build_network(shape, head | kept)
+    if not config.module:
+        weights = {name: weights.get(name, initial) for name, initial in fresh.items()}
+    return build_network(shape, weights)
 
 
 class Trainer:
@@ -104,44 +110,29 @@ class Trainer:
         heads = self.network.head_weights()
         self.network.trained_heads = tuple(head for head in heads if head in trained_heads)
         seed = deal_seed(config.seed, cluster.rank)
-        self._engine = engine = make_engine(config, config.games // cluster.size, seed, device)
-        self._opponents = Opponents(config, engine, self.network, agents or {})
+        self._simulator = simulator = make_simulator(
+            config, config.games // cluster.size, seed, device
+        )
+        self._opponents = Opponents(config, simulator, self.network, agents or {})
+        self._optimizer = Optimizer(config, self.network)
         self.algorithm = self._set_up_algorithm(agents or {})
         self._state = AlgorithmState(self.algorithm)
         self._collector = Collector(
-            config, engine, self.network, self._opponents, self.algorithm.act
+            config, simulator, self.network, self._opponents, self.algorithm.act
         )
 
     def _set_up_algorithm(self, agents: Mapping[str, AgentRecord]) -> Algorithm:
         config, options, device = self.config, algorithm_options(self.config), self.network.device
         names, seed = options.agent_names(), derive_seed("algorithm", config.seed)
-        self._context = Context(
-            config=config,
-            options=options,
-            network=self.network,
-            agents={name: load_agent(agents.get(name, name), seed=0) for name in names},
-            optimizer=Optimizer(config, self.network),
-            engine=self._engine,
-            cluster=self.cluster,
-            schedule=Schedule(*(torch.zeros((), device=device) for _ in Schedule._fields)),
-            progress=torch.zeros((), device=device),
-            rng=np.random.default_rng(seed),
+        loaded = {name: load_agent(agents.get(name, name), seed=0) for name in names}
+        context = Context(
+            config, options, self.network, loaded, self._optimizer, self._simulator, self.cluster
         )
-        self._set_schedule()
         with seeded(seed, device):
-            algorithm = algorithm_class(config)(self._context)
+            algorithm = algorithm_class(config)(context)
+            algorithm._begin_update(0, seed)
             algorithm.setup()
         return algorithm
-
-    def _set_schedule(self) -> None:
-        context, schedule = self._context, self.config.schedule(self.step)
-        progress = min(self.step / self.config.steps, 1.0)
-        if self._engine.fixed_shapes:
-            tensors = *context.schedule, context.progress
-            for tensor, value in zip(tensors, (*schedule, progress), strict=True):
-                tensor.fill_(value)
-        else:
-            context.schedule, context.progress = schedule, progress
 
     def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Any], Any]:
         """An update's work. With PPO it reads nothing back from the device.
@@ -150,10 +141,8 @@ class Trainer:
         """
         config, algorithm = self.config, self.algorithm
         seed = derive_seed("update", config.seed, self.cluster.rank, self.updates)
-        self._context.rng = rng = np.random.default_rng(seed)
-        self._context.fits.clear()
-        self._set_schedule()
-        for name, agent in self._context.agents.items():
+        algorithm._begin_update(self.step, seed)
+        for name, agent in algorithm.agents.items():
             reseed(agent, seed, name)
         with seeded(seed, self.network.device):
             if algorithm.offline:
@@ -161,13 +150,13 @@ class Trainer:
                 with clock("learning"):
                     return algorithm.update_offline(rows), rows
             with clock("inference"):
-                rollout, cards = self._collector.collect(self.step, rng, clock)
+                rollout, cards = self._collector.collect(self.step, algorithm.rng, clock)
             with clock("learning"):
                 return algorithm.update(rollout), cards
 
     def has_fitted_network(self) -> bool:
         """Whether the last update gave all of a user's module to `fit`."""
-        return any(is_part_of(self.network, module) for module, _ in self._context.fits)
+        return any(is_part_of(self.network, module) for module, _ in self.algorithm._fits)
 
     def _checked_metrics(self, metrics: Any) -> dict[str, float]:
         """What an update returned, under full tags, as means over the ranks that have a number.
@@ -179,8 +168,8 @@ class Trainer:
             numbers = {tag: float(value) for tag, value in metrics.items()}
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{name}'s update must return a dict of numbers: {error}") from None
-        losses = sum(float(loss) for _, loss in self._context.fits) + numbers.get("loss/total", 0)
-        rows = self.cluster.table([losses, *numbers.values()])
+        losses = sum(float(loss) for _, loss in self.algorithm._fits) + numbers.get("loss/total", 0)
+        rows = self.cluster.all_gather([losses, *numbers.values()])
         weights = torch.cat([weight.flatten() for weight in self.network.parameters()])
         if not (rows[:, 0].isfinite().all() and weights.isfinite().all()):
             raise DivergedError("the loss is not finite")
@@ -214,7 +203,7 @@ class Trainer:
             cluster.on_all(self._state.check)
         metrics |= {f"schedule/{k}": v for k, v in config.schedule(self.step)._asdict().items()}
         work = [int(cards), time.process_time() - cpu_start]
-        steps, cpu_seconds = cluster.table(work).sum(0).tolist()
+        steps, cpu_seconds = cluster.all_gather(work).sum(0).tolist()
         cost = Cost(int(steps), time.perf_counter() - start, dict(clock.seconds))
         self._last_step = self.step
         self.step += cost.steps
@@ -235,9 +224,9 @@ class Trainer:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """All but the weights: counters, and tensors gathered from every rank."""
-        tensors = prefixed("optimizer/", self._context.optimizer.state())
+        tensors = prefixed("optimizer/", self._optimizer.state())
         tensors |= prefixed("pool/", self._opponents.state())
-        for rank, games in enumerate(self.cluster.on_all(self._engine.state)):
+        for rank, games in enumerate(self.cluster.on_all(self._simulator.state)):
             tensors |= prefixed(f"games/{rank}/", games)
         for rank, own in enumerate(self.cluster.on_all(self._state.tensors)):
             tensors |= prefixed(f"algorithm/{rank}/", own)
@@ -253,7 +242,7 @@ class Trainer:
         for name in _COUNTERS:
             setattr(self, name, counters[name])
         self._last_step = self.step
-        self._context.optimizer.load_state(under("optimizer/", tensors))
+        self._optimizer.load_state(under("optimizer/", tensors))
         self._opponents.load_state(under("pool/", tensors))
-        self._engine.load_state(under(f"games/{self.cluster.rank}/", tensors))
+        self._simulator.load_state(under(f"games/{self.cluster.rank}/", tensors))
         self._state.load(under(f"algorithm/{self.cluster.rank}/", tensors))

@@ -15,7 +15,6 @@ from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
 
 MAX_GAMES = 1 << 20
-COMPILED_FROM = 4096  # games; a smaller batch seldom saves the time that numba takes to load
 SNAPSHOT_VERSION = 1
 
 Seeds: TypeAlias = ArrayLike | Sequence[int | None] | None
@@ -27,7 +26,6 @@ class BatchState:
     def __init__(self, num_games: int, options: GameOptions, *, compiled: bool | None) -> None:
         self.num_games = n = count("num_games", num_games, 1, MAX_GAMES)
         self.options = options
-        compiled = n >= COMPILED_FROM if compiled is None else compiled
         self.games = Games.empty(n, options.size, compiled=compiled)
         self.games.is_match[:] = options.is_match
         self.streams = DeckStreams(n, options.size)

@@ -7,13 +7,15 @@ import numpy as np
 
 from turnover_env import observation, rules
 from turnover_env.cards import CARDS
-from turnover_env.engine import dealing, inputs
+from turnover_env.engine import dealing, inputs, numpy_kernels
 from turnover_env.engine.streams import DeckStreams
+from turnover_env.engine.work_meter import WorkMeter
 from turnover_env.errors import InputError, integer
-from turnover_env.observation import FLAGS, OBSERVATION_SIZE, TIMES
+from turnover_env.observation import OBSERVATION_SIZE
 from turnover_env.options import GameOptions
 
 _THIS_GAME = np.zeros(1, np.int64)
+_WORK = WorkMeter("turnover_env.engine.numba_kernels", calls=400)  # deals, of about 50 steps each
 
 
 class Game:
@@ -25,14 +27,16 @@ class Game:
     legal: int  # the set of the mover's legal cards; empty once the episode has ended
     score: tuple[int, int]
     last_tricks: tuple[int, int]
+    _kernels: Any = numpy_kernels
 
     def __init__(self, options: GameOptions) -> None:
         self.options = options
         self._stream = DeckStreams(1, options.size)
-        # Looked up once, since every step needs them.
-        self._deck_flags, self._length = options.size.flags, options.size.tricks
-        self._is_match = options.is_match
+        self._length = options.size.tricks
         self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # holds the observation's times
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kernels"}
 
     def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
         start = inputs.start(options, np.ones(1, bool), self.options)
@@ -46,37 +50,29 @@ class Game:
 
     def play(self, action: Any) -> float:
         """Play the mover's card and return seat 0's reward."""
-        card = integer("a card", action, 0, CARDS - 1)
+        is_plain = type(action) is int and 0 <= action < CARDS
+        card = action if is_plain else integer("a card", action, 0, CARDS - 1)
         if not self.legal >> card & 1:
             return self._play_illegal(card)
-        before = self.position
-        self.position = p = rules.play(before, card, self.beneath[card])
-        self.legal = rules.legal_cards(p)
-        self._template[FLAGS + card] = time = observation.time_of(p.count)
+        fields, self.legal = self._kernels.play_one(
+            self._template, card, self.beneath[card], *self.position
+        )
+        self.position = p = rules.Position._make(fields)
         if p.count & 1:
             return 0.0
-        turned = rules.turned_cards(before, p)
-        while turned:
-            highest = turned.bit_length() - 1
-            self._template[FLAGS + CARDS + highest] = time
-            turned ^= 1 << highest
-        payment = 1.0 - 2 * p.mover if self.options.reward == "tricks" else 0.0
+        payment = float(self.options.trick_reward(p))
         if rules.round_over(p.tricks0, p.tricks1, self._length):
             payment += self._end_round()
         return payment
 
     def observe(self, seat: int) -> np.ndarray:
         """What `seat` sees, float32 (D,)."""
-        p, bits = self.position, 0
-        for part in reversed(observation.flags(p, seat, 1 if self.legal else 0, self._deck_flags)):
-            bits = bits << CARDS | part
-        result = self._template.copy()
-        octets = np.frombuffer(bits.to_bytes(FLAGS // 8, "little"), np.uint8)
-        result[:FLAGS] = np.unpackbits(octets, bitorder="little")
-        result[FLAGS + TIMES :] = observation.scalars(
-            p, seat, self._is_match, self._points[seat], self._points[1 - seat], self._length
-        )
-        return result
+        return self.observe_with_mask(seat)[0]
+
+    def observe_with_mask(self, seat: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same, and the legal cards, int8 (52,). They are none while `seat` waits."""
+        terms, position = self._terms[seat], self.position
+        return self._kernels.observe_one(self._template, seat, self.legal, *terms, *position)
 
     def state(self) -> np.ndarray:
         """The full state, float32 (S,)."""
@@ -106,8 +102,10 @@ class Game:
 
     def _set_score(self, score0: int, score1: int) -> None:
         self.score = score0, score1
-        needed = self.options.points_needed(np.array(self.score))
-        self._points = observation.encode_points(needed).tolist()
+        points = [observation.encode_points(self.options.points_needed(s)) for s in self.score]
+        # For each seat, what `observe_one` takes besides the position.
+        terms = self.options.size.flags, self._length, float(self.options.is_match)
+        self._terms = (*terms, *points), (*terms, *points[::-1])
 
     def _deal(self, dealer: np.ndarray | None) -> None:
         """Deal the next deck. `dealer` (1,) is drawn from the stream if None."""
@@ -116,3 +114,5 @@ class Game:
         self.position, self.beneath = dealing.lay_out_one(self.deck, seat, self.options.size)
         self.legal = rules.legal_cards(self.position)
         self._template[:] = 0
+        if _WORK.wants_numba():
+            self._kernels = _WORK.kernels()

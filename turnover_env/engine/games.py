@@ -8,9 +8,14 @@ import numpy as np
 from turnover_env import observation, rules
 from turnover_env.cards import CARDS
 from turnover_env.engine import dealing, numpy_kernels
+from turnover_env.engine.work_meter import WorkMeter
 from turnover_env.size import Size
 
 FIELDS = len(rules.Position._fields)
+COMPILED_FROM = 4096  # games
+_WORK = WorkMeter(
+    "turnover_env.engine.numba_kernels", calls=3000, rows=COMPILED_FROM
+)  # 1,000 steps
 
 
 @dataclass
@@ -24,10 +29,10 @@ class Games:
     is_match: np.ndarray  # bool (N,)
     live: np.ndarray  # int64 (N,): 1 until the episode ends, then 0
     size: Size
-    compiled: bool  # whether the kernels are numba's or numpy's; the results are the same
+    compiled: bool | None  # whether the kernels are numba's; None for once that is worthwhile
 
     @classmethod
-    def empty(cls, n: int, size: Size, *, compiled: bool = False) -> "Games":
+    def empty(cls, n: int, size: Size, *, compiled: bool | None = False) -> "Games":
         """Arrays for `n` single rounds, which must be dealt before they are used."""
         # Padded: rows a power of two apart would all compete for the same cache lines.
         fields = np.zeros((FIELDS, n + 8), np.int64)[:, :n]
@@ -46,11 +51,8 @@ class Games:
 
     @property
     def _kernels(self) -> ModuleType:
-        if not self.compiled:
-            return numpy_kernels
-        from turnover_env.engine import numba_kernels
-
-        return numba_kernels
+        is_compiled = _WORK.wants_numba(len(self)) if self.compiled is None else self.compiled
+        return _WORK.kernels() if is_compiled else numpy_kernels
 
     def take(self, rows: np.ndarray) -> "Games":
         """Copies of the games at the indices `rows` (K,), which may repeat."""

@@ -2,18 +2,21 @@
 
 import hashlib
 import inspect
-import sys
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
+from numbers import Number
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 from turnover_env import observation, rules
+
+_LIBRARIES = "numpy", "numba", "llvmlite", "math"
 
 for _function in (
     rules.opening, rules.suit_of, rules.suit_cards, rules.beaters, rules.replies,
@@ -23,27 +26,50 @@ for _function in (
     register_jitable(_function)
 
 
-@cache
-def _digest(package: str) -> str:
-    """A hash of all the source in turnover_env and in `package`."""
-    folders = (Path(inspect.getfile(sys.modules[p])).parent for p in {"turnover_env", package})
-    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
-    return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()
-
-
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on first use, and kept on disk where that is possible."""
-    # numba checks only the function's own file for changes. A hash of the packages in the name of
-    # the cache file makes it compile again after an edit to a rule or a constant in another file.
-    function.__qualname__ += f"_{_digest(function.__module__.partition('.')[0])}"
     dispatcher = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError, OSError):  # no writable cache folder
-        dispatcher._cache = _OptionalCache(function)
+        dispatcher._cache = _Cache(function)
     return dispatcher
 
 
-class _OptionalCache(FunctionCache):
-    """numba's cache, except that a full disk or a damaged file only means compiling again."""
+def _fingerprint(value: Any, names: set[str], seen: set[Any]) -> str:
+    """A text that changes with `value`, and with the functions and constants that it uses.
+
+    Of a module, only the attributes in `names` count. `seen` has the functions met so far.
+    """
+    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)  # numba's wrappers
+    if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+        parts = (vars(value)[name] for name in sorted(names & vars(value).keys()))
+        return " ".join(_fingerprint(p, names, seen) for p in parts if not inspect.ismodule(p))
+    if isinstance(value, FunctionType):
+        if value in seen or value.__module__.partition(".")[0] in _LIBRARIES:
+            return ""
+        seen.add(value)
+        source = inspect.getsource(value)
+        names = set(re.findall(r"\w+", source))
+        used = (value.__globals__[name] for name in sorted(names & value.__globals__.keys()))
+        return source + " ".join(
+            _fingerprint(each, names, seen) for each in used if each is not compiled
+        )
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype} {value.shape} {value.tobytes()!r}"
+    if isinstance(value, tuple):
+        return " ".join(_fingerprint(each, names, seen) for each in value)
+    return repr(value if isinstance(value, Number | str) else getattr(value, "_fields", None))
+
+
+class _Cache(FunctionCache):
+    """numba's cache, with two changes.
+
+    numba looks only at a kernel's own file, so the key also has all that the kernel uses. And a
+    full disk or a damaged file only means compiling again.
+    """
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        digest = hashlib.sha256(_fingerprint(self._py_func, set(), set()).encode()).hexdigest()
+        return *super()._index_key(signature, codegen), digest
 
     @contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:

@@ -86,6 +86,18 @@ def _fence(typing_context: Any) -> Any:
     return types.void(), generate
 
 
+@register_jitable(inline="always")
+def _fill(row: np.ndarray, wide: np.ndarray, flags: Any, scalars: Any) -> None:
+    """Write all but the times into an observation `row`. `wide` is its view as complex128."""
+    for plane in range(_PLANES):
+        for k in range(_PLANE):
+            wide[plane * _PLANE + k] = _AS_FLOATS[flags[plane] >> 4 * k & 15]
+    for k in range(_REST):
+        wide[_PLANES * _PLANE + k] = _AS_FLOATS[flags[_PLANES] >> 4 * k & 15]
+    for k in range(len(scalars)):
+        row[FLAGS + TIMES + k] = scalars[k]
+
+
 @compiled
 def observe(
     result: np.ndarray,
@@ -104,19 +116,12 @@ def observe(
     streaming = result.nbytes >= _CACHE_BYTES and (result.ctypes.data | row.ctypes.data) % 16 == 0
     for game in range(len(seat)):
         p, own, match = position_at(fields, game), seat[game], np.float64(is_match[game])
-        flags = observation.flags(p, own, live[game], deck_flags)
-        for plane in range(_PLANES):
-            for k in range(_PLANE):
-                wide[plane * _PLANE + k] = _AS_FLOATS[flags[plane] >> 4 * k & 15]
-        for k in range(_REST):
-            wide[_PLANES * _PLANE + k] = _AS_FLOATS[flags[_PLANES] >> 4 * k & 15]
         for k in range(TIMES):
             row[FLAGS + k] = np.float32(times[game, k]) * _TIME_UNIT
         scalars = observation.scalars(
             p, own, match, points[game, own], points[game, 1 - own], length
         )
-        for k in range(len(scalars)):
-            row[FLAGS + TIMES + k] = scalars[k]
+        _fill(row, wide, observation.flags(p, own, live[game], deck_flags), scalars)
         if streaming:
             _stream(result[game].ctypes.data, row.ctypes.data)
         else:
@@ -134,3 +139,29 @@ def legal(fields: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         for k in range(_PLANE):
             masks[game, k] = _AS_BYTES[cards >> 4 * k & 15]
     return sets, masks.view(np.int8)
+
+
+@compiled
+def play_one(template: np.ndarray, card: int, beneath: int, *fields: int) -> tuple[Any, int]:
+    before = rules.Position(*fields)
+    p = rules.play(before, card, beneath)
+    template[FLAGS + card] = observation.time_of(p.count)
+    turned = rules.turned_cards(before, p)
+    while turned:
+        template[FLAGS + CARDS + lowest(turned)] = observation.time_of(p.count)
+        turned &= turned - 1
+    return p[:], rules.legal_cards(p)
+
+
+@compiled
+def observe_one(
+    template: np.ndarray, seat: int, legal: int, deck_flags: int, length: int, is_match: float,
+    points: float, other_points: float, *fields: int,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    p, result, mask = rules.Position(*fields), template.copy(), np.zeros(CARDS, np.int8)
+    scalars = observation.scalars(p, seat, is_match, points, other_points, length)
+    flags = observation.flags(p, seat, np.int64(legal != 0), deck_flags)
+    _fill(result, result.view(np.complex128), flags, scalars)
+    for card in range(CARDS if seat == p.mover else 0):
+        mask[card] = legal >> card & 1
+    return result, mask

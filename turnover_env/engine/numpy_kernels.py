@@ -1,12 +1,14 @@
-"""The main work of a batch step, in numpy. `numba_kernels` has the same functions.
+"""The main work of a step, in numpy. `numba_kernels` has the same functions.
 
-The arguments are the arrays of `games.Games`, which describes them.
+The arguments are the arrays of `games.Games`, or the plain ints of one `game.Game`.
 """
+
+from typing import Any
 
 import numpy as np
 
 from turnover_env import observation, rules
-from turnover_env.cards import CARDS, card_masks
+from turnover_env.cards import CARDS, card_mask, card_masks, members
 from turnover_env.observation import FLAGS, TIMES
 
 
@@ -66,3 +68,30 @@ def legal(fields: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """The movers' legal cards as sets (N,) and masks (N, 52). They are empty where `live` is 0."""
     sets = rules.legal_cards(rules.Position(*fields)) * live
     return sets, card_masks(sets)
+
+
+def play_one(template: np.ndarray, card: int, beneath: int, *fields: int) -> tuple[Any, int]:
+    """One game's fields and legal cards after `card`. It notes the times in `template` (D,)."""
+    before = rules.Position(*fields)
+    p = rules.play(before, card, beneath)
+    template[FLAGS + card] = time = observation.time_of(p.count)
+    turned = rules.turned_cards(before, p)
+    for other in members(turned) if turned else ():
+        template[FLAGS + CARDS + other] = time
+    return p[:], rules.legal_cards(p)
+
+
+def observe_one(
+    template: np.ndarray, seat: int, legal: int, deck_flags: int, length: int, is_match: float,
+    points: float, other_points: float, *fields: int,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    """What `seat` sees in one game (D,), and its mask (52,). `legal` is empty once it has ended."""
+    p, bits = rules.Position(*fields), 0
+    for part in reversed(observation.flags(p, seat, 1 if legal else 0, deck_flags)):
+        bits = bits << CARDS | part
+    result = template.copy()
+    octets = np.frombuffer(bits.to_bytes(FLAGS // 8, "little"), np.uint8)
+    result[:FLAGS] = np.unpackbits(octets, bitorder="little")
+    result[FLAGS + TIMES :] = observation.scalars(p, seat, is_match, points, other_points, length)
+    # The mover's mask would show the secret hand to the waiting player.
+    return result, card_mask(legal if seat == p.mover else 0)

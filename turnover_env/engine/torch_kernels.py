@@ -72,14 +72,11 @@ def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[
     # In float64, as in numpy, so that a stake is rounded in the same way.
     exact = torch.cat([tricks, score], dim=1).double()
     over, settlement = options.settle(*exact.unbind(1))
-    payment = settlement * round_done
-    side = 1 - 2 * p.mover
-    if options.reward == "tricks":
-        payment = payment + (playing & ~p.count) * side  # the mover won the trick
+    payment = settlement * round_done + playing * options.trick_reward(p)
     forfeits = moving & ~playing
     movers_first = torch.stack([p.mover, 1 - p.mover, 2 + p.mover, 3 - p.mover], dim=1)
     penalty = options.forfeit(*exact.gather(1, movers_first).unbind(1))
-    payment = torch.where(forfeits, penalty * side, payment).float()
+    payment = torch.where(forfeits, penalty * (1 - 2 * p.mover), payment).float()
 
     s.fields.copy_(fields)
     s.times.copy_(times)

@@ -13,8 +13,7 @@ from turnover_env.records.spelling import SIZE_KEYS, card_names, one_line, parse
 from turnover_env.size import FULL
 from turnover_env.text_files import read_text, user_path
 
-# Version 2 adds starting scores, the seed and takeovers, and version 3 the players' checksums. A
-# record is written in the first version that holds it.
+# Version 2 adds starting scores, the seed and takeovers, and version 3 the players' checksums.
 FORMAT_VERSION = 3
 MAX_FILE_BYTES = 1 << 20
 _TITLE = "Turnover Bridge record"
@@ -43,9 +42,7 @@ def format_record(record: Record) -> str:
     facts["first dealer"] = record.dealer
     if record.seed is not None:
         facts["seed"] = record.seed
-    version = 2 if facts.keys() & {"scores", "seed"} or record.takeovers else 1
-    version = 3 if any(record.checksums) else version
-    lines = [f"{_TITLE} {version}", *(f"# {one_line(note)}" for note in record.notes)]
+    lines = [f"{_TITLE} {FORMAT_VERSION}", *(f"# {one_line(note)}" for note in record.notes)]
     lines += [f"{key.capitalize()}: {value}" for key, value in facts.items()]
     for index, cards, players in record.takeovers:
         lines += ["", f"Takeover: round {index + 1}, after card {cards}"]

@@ -12,7 +12,6 @@ import safetensors
 
 METADATA_KEY = "turnover_bridge"
 NETWORK_PREFIX = "network/"
-HEADS = "margin", "outcome"  # those that an algorithm may leave untrained
 
 
 def checksum(tensors: Mapping[str, Any]) -> str:

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
 from turnover_env.records.record import seeded_record
-from turnover_env.size import checked_size
 
 MAX_DEALS = 10_000_000
 BATCH = 2048
@@ -76,15 +74,13 @@ def evaluate(
         agent,
         opponent,
         deals=deals,
-        episode=episode,
         stream=evaluation_stream(seed),
         batch_size=batch_size,
         progress=progress,
         on_game=on_game,
-        target=target,
-        stake=stake,
-        scores=scores,
-        size=checked_size(size),
+        conditions=Conditions.of(
+            episode=episode, target=target, stake=stake, scores=scores, **size
+        ),
     )
 
 
@@ -97,14 +93,10 @@ def play_pairs(
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
-    **settings: Any,
+    conditions: Conditions,
 ) -> Result:
-    """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams.
-
-    `settings` are the fields of `Conditions`.
-    """
+    """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams."""
     counts = batch_sizes(checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES))
-    conditions = Conditions(**settings)
     batches = pair_batches(
         (agent, opponent),
         conditions,
@@ -183,7 +175,7 @@ def pair_batches(
         [make_chooser(p, agent_seed(stream, seat, i)) for i, p in enumerate(players)]
         for seat in (0, 1)
     ]
-    warn_of_other_game(players, conditions.size)
+    warn_of_other_game(players, conditions.game.size)
     start = 0
     for deals in counts:
         games = np.zeros((deals, 2), game_dtype(conditions))
@@ -200,9 +192,9 @@ def pair_batches(
                 record = seeded_record(
                     int(seeds[game]),
                     rounds,
-                    conditions.size,
-                    episode=conditions.episode,
-                    target=conditions.target,
+                    conditions.game.size,
+                    episode=conditions.game.episode,
+                    target=conditions.game.target,
                     stake=conditions.stake,
                     starting_scores=conditions.scores,
                     players=names,
@@ -225,7 +217,11 @@ def _play(
 
     Returns, for each of T steps, each game's card and whether that ended a round: int8 (T, 2, N).
     """
-    env = BatchEnv(len(rows), autoreset=False, **asdict(conditions.options))
+    env = BatchEnv(
+        len(rows),
+        autoreset=False,
+        **asdict(replace(conditions.game, reward="tricks", illegal="forfeit")),
+    )
     step = env.reset(seed=seeds, options={"scores": conditions.scores})
     rows["dealer"] = 1 - step.player
     live, moves, pots = np.ones(len(rows), bool), [], np.zeros(len(rows), np.int64)
@@ -267,7 +263,7 @@ def _add_forfeit(
     totals = step.score[game] + step.tricks[game] - conditions.scores
     totals[1 - offender] += lost
     row["tricks"], row["opponent_tricks"] = totals[seat], totals[1 - seat]
-    goal = rules.majority(conditions.size.tricks)
+    goal = rules.majority(conditions.game.size.tricks)
     rounds = -(-int(step.tricks[game, 1 - offender] + lost) // goal)
     row["rounds"] += rounds
     row["outcome"] = outcome = -1 if offender == seat else 1

@@ -5,37 +5,36 @@ from typing import Any
 
 from turnover_env.engine import inputs
 from turnover_env.options import GameOptions
-from turnover_env.size import FULL, Size
+from turnover_env.size import checked_size
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Conditions:
-    """The checked settings that all games of an evaluation share.
+    """A game's options, and the scores of seats 0 and 1 at the start of a match."""
 
-    Raises:
-        ValueError: A setting is invalid, or the scores are not those of a match in progress.
-    """
+    game: GameOptions  # its reward is "stake" if the games are for money
+    scores: tuple[int, int] = (0, 0)
 
-    episode: str = "round"
-    target: int = 100
-    stake: float | None = None  # what each player bets on a round, if the games are for money
-    scores: tuple[int, int] = (0, 0)  # at the start of a match, by seat
-    size: Size = FULL
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "target", self.options.target)
-        object.__setattr__(self, "scores", inputs.starting_scores(self.scores, self.options))
-        if self.stake is not None:
-            object.__setattr__(self, "stake", GameOptions(stake=self.stake).stake)
+    @classmethod
+    def of(
+        cls,
+        *,
+        episode: str = "round",
+        target: int = 100,
+        stake: float | None = None,
+        scores: Any = (0, 0),
+        **size: int,
+    ) -> "Conditions":
+        """The conditions for these arguments of `evaluate`. Raises InputError for a wrong one."""
+        money: dict[str, Any] = {} if stake is None else {"reward": "stake", "stake": stake}
+        game = GameOptions(episode=episode, target=target, **money, **asdict(checked_size(size)))
+        return cls(game, inputs.starting_scores(scores, game))
 
     @property
-    def options(self) -> GameOptions:
-        """The options of the env that plays these games."""
-        kind = {"episode": self.episode, "target": self.target, **asdict(self.size)}
-        return GameOptions(reward="tricks", illegal="forfeit", **kind)
+    def stake(self) -> float | None:
+        return self.game.stake if self.game.reward == "stake" else None
 
     def keywords(self) -> dict[str, Any]:
-        """The arguments of `evaluate` that play these games."""
-        values = asdict(self)
-        size = values.pop("size")
-        return values | size
+        """The reverse of `of`."""
+        kind = {"episode": self.game.episode, "target": self.game.target, "stake": self.stake}
+        return kind | {"scores": self.scores, **asdict(self.game.size)}

@@ -156,7 +156,7 @@ def _summary_fields(games: np.ndarray, conditions: Conditions) -> dict[str, Any]
     fields: dict[str, Any] = {}
     for measure in "share", "margin":
         fields[measure], fields[f"{measure}_ci"] = ratio(
-            *deal_totals(games, measure, conditions.size)
+            *deal_totals(games, measure, conditions.game.size)
         )
     if stake := conditions.stake:
         pots, (low, high) = ratio(games["pots"].sum(axis=1), games["rounds"].sum(axis=1), (-1, 1))
@@ -177,7 +177,7 @@ def summarize(
     """
 
     def role(rows: np.ndarray) -> Summary | None:
-        if conditions.options.is_match:
+        if conditions.game.is_match:
             return None
         return Summary(**_summary_fields(games[rows][:, None], conditions))
 
@@ -187,7 +187,7 @@ def summarize(
         opponent=opponent,
         agent_network=shipped_network(players[0]),
         opponent_network=shipped_network(players[1]),
-        episode=conditions.episode,
+        episode=conditions.game.episode,
         deals=len(games),
         wins=int((games["outcome"] > 0).sum()),
         draws=int((games["outcome"] == 0).sum()),

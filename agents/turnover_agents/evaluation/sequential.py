@@ -14,7 +14,7 @@ from turnover_agents.evaluation.results import Result, deal_totals, summarize
 from turnover_agents.loading import Player, name_of
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import FULL, checked_size
+from turnover_env.size import FULL
 
 DEFAULT_LIMIT = 100_000  # deals
 # Deal pairs before the first decision. With fewer, the estimate of the variance is unreliable.
@@ -154,9 +154,7 @@ def sequential_test(
             anything but legal cards.
     """
     hypotheses = Hypotheses(margin=margin, share=share, error=error)
-    conditions = Conditions(
-        episode=episode, target=target, stake=stake, scores=scores, size=checked_size(size)
-    )
+    conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **size)
     batches = arena.pair_batches(
         (agent, opponent),
         conditions,

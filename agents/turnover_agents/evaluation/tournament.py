@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -31,8 +31,6 @@ from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError, count, integer
 
 FORMAT_VERSION = 3  # adds the agents' records
-# What version 2 adds, with its values in version 1.
-_VERSION_1_TERMS = {"target": 100, "stake": None, "scores": (0, 0)}
 MAX_AGENTS = 100
 _MANIFEST = "tournament.json"
 
@@ -42,29 +40,28 @@ class Terms:
     """The settings that all pairings of a tournament share."""
 
     deals: int = 500
-    episode: str = "round"
     seed: int = 0
     time_limit: float | None = None  # seconds for a move; if set, agents run in subprocesses
-    target: int = 100
-    stake: float | None = None
-    scores: tuple[int, int] = (0, 0)  # at the start of a match, by seat
+    conditions: Conditions = field(default_factory=Conditions.of)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
-        conditions = self.conditions
-        for name in "target", "stake", "scores":
-            object.__setattr__(self, name, getattr(conditions, name))
         arena.evaluation_stream(self.seed)
         if self.time_limit is not None and not 0 < self.time_limit <= 3600:
             raise InputError(
                 f"the time limit must be above 0 and at most 3600, not {self.time_limit}"
             )
 
-    @property
-    def conditions(self) -> Conditions:
-        return Conditions(
-            episode=self.episode, target=self.target, stake=self.stake, scores=self.scores
-        )
+    @classmethod
+    def of(cls, **keywords: Any) -> "Terms":
+        """The terms for these fields, and for the arguments of `Conditions.of`."""
+        own = {key: keywords.pop(key) for key in ("deals", "seed", "time_limit") if key in keywords}
+        return cls(**own, conditions=Conditions.of(**keywords))
+
+    def keywords(self) -> dict[str, Any]:
+        """The reverse of `of`."""
+        own = {"deals": self.deals, "seed": self.seed, "time_limit": self.time_limit}
+        return own | self.conditions.keywords()
 
 
 def run_tournament(
@@ -84,7 +81,7 @@ def run_tournament(
     checked_entrants()  # before the folder is created, and again below while it is locked
     with locked(folder, "another process is playing a tournament"):
         records = checked_entrants()
-        manifest = {"format_version": FORMAT_VERSION, **asdict(terms), "agents": list(records)}
+        manifest = {"format_version": FORMAT_VERSION, **terms.keywords(), "agents": list(records)}
         manifest["records"] = {name: record.to_dict() for name, record in records.items()}
         write_atomically(folder / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
         games = [
@@ -108,13 +105,12 @@ def stored(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         if (version := manifest["format_version"]) in range(1, FORMAT_VERSION + 1):
-            manifest = _VERSION_1_TERMS | manifest
-            manifest["scores"] = tuple(manifest["scores"])
+            terms = Terms.of(**{k: manifest[k] for k in Terms().keywords() if k in manifest})
             entries = manifest.get("records", manifest.get("weights"))
             records = (
                 release_1_records(manifest["agents"]) if entries is None else read_records(entries)
             )
-            return {k: manifest[k] for k in ("agents", *asdict(Terms()))} | {"records": records}
+            return {"agents": manifest["agents"], "terms": terms.keywords(), "records": records}
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
     raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
@@ -158,9 +154,9 @@ def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
             raise InputError(f"{folder} holds other files: choose a new or empty folder")
     elif not resume:
         raise InputError(f"{folder} already holds a tournament: continue it with --resume")
-    for key, value in asdict(terms).items():
-        if earlier.get(key, value) != value:
-            raise InputError(f"the tournament in {folder} has {key} {earlier[key]}, not {value}")
+    for key, value in terms.keywords().items():
+        if (before := earlier.get("terms", {}).get(key, value)) != value:
+            raise InputError(f"the tournament in {folder} has {key} {before}, not {value}")
 
 
 def _play_pairing(

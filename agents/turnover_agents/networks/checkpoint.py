@@ -9,6 +9,7 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from turnover_agents.core.checkpoint_header import (
@@ -21,11 +22,11 @@ from turnover_agents.core.files import write_atomically
 from turnover_agents.core.names import numbered_checkpoints
 from turnover_agents.core.user_code import IMPORT_NAME, code_name
 from turnover_agents.networks.network import Network, Origin
-from turnover_agents.networks.suit_network import MAX_SIZE, NetworkConfig, SuitNetwork
+from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state, seeded
-from turnover_agents.networks.user_network import UserNetworkConfig, make_module, user_network
+from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig, make_module
 from turnover_env import OBSERVATION_VERSION
-from turnover_env.errors import InputError, integer
+from turnover_env.errors import InputError
 
 FORMAT_VERSION = 2  # adds `trained_heads`, and the structure of an algorithm's state
 _KINDS = {NetworkConfig: "suits", UserNetworkConfig: "user"}
@@ -137,7 +138,7 @@ def new_network(shape: NetworkConfig | UserNetworkConfig) -> Network:
     """A network with weights from torch's random stream, in evaluation mode."""
     if isinstance(shape, NetworkConfig):
         return SuitNetwork(**asdict(shape)).eval()
-    return user_network(shape, make_module(shape)).eval()
+    return UserNetwork(shape, make_module(shape)).eval()
 
 
 @default_torch_state()
@@ -208,22 +209,11 @@ def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
 
 
 def _shape(entry: Mapping[str, Any]) -> NetworkConfig | UserNetworkConfig:
-    deterministic = bool(entry.get("deterministic"))
+    fields: dict[str, Any] = {name: value for name, value in entry.items() if name != "kind"}
     if entry["kind"] == _KINDS[UserNetworkConfig]:
         if not IMPORT_NAME.fullmatch(entry["module"]):
             raise InputError("the name of its module is not of the form module:name")
-        return UserNetworkConfig(
-            module=entry["module"], options=dict(entry["options"]), deterministic=deterministic
-        )
+        return UserNetworkConfig(**fields)
     if entry["kind"] != _KINDS[NetworkConfig]:
         raise InputError(f"its network is of the unknown kind {entry['kind']!r}")
-    sizes = {
-        name: integer(name, entry[name], 1, MAX_SIZE) for name in ("width", "context", "blocks")
-    }
-    predicts_outcome = bool(entry.get("predicts_outcome"))
-    return NetworkConfig(
-        **sizes,
-        sees_score=bool(entry["sees_score"]),
-        predicts_outcome=predicts_outcome,
-        deterministic=deterministic,
-    )
+    return TypeAdapter(NetworkConfig).validate_python(asdict(NetworkConfig(**fields)))

@@ -1,8 +1,8 @@
 """Observations, rearranged into what a suit-sharing network reads.
 
 Only the order of the cards still in play matters, so each suit is packed into 13 slots from the
-top: slot 0 holds its best live card, whatever the rank. A change here needs the same change in
-`fast_features`.
+top: slot 0 holds its best live card, whatever the rank. `feature_kernels` computes the same
+features faster on a CPU, and a test holds the two equal bit for bit.
 
 All that is counted or packed is worked out in integers, which autocast and TF32 cannot round.
 """
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
+from turnover_env.engine.work_meter import WorkMeter
 from turnover_env.observation import encode_points
 from turnover_env.rules import TRICKS_TO_WIN
 
@@ -53,12 +54,8 @@ def _columns(*names: str) -> list[int]:
 
 
 _MATCH = _columns("dealer", "match", "points_needed", "opponent_points_needed")
-_FIRST_ROUND = [
-    0.0,
-    1.0,
-    encode_points(100),
-    encode_points(100),
-]  # added to those of a single round
+# Added to those of a single round.
+_FIRST_ROUND = [0.0, 1.0, encode_points(100), encode_points(100)]
 _ROUND = _columns(
     "opponent_hand_size", "following", "led_uncovered", "cards_played",
     "tricks_needed", "opponent_tricks_needed",
@@ -71,13 +68,15 @@ SUIT_FEATURES = RANKS * KINDS + KINDS + 6
 CARD_FEATURES = sum(DIGIT_VALUES)
 HIDDEN_FEATURES = 3 * RANKS
 
+_WORK = WorkMeter("turnover_agents.networks.feature_kernels", calls=1000, rows=512)
+
 
 class Features(NamedTuple):
     """A network's input."""
 
     table: Tensor  # (N, TABLE_FEATURES)
     suits: Tensor  # (N, 4, SUIT_FEATURES)
-    cards: Tensor  # int64 (N, 52): each card's surroundings, which `Featurizer.unpack` spells out
+    cards: Tensor  # int64 (N, 52): each card's surroundings, which `unpack` expands
     hidden: Tensor  # (N, 4, HIDDEN_FEATURES), or (N, 4, 0) when no hidden cards were given
     lead: Tensor  # (N,): the observer's tricks less the opponent's
 
@@ -95,30 +94,20 @@ class Featurizer(nn.Module):
         def constant(values: Tensor) -> Tensor:
             return nn.Buffer(values.contiguous(), persistent=False)
 
-        sizes = torch.tensor(DIGIT_VALUES)
         self.columns = constant(torch.tensor(_MATCH + _ROUND))
         self.shown = constant(torch.tensor([float(sees_score)] * len(_MATCH) + [1.0] * len(_ROUND)))
         self.first_round = constant(torch.tensor(_FIRST_ROUND + [0.0] * len(_ROUND)))
         self.one_hot = constant(torch.eye(KINDS + 1)[:, 1:])
         self.kind_counts = constant(torch.tensor(KIND_COUNTS))
         self.trump = constant((torch.arange(SUITS) == TRUMP).float())
-        self.digit_shifts = constant(4 * torch.arange(len(sizes)))
-        self.digit_limits = constant(sizes - 1)
-        self.digit_starts = constant(sizes.cumsum(0) - sizes)
-        # For each one-hot column: its digit's shift and limit, and the value that it stands for.
-        digits = torch.stack([self.digit_shifts, self.digit_limits, -self.digit_starts])
-        columns = digits.repeat_interleave(sizes, dim=1)
-        columns[2] += torch.arange(CARD_FEATURES)
-        self.one_hot_columns = constant(
-            nn.functional.pad(columns, (0, -CARD_FEATURES % 8), value=1)
-        )
-        self.one_hot_columns[1, CARD_FEATURES:] = 0  # the padding matches no digit
 
     def forward(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
         """The features of `observations` (N, D).
 
         A trainer may add `BatchEnv.hidden_cards()` (N, 3, 52), which only the values will see.
         """
+        if _is_plain(observations, torch.float32) and _WORK.wants_numba(len(observations)):
+            return _WORK.kernels().encode(self, observations, hidden_cards)
         n, device = observations.shape[0], observations.device
 
         def field(name: str) -> Tensor:
@@ -161,29 +150,11 @@ class Featurizer(nn.Module):
             table=torch.cat(table, dim=1),
             suits=torch.cat(suits, dim=2),
             cards=cards.view(n, CARDS) | wins << WINS_SHIFT,
-            hidden=self.centered_hidden_cards(hidden_cards, slots),
+            hidden=self._centered_hidden_cards(hidden_cards, slots),
             lead=lead[:, 0],
         )
 
-    def unpack(self, cards: Tensor) -> Tensor:
-        """Some cards' surroundings (M,), with each digit one-hot: (M, CARD_FEATURES)."""
-        digits = (cards[:, None] >> self.digit_shifts).bitwise_and_(15)
-        ones = digits.clamp_(max=self.digit_limits).add_(self.digit_starts)
-        return self.trump.new_zeros(cards.shape[0], CARD_FEATURES).scatter_(1, ones, 1.0)
-
-    def unpack_all(self, cards: Tensor) -> Tensor:
-        """The same for all the `cards` (N, 52) of each row: (N, 52, CARD_FEATURES)."""
-        return self.unpack(cards.flatten()).unflatten(0, (cards.shape[0], CARDS))
-
-    def unpack_padded(self, cards: Tensor) -> Tensor:
-        """The same for `cards` (...), as booleans that a GPU's compiler writes in one pass.
-
-        Columns of False make the width a multiple of 8, which fast matrix kernels need.
-        """
-        shifts, limits, values = self.one_hot_columns.unbind()
-        return (cards[..., None] >> shifts & 15).clamp(max=limits) == values
-
-    def centered_hidden_cards(self, hidden_cards: Tensor | None, slots: Tensor) -> Tensor:
+    def _centered_hidden_cards(self, hidden_cards: Tensor | None, slots: Tensor) -> Tensor:
         """Where each unseen card is, less the chance of its being there, by slot.
 
         This averages about zero over the deals that fit an observation, so a value that is linear
@@ -199,3 +170,59 @@ class Featurizer(nn.Module):
         by_suit = places.view(n, 3, SUITS, RANKS).transpose(1, 2)
         by_slot = places.new_zeros(n, SUITS, 3, RANKS)
         return by_slot.scatter_add_(3, slots[:, :, None].expand_as(by_slot), by_suit).flatten(2)
+
+
+def unpack(cards: Tensor) -> Tensor:
+    """Some cards' surroundings (M,), with each digit one-hot: float32 (M, CARD_FEATURES)."""
+    if _is_plain(cards, torch.int64) and _WORK.is_loaded:
+        return torch.from_numpy(_WORK.kernels().unpack(cards.contiguous().numpy()))
+    digits = [
+        (cards[:, None] >> 4 * place & 15).clamp(max=size - 1)
+        == torch.arange(size, device=cards.device)
+        for place, size in enumerate(DIGIT_VALUES)
+    ]
+    return torch.cat(digits, dim=1).float()
+
+
+def _is_plain(tensor: Tensor, dtype: torch.dtype) -> bool:
+    """Whether numba may read `tensor`: it is on the CPU, and torch need not trace its use."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(tensor) is not Tensor:
+        return False
+    is_traced = tensor.requires_grad or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return tensor.is_cpu and tensor.dtype == dtype and not is_traced
+
+
+class FeatureEncoder(nn.Module):
+    """Computes the input features of `SuitNetwork` from observations. It has no weights.
+
+    The features describe cards by their order among the cards still in play, and not by their
+    ranks. All suits have the same features, and so do all cards, so layers can be shared.
+
+    Args:
+        sees_score: Whether the table's features include the score of a match.
+    """
+
+    table_size = TABLE_FEATURES
+    """The number of features of the table."""
+    suit_size = SUIT_FEATURES
+    """The number of features of each suit."""
+    card_size = CARD_FEATURES
+    """The number of features of each card."""
+
+    def __init__(self, *, sees_score: bool = False) -> None:
+        super().__init__()
+        self._featurizer = Featurizer(sees_score=sees_score)
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The features of the table, of each suit and of each card.
+
+        Args:
+            observations: float32 (N, 560), each from the player to move.
+
+        Returns:
+            float32 tensors (N, table_size), (N, 4, suit_size) and (N, 52, card_size). The last is
+            indexed by card number, so card `c` belongs to suit `c // 13`.
+        """
+        features = self._featurizer(observations)
+        cards = unpack(features.cards.flatten())
+        return features.table, features.suits, cards.unflatten(0, features.cards.shape)

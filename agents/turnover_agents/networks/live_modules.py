@@ -17,7 +17,7 @@ from turnover_agents.networks.network import Network
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state
-from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig, user_network
+from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig
 from turnover_env import BatchEnv
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError, one_of
@@ -60,7 +60,7 @@ def save_agent(
     if deterministic:
         network.config = replace(network.config, deterministic=True)
     try:
-        _check_rebuilding(network)
+        check_rebuilding(network)
     except (InputError, TypeError) as error:
         raise InputError(
             f"{type(module).__name__} cannot be rebuilt from its class and its weights: {error}. "
@@ -114,12 +114,12 @@ def _as_network(module: nn.Module, options: Mapping[str, Any] | None) -> Network
     deterministic = isinstance(module, SuitNetwork) and module.config.deterministic
     name = code_name(type(module))
     config = UserNetworkConfig(module=name, options=stored, deterministic=deterministic)
-    return user_network(config, module)
+    return UserNetwork(config, module)
 
 
-def _check_rebuilding(network: Network) -> None:
+def check_rebuilding(network: Network) -> None:
     """Raises an InputError unless a checkpoint of `network` would load and play the same."""
-    rebuilt = checkpoint.build_network(network.config, network.state_dict())
+    rebuilt = checkpoint.build_network(network.config, network.state_dict()).to(network.device)
     step = BatchEnv(3).reset(seed=0)
     before, after = (
         NetworkAgent(each, seed=0).probabilities(step.observation, step.action_mask)
@@ -127,6 +127,6 @@ def _check_rebuilding(network: Network) -> None:
     )
     if not np.allclose(before, after, atol=1e-4):
         raise InputError(
-            "the copy plays differently. Every random or changing tensor must be a parameter or a "
-            "persistent buffer"
+            "the module plays differently when it is loaded from its weights: keep every random or "
+            "changing tensor in a parameter or a persistent buffer"
         )

@@ -1,5 +1,6 @@
 """What the trainer, the players and search need of a network."""
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -14,10 +15,13 @@ OUTCOMES = 2 * TRICKS_TO_WIN + 1  # a round's final margins, from -14 to 14
 
 
 class Output(NamedTuple):
+    """What a network gives for N positions, each from the side of the player to move."""
+
     logits: Tensor  # (N, 52); those of illegal cards mean nothing
     value: Tensor  # (N,): the observer's reward to come, on the trainer's scale
     margin: Tensor  # (N,): the observer's final margin in this round
     outcome: Tensor | None = None  # (N, 29): log-probabilities of that margin, if there is a head
+    extras: Mapping[str, Tensor] | None = None  # the results of any further heads, for a loss
 
 
 class Origin(NamedTuple):
@@ -39,6 +43,7 @@ class Network(nn.Module):
     config: Any  # a dataclass: all that is needed to rebuild the network around its weights
     trained_heads: tuple[str, ...] = ()  # of "margin" and "outcome"
     origin: Origin | None = None
+    has_extra_loss = False
 
     @property
     def device(self) -> torch.device:
@@ -71,7 +76,7 @@ class Network(nn.Module):
         if head in self.trained_heads:
             return
         owner = self.origin.name if self.origin else "this network"
-        if head == "outcome" and not getattr(self.config, "predicts_outcome", False):
+        if head == "outcome" and head not in self.head_weights():
             problem = f"an outcome head, and {owner} has none: train one with outcome_weight"
         else:
             problem = (
@@ -83,6 +88,13 @@ class Network(nn.Module):
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         """What the critic sees of `games` and their `hidden_cards` (N, 3, 52), or None."""
         raise NotImplementedError
+
+
+def joined(outputs: Sequence[Output], join: Callable[[Any], Tensor]) -> Output:
+    """`outputs` as one, without their extras. `join` concatenates or stacks tensors."""
+    logits, values, margins, outcomes, _ = zip(*outputs, strict=True)
+    outcome = None if outcomes[0] is None else join(outcomes)
+    return Output(join(logits), join(values), join(margins), outcome)
 
 
 def log_policy(logits: Tensor, legal: Tensor) -> Tensor:

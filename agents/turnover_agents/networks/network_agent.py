@@ -8,7 +8,7 @@ import torch
 
 from turnover_agents.core.validation import checked, observation_rows
 from turnover_agents.networks import checkpoint
-from turnover_agents.networks.network import Network, Output, log_policy
+from turnover_agents.networks.network import Network, Output, joined, log_policy
 from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetwork
 from turnover_env.devices import checked_device
@@ -16,7 +16,6 @@ from turnover_env.devices import checked_device
 # Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
 TIE = 1e-4  # logits that are this close count as equal
-_FAST_FROM = 512  # rows; smaller batches seldom save the time that numba takes to load
 
 
 def sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -75,27 +74,23 @@ class NetworkAgent:
     @torch.no_grad()
     def _run(self, rows: np.ndarray, legal: np.ndarray | None = None) -> Output:
         network, parts = self.network, []
-        if len(rows) >= _FAST_FROM:
-            from turnover_agents.networks.fast_inference import for_inference
-
-            network = for_inference(network)
-        size = _CPU_CHUNK if network.device.type == "cpu" else _GPU_CHUNK
+        device = network.device
+        size = _CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK
 
         def chunk(array: np.ndarray, start: int) -> torch.Tensor:
             part = np.require(array[start : start + size], requirements=["C", "W"])
-            return torch.from_numpy(part).to(network.device)
+            return torch.from_numpy(part).to(device)
 
         # A user's module may draw random numbers even in evaluation mode.
         may_draw = isinstance(network, UserNetwork)
         seed = int(self._module_seeds.integers(2**63))
-        with seeded(seed, network.device) if may_draw else nullcontext():
+        with seeded(seed, device) if may_draw else nullcontext():
             for start in range(0, max(len(rows), 1), size):
                 features = network.features(chunk(rows, start))
                 parts.append(
                     network.predict(features, None if legal is None else chunk(legal, start))
                 )
-        fields = zip(*parts, strict=True)
-        return Output(*(torch.cat(field).cpu() for field in fields if field[0] is not None))
+        return joined(parts, lambda tensors: torch.cat(tensors).cpu())
 
 
 def load_network_agent(

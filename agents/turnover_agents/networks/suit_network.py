@@ -1,6 +1,7 @@
-"""Our policy and value network. Its weights are shared between the suits.
+"""The built-in policy and value network. Training, play, search and export all run this code.
 
-A change to what it computes needs the same change in `fast_inference`.
+An argument of `SuitNetwork` that is also a field of `NetworkConfig` is stored in checkpoints, and
+can be set through a config's `module_options`. A new head puts its result in `Output.extras`.
 """
 
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from turnover_agents.networks.features import (
     TRICKS_NEEDED,
     Features,
     Featurizer,
+    unpack,
 )
 from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, Output
 from turnover_env import BatchEnv, TorchBatchEnv, rules
@@ -26,40 +28,42 @@ from turnover_env.errors import count
 
 MAX_SIZE = 1 << 16
 _CARD_WIDTH = 32
-_MOST_LEGAL = rules.PILES + rules.HAND_CARDS
-_SUIT_SHIFT = 48  # past the digits of a card's surroundings
+# Hidden layers give it a tensor that nothing else needs, so it may work in place.
+activation = torch.relu_
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig:
     """All that is needed to rebuild a network around its weights."""
 
-    width: int
-    context: int
-    blocks: int
-    sees_score: bool
+    width: int = 64
+    context: int = 64
+    blocks: int = 2
+    sees_score: bool = False
     predicts_outcome: bool = False
     deterministic: bool = False
 
 
 class _Block(nn.Module):
-    """The suits inform the table's context, and the context informs each suit."""
+    """A residual update of the context from the suits, and then of each suit from the context."""
 
     def __init__(self, width: int, context: int) -> None:
         super().__init__()
+        # Checkpoints store these names.
         self.gather = nn.Linear(2 * width, context)
         self.think = nn.Linear(context, context)
         self.spread = nn.Linear(context, width)
         self.inner = nn.Linear(width, width, bias=False)
         self.outer = nn.Linear(width, width, bias=False)
 
-    def forward(self, suits: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-        """`suits` is (4, N, width) and `table` is (N, context), in and out."""
-        clubs, diamonds, hearts, trumps = suits.unbind(0)
-        # Summing the side suits makes the network blind to their names.
-        pooled = torch.cat([clubs + diamonds + hearts, trumps], dim=1)
-        table = table + self.think((self.gather(pooled) + table).relu_())
-        return suits + self.outer((self.inner(suits) + self.spread(table)).relu_()), table
+    def forward(self, suits: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+        """`suits` is (4 * N, width) and `context` is (N, context), in and out."""
+        clubs, diamonds, hearts, trumps = _by_game(suits).unbind(1)
+        # Summing the side suits makes the network invariant to their order.
+        pooled = torch.cat([(clubs + diamonds).add_(hearts), trumps], dim=1)
+        context = self.think(activation(self.gather(pooled).add_(context))).add_(context)
+        hidden = activation(_by_game(self.inner(suits)) + self.spread(context)[:, None])
+        return self.outer(hidden.flatten(0, 1)).add_(suits), context
 
 
 class SuitNetwork(Network):
@@ -102,7 +106,7 @@ class SuitNetwork(Network):
             _Block(config.width, config.context) for _ in range(config.blocks)
         )
         self.card_in = nn.Linear(CARD_FEATURES, _CARD_WIDTH, bias=False)
-        self.advice = nn.Linear(config.width, _CARD_WIDTH)
+        self.advice = nn.Linear(config.width, _CARD_WIDTH)  # from a suit to each of its cards
         self.policy = nn.Linear(_CARD_WIDTH, 1, bias=False)
         self.critic = nn.Linear(config.context, config.context)
         self.values = nn.Linear(config.context, 2)
@@ -129,15 +133,13 @@ class SuitNetwork(Network):
             Unmasked logits (N, 52), and the observer's value (N,).
         """
         features = self.features(observations)
-        suits, table = self._trunk(features)
-        cards = self.card_in(self.features.unpack_all(features.cards)).unflatten(1, (SUITS, RANKS))
-        hidden = cards + self.advice(suits).transpose(0, 1)[:, :, None].float()
-        return _exact(self.policy, hidden.relu()).flatten(1), self.value_heads(
-            table, None, features
-        )[0]
+        suits, context = self.trunk(features)
+        places = torch.arange(features.cards.numel(), device=observations.device)
+        logits = self._logits(suits, features, places // RANKS, places)
+        return logits, self.heads(suits, context, features, logits).value
 
     def encode(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """The last block's output, for the heads that a subclass adds. `forward` does not call it.
+        """The trunk's output, for the heads that a subclass adds.
 
         Args:
             observations: float32 (N, 560).
@@ -145,8 +147,50 @@ class SuitNetwork(Network):
         Returns:
             A vector for each suit (N, 4, width), and one for the table (N, context).
         """
-        suits, table = self._trunk(self.features(observations))
-        return suits.transpose(0, 1), table
+        suits, context = self.trunk(self.features(observations))
+        return _by_game(suits), context
+
+    def predict(
+        self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
+    ) -> Output:
+        """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
+        suits, context = self.trunk(features)
+        if legal is None:
+            logits = features.table.new_zeros(features.cards.shape)
+        else:
+            logits = self._logits(suits, features, *_listed(legal, fixed_shapes))
+        return self.heads(suits, context, features, logits)
+
+    def logits(self, features: Features, legal: Tensor) -> Tensor:
+        return self._logits(self.trunk(features)[0], features, *_listed(legal, False))
+
+    def trunk(self, features: Features) -> tuple[Tensor, Tensor]:
+        """The suits (4 * N, width), game by game, and the context (N, context)."""
+        suits = activation(self.suit_in(features.suits.flatten(0, 1)))
+        context = self.table_in(features.table)
+        for block in self.blocks:
+            suits, context = block(suits, context)
+        return suits, context
+
+    def score_cards(self, suits: Tensor, suit_of: Tensor, cards: Tensor) -> Tensor:
+        """The logits (M,) of M cards, from their features `cards` (M, CARD_FEATURES).
+
+        `suit_of` (M,) is the row of `suits` (4 * N, width) that each card belongs to.
+        """
+        hidden = self.card_in(cards).float().add_(self.advice(suits).index_select(0, suit_of))
+        return _in_float32(self.policy, activation(hidden))[:, 0]
+
+    def heads(self, suits: Tensor, context: Tensor, features: Features, logits: Tensor) -> Output:
+        """The whole output, from the trunk's and from the `logits` (N, 52)."""
+        summary = activation(self.critic(context))
+        values, outcome = _in_float32(self.values, summary), None
+        if self.outcome is not None:
+            expected = features.lead + MARGIN_SCALE * values[:, 1].detach()
+            outcome = _outcome(_in_float32(self.outcome, summary), expected, features)
+        if features.hidden.shape[2]:
+            values = values + self._hindsight(suits, features.hidden.flatten(1)) / MARGIN_SCALE
+        value, to_come = values.unbind(1)
+        return Output(logits, value, features.lead + MARGIN_SCALE * to_come, outcome)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         heads = self.policy, self.values, self.hindsight, self.outcome
@@ -162,65 +206,39 @@ class SuitNetwork(Network):
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         return hidden_cards
 
-    def predict(
-        self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
-    ) -> Output:
-        """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
-        suits, table = self._trunk(features)
-        luck = None
-        if features.hidden.shape[2]:
-            # What each hidden card's place is worth. It takes luck out of a trainer's advantages.
-            worth = self.hindsight(suits).unflatten(2, (2, HIDDEN_FEATURES))
-            luck = (worth * features.hidden.transpose(0, 1)[:, :, None]).sum(0).sum(2)
-        predictions = self.value_heads(table, luck, features)
-        if legal is None:
-            return Output(features.table.new_zeros(features.cards.shape), *predictions)
-        score = self._score_padded if fixed_shapes else self._score_legal
-        return Output(score(self.advice(suits), features.cards, legal), *predictions)
+    def _hindsight(self, suits: Tensor, hidden: Tensor) -> Tensor:
+        """Terms (N, 2) for the value and the margin that are linear in `hidden` (N, 4 * K).
 
-    def _trunk(self, features: Features) -> tuple[Tensor, Tensor]:
-        """The suits (4, N, width) and the table (N, context), after the last block."""
-        suits = self.suit_in(features.suits.transpose(0, 1).contiguous()).relu()
-        table = self.table_in(features.table)
-        for block in self.blocks:
-            suits, table = block(suits, table)
-        return suits, table
+        They explain the part of a return that is due to the deal. So a trainer's advantages vary
+        less.
+        """
+        halves = zip(self.hindsight.weight.chunk(2), self.hindsight.bias.chunk(2), strict=True)
+        slopes = (nn.functional.linear(suits, *half).view_as(hidden) for half in halves)
+        return torch.stack([(each * hidden).sum(dim=1) for each in slopes], dim=1)
 
-    def _score_legal(self, advice: Tensor, cards: Tensor, legal: Tensor) -> Tensor:
-        """Logits (N, 52), from `advice` (4, N, W) and the surroundings `cards` (N, 52)."""
-        row, card = legal.nonzero(as_tuple=True)
-        advice = advice.flatten(0, 1).index_select(0, card // RANKS * legal.shape[0] + row)
-        surroundings = self.card_in(self.features.unpack(cards[row, card]))
-        logits = self.policy.weight.new_zeros(legal.shape)
-        logits[row, card] = _exact(self.policy, (advice.float() + surroundings).relu_())[:, 0]
-        return logits
+    def _logits(self, suits: Tensor, features: Features, suit_of: Tensor, places: Tensor) -> Tensor:
+        """Logits (N, 52) at the flat indices `places` (M,), and 0 elsewhere."""
+        cards = features.cards.flatten()
+        scores = self.score_cards(suits, suit_of, unpack(cards.index_select(0, places)))
+        return scores.new_zeros(cards.shape).scatter_(0, places, scores).view_as(features.cards)
 
-    def _score_padded(self, advice: Tensor, cards: Tensor, legal: Tensor) -> Tensor:
-        """The same logits, from a list of 14 cards in each row with the legal ones first."""
-        places = torch.where(legal, legal.cumsum(1) - 1, _MOST_LEGAL)
-        marked = cards | torch.arange(CARDS, device=cards.device) // RANKS << _SUIT_SHIFT
-        listed = cards.new_zeros(cards.shape[0], _MOST_LEGAL + 1).scatter(1, places, marked)[:, :-1]
-        ones = self.features.unpack_padded(listed).float()
-        weight = nn.functional.pad(self.card_in.weight, (0, ones.shape[2] - CARD_FEATURES))
-        hidden = nn.functional.linear(ones, weight).float()
-        suit = listed[:, :, None] >> _SUIT_SHIFT
-        for index, by_suit in enumerate(advice.float().unbind()):
-            hidden = hidden + by_suit[:, None] * (suit == index)
-        scores = (hidden.relu() * self.policy.weight).sum(2)
-        return scores.gather(1, places * legal) * legal
 
-    def value_heads(
-        self, table: Tensor, luck: Tensor | None, features: Features
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """An `Output`'s value, margin and outcome, from the last table and the `luck` (N, 2)."""
-        summary = self.critic(table).relu_()
-        values = _exact(self.values, summary)
-        outcome = None
-        if self.outcome is not None:
-            expected = features.lead + MARGIN_SCALE * values[:, 1].detach()
-            outcome = _outcome(_exact(self.outcome, summary), expected, features)
-        value, to_come = (values if luck is None else values + luck / MARGIN_SCALE).unbind(1)
-        return value, features.lead + MARGIN_SCALE * to_come, outcome
+def _by_game(suits: Tensor) -> Tensor:
+    """`suits` (4 * N, K) as (N, 4, K)."""
+    return suits.view(suits.shape[0] // SUITS, SUITS, suits.shape[1])
+
+
+def _listed(legal: Tensor, fixed_shapes: bool) -> tuple[Tensor, Tensor]:
+    """The `legal` cards (N, 52), as indices (M,) of their suits in 4 * N and of them in N * 52.
+
+    With `fixed_shapes`, other cards pad each row to the most that a player can have.
+    """
+    if fixed_shapes:
+        cards = legal.byte().topk(rules.MAX_LEGAL, dim=1, sorted=False).indices
+        places = cards + CARDS * torch.arange(len(cards), device=cards.device)[:, None]
+        return places.flatten() // RANKS, places.flatten()
+    suit_of, ranks = legal.reshape(-1, RANKS).nonzero(as_tuple=True)
+    return suit_of.contiguous(), ranks.add(suit_of, alpha=RANKS)
 
 
 def _outcome(head: Tensor, expected: Tensor, features: Features) -> Tensor:
@@ -238,7 +256,7 @@ def _outcome(head: Tensor, expected: Tensor, features: Features) -> Tensor:
     return torch.where((-own <= margins) & (margins <= other), logits, -1e9).log_softmax(1)
 
 
-def _exact(head: nn.Linear, inputs: Tensor) -> Tensor:
-    """`head(inputs)` in float32 even under autocast, whose rounding would swamp small gaps."""
+def _in_float32(head: nn.Linear, inputs: Tensor) -> Tensor:
+    """`head(inputs)` in float32 even under autocast, whose rounding would hide small gaps."""
     with torch.autocast(inputs.device.type, enabled=False):
         return head(inputs.float())

@@ -48,14 +48,12 @@ def make_module(config: UserNetworkConfig) -> nn.Module:
     return module
 
 
-def user_network(config: UserNetworkConfig, module: nn.Module) -> "UserNetwork":
-    """`module` as a network."""
-    keeps_forward = type(module).forward is SuitNetwork.forward
-    return (UserSuitNetwork if keeps_forward else UserNetwork)(config, module)
-
-
 class UserNetwork(Network):
-    """Calls the module's `forward`, and its `critic` if it has one."""
+    """Calls the module's `forward`, and its `critic` if it has one.
+
+    A subclass of `SuitNetwork` that keeps its `forward` runs as the built-in network does: only the
+    legal cards are scored, and the value heads see the hidden cards.
+    """
 
     def __init__(self, config: UserNetworkConfig, module: nn.Module) -> None:
         super().__init__()
@@ -69,6 +67,8 @@ class UserNetwork(Network):
                 "name: keep the SuitNetwork in an attribute of a plain nn.Module"
             )
         self._has_critic = hasattr(module, "critic") and not is_suit_network
+        self._is_built_in = type(module).forward is SuitNetwork.forward
+        self.has_extra_loss = hasattr(module, "extra_loss")
         self._check_weights()
         # The margin, from the lead in tricks and the value. These are exact for the tricks reward
         # in rounds, and training fits them to any other.
@@ -113,18 +113,27 @@ class UserNetwork(Network):
         return [w for w in weights if w.ndim == 2 and len(w) not in (1, CARDS)]
 
     def head_weights(self) -> dict[str, Tensor]:
-        return {"margin": self.margin_weights}
+        return self.module.head_weights() if self._is_built_in else {"margin": self.margin_weights}
 
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
-        wanted = self._has_critic or hasattr(self.module, "extra_loss")
-        return games.state() if wanted else None
+        if self._has_critic or self.has_extra_loss:
+            return games.state()
+        return hidden_cards if self._is_built_in else None
 
-    def features(self, observations: Tensor, states: Tensor | None = None) -> Any:
-        return Inputs(observations, observations[:, :0] if states is None else states)
+    def features(self, observations: Tensor, for_critic: Tensor | None = None) -> Any:
+        if self._is_built_in and not self.has_extra_loss:
+            return self.module.features(observations, for_critic)
+        inputs = Inputs(observations, observations[:, :0] if for_critic is None else for_critic)
+        if not self._is_built_in:
+            return inputs
+        hidden_cards = None if for_critic is None else _hidden_cards(for_critic)
+        return SuitInputs._make([*inputs, *self.module.features(observations, hidden_cards)])
 
     def predict(
-        self, inputs: Inputs, legal: Tensor | None = None, *, fixed_shapes: bool = False
+        self, inputs: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False
     ) -> Output:
+        if self._is_built_in:
+            return self.module.predict(inputs, legal, fixed_shapes=fixed_shapes)
         seen, states = inputs
         logits, value = self(seen)
         guess = value
@@ -144,29 +153,6 @@ class UserNetwork(Network):
         if not isinstance(tensor, Tensor) or tensor.squeeze().shape != wanted:
             raise InputError(f"{self.config.module}'s {what} must have shape {shape}, not {found}")
         return tensor.float().reshape(shape)
-
-
-class UserSuitNetwork(UserNetwork):
-    """A subclass of `SuitNetwork` that keeps its `forward`, trained as the built-in network is.
-
-    So only the legal cards are scored, and the value heads see the hidden cards.
-    """
-
-    def head_weights(self) -> dict[str, Tensor]:
-        return {"margin": self.module.head_weights()["margin"]}
-
-    def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
-        return games.state()  # which `extra_loss` needs too
-
-    def features(self, observations: Tensor, states: Tensor | None = None) -> Any:
-        own = self.module.features(observations, None if states is None else _hidden_cards(states))
-        return SuitInputs(*super().features(observations, states), *own)
-
-    def predict(
-        self, inputs: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False
-    ) -> Output:
-        output = self.module.predict(inputs, legal, fixed_shapes=fixed_shapes)
-        return output._replace(outcome=None)  # a config with a module cannot train that head
 
 
 def _hidden_cards(states: Tensor) -> Tensor:

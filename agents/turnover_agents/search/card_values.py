@@ -43,6 +43,31 @@ class CardValues(NamedTuple):
     opponent_holds: np.ndarray  # (N, 52): the chance that a card is in the opponent's hand
 
 
+class _Trial(NamedTuple):
+    """A search in progress over N positions. W runs over a row's cards, likeliest first."""
+
+    rows: np.ndarray  # (N, D)
+    utilities: np.ndarray  # (N, Q, 29)
+    hands: np.ndarray  # (N, K): the opponent's possible hands
+    weights: np.ndarray  # (N, K): their probabilities
+    cards: np.ndarray  # (N, W)
+    priors: np.ndarray  # (N, W)
+    alive: np.ndarray  # bool (N, W): the cards that are still compared
+    samples: np.ndarray  # (N, W, Q, B): each card's value in each of B deals
+    is_solved: np.ndarray  # bool (N,)
+
+    def highest(self, scores: np.ndarray) -> np.ndarray:
+        """The index (N,) of the card that is alive and has the highest of `scores` (N, W)."""
+        return np.where(self.alive, scores, -np.inf).argmax(axis=1)
+
+    def by_card(self, values: np.ndarray) -> np.ndarray:
+        """`values` (N, W, Q) as (N, 52, Q), with NaN for the cards that are not alive."""
+        spread = np.full((len(values), CARDS, values.shape[2]), np.nan)
+        known = np.where(self.alive[:, :, None], values, np.nan)
+        spread[np.arange(len(values))[:, None], self.cards] = known
+        return spread
+
+
 @dataclass(frozen=True, kw_only=True)
 class CardSearch:
     """The settings of a search. docs/players.md describes the method."""
@@ -75,10 +100,7 @@ class CardSearch:
         for size, part in self._parts(rows):
             candidates = np.where(_is_ending(rows[part], size)[:, None], priors[part], tried[part])
             if len(part := part[np.count_nonzero(candidates, axis=1) > 1]):
-                found = self._search(
-                    rows[part], size, priors[part], tried[part], rng, is_full=False
-                )
-                cards[part] = found.best
+                cards[part] = self._select(rows[part], size, priors[part], tried[part], rng)
         return cards
 
     def best_by_measure(
@@ -117,16 +139,7 @@ class CardSearch:
             else same[np.arange(len(rows)), references]
         )
         results = [
-            self._search(
-                rows[part],
-                size,
-                priors[part],
-                tried[part],
-                rng,
-                is_full=True,
-                references=bases[part],
-            )
-            for size, part in parts
+            self._measure(rows[part], size, priors[part], bases[part], rng) for size, part in parts
         ]
         order = np.concatenate([part for _, part in parts]).argsort()
         fields = [np.concatenate(field)[order] for field in zip(*results, strict=True)]
@@ -141,98 +154,122 @@ class CardSearch:
             for start in range(0, len(group), count):
                 yield size, group[start : start + count]
 
-    def _search(
+    def _select(
         self,
         rows: np.ndarray,
         size: Size,
         priors: np.ndarray,
         tried: np.ndarray,
         rng: np.random.Generator,
-        *,
-        is_full: bool,
-        references: np.ndarray | int = NO_CARD,
-    ) -> CardValues:
-        """Solve for the cards with `priors` (N, 52) above 0, or else look ahead from those `tried`.
-
-        Unless `is_full`, only `best` is complete: other measures and worse cards are skipped.
-        """
-        network, every = self.model.network, np.arange(len(rows))
+    ) -> np.ndarray:
+        """The best card (N,). Only the objective is measured, and worse cards are dropped early."""
         goals = self.objective.measures(rows)
-        utilities = self.objective.utilities(rows, size, margin_only=not (is_full or goals.any()))
-        hands, weights = weigh_hands(network if self.infers_hand else None, rows, self.hands, rng)
+        utilities = self.objective.utilities(rows, size, margin_only=not goals.any())
+        trial = self._prepare(rows, priors, tried, utilities, rng)
+        self._solve_endings(trial, size, goals[:, None])
+        bonuses = self._bonuses(trial, np.where(trial.is_solved, _TIE_BREAK, _PRIOR_WEIGHT))
+        dealt, every = (
+            draw_hands(trial.hands, trial.weights, self.budget, rng),
+            np.arange(len(rows)),
+        )
+        for start, stop in pairwise([0, *self._stops(), self.budget]):
+            self._sample(trial, trial.alive.sum(axis=1) > 1, dealt, slice(start, stop), rng)
+            scores = trial.samples[every, :, goals, :stop] + bonuses[:, :, None]
+            best = trial.highest(scores.mean(axis=2))
+            gaps = scores[every, best][:, None] - scores
+            trial.alive[:] &= gaps.mean(axis=2) <= _MAX_GAP * _standard_error(gaps)
+        return trial.cards[every, best]
 
-        # From here on, axis 1 runs over the W cards of a row, likeliest first.
+    def _measure(
+        self,
+        rows: np.ndarray,
+        size: Size,
+        priors: np.ndarray,
+        references: np.ndarray,
+        rng: np.random.Generator,
+    ) -> CardValues:
+        """The values of the cards with `priors` above 0, in every deal and every measure."""
+        goals, utilities = self.objective.measures(rows), self.objective.utilities(rows, size)
+        trial, every = self._prepare(rows, priors, priors > 0, utilities, rng), np.arange(len(rows))
+        self._solve_endings(trial, size, np.tile(np.arange(utilities.shape[1]), (len(rows), 1)))
+        dealt = draw_hands(trial.hands, trial.weights, self.budget, rng)
+        self._sample(trial, ~trial.is_solved, dealt, slice(None), rng)
+
+        means, is_reference = trial.samples.mean(axis=3), trial.cards == references[:, None]
+        best = trial.highest(means[every, :, goals] + self._bonuses(trial, _TIE_BREAK))
+        bases = np.stack([trial.highest(each) for each in means.transpose(2, 0, 1)], axis=1)
+        bases[every, goals] = best
+        bases = np.where(
+            references[:, None] == NO_CARD, bases, is_reference.argmax(axis=1)[:, None]
+        )
+        gaps = trial.samples - np.take_along_axis(trial.samples, bases[:, None, :, None], axis=1)
+        is_sampled = ~trial.is_solved[:, None, None]
+        held = card_masks(trial.hands.ravel()).reshape(*trial.hands.shape, CARDS)
+        return CardValues(
+            means=trial.by_card(means),
+            errors=trial.by_card(_standard_error(trial.samples) * is_sampled),
+            gap_errors=trial.by_card(_standard_error(gaps) * is_sampled),
+            best=trial.cards[every, best],
+            is_solved=trial.is_solved,
+            opponent_holds=np.einsum("nk,nkc->nc", trial.weights, held),
+        )
+
+    def _prepare(
+        self,
+        rows: np.ndarray,
+        priors: np.ndarray,
+        tried: np.ndarray,
+        utilities: np.ndarray,
+        rng: np.random.Generator,
+    ) -> _Trial:
+        """Weigh the opponent's hands, and list the cards with `priors` (N, 52) above 0."""
+        network = self.model.network if self.infers_hand else None
+        hands, weights = weigh_hands(network, rows, self.hands, rng)
         cards = np.argsort(-priors, axis=1, kind="stable")[:, : (priors > 0).sum(axis=1).max()]
-        priors, alive = priors[every[:, None], cards], tried[every[:, None], cards]
+        priors, alive = (np.take_along_axis(each, cards, axis=1) for each in (priors, tried))
         samples = np.zeros((*cards.shape, utilities.shape[1], self.budget))
         is_solved = np.zeros(len(rows), bool)
-        for row in np.flatnonzero(_is_ending(rows, size)):
-            listed, measures = priors[row] > 0, slice(None) if is_full else [goals[row]]
-            exact = self._solve(
-                rows[row], cards[row, listed], hands[row], weights[row], utilities[row, measures]
+        return _Trial(rows, utilities, hands, weights, cards, priors, alive, samples, is_solved)
+
+    def _solve_endings(self, trial: _Trial, size: Size, measures: np.ndarray) -> None:
+        """Where the solver manages it, fill in every listed card's exact `measures` (N, K)."""
+        for row in np.flatnonzero(_is_ending(trial.rows, size)):
+            listed, possible = trial.priors[row] > 0, trial.weights[row] > 0
+            position = trial.rows[row], trial.cards[row, listed], trial.hands[row, possible]
+            values = []
+            for utility in trial.utilities[row, measures[row]]:
+                if not len(by_hand := solve(*position, utility, self.budget * _POSITIONS_PER_DEAL)):
+                    break
+                values.append(trial.weights[row, possible] @ by_hand)
+            else:
+                trial.is_solved[row], trial.alive[row] = True, listed
+                trial.samples[row][: listed.sum(), measures[row]] = np.stack(values, 1)[:, :, None]
+
+    def _bonuses(self, trial: _Trial, tricks_per_nat: np.ndarray | float) -> np.ndarray:
+        """What each card's log-probability adds to its score (N, W), in the objective's unit."""
+        goals = trial.utilities[np.arange(len(trial.rows)), self.objective.measures(trial.rows)]
+        weights = tricks_per_nat * self.objective.trick_values(trial.rows, goals)
+        return weights[:, None] * np.log(np.maximum(trial.priors, _TINY))
+
+    def _sample(
+        self,
+        trial: _Trial,
+        wanted: np.ndarray,
+        dealt: np.ndarray,
+        deals: slice,
+        rng: np.random.Generator,
+    ) -> None:
+        """Fill in `deals` of the unsolved rows that are `wanted` (N,), for hands `dealt` (N, B)."""
+        if (is_open := wanted & ~trial.is_solved).any():
+            parts = trial.rows, dealt[:, deals], trial.cards, trial.alive, trial.utilities
+            rows, hands, cards, alive, utilities = (part[is_open] for part in parts)
+            trial.samples[is_open, ..., deals] = self._look_ahead(
+                rows, hands, cards, alive, utilities, rng
             )
-            if exact is not None:
-                is_solved[row], alive[row] = True, listed
-                samples[row][: len(exact), measures] = exact[:, :, None]
-
-        trick_values = self.objective.trick_values(rows, utilities[every, goals])
-        bonuses = np.where(is_solved | is_full, _TIE_BREAK, _PRIOR_WEIGHT) * trick_values
-        bonuses = bonuses[:, None] * np.log(np.maximum(priors, _TINY))
-        dealt = draw_hands(hands, weights, self.budget, rng)
-        for start, stop in pairwise([0, *([] if is_full else self._stops()), self.budget]):
-            is_open = ~is_solved & (is_full | (alive.sum(axis=1) > 1))
-            if is_open.any():
-                samples[is_open, ..., start:stop] = self._look_ahead(
-                    rows[is_open], dealt[is_open, start:stop], cards[is_open], alive[is_open],
-                    utilities[is_open], rng,
-                )  # fmt: skip
-            scores = samples[every, :, goals, :stop] + bonuses[:, :, None]
-            best = np.where(alive, scores.mean(axis=2), -np.inf).argmax(axis=1)
-            if stop < self.budget:
-                gaps = scores[every, best][:, None] - scores
-                alive &= gaps.mean(axis=2) <= _MAX_GAP * _standard_error(gaps)
-
-        def by_card(values: np.ndarray) -> np.ndarray:
-            spread = np.full((len(rows), CARDS, values.shape[2]), np.nan)
-            spread[every[:, None], cards] = np.where(alive[:, :, None], values, np.nan)
-            return spread
-
-        means, is_base = samples.mean(axis=3), cards == np.reshape(references, (-1, 1))
-        bases = np.where(alive[:, :, None], means, -np.inf).argmax(axis=1)  # (N, Q)
-        bases[every, goals] = best
-        bases = np.where(is_base.any(axis=1)[:, None], is_base.argmax(axis=1)[:, None], bases)
-        gaps = samples - np.take_along_axis(samples, bases[:, None, :, None], axis=1)
-        is_sampled = ~is_solved[:, None, None]
-        held = card_masks(hands.ravel()).reshape(*hands.shape, CARDS)
-        return CardValues(
-            means=by_card(means),
-            errors=by_card(_standard_error(samples) * is_sampled),
-            gap_errors=by_card(_standard_error(gaps) * is_sampled),
-            best=cards[every, best],
-            is_solved=is_solved,
-            opponent_holds=np.einsum("nk,nkc->nc", weights, held),
-        )
 
     def _stops(self) -> list[int]:
         """The numbers of deals after which worse cards are dropped."""
         return [stop for share in _STOPS if (stop := round(share * self.budget)) >= _MIN_DEALS]
-
-    def _solve(
-        self,
-        row: np.ndarray,
-        cards: np.ndarray,
-        hands: np.ndarray,
-        weights: np.ndarray,
-        utilities: np.ndarray,
-    ) -> np.ndarray | None:
-        """The values (C, Q) of `cards` (C,) in one ending, or None if it is too large."""
-        hands, weights, values = hands[weights > 0], weights[weights > 0], []
-        for utility in utilities:
-            by_hand = solve(row, cards, hands, utility, self.budget * _POSITIONS_PER_DEAL)
-            if not len(by_hand):
-                return None
-            values.append(weights @ by_hand)
-        return np.stack(values, axis=1)
 
     def _look_ahead(
         self,

@@ -1,13 +1,13 @@
 """A network with search at play time."""
 
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from turnover_agents.core.names import STRONGEST_NETWORK, checkpoint_file
-from turnover_agents.networks.fast_inference import for_inference
 from turnover_agents.networks.network_agent import NetworkAgent, load_network_agent
 from turnover_agents.search.card_values import CardSearch
 from turnover_agents.search.objectives import Objective
@@ -48,12 +48,12 @@ class SearchAgent(Searcher):
         device: str | torch.device = "cpu",
     ) -> None:
         budget, depth = count("budget", budget, 1, MAX_BUDGET), count("depth", depth, 0, CARDS)
-        self.width = count("width", width, 1, rules.PILES + rules.HAND_CARDS)
+        self.width = count("width", width, 1, rules.MAX_LEGAL)
         if not isinstance(network, NetworkAgent):
             file = checkpoint_file(str(network))
             network = load_network_agent(file, module=module, device=device)
         network.network.require_trained("margin", "search")
-        self.model = NetworkAgent(for_inference(network.network), seed=0, deterministic=True)
+        self.model = NetworkAgent(network.network, seed=0, deterministic=True)
         self.search = CardSearch(
             model=self.model,
             objective=Objective(self.model, objective),
@@ -74,6 +74,7 @@ class SearchAgent(Searcher):
 
     def _compile(self) -> None:
         """Run the compiled parts once, so that this does not count against the time for a move."""
+        import_module("turnover_agents.networks.feature_kernels")  # networks use it once loaded
         search, rng = replace(self.search, budget=1, depth=1, hands=2), np.random.default_rng(0)
         ending = BatchEnv(1, episode="round", suits=2, ranks=3, piles=1, hand_cards=1)
         for env in BatchEnv(1), ending:

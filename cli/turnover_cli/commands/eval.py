@@ -22,7 +22,6 @@ from turnover_cli.output.progress import games_bar
 from turnover_cli.output.tables import print_results, print_verdicts
 from turnover_env import Record, format_record
 from turnover_env.errors import InputError
-from turnover_env.size import Size
 
 MAX_SAVED_GAMES = 200_000
 
@@ -56,10 +55,10 @@ def command(
     ] = None,
     save_games: Annotated[Path | None, flags.path("DIR", "Write a record of each game.")] = None,
     as_json: flags.Json = False,
-    **size: int,
+    **size: Any,
 ) -> None:
     """Score an agent on paired deals, with 95% intervals."""
-    conditions = Conditions(size=Size(**size), **flags.conditions(episode, target, stake, scores))
+    conditions = Conditions.of(**flags.conditions(episode, target, stake, scores), **size)
     game, names = conditions.keywords(), opponents or BASELINES
     test = flags.given(margin=sprt_margin, share=sprt_share, error=sprt_error)
     if {"margin", "share"} <= test.keys():

@@ -12,7 +12,8 @@ from turnover_cli import flags
 from turnover_cli.output.messages import say
 from turnover_cli.output.paths import GAMES, new_record_file
 from turnover_cli.table import saved_games
-from turnover_cli.table.human_game import HUMAN, HumanGame, Opponent
+from turnover_cli.table.human_game import HumanGame
+from turnover_cli.table.opponents import HUMAN, Opponent, recorded_agent
 from turnover_cli.table.page_state import PageState
 from turnover_cli.table.terminal import Terminal
 from turnover_env import Record, load_record
@@ -47,7 +48,7 @@ def command(
     path = out or (saved_games.last_played(GAMES) if resume else new_record_file(GAMES))
     if resume:
         record, seat = _load_to_resume(path, options)
-        agent = agent or saved_games.recorded_agent(record, 1 - seat)
+        agent = agent or recorded_agent(record, 1 - seat)
     elif path.exists():
         raise InputError(f"{path} already exists: continue it with --resume, or choose another")
     else:

@@ -8,7 +8,7 @@ import typer
 from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_cli import flags
 from turnover_cli.output.paths import GAMES
-from turnover_cli.table.human_game import Opponent
+from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState, Replay
 from turnover_env import load_record
 

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -55,13 +54,13 @@ def command(
     if as_json and as_csv:
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
-    settings = {k: v for k, v in stored(out).items() if k in asdict(Terms())} if resume else {}
+    settings = stored(out).get("terms", {}) if resume else {}
     settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit)
     settings |= flags.conditions(episode, target, stake, scores)
     agents = [*(agents or []), *(file for folder in snapshots or [] for file in _snapshots(folder))]
     if isolate and settings.get("time_limit") is None:
         settings["time_limit"] = DEFAULT_TIME_LIMIT
-    terms = Terms(**settings)
+    terms = Terms.of(**settings)
     entrants = len(roster(agents, out))
     total = entrants * (entrants - 1) * terms.deals
     try:
@@ -72,7 +71,7 @@ def command(
         note(f"Finished pairings are saved. Continue with: {again}")
         raise
 
-    report = asdict(terms) | standings.to_dict()
+    report = terms.keywords() | standings.to_dict()
     texts = {
         "results.json": json_report(**report),
         "results.csv": csv_text(report["results"]),
@@ -104,7 +103,8 @@ def _snapshots(run: str) -> list[str]:
 
 def _print_standings(standings: Standings, title: str, terms: Terms) -> None:
     entries = standings.entries
-    measure = "winnings" if terms.stake else "margin" if terms.episode == "round" else "share"
+    conditions = terms.conditions
+    measure = "winnings" if conditions.stake else "share" if conditions.game.is_match else "margin"
 
     def cell(agent: str, opponent: str) -> str:
         return "" if agent == opponent else measured(standings.results[agent, opponent], measure)

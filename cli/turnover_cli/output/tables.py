@@ -45,12 +45,13 @@ def measured(summary: Summary, measure: str) -> str:
     return with_interval(value, (low, high), form)
 
 
-def describe_game(game: Conditions) -> str:
+def describe_game(conditions: Conditions) -> str:
     """Text such as `matches to 50 from 40-40 with 52 cards, for a stake of 2`."""
-    kind = "matches" if game.options.is_match else "rounds"
-    if game.options.is_match and (game.target != GameOptions.target or any(game.scores)):
-        kind += f" to {game.target:,}" + " from {}-{}".format(*game.scores) * any(game.scores)
-    money = "" if game.stake is None else f", for a stake of {game.stake:,.10g}"
+    game, scores = conditions.game, conditions.scores
+    kind = "matches" if game.is_match else "rounds"
+    if game.is_match and (game.target != GameOptions.target or any(scores)):
+        kind += f" to {game.target:,}" + " from {}-{}".format(*scores) * any(scores)
+    money = "" if conditions.stake is None else f", for a stake of {game.stake:,.10g}"
     return f"{kind} with {game.size}{money}"
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from turnover_agents.analysis.mistakes import MIN_LOSS, is_clear, measures_at_stake
-from turnover_cli.table.human_game import HUMAN
+from turnover_cli.table.opponents import HUMAN
 from turnover_cli.table.wording import YOU, amount, display_names
 from turnover_env import Record, card_name
 from turnover_env.cards import card_label

@@ -9,8 +9,8 @@ from turnover_agents import load_agent
 from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_cli.table import advice
 from turnover_cli.table.background import Background, Report
-from turnover_cli.table.human_game import Opponent, movers_view
-from turnover_env import Record, card_name, parse_card
+from turnover_cli.table.opponents import Opponent, movers_view
+from turnover_env import Record, parse_card
 from turnover_env.cards import card_label
 
 if TYPE_CHECKING:
@@ -43,18 +43,16 @@ class Coach:
         seen, _ = movers_view(record)
         return self._positions.result(("chances", seen.tobytes()), lambda _: self._estimate(record))
 
-    def hint(self, record: Record, agent: str, policy: np.ndarray) -> Json:
-        """What the mover's best cards are worth, and what `agent` plays by its `policy` (52,)."""
+    def hint(self, record: Record, agent: str, card: int) -> Json:
+        """What the mover's best cards are worth, and the `card` that `agent` would play."""
         from turnover_agents import analyze
 
-        seen, mask = movers_view(record)
+        seen, _ = movers_view(record)
         found = self._positions.result(
             ("hint", seen.tobytes()), lambda _: analyze(seen, self._position_searcher)
         )
-        likeliest = sorted(np.flatnonzero(mask[0]).tolist(), key=lambda card: -policy[card])
         hint = advice.hint(found, record)
-        hint["notes"].append(f"In your place, {agent} would play {card_label(likeliest[0])}.")
-        cards = [{"card": card_name(c), "probability": float(policy[c])} for c in likeliest]
+        hint["notes"].append(f"In your place, {agent} would play {card_label(card)}.")
         # The search is more exact than the network alone, so its values replace the estimates.
         estimates = self.chances(record)
         searched = {"margin": found.margin, "round": found.pot, "match": found.equity}
@@ -63,18 +61,17 @@ class Coach:
             for name, values in searched.items()
         }
         chances = estimates | {name: value for name, value in best.items() if not np.isnan(value)}
-        more = {"cards": cards, "chances": chances, "margin": estimates["margin"]}
-        return hint | more | {"judge": self.judge}
+        return hint | {"chances": chances, "judge": self.judge}
 
-    def opinions(self, record: Record, index: int, *, wait: bool) -> Json:
-        """The review of round `index`. Without `wait`, it may be only the `progress`."""
-        plays, progress = self._review(record, index, wait=wait)
+    def opinions(self, record: Record, index: int) -> Json:
+        """The review of round `index`, or only the `progress`."""
+        plays, progress = self._review(record, index, wait=False)
         if plays is None:
             return {"progress": progress}
         return advice.opinions(record, index, plays) | {"judge": self.judge}
 
     def summary(self, record: Record, seat: int, *, wait: bool) -> Json:
-        """How the human at `seat` played the last round. `wait` is as in `opinions`."""
+        """How the human at `seat` played the last round. Without `wait`, as in `opinions`."""
         plays, progress = self._review(record, len(record.rounds) - 1, wait=wait)
         if plays is None:
             return {"progress": progress}

@@ -8,20 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnover_agents.core.names import distinct_names
-from turnover_cli.output.paths import GAMES, new_record_file
+from turnover_cli.output.paths import new_record_file
 from turnover_cli.table import saved_games
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.frames import frame, frames_since, game_settings
-from turnover_cli.table.human_game import HumanGame, Opponent
-from turnover_env import Record, load_record, parse_card
+from turnover_cli.table.human_game import HumanGame
+from turnover_cli.table.opponents import Opponent, Opponents
+from turnover_env import Record, parse_card
 from turnover_env.engine.dealing import random_seed
 from turnover_env.errors import InputError, integer, one_of
 from turnover_env.options import MAX_TARGET, GameOptions
 from turnover_env.records.record import seeded_record
 
 Json = dict[str, Any]
-ACTIONS = ("play", "next", "new", "play-on", "review", "reopen", "back")
+ACTIONS = ("play", "next", "new", "play-on", "review", "back")
 
 
 class StaleError(Exception):
@@ -54,7 +54,7 @@ class PageState:
     ) -> None:
         self._folder, self._game, self._flags = folder, game, flags
         self._opened = self._replay = opened
-        self._opponent, self._opponents = opponent, {opponent.name: opponent}
+        self._opponents = Opponents(opponent)
         self._coach = Coach(opponent)
         self._games = {game.path: game} if game else {}  # all that this server has opened
         self._branches: dict[Path, Json] = {}  # where each side game was started from
@@ -70,8 +70,8 @@ class PageState:
                 "server": self._server_id,
                 "command": self._restart_command(),
                 "directory": str(Path.cwd()),
-                "agent": (game.opponent if game else self._opponent).name,
-                "opponents": self._opponent_names(),
+                "agent": self._current_opponent().name,
+                "opponents": self._opponents.names(),
                 "max_target": MAX_TARGET,
             }
             if self._replay:
@@ -80,7 +80,6 @@ class PageState:
                     "mode": "replay",
                     "file": str(file),
                     "rounds": len(record.rounds),
-                    "has_game": game is not None,
                     "game": game and str(game.path),
                 }  # fmt: skip
             game = self._current_game()
@@ -89,14 +88,13 @@ class PageState:
                 "file": str(game.path),
                 "frame": frame(game.record, game.index, None, game.seat),
                 "can_review": game.record.is_finished(0),
-                "has_file": self._opened is not None,
                 "branch": self._branches.get(game.path),
             }  # fmt: skip
 
     def saved_games(self) -> Json:
         with self._lock:
             known = self._known_files()
-        return {"games": saved_games.summaries(self._files(known), always=known)}
+        return {"games": saved_games.summaries(self._folder, known)}
 
     def frames(self, version: Any, index: Any, seat: Any, *, reveal: bool) -> Json:
         record, index = self._replayed_round(version, index)
@@ -106,17 +104,17 @@ class PageState:
     def hint(self, version: Any) -> Json:
         with self._lock:
             game = self._game_at_turn(version)
-            record, policy = game.record, game.opponent.policy(game.record)
-        return self._coach.hint(record, game.opponent.name, policy)
+            record, card = game.record, game.opponent.likeliest(game.record)
+        return self._coach.hint(record, game.opponent.name, card)
 
     def chances(self, version: Any) -> Json:
         with self._lock:
             record = self._game_at_turn(version).record
         return self._coach.chances(record)
 
-    def opinions(self, version: Any, index: Any, *, wait: bool) -> Json:
-        """The review of a replayed round. Without `wait`, it may be only the `progress`."""
-        return self._coach.opinions(*self._replayed_round(version, index), wait=wait)
+    def opinions(self, version: Any, index: Any) -> Json:
+        """The review of a replayed round, or only the `progress`."""
+        return self._coach.opinions(*self._replayed_round(version, index))
 
     def summary(self, version: Any) -> Json:
         """The human's mistakes in the round that has just ended, or only the `progress`."""
@@ -133,14 +131,13 @@ class PageState:
         one_of("the action", action, ACTIONS)
         with self._lock:
             # A request that names its file means the same whatever the page was showing.
-            if "file" in request and action in ("review", "back"):
-                file = self._listed_file(request["file"])
+            if action in ("review", "back"):
+                file = saved_games.listed_file(
+                    request.get("file"), self._folder, self._known_files()
+                )
                 (self._review if action == "review" else self._continue)(file)
                 return self.state()
             self._check_version(request.get("version"))
-            if action in ("review", "reopen", "back"):
-                self._switch(action)
-                return self.state()
             before = self._advance(action, request)
             game = self._current_game()
             return self.state() | {"frames": frames_since(before, game.record, game.seat)}
@@ -173,7 +170,6 @@ class PageState:
         """Start a game. What the request leaves out is as in the game on the page."""
         old = (self._replay or self._current_game()).record
         name = request.get("opponent", self._current_opponent().name)
-        one_of("the opponent", name, self._opponent_names())
         stake = request.get("stake", old.stake)
         checked = GameOptions(
             episode=request.get("episode", old.episode),
@@ -184,7 +180,9 @@ class PageState:
         record = seeded_record(
             random_seed(), [()], old.size, **terms, stake=stake and checked.stake
         )
-        self._show_game(HumanGame(record, 0, self._load(name), new_record_file(self._folder)))
+        self._show_game(
+            HumanGame(record, 0, self._opponents.named(name), new_record_file(self._folder))
+        )
 
     def _play_on(self, request: Mapping[str, Any]) -> Record:
         """Start a side game from a position of the replay, and return the record up to there."""
@@ -202,22 +200,13 @@ class PageState:
         self._show_game(game)
         return start
 
-    def _switch(self, action: str) -> None:
-        """Do a request that names no file, as release 1's page sent it."""
-        if action == "review":
-            self._review(self._current_game().path)
-        elif action == "reopen" and self._opened:
-            self._review(self._opened.file)
-        elif action == "back" and self._game:
-            self._replay = None
-        else:
-            raise InputError("There is nothing to go back to.")
-
     def _review(self, file: Path) -> None:
         if self._opened and file == self._opened.file and file not in self._games:
             self._replay = self._opened
             return
-        record = self._game.record if self._game and file == self._game.path else _read(file)
+        record = (
+            self._game.record if self._game and file == self._game.path else saved_games.read(file)
+        )
         if saved_games.human_seat(record) is not None:
             # A replay of the round in progress would show its hidden cards.
             if not record.is_finished(0):
@@ -229,50 +218,27 @@ class PageState:
         if file in self._games and not self._games[file].is_outdated:
             self._show_game(self._games[file])
             return
-        record = _read(file)
+        record = saved_games.read(file)
         if (seat := saved_games.human_seat(record)) is None:
             raise InputError(f"You have no seat in {file}. Review it, and play on from there.")
-        loaded = (each for each in self._opponents.values() if each.plays_in(record, 1 - seat))
-        if not (opponent := next(loaded, None)):
-            name = saved_games.recorded_agent(record, 1 - seat)
-            opponent = self._opponents[name] = Opponent(name, None)
+        opponent = self._opponents.recorded(record, 1 - seat)
         self._show_game(HumanGame(record, seat, opponent, file))
 
     def _show_game(self, game: HumanGame) -> None:
         self._games[game.path] = self._game = game
         self._replay = None
 
-    def _load(self, name: str) -> Opponent:
-        if name not in self._opponents:
-            self._opponents[name] = Opponent(name, None)
-        return self._opponents[name]
-
-    def _opponent_names(self) -> list[str]:
-        """The agents that the page may choose. It can name no other file or module."""
-        return list(dict.fromkeys([*distinct_names(), *self._opponents]))
-
     def _current_opponent(self) -> Opponent:
-        return self._game.opponent if self._game else self._opponent
+        return self._game.opponent if self._game else self._opponents.first
 
     def _known_files(self) -> list[Path]:
         return [*([self._opened.file] if self._opened else []), *self._games]
-
-    def _files(self, known: list[Path]) -> list[Path]:
-        return saved_games.record_files([GAMES, self._folder], known)
-
-    def _listed_file(self, name: Any) -> Path:
-        """The file that the page calls `name`. The page can open no file outside the list."""
-        known = self._known_files()
-        for file in [*known, *self._files(known)]:
-            if str(file) == name:
-                return file
-        raise InputError(f"There is no saved game {str(name)[:200]}.")
 
     def _restart_command(self) -> str:
         if self._game:
             return saved_games.resume_command(self._game, self._flags)
         assert self._replay
-        agent = ["--agent", self._opponent.name]
+        agent = ["--agent", self._opponents.first.name]
         return saved_games.replay_command(self._replay.file, [*agent, *self._flags])
 
     def _version(self) -> str:
@@ -306,12 +272,3 @@ class PageState:
                 raise InputError("No game is being replayed.")
             record = self._replay.record
         return record, integer("round", index, 0, len(record.rounds) - 1)
-
-
-def _read(file: Path) -> Record:
-    """The record in `file`. The cause of an error is left out, since it may name hidden cards."""
-    try:
-        return load_record(file)
-    except (InputError, OSError):
-        command = saved_games.replay_command(file)
-        raise InputError(f"{file} cannot be read as a game. To see why, run: {command}") from None

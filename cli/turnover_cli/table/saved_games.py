@@ -8,9 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.core.agent_record import describe
-from turnover_agents.core.names import code_names, normalized
-from turnover_cli.table.human_game import HUMAN, HumanGame, recorded_name
+from turnover_agents.core.names import code_names
+from turnover_cli.output.paths import GAMES
+from turnover_cli.table.human_game import HumanGame
+from turnover_cli.table.opponents import HUMAN
 from turnover_cli.table.wording import display_names
 from turnover_env import Record, load_record
 from turnover_env.errors import InputError
@@ -24,23 +25,6 @@ def human_seat(record: Record) -> int | None:
     """The seat of the player named `you`, if there is one."""
     names = [name.lower() for name in record.players]
     return names.index(HUMAN) if HUMAN in names else None
-
-
-def recorded_agent(record: Record, seat: int) -> str:
-    """The name that loads the agent in `seat`. Refuses one that imports code, or has changed."""
-    name = normalized(record.players[seat])
-    if code_names(name):
-        raise InputError(
-            f"the game was against {name!r}, and a record imports nothing by itself. "
-            "If you trust that code, name it as AGENT of turnover play"
-        )
-    name = recorded_name(name)
-    if (now := describe(name).short_checksum) and record.checksums[seat] not in ("", now):
-        raise InputError(
-            f"the weights of {name!r} have changed since this game was last played. To play on "
-            "against the new ones, name it as AGENT of turnover play"
-        )
-    return name
 
 
 def was_played(record: Record) -> bool:
@@ -79,8 +63,26 @@ def last_played(folder: Path) -> Path:
         raise InputError(f"{error}. To resume another game, name it with --out FILE") from None
 
 
-def summaries(files: Iterable[Path], always: Sequence[Path]) -> list[dict[str, Any]]:
-    """A row for each game in `files`. A game without a move has one only if it is in `always`."""
+def listed_file(name: Any, folder: Path, known: Sequence[Path]) -> Path:
+    """The file that the page calls `name`. The page can open no file outside the list."""
+    for file in [*known, *record_files([GAMES, folder], known)]:
+        if str(file) == name:
+            return file
+    raise InputError(f"There is no saved game {str(name)[:200]}.")
+
+
+def read(file: Path) -> Record:
+    """The record in `file`. The cause of an error is left out, since it may name hidden cards."""
+    try:
+        return load_record(file)
+    except (InputError, OSError):
+        command = replay_command(file)
+        raise InputError(f"{file} cannot be read as a game. To see why, run: {command}") from None
+
+
+def summaries(folder: Path, always: Sequence[Path]) -> list[dict[str, Any]]:
+    """A row for each saved game. A game without a move has one only if it is in `always`."""
+    files = record_files([GAMES, folder], always)
     rows = ((file, _summary(file, file.stat().st_mtime_ns)) for file in files)
     shown = (row for file, row in rows if row and (row["is_begun"] or file in always))
     return list(islice(shown, MAX_LISTED))

@@ -105,7 +105,7 @@ def make_app(page_state: PageState) -> Flask:
     @app.get("/api/opinions")
     def opinions() -> Any:
         asked = request.args.get("version"), number("round")
-        return answer(page_state.opinions, *asked, wait=request.args.get("wait") != "false")
+        return answer(page_state.opinions, *asked)
 
     @app.post("/api/<action>")
     def act(action: str) -> Any:

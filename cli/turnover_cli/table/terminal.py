@@ -126,7 +126,9 @@ class Terminal:
     def _hint(self) -> None:
         game = self._game
         self._say("Working out a hint...")
-        hint = self._coach.hint(game.record, game.opponent.name, game.opponent.policy(game.record))
+        hint = self._coach.hint(
+            game.record, game.opponent.name, game.opponent.likeliest(game.record)
+        )
         for line in (*(option["text"] for option in hint["options"]), *hint["notes"]):
             self._say(line)
 

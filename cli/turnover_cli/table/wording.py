@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from turnover_agents.core.names import STRONGEST_NETWORK, shipped_checkpoints
-from turnover_cli.table.human_game import HUMAN
+from turnover_cli.table.opponents import HUMAN
 from turnover_env import Record
 from turnover_env.records.record import Takeover
 

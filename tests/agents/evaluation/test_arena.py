@@ -80,7 +80,7 @@ def test_intervals_cover_the_truth_95_times_in_100(longest, rng):
         games["tricks"] = rng.poisson(5 * rounds) + luck
         games["opponent_tricks"] = rng.poisson(3 * rounds)
         games["outcome"] = np.sign(luck + rng.integers(-4, 5, (100, 2)))
-        result = summarize(games, "a", "b", Conditions(episode="match"))
+        result = summarize(games, "a", "b", Conditions.of(episode="match"))
         (low, high), (least, most) = result.margin_ci, result.share_ci
         covered.append([low <= 2 <= high, least <= 0.5 <= most])
     # Most pairs split their points, for which the share's interval errs on the wide side.

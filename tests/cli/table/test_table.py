@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 
 import reference
-from helpers import QUICK_JUDGE, SIX, TINY, random_record
+from helpers import QUICK_JUDGE, SIX, TINY, random_record, wait_until
 from turnover_agents import analyze, load_agent
 from turnover_agents.analysis.review import review
 from turnover_cli.table import background, coach, server
-from turnover_cli.table.human_game import HumanGame, Opponent
+from turnover_cli.table.human_game import HumanGame
+from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState, Replay
 from turnover_cli.table.wording import display_names, result_text
 from turnover_env import card_name, format_record, load_record, parse_card
+from turnover_env.cards import card_label
 from turnover_env.size import Size
 from turnover_train import Config, train
 
@@ -64,7 +66,12 @@ def test_no_hidden_card_is_sent_before_the_round_ends(tmp_path):
         for card in record.rounds[0].cards:
             plain.play(card)
         hidden = set(map(card_name, plain.hands[1] + plain.face_down(0) + plain.face_down(1)))
-        answers += [page.get("state"), page.get("hint"), page.post("review"), page.post("next")]
+        answers += [
+            page.get("state"),
+            page.get("hint"),
+            page.post("review", file=str(page.file)),
+            page.post("next"),
+        ]
         answers += [
             page.get(name, round=0, seat=1, reveal="true") for name in ("frames", "opinions")
         ]
@@ -85,9 +92,9 @@ def test_a_review_leaves_out_the_round_in_progress(tmp_path):
     page = Page(tmp_path)
     page.finish_round()
     page.post("next")
-    assert page.post("review").json["rounds"] == 1
+    assert page.post("review", file=str(page.file)).json["rounds"] == 1
     assert page.get("frames", round=1, seat=0, reveal="true").status_code == 422
-    assert page.post("back").json["frame"]["round"] == 1
+    assert page.post("back", file=str(page.file)).json["frame"]["round"] == 1
 
 
 def test_a_match_for_a_stake_is_played_and_saved(tmp_path):
@@ -106,10 +113,8 @@ def test_a_hint_is_the_agents_policy_from_the_persons_seat(tmp_path):
     page = Page(tmp_path, "quick")
     record, hint = load_record(page.file), page.get("hint").json
     seen = record.game_at(0, len(record.rounds[0].cards)).observe(0)[None]
-    assert hint["margin"] == pytest.approx(load_agent("quick").expected_margin(seen)[0])
-    assert {each["card"] for each in hint["cards"]} == set(page.state["frame"]["legal"])
-    assert sum(each["probability"] for each in hint["cards"]) == pytest.approx(1)
     found = analyze(seen, "quick")
+    assert f"quick would play {card_label(int(found.policy.argmax()))}" in hint["notes"][-1]
     best = np.argsort(np.nan_to_num(found.losses["margin"][0], nan=99), kind="stable")[:3]
     assert [found.margin[0, parse_card(o["card"])] for o in hint["options"]] == [
         *found.margin[0, best]
@@ -324,8 +329,10 @@ def test_a_replay_shows_either_seat_or_all_and_plays_on(tmp_path):
         assert set(frames[0]["sides"][seat]["hand"]) == set(map(card_name, own))
         assert frames[0]["sides"][1 - seat]["hand"] == ["??", "??"]
     assert "??" not in page.get("frames", round=1, seat=0, reveal="true").text
+    wait_until(lambda: "opinions" in page.get("opinions", round=1).json)
     assert len(page.get("opinions", round=1).json["opinions"]) == len(frames) - 1
     state = page.post("play-on", round=1, count=9, seat=1).json
     branch = load_record(state["file"])
     assert branch.cut(1, 9) == record.cut(1, 9).taken_over((QUICK_JUDGE, "you"))
-    assert state["frame"]["mover"] == 1 and page.post("reopen").json["mode"] == "replay"
+    assert state["frame"]["mover"] == 1
+    assert page.post("review", file=state["branch"]["position"]["file"]).json["mode"] == "replay"

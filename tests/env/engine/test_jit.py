@@ -27,8 +27,9 @@ def answer(folder, constant, **options):
     return int(subprocess.check_output(command, cwd=folder, env=variables, **options))
 
 
-def test_an_edited_constant_is_compiled_again(tmp_path):
+def test_only_an_edit_to_what_a_kernel_uses_compiles_it_again(tmp_path):
     assert answer(tmp_path, 1) == 1 and list(tmp_path.rglob("*.nbc"))
+    assert answer(tmp_path, "1\nUNUSED = 7") == 1 and len(list(tmp_path.rglob("*.nbc"))) == 1
     assert answer(tmp_path, 2) == 2
 
 

@@ -128,7 +128,7 @@ def test_an_illegal_card_is_refused_with_its_round_trick_and_rule(read):
     [
         ("", "empty"),
         ("hello", "line 1: a game record starts with"),
-        (TEXT.replace("record 2", "record 4"), "version 4.*upgrade"),
+        (TEXT.replace("record 3", "record 4"), "version 4.*upgrade"),
         (TEXT.replace("Target", "Targe"), "line 4: 'targe' is not a heading.*target"),
         (TEXT.replace("Target: 100", "Target: 1.5"), "whole number"),
         (TEXT.replace("Stake: 2.5", "Stake: nan"), "stake"),
@@ -196,7 +196,7 @@ def test_an_error_gives_its_line(old, new, read):
         read(re.sub(old, new, TEXT, count=1))
 
 
-def test_checksums_need_format_3_and_belong_to_the_last_players(read):
+def test_checksums_belong_to_the_last_players(read):
     record = PLAIN.taken_over(("you", "quick-2"), ("", "0123abcd"))
-    assert read(text := format_record(record)) == record and text.split("\n")[0][-1] == "3"
+    assert read(format_record(record)) == record
     assert record.cut(0, 5).checksums == ("", "")

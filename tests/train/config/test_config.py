@@ -82,17 +82,7 @@ def test_a_bad_setting_is_refused_by_name(typed, message):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"steps = 1\nreward=win", 'not valid TOML at line 2.*write reward = "win"'),
-        (b"steps = 1\nsteps = 2\n", "not valid TOML at line 2.*steps is set twice"),
-        (b"hindsight=True  # why\n\n", "line 1.*write hindsight = true$"),
-        (b"steps: 1e6", "line 1.*write steps = 1e6"),
-        (b"steps = 1,000", "line 1.*write steps as a number"),
-        (b"entropy = .05", "line 1.*write entropy as a number"),
-        (b"module = None", "line 1.*leave the line out"),
-        (b"opponents = {'greedy': 0.2}", "line 1.*write opponents as a table"),
-        (b"eval_opponents = [greedy]", "line 1.*write eval_opponents as a list"),
-        ("reward = “win”".encode(), 'write reward = "win"'),
-        (rb'start_from = "C:\Users"', r'write start_from = "C:\\\\Users"'),
+        (b"steps = 1\nreward=win", "not valid TOML.*line 2"),
         (b"module_options.a = " + b"[" * 5000, "nests more than 100"),
         ("\nstart_from = 'é'".encode("cp1252"), "not UTF-8.*line 2"),
         (b"#" * (1 << 21), "too large"),

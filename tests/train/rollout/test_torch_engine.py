@@ -9,7 +9,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from helpers import TINY, positions, stop_after, weights
 from turnover_agents import evaluate, load_agent
 from turnover_train import Config, load_config, train
-from turnover_train.rollout.engines import _gumbel_argmax
+from turnover_train.rollout.simulators import gumbel_argmax
 from turnover_train.runtime.cluster import Cluster
 from turnover_train.runtime.stopwatch import Stopwatch
 from turnover_train.trainer import Trainer
@@ -74,6 +74,6 @@ def test_fixed_shapes_give_the_same_logits():
 def test_sampling_follows_the_policy_and_never_picks_an_illegal_card():
     torch.manual_seed(0)
     log_p = torch.tensor([0, 0.2, 0, 0.8]).log().clamp(min=-1e9).expand(10_000, 4)
-    counts = _gumbel_argmax(log_p, torch.rand(10_000, 4)).bincount()
+    counts = gumbel_argmax(log_p, torch.rand(10_000, 4)).bincount()
     assert counts[[0, 2]].sum() == 0 and counts[1] == pytest.approx(2000, abs=150)
-    assert _gumbel_argmax(log_p[:1], torch.tensor([[1.0, 0, 1, 0]])) == 3
+    assert gumbel_argmax(log_p[:1], torch.tensor([[1.0, 0, 1, 0]])) == 3

@@ -5,8 +5,8 @@ import torch
 
 from helpers import TINY, metrics, positions, weights
 from odd_modules import GuessingSuitNetwork
-from turnover_agents import load_agent
-from turnover_train import Config, train
+from turnover_agents import SuitNetwork, load_agent
+from turnover_train import PPO, Config, train
 
 SIZES = {"width": 8, "context": 8, "blocks": 1}
 
@@ -39,6 +39,27 @@ def test_a_forward_of_its_own_is_used(tmp_path, monkeypatch):
     monkeypatch.setattr(GuessingSuitNetwork, "forward", forward)
     trained("odd_modules:GuessingSuitNetwork", tmp_path)
     assert all(row["ppo/kl"] == 0 for row in metrics(tmp_path))
+
+
+def test_a_subclass_adds_a_head_that_a_loss_reads(tmp_path):
+    class Guessing(SuitNetwork):
+        def __init__(self, **sizes):
+            super().__init__(**sizes)
+            self.guess = torch.nn.Linear(8, 1)
+
+        def heads(self, suits, context, features, logits):
+            output = super().heads(suits, context, features, logits)
+            return output._replace(extras={"guess": self.guess(context)})
+
+    class WithGuess(PPO):
+        def critic_loss(self, output, batch):
+            loss, parts = super().critic_loss(output, batch)
+            parts["loss/guess"] = (output.extras["guess"] - 3).square().mean()
+            return loss + parts["loss/guess"], parts
+
+    trained(Guessing, tmp_path, algorithm=WithGuess)
+    first, *_, last = metrics(tmp_path)
+    assert last["loss/guess"] < first["loss/guess"]
 
 
 def test_a_critic_method_is_refused(tmp_path, monkeypatch):

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +17,8 @@ from turnover_env.errors import InputError
 from turnover_train.algorithms.batches import PartialMinibatch, row_count, select_rows
 from turnover_train.algorithms.optimizer import Optimizer
 from turnover_train.config.keys import Config, Schedule
-from turnover_train.rollout.engines import Engine
 from turnover_train.rollout.rollout import Batch, Rollout, Turn
+from turnover_train.rollout.simulators import Simulator
 from turnover_train.runtime.cluster import Cluster
 
 Metrics = dict[str, Any]
@@ -43,27 +42,16 @@ class AlgorithmOptions(BaseModel):
         return {}
 
 
-@dataclass
-class Context:
-    """What the trainer gives an algorithm. It changes the last four before each update."""
+class Context(NamedTuple):
+    """What the trainer makes an algorithm from."""
 
     config: Config
     options: AlgorithmOptions
     network: Network
     agents: Mapping[str, Agent]
     optimizer: Optimizer
-    engine: Engine
+    simulator: Simulator
     cluster: Cluster
-    # Tensors () with the torch engine, since compiled code would keep a float's first value.
-    schedule: Schedule
-    progress: Any
-    rng: np.random.Generator
-    # For each call of `fit` in this update: its module, and its loss plus its gradient's norm ().
-    fits: list[tuple[nn.Module, Tensor]] = field(default_factory=list)
-
-
-def _from_context(name: str, doc: str) -> Any:
-    return property(lambda self: getattr(self._context, name), doc=doc)
 
 
 class Algorithm:
@@ -83,17 +71,32 @@ class Algorithm:
     metric_group: ClassVar[str] = "algorithm"
     """A metric whose tag has no slash is logged under this group."""
 
-    config: Config = _from_context("config", "The run's config.")
-    options: Any = _from_context("options", "The checked `algorithm_options`.")
-    network: Network = _from_context("network", "The network that is saved as the agent.")
-    agents: Mapping[str, Agent] = _from_context("agents", "The agents that the options name.")
-    schedule: Schedule = _from_context("schedule", "This update's learning_rate, entropy and kl.")
-    progress: Any = _from_context("progress", "The share of the run's steps made so far.")
-    rng: np.random.Generator = _from_context("rng", "Seeded for each update and rank, as torch is.")
+    config: Config
+    """The run's config."""
+    options: Any
+    """The checked `algorithm_options`."""
+    network: Network
+    """The network that is saved as the agent."""
+    agents: Mapping[str, Agent]
+    """The agents that the options name."""
+    device: torch.device
+    """Where the network and the rollouts are."""
+    schedule: Schedule
+    """This update's `learning_rate`, `entropy` and `kl`."""
+    progress: Any
+    """The share of the run's steps made so far."""
+    rng: np.random.Generator
+    """Seeded for each update and rank, as torch is."""
 
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._fastest: dict[Network, Network] = {}
+        self.config, self.options, self.network, self.agents = context[:4]
+        self._optimizer, self._simulator, self._cluster = context[4:]
+        self.device = self._simulator.device
+        # Tensors () with the torch engine, since compiled code would keep a float's first value.
+        self.schedule = Schedule(*(torch.zeros((), device=self.device) for _ in Schedule._fields))
+        self.progress = torch.zeros((), device=self.device)
+        # For each call of `fit` in this update: its module, and its loss plus its gradient's norm.
+        self._fits: list[tuple[nn.Module, Tensor]] = []
         self._compiled: dict[tuple[Loss, Optimizer], tuple[Any, Any]] = {}
 
     def setup(self) -> None:
@@ -127,11 +130,6 @@ class Algorithm:
         """Learn from `rows` stored decisions, each of which counts as a step. Returns metrics."""
         raise NotImplementedError(f"{type(self).__name__} must define update_offline()")
 
-    @property
-    def device(self) -> torch.device:
-        """Where the network and the rollouts are."""
-        return self._context.engine.device
-
     def new_network(self) -> Network:
         """Another network like `network`, with random weights."""
         return new_network(self.network.config).to(self.device)
@@ -152,7 +150,7 @@ class Algorithm:
 
     def features(self, observations: Tensor) -> Any:
         """The network's input for `observations` (B, D), without hidden cards."""
-        return self._fast(self.network).features(observations)
+        return self.network.features(observations)
 
     def predict(
         self, features: Any, action_masks: Tensor, network: Network | None = None
@@ -163,12 +161,10 @@ class Algorithm:
             features: From a turn, a rollout's batch or `features`, with B rows.
             action_masks: bool (B, 52). Only the logits of these legal cards have a meaning.
             network: One from `new_network`.
-
-        On a CPU this has no second derivatives. `network.predict` has them.
         """
-        fast, fixed = self._fast(network or self.network), self._context.engine.fixed_shapes
+        network, fixed = self.network if network is None else network, self._simulator.fixed_shapes
         with self.autocast():
-            return fast.predict(features, action_masks, fixed_shapes=fixed)
+            return network.predict(features, action_masks, fixed_shapes=fixed)
 
     def critic_loss(self, output: Output, batch: Batch) -> tuple[Tensor, Metrics]:
         """The weighted loss () of the value heads, and its parts.
@@ -202,51 +198,57 @@ class Algorithm:
         Returns:
             The means of the loss's metrics, `loss/total` and `gradient_norm`, as tensors ().
         """
-        context, history = self._context, []
-        optimizer = optimizer or context.optimizer
-        rows = row_count(batch, is_compiled=self.config.compile and context.engine.fixed_shapes)
-        if optimizer.prepare():  # so these may refer to weights or gradients that are gone
-            self._fastest.clear()
+        optimizer, history = optimizer or self._optimizer, []
+        rows = row_count(batch, is_compiled=self._simulator.compiler.is_on)
+        if optimizer.prepare():  # so compiled steps refer to gradients that are gone
             self._compiled = {k: v for k, v in self._compiled.items() if k[1] is not optimizer}
         gradient, step = self._steps(loss or self.loss, optimizer)
         sizes = self._minibatch_sizes(rows)
         optimizer.module.train()
         for _ in range(self.config.epochs):
-            for part in context.engine.permutation(rows, self.rng).split(sizes):
+            for part in self._simulator.permutation(rows, self.rng).split(sizes):
                 metrics = gradient(select_rows(batch, part))
-                context.cluster.average_(optimizer.gradient)
+                self._cluster.average_(optimizer.gradient)
                 metrics = {**metrics, "gradient_norm": step(self.schedule.learning_rate)}
                 history.append(torch.stack(list(metrics.values())))
         optimizer.module.eval()
         means = dict(zip(metrics, torch.stack(history).mean(dim=0), strict=True))
-        context.fits.append((optimizer.module, means["loss/total"] + means["gradient_norm"]))
+        self._fits.append((optimizer.module, means["loss/total"] + means["gradient_norm"]))
         return means
 
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the variance, float64 (), of `values` over all ranks."""
         wide = values.double()
         moments = torch.stack([wide.mean(), wide.square().mean()])
-        self._context.cluster.average_(moments)
+        self._cluster.average_(moments)
         mean, square = moments
         return mean, (square - mean * mean).clamp(min=0)
 
-    def _fast(self, network: Network) -> Network:
-        if self._context.engine.fixed_shapes:
-            return network
-        if network not in self._fastest:
-            self._fastest[network] = self._context.engine.fastest(network)
-        return self._fastest[network]
+    def _begin_update(self, step: int, seed: int) -> None:
+        """The trainer calls this before `setup`, and before each update."""
+        self.rng, self._fits = np.random.default_rng(seed), []
+        schedule, progress = self.config.schedule(step), min(step / self.config.steps, 1.0)
+        if self._simulator.fixed_shapes:
+            for tensor, value in zip(
+                (*self.schedule, self.progress), (*schedule, progress), strict=True
+            ):
+                tensor.fill_(value)
+        else:
+            self.schedule, self.progress = schedule, progress
 
     def _steps(self, loss: Loss, optimizer: Optimizer) -> tuple[Any, Any]:
         """The functions that compute a gradient and apply it."""
-        engine, whole = self._context.engine, loss
-        if has_extra_loss(self.network) and is_part_of(self.network, optimizer.module):
+        simulator, whole = self._simulator, loss
+        if self.network.has_extra_loss and is_part_of(self.network, optimizer.module):
             whole = partial(self._with_extra_loss, loss)
         if not self.config.compile:
             return optimizer.gradient_of(whole), optimizer.step
         if (loss, optimizer) not in self._compiled:
-            steps = optimizer.gradient_of(engine.compiled(whole)), optimizer.step
-            self._compiled[loss, optimizer] = engine.graphed(steps[0]), engine.graphed(steps[1])
+            steps = optimizer.gradient_of(simulator.compiler.compiled(whole)), optimizer.step
+            self._compiled[loss, optimizer] = (
+                simulator.compiler.graphed(steps[0]),
+                simulator.compiler.graphed(steps[1]),
+            )
         return self._compiled[loss, optimizer]
 
     def _with_extra_loss(self, loss: Loss, batch: Batch) -> tuple[Tensor, Metrics]:
@@ -262,18 +264,14 @@ class Algorithm:
 
     def _minibatch_sizes(self, rows: int) -> list[int]:
         """Sizes that add up to `rows`. Every rank gets the same number of them."""
-        cluster = self._context.cluster
-        counts, size = cluster.gather(rows), math.ceil(self.config.minibatch / cluster.size)
+        cluster = self._cluster
+        counts, size = cluster.gather_count(rows), math.ceil(self.config.minibatch / cluster.size)
         if not min(counts):
             raise InputError(f"{type(self).__name__} called fit() with a batch of no rows")
         if min(counts) == max(counts):
             return [min(size, rows - start) for start in range(0, rows, size)]
         parts = min(math.ceil(max(counts) / size), *counts)
         return [(rows + index) // parts for index in range(parts)]
-
-
-def has_extra_loss(network: Network) -> bool:
-    return hasattr(getattr(network, "module", None), "extra_loss")
 
 
 def is_part_of(network: Network, module: nn.Module) -> bool:

@@ -252,7 +252,9 @@ class _Reader:
 
 
 def _attributes(algorithm: Algorithm) -> dict[str, Any]:
-    return {name: value for name, value in vars(algorithm).items() if not name.startswith("_")}
+    """Those that the subclass has added, and that are not private."""
+    own = (name for name in vars(algorithm) if name not in Algorithm.__annotations__)
+    return {name: vars(algorithm)[name] for name in own if not name.startswith("_")}
 
 
 def _signature(module: nn.Module) -> str:

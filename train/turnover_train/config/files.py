@@ -14,7 +14,6 @@ from turnover_agents.core.names import OPTION_KEY, parse_value, shipped_folder
 from turnover_env.errors import InputError, suggestion
 from turnover_env.text_files import read_text, user_path
 from turnover_train.config.keys import MAX_NESTING, Config
-from turnover_train.config.toml_errors import explain_syntax
 
 MAX_FILE_BYTES = 1 << 20
 _NEXT_NAME = re.compile(f",(?!{OPTION_KEY})")
@@ -133,7 +132,7 @@ def _read(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{path} nests more than {MAX_NESTING} tables or lists") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML{explain_syntax(text, error)}") from None
+        raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
 def explain(error: ValidationError, model: type[BaseModel], *table: str) -> str:

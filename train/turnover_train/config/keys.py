@@ -145,7 +145,8 @@ class Config(_GameKeys):  # type: ignore[misc]
     """Your own torch module, as `file:Class`, in place of the network that the last three keys
     describe."""
     module_options: Table = Field(default={})
-    """Keyword arguments for that module: `{ width = 256 }`."""
+    """Keyword arguments for that module: `{ width = 256 }`. Without a module, any options that you
+    have added to the built-in network."""
     start_from: str = ""
     """A checkpoint, run folder or shipped network to take the first weights from. Its shape
     replaces `width`, `context`, `blocks` and `module_options`."""
@@ -249,8 +250,6 @@ class Config(_GameKeys):  # type: ignore[misc]
             raise ValueError(f"games * horizon must be at most {MAX_ROLLOUT:,}")
         if self.pool_share + sum(self.opponents.values()) > 1 + 1e-9:
             raise ValueError("pool_share and the shares of opponents must add up to at most 1")
-        if self.module_options and not self.module:
-            raise ValueError("module_options needs a module")
         if self.outcome_weight and self.module:
             raise ValueError("outcome_weight needs the built-in network, not a module")
         _ = self.game

@@ -5,12 +5,8 @@ from collections.abc import Mapping
 from textwrap import indent
 from typing import Any
 
-from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
-from tensorboard.plugins.custom_scalar import layout_pb2 as layout
-from tensorboard.plugins.custom_scalar.metadata import CONFIG_SUMMARY_TAG, PLUGIN_NAME
-from tensorboard.plugins.hparams import metadata as hparams
-from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
-from tensorboard.util.tensor_util import make_tensor_proto
+from tensorboard.compat.proto.summary_pb2 import Summary
+from torch.utils.tensorboard import summary
 
 from turnover_agents.exact.tree import MAX_CARDS
 from turnover_env.cards import card_label
@@ -20,12 +16,13 @@ from turnover_train.config.files import to_toml
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.strength import objective_tag
 
+_BAND = "", "_low", "_high"
 _TITLES = {"margin": "Margin", "match_share": "Share of matches", "winnings": "Winnings"}
 
 
 def of_run(config: Config) -> Summary:
     """The overview's layout and the config."""
-    overview = _tensor(CONFIG_SUMMARY_TAG, PLUGIN_NAME, _overview(config).SerializeToString())
+    overview = summary.custom_scalars(_overview(config)).value[0]
     return Summary(value=[overview, _text("config", _verbatim(to_toml(config)))])
 
 
@@ -37,75 +34,55 @@ def of_row(row: Mapping[str, Any]) -> Summary:
     return Summary(value=values)
 
 
-def _lines(title: str, pattern: str) -> Any:
-    return layout.Chart(title=title, multiline=layout.MultilineChartContent(tag=[f"^{pattern}$"]))
+def _lines(pattern: str) -> list[Any]:
+    return ["Multiline", [f"^{pattern}$"]]
 
 
-def _band(title: str, value: str, low: str, high: str) -> Any:
-    series = layout.MarginChartContent.Series(value=value, lower=low, upper=high)
-    return layout.Chart(title=title, margin=layout.MarginChartContent(series=[series]))
-
-
-def _overview(config: Config) -> Any:
-    strength = [
-        _band(f"{_TITLES[tag]} v {x}", f"{tag}/{x}", f"{tag}_low/{x}", f"{tag}_high/{x}")
+def _overview(config: Config) -> dict[str, dict[str, list[Any]]]:
+    """The charts by section and title, as `custom_scalars` takes them."""
+    strength = {
+        f"{_TITLES[tag]} v {x}": ["Margin", [f"{tag}{end}/{x}" for end in _BAND]]
         for tag in dict.fromkeys([objective_tag(config), "margin"])
         for x in config.eval_opponents
-    ]
-    if len(config.size.cards) <= MAX_CARDS:
-        strength.append(_lines("Exact exploitability", "exact/exploitability"))
-    previous = "rating/margin", "rating/margin_low", "rating/margin_high"
-    sections = {
-        "Strength, with 95% intervals": strength,
-        "Rating against past snapshots": [
-            _lines("Elo above the first weights", "rating/elo"),
-            _band("Margin v the previous snapshot", *previous),
-        ],
-        "PPO health": [
-            _lines("Entropy", "ppo/entropy"),
-            _lines("KL per update", "ppo/kl"),
-            _lines("Clipped share", "ppo/clip_fraction"),
-            _lines("Explained variance", "ppo/explained_variance"),
-            _lines("Value loss", "loss/value"),
-            _lines("Gradient norm", "ppo/gradient_norm"),
-        ],
-        "Speed": [
-            _lines("Steps per second", "speed/steps_per_second"),
-            _lines("Shares of the time", "speed/.*_share"),
-        ],
     }
-    if config.algorithm != "ppo":
-        del sections["PPO health"]
-        sections["Algorithm"] = [
-            _lines("Losses", "loss/.*"),
-            _lines("Metrics", "(algorithm|ppo)/.*"),
-        ]
-    return layout.Layout(category=[layout.Category(title=k, chart=v) for k, v in sections.items()])
+    if len(config.size.cards) <= MAX_CARDS:
+        strength["Exact exploitability"] = _lines("exact/exploitability")
+    ppo = {
+        "Entropy": "ppo/entropy",
+        "KL per update": "ppo/kl",
+        "Clipped share": "ppo/clip_fraction",
+        "Explained variance": "ppo/explained_variance",
+        "Value loss": "loss/value",
+        "Gradient norm": "ppo/gradient_norm",
+    }
+    other = {"Losses": "loss/.*", "Metrics": "(algorithm|ppo)/.*"}
+    section, patterns = ("PPO health", ppo) if config.algorithm == "ppo" else ("Algorithm", other)
+    return {
+        "Strength, with 95% intervals": strength,
+        "Rating against past snapshots": {
+            "Elo above the first weights": _lines("rating/elo"),
+            "Margin v the previous snapshot": ["Margin", [f"rating/margin{end}" for end in _BAND]],
+        },
+        section: {title: _lines(pattern) for title, pattern in patterns.items()},
+        "Speed": {
+            "Steps per second": _lines("speed/steps_per_second"),
+            "Shares of the time": _lines("speed/.*_share"),
+        },
+    }
 
 
 def of_hyperparameters(config: Config) -> Summary:
     """The run's row in the HParams table."""
-    data: Any = HParamsPluginData()
-    for key, value in config.model_dump().items():
-        entry = data.session_start_info.hparams[key]
-        if isinstance(value, bool):
-            entry.bool_value = value
-        elif isinstance(value, int | float):
-            entry.number_value = value
-        else:
-            entry.string_value = value if isinstance(value, str) else json.dumps(value)
-    about = hparams.create_summary_metadata(data)
-    tag = hparams.SESSION_START_INFO_TAG
-    return Summary(value=[Summary.Value(tag=tag, metadata=about, tensor=hparams.NULL_TENSOR)])
-
-
-def _tensor(tag: str, plugin: str, content: bytes) -> Any:
-    about = SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name=plugin))
-    return Summary.Value(tag=tag, metadata=about, tensor=make_tensor_proto(content))
+    values = config.model_dump().items()
+    return summary.hparams(
+        {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in values}, {}
+    )[1]
 
 
 def _text(tag: str, markdown: str) -> Any:
-    return _tensor(tag, "text", markdown.encode())
+    value = summary.text(tag, markdown).value[0]
+    value.tag = tag  # without torch's suffix, as earlier events of a resumed run have it
+    return value
 
 
 def _verbatim(text: str) -> str:

@@ -34,11 +34,8 @@ def objective_games(config: Config, deals: int) -> tuple[Conditions, int]:
 
     Matches to more than 100 get fewer deals in proportion, so that they take no longer.
     """
-    stake = config.game.stake if config.game.reward == "stake" else None
-    if not config.game.is_match:
-        return Conditions(stake=stake, size=config.size), deals
-    game = Conditions(episode="match", target=config.game.target, stake=stake, size=config.size)
-    return game, min(deals, math.ceil(deals * 100 / game.target))
+    most = math.ceil(deals * 100 / config.target) if config.game.is_match else deals
+    return Conditions(config.game), min(deals, most)
 
 
 def objective_tag(config: Config) -> str:
@@ -66,14 +63,14 @@ def measure(
     # over seeds includes their luck. `evaluate` never deals them, so a curve cannot tune on those.
     stream = derive_seed("monitor", config.seed)
 
-    rounds = Conditions(size=config.size)
+    rounds = Conditions.of(**asdict(config.size))
     objective, objective_deals = objective_games(config, config.eval_deals)
 
     def play(
         opponent: Player, game: Conditions = rounds, deals: int = config.eval_deals, **more: Any
     ) -> Result:
         agent = NetworkAgent(network, seed=stream)
-        return play_pairs(agent, opponent, deals=deals, stream=stream, **vars(game), **more)
+        return play_pairs(agent, opponent, deals=deals, stream=stream, conditions=game, **more)
 
     metrics: dict[str, Any] = {"eval_seed": config.seed}
     for name in config.eval_opponents:

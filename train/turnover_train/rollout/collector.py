@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from turnover_agents.core.opponent_turns import opponent_turns
-from turnover_agents.networks.network import Network, Output, log_policy
+from turnover_agents.networks.network import Network, Output, joined, log_policy
 from turnover_env import BatchStep
 from turnover_train.config.keys import Config
-from turnover_train.rollout.engines import Engine
 from turnover_train.rollout.opponents import Opponents
 from turnover_train.rollout.rollout import Rollout, Turn
+from turnover_train.rollout.simulators import Simulator
 from turnover_train.runtime.stopwatch import Stopwatch
 
 
@@ -39,18 +39,18 @@ class Collector:
     def __init__(
         self,
         config: Config,
-        engine: Engine,
+        simulator: Simulator,
         network: Network,
         opponents: Opponents,
         act: Callable[[Turn], Output],
     ) -> None:
-        self._config, self._engine, self._network = config, engine, engine.fastest(network)
+        self._config, self._simulator, self._network = config, simulator, network
         self._opponents, self._act = opponents, act
-        self._everywhere = engine.tensor(np.ones(engine.games.num_games, bool))
-        self._compiled_decide = engine.compiled(self._decide)
-        self._self_play = engine.graphed(self._play)
+        self._everywhere = simulator.tensor(np.ones(simulator.games.num_games, bool))
+        self._compiled_decide = simulator.compiler.compiled(self._decide)
+        self._self_play = simulator.compiler.graphed(self._play)
         # Reused by every rollout, since allocating this much each time costs page faults.
-        first = self._turn(*self._inputs(engine.current()))
+        first = self._turn(*self._inputs(simulator.current()))
         self._turns: Turn = tree_map_only(
             Tensor, lambda x: x.new_empty(config.horizon + 1, *x.shape), first
         )
@@ -66,8 +66,8 @@ class Collector:
         return (self._play if self._opponents.are_seated else self._self_play)(rng, clock)
 
     def _play(self, rng: np.random.Generator, clock: Stopwatch) -> tuple[Rollout, Tensor]:
-        engine, everywhere = self._engine, self._everywhere
-        step, opening = self._let_opponents_play(engine.current(), ~everywhere, clock)
+        simulator, everywhere = self._simulator, self._everywhere
+        step, opening = self._let_opponents_play(simulator.current(), ~everywhere, clock)
         outputs, actions, results = [], [], []
         for t in range(self._config.horizon + 1):
             turn, output = self._compiled_decide(*self._inputs(step))
@@ -75,14 +75,12 @@ class Collector:
                 store[t] = field
             outputs.append(output)
             if t < self._config.horizon:
-                actions.append(engine.sample(output.logits, rng))
-                step = engine.step(actions[-1], everywhere, clock)
+                actions.append(simulator.sample(output.logits, rng))
+                step = simulator.step(actions[-1], everywhere, clock)
                 step, result = self._let_opponents_play(step, everywhere, clock)
                 results.append(result)
         total = _Result(*map(torch.stack, zip(*results, strict=True)))
-        predicted = Output(
-            *(torch.stack(x) for x in zip(*outputs, strict=True) if x[0] is not None)
-        )
+        predicted = joined(outputs, torch.stack)
         side = 1 - 2 * self._turns.players[:-1]
         rollout = Rollout(
             *self._turns,
@@ -101,7 +99,7 @@ class Collector:
 
     def _inputs(self, step: BatchStep[Tensor]) -> list[Tensor]:
         """The arguments of `_turn`."""
-        games, tensor = self._engine.games, self._engine.tensor
+        games, tensor = self._simulator.games, self._simulator.tensor
         hidden = games.hidden_cards()
         for_critic = self._network.critic_inputs(games, hidden) if self._config.hindsight else None
         more = [] if for_critic is None else [tensor(for_critic)]
@@ -128,7 +126,7 @@ class Collector:
         if not self._opponents.are_seated:
             return step, result
         for turn in opponent_turns(lambda: self._opponents.to_move(step)):  # noqa: B023
-            step = self._engine.step(self._opponents.act(step, turn), turn, clock)
+            step = self._simulator.step(self._opponents.act(step, turn), turn, clock)
             # Nothing is paid in a new round before both have played, so all of this belongs to
             # the round in which the learner decided.
             result = _Result(*map(torch.add, result, _Result.of(step, turn)))

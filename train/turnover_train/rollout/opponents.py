@@ -9,14 +9,14 @@ from torch import Tensor
 
 from turnover_agents import Agent, load_agent
 from turnover_agents.core.agent_record import AgentRecord, warn_of_other_game
-from turnover_agents.core.validation import reseed
+from turnover_agents.core.validation import checked_act, reseed
 from turnover_agents.networks.checkpoint import build_network, prefixed, under
-from turnover_agents.networks.network import Network
+from turnover_agents.networks.network import Network, log_policy
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import BatchStep
 from turnover_env.errors import InputError
 from turnover_train.config.keys import Config
-from turnover_train.rollout.engines import Engine
+from turnover_train.rollout.simulators import Simulator, gumbel_argmax
 
 _SELF = -1
 
@@ -25,9 +25,13 @@ class Opponents:
     """Each of a rank's games keeps one kind of opponent, and the learner one seat."""
 
     def __init__(
-        self, config: Config, engine: Engine, learner: Network, agents: Mapping[str, AgentRecord]
+        self,
+        config: Config,
+        simulator: Simulator,
+        learner: Network,
+        agents: Mapping[str, AgentRecord],
     ) -> None:
-        self._engine, self._learner, games = engine, learner, engine.games.num_games
+        self._simulator, self._learner, games = simulator, learner, simulator.games.num_games
         self._named = {
             name: load_agent(agents.get(name, name), seed=0) for name in config.opponents
         }
@@ -92,8 +96,13 @@ class Opponents:
         """Cards (N,), of which those count that are marked in `turn` (N,)."""
         cards = torch.zeros_like(step.player)
         for name, agent, games in self._seats:
-            rows, answers = self._engine.opponent_cards(agent, name, step, games, turn)
-            cards[rows] = answers
+            if self._simulator.fixed_shapes and type(agent) is NetworkAgent:
+                cards[games] = _play_on_device(agent, step, games)
+            elif len(rows := games[turn[games]]):
+                seen = (each[rows].cpu().numpy() for each in (step.observation, step.action_mask))
+                cards[rows] = self._simulator.tensor(
+                    checked_act(agent, name, *seen).astype(np.int64)
+                )
         return cards
 
     def state(self) -> dict[str, Tensor]:
@@ -120,3 +129,13 @@ class Opponents:
         pooled, pairs = self._planned == len(self._named), np.arange(len(self._planned)) // 2
         for index, snapshot in enumerate(self._pool):
             yield "pool", snapshot, pooled & (pairs % len(self._pool) == index)
+
+
+def _play_on_device(agent: NetworkAgent, step: BatchStep[Tensor], games: Tensor) -> Tensor:
+    """A card (K,) in all of `games` (K,), since finding the agent's turns would wait for a GPU."""
+    network, legal = agent.network, step.action_mask[games] != 0
+    output = network.predict(network.features(step.observation[games]), legal, fixed_shapes=True)
+    log_p = log_policy(output.logits, legal)
+    return (
+        log_p.argmax(dim=1) if agent.deterministic else gumbel_argmax(log_p, torch.rand_like(log_p))
+    )

@@ -11,7 +11,6 @@ from turnover_agents.core.names import checkpoint_file
 from turnover_agents.networks import checkpoint
 from turnover_env.errors import InputError
 from turnover_train.algorithms.registry import with_default_options
-from turnover_train.config.earlier_presets import as_started
 from turnover_train.config.files import load_config, make_config, to_toml
 from turnover_train.config.keys import CHANGEABLE_ON_RESUME, Config
 from turnover_train.runs.inputs import check_stored_config, find_inputs
@@ -82,7 +81,7 @@ def _resumed(
     old = make_config(latest.metadata["config"])
     if old.algorithm == config.algorithm:  # which may have gained options since
         old = with_default_options(old.model_copy(update={"algorithm": config.algorithm}))
-    config = as_started(old, _with_shape_of(config, latest) if config.start_from else config)
+    config = _with_shape_of(config, latest) if config.start_from else config
     _refuse_other_settings(old, config, counters["step"])
     manifest = folder.manifest()
     last = manifest.launches[-1]["checksums"] if manifest.launches else {}
@@ -106,7 +105,9 @@ def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
     if config.module:
         shape = {"module_options": source.network.config.options}
     else:
+        stored = source.metadata.get("config", {}).get("module_options", {})
         shape = {key: getattr(source.network.config, key) for key in _SHAPE_KEYS}
+        shape["module_options"] = config.module_options | stored
     return make_config({**config.model_dump(), **shape})
 
 
@@ -122,6 +123,9 @@ def _refuse_other_settings(old: Config, new: Config, step: int) -> None:
         if key not in CHANGEABLE_ON_RESUME and setting(old, key) != setting(new, key)
     ]
     if changed:
-        raise InputError(f"a resumed run cannot change {', '.join(changed)}")
+        raise InputError(
+            f"a resumed run cannot change {', '.join(changed)}. To go on with its own settings, "
+            "resume it without naming a config"
+        )
     if new.steps != old.steps and new.steps < step:
         raise InputError(f"the run has made {step:,} steps, so steps cannot become {new.steps:,}")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from turnover_agents.networks.checkpoint import prefixed, under
 from turnover_train.monitoring import strength
-from turnover_train.monitoring.metrics import MetricsLog
+from turnover_train.monitoring.metrics_log import MetricsLog
 from turnover_train.monitoring.snapshot_rating import SnapshotRating
 from turnover_train.runs.plan import Plan
 from turnover_train.runs.run_folder import RunFolder

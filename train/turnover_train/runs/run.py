@@ -145,7 +145,7 @@ class _Run:
         self._save()
         while True:
             # A signal to any one rank stops them all after the same update.
-            if signal_number := int(cluster.table([request.signal_number]).max()):
+            if signal_number := int(cluster.all_gather([request.signal_number]).max()):
                 self._save()
                 raise Interrupted(signal_number, trainer.step)
             if trainer.finished:

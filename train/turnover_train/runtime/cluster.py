@@ -34,7 +34,7 @@ class Cluster:
             dist.all_reduce(tensor)
             tensor /= self.size
 
-    def table(self, numbers: Sequence[float]) -> Tensor:
+    def all_gather(self, numbers: Sequence[float]) -> Tensor:
         """Every rank's `numbers`, float64 (ranks, K)."""
         rows = torch.zeros(self.size, len(numbers), dtype=torch.float64, device="cpu")
         rows[self.rank] = rows.new_tensor(numbers)
@@ -42,9 +42,9 @@ class Cluster:
             dist.all_reduce(rows)
         return rows
 
-    def gather(self, count: int) -> list[int]:
+    def gather_count(self, count: int) -> list[int]:
         """Every rank's `count`."""
-        return [count] if self.size == 1 else self.table([count])[:, 0].long().tolist()
+        return [count] if self.size == 1 else self.all_gather([count])[:, 0].long().tolist()
 
     def broadcast_(self, tensors: Sequence[Tensor]) -> None:
         """Replace each of `tensors` with the leader's."""
@@ -93,6 +93,8 @@ def join() -> Iterator[Cluster]:
     try:
         cluster = Cluster(dist.get_rank(), dist.get_world_size())
         yield cluster
-        cluster.table([0])  # a barrier: gloo can abort if a rank leaves while another still reads
+        cluster.all_gather(
+            [0]
+        )  # a barrier: gloo can abort if a rank leaves while another still reads
     finally:
         dist.destroy_process_group()

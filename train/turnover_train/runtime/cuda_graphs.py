@@ -1,8 +1,9 @@
-"""CUDA graphs, which launch a function's hundreds of small kernels in one call."""
+"""Compiling, and CUDA graphs, which launch a function's hundreds of small kernels in one call."""
 
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -65,3 +66,17 @@ def _without_collection() -> Iterator[None]:
 
 def _tensors(arguments: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Tensor)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compiler:
+    """Applies a config's `compile` key. If that is off, functions are returned as they are."""
+
+    is_on: bool
+    device: torch.device
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return torch.compile(function, dynamic=False) if self.is_on else function
+
+    def graphed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return Graphed(function) if self.is_on and self.device.type == "cuda" else function

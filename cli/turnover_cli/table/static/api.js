@@ -26,7 +26,7 @@ export const post = (action, body) =>
 export async function poll(name, query, isWanted, onProgress = () => {}) {
   try {
     for (;;) {
-      const answer = await get(name, { ...query, wait: false });
+      const answer = await get(name, query);
       if (!isWanted()) return null;
       if (answer.progress === undefined) return answer;
       onProgress(answer.progress);

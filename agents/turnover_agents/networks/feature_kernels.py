@@ -1,4 +1,4 @@
-"""What `Featurizer` gives, from compiled code. A test holds the two equal."""
+"""What `Featurizer` gives, from numba. No weight is involved."""
 
 import numpy as np
 import torch
@@ -7,6 +7,8 @@ from torch import Tensor
 from turnover_agents.networks.features import (
     ABOVE_DIGITS,
     BELOW_DIGITS,
+    CARD_FEATURES,
+    DIGIT_VALUES,
     HIDDEN_FEATURES,
     KIND_COUNTS,
     KINDS,
@@ -20,9 +22,10 @@ from turnover_agents.networks.features import (
     Features,
     Featurizer,
 )
-from turnover_env import LAYOUT, rules
+from turnover_env import LAYOUT, OBSERVATION_SIZE, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
 from turnover_env.engine.jit import compiled
+from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
 
 _SUITS, _RANKS, _LED, _VOIDS, _OPPONENT_VOIDS, _MATCH, _TRICKS, _OPPONENT_TRICKS = (
@@ -34,6 +37,7 @@ _SUITS, _RANKS, _LED, _VOIDS, _OPPONENT_VOIDS, _MATCH, _TRICKS, _OPPONENT_TRICKS
 )  # fmt: skip
 _PLANES = tuple((LAYOUT[name].start, shift) for name, shift in PLANE_SHIFTS.items())
 _COUNTS_AT, _MARKS_AT = RANKS * KINDS, RANKS * KINDS + KINDS
+_DIGIT_LIMITS, _DIGIT_STARTS = np.array(DIGIT_VALUES) - 1, np.cumsum(DIGIT_VALUES) - DIGIT_VALUES
 
 
 @compiled
@@ -111,42 +115,44 @@ def _encode_table(
 @compiled
 def _center_hidden_cards(hidden_cards: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """The hidden cards' features (N, 4, HIDDEN_FEATURES), from their masks (N, 3, 52)."""
-    hidden, sizes = (
-        np.zeros((len(slots), SUITS, HIDDEN_FEATURES), np.float32),
-        np.empty(3, np.int32),
-    )
+    hidden = np.zeros((len(slots), SUITS, HIDDEN_FEATURES), np.float32)
+    shares = np.empty(3, np.float32)
     for row in range(len(slots)):
         for place in range(3):
-            sizes[place] = hidden_cards[row, place].sum()
-        total = np.float32(max(sizes[0] + sizes[1] + sizes[2], 1))
+            shares[place] = hidden_cards[row, place].sum()
+        shares /= max(shares[0] + shares[1] + shares[2], np.float32(1))
         for suit in range(SUITS):
             for card in range(suit * RANKS, (suit + 1) * RANKS):
                 places = hidden_cards[row, :, card]
-                unseen = np.float32(places[0] + places[1] + places[2]) / total
+                unseen = np.float32(places[0] + places[1] + places[2])
                 for place in range(3):
-                    centered = np.float32(places[place]) - unseen * np.float32(sizes[place])
+                    centered = np.float32(places[place]) - unseen * shares[place]
                     hidden[row, suit, place * RANKS + slots[row, card]] += centered
     return hidden
 
 
-class FastFeaturizer:
-    """Stands in for `original`, on the CPU."""
+@compiled
+def unpack(cards: np.ndarray) -> np.ndarray:
+    """As `features.unpack`."""
+    ones = np.zeros((len(cards), CARD_FEATURES), np.float32)
+    for index, card in enumerate(cards):
+        for digit in range(len(_DIGIT_STARTS)):
+            ones[
+                index, _DIGIT_STARTS[digit] + min(card >> 4 * digit & 15, _DIGIT_LIMITS[digit])
+            ] = 1
+    return ones
 
-    def __init__(self, original: Featurizer) -> None:
-        gauges = original.columns, original.first_round, original.shown
-        self._table_terms = [tensor.numpy() for tensor in gauges]
 
-    def __call__(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
-        rows = observations.numpy()
-        suits, cards, slots = _encode_suits(rows)
-        table, lead = _encode_table(rows, suits, *self._table_terms)
-        hidden = np.empty((len(rows), SUITS, 0), np.float32)
-        if hidden_cards is not None:
-            hidden = _center_hidden_cards(hidden_cards.numpy(), slots)
-        return Features(
-            table=torch.from_numpy(table),
-            suits=torch.from_numpy(suits),
-            cards=torch.from_numpy(cards),
-            hidden=torch.from_numpy(hidden),
-            lead=torch.from_numpy(lead),
-        )
+def encode(featurizer: Featurizer, observations: Tensor, hidden_cards: Tensor | None) -> Features:
+    """As `Featurizer.forward`."""
+    if observations.ndim != 2 or observations.shape[1] != OBSERVATION_SIZE:
+        raise InputError(f"observations must be (N, {OBSERVATION_SIZE}), not {observations.shape}")
+    rows = observations.contiguous().numpy()
+    suits, cards, slots = _encode_suits(rows)
+    terms = featurizer.columns, featurizer.first_round, featurizer.shown
+    table, lead = _encode_table(rows, suits, *(each.numpy() for each in terms))
+    hidden = np.empty((len(rows), SUITS, 0), np.float32)
+    if hidden_cards is not None:
+        masks = hidden_cards.reshape(len(rows), 3, CARDS).char().contiguous()
+        hidden = _center_hidden_cards(masks.numpy(), slots)
+    return Features(*map(torch.from_numpy, (table, suits, cards, hidden, lead)))

@@ -1,0 +1,102 @@
+"""The agents that a human plays against, and how a record names them."""
+
+from typing import Any
+
+import numpy as np
+
+from turnover_agents import load_agent
+from turnover_agents.core.agent_record import describe, describe_as_in_release
+from turnover_agents.core.names import code_names, distinct_names, normalized
+from turnover_agents.core.validation import checked_act
+from turnover_env import Record
+from turnover_env.cards import card_mask
+from turnover_env.errors import InputError, one_of
+
+HUMAN = "you"
+
+
+class Opponent:
+    """The agent that the human plays against."""
+
+    def __init__(self, name: str, seed: int | None) -> None:
+        self.name, self.record = name, describe(name)
+        self.agent: Any = load_agent(self.record, seed=seed)
+
+    def seated(self, record: Record, human_seat: int) -> Record:
+        """`record`, played on by the human and this agent."""
+        name, checksum = self.record.lasting_name, self.record.short_checksum
+        if human_seat:
+            return record.taken_over((name, HUMAN), (checksum, ""))
+        return record.taken_over((HUMAN, name), ("", checksum))
+
+    def plays_in(self, record: Record, seat: int) -> bool:
+        """Whether this is the agent that `record` has in `seat`."""
+        is_named = (
+            recorded_name(record.players[seat]).split()
+            == recorded_name(self.record.lasting_name).split()
+        )
+        return is_named and record.checksums[seat] in ("", self.record.short_checksum)
+
+    def choose(self, record: Record) -> int:
+        """The card that the agent plays at the end of `record`."""
+        return int(checked_act(self.agent, self.name, *movers_view(record))[0])
+
+    def likeliest(self, record: Record) -> int:
+        """The card that the agent would most probably play at the end of `record`."""
+        seen, mask = movers_view(record)
+        if hasattr(self.agent, "probabilities"):
+            return int(np.argmax(self.agent.probabilities(seen, mask)[0] * mask[0]))
+        return self.choose(record)
+
+
+class Opponents:
+    """The agents that the page may choose. It can name no other file or module."""
+
+    def __init__(self, first: Opponent) -> None:
+        self.first, self._loaded = first, {first.name: first}
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*distinct_names(), *self._loaded]))
+
+    def named(self, name: str) -> Opponent:
+        one_of("the opponent", name, self.names())
+        if name not in self._loaded:
+            self._loaded[name] = Opponent(name, None)
+        return self._loaded[name]
+
+    def recorded(self, record: Record, seat: int) -> Opponent:
+        """The agent that `record` has in `seat`."""
+        for opponent in self._loaded.values():
+            if opponent.plays_in(record, seat):
+                return opponent
+        name = recorded_agent(record, seat)
+        self._loaded[name] = Opponent(name, None)
+        return self._loaded[name]
+
+
+def recorded_agent(record: Record, seat: int) -> str:
+    """The name that loads the agent in `seat`. Refuses one that imports code, or has changed."""
+    name = normalized(record.players[seat])
+    if code_names(name):
+        raise InputError(
+            f"the game was against {name!r}, and a record imports nothing by itself. "
+            "If you trust that code, name it as AGENT of turnover play"
+        )
+    name = recorded_name(name)
+    if (now := describe(name).short_checksum) and record.checksums[seat] not in ("", now):
+        raise InputError(
+            f"the weights of {name!r} have changed since this game was last played. To play on "
+            "against the new ones, name it as AGENT of turnover play"
+        )
+    return name
+
+
+def recorded_name(name: str) -> str:
+    """The agent that a record means. Release 2 was the last to leave out a network's number."""
+    return describe_as_in_release(normalized(name), 2).lasting_name
+
+
+def movers_view(record: Record) -> tuple[np.ndarray, np.ndarray]:
+    """The observation (1, D) and mask (1, 52) at the end of `record`."""
+    game = record.game_at(len(record.rounds) - 1, len(record.rounds[-1].cards))
+    return game.observe(game.position.mover)[None], card_mask(game.legal)[None]
