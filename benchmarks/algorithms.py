@@ -1,6 +1,7 @@
 """The shipped algorithms at equal CPU time: python -m benchmarks.algorithms OUT
 
-Each one gets a run at each learning rate, and then three new seeds at the best of those rates.
+Each gets three seeds at its best learning rate. `--tune NAME` chooses that rate again, from one run
+at each of three rates, on a seed that is not used otherwise.
 """
 
 from dataclasses import dataclass
@@ -26,56 +27,64 @@ class Task:
     metric: str
     sign: int  # 1 if a higher value of the metric is better, else -1
     keys: dict[str, Any]
+    rates: dict[str, float]  # as `--tune` chose them
 
 
 _EIGHT_CARDS = {"suits": 4, "ranks": 2, "piles": 1, "hand_cards": 2, "reward": "win"}
 TASKS = {
-    "full": Task(60, "margin/expert", 1, {"eval_opponents": ["expert"], "eval_deals": 1000}),
-    "small": Task(20, "exact/exploitability", -1, _EIGHT_CARDS | {"eval_opponents": []}),
+    "full": Task(
+        60,
+        "margin/expert",
+        1,
+        {"eval_opponents": ["expert"], "eval_deals": 1000},
+        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03},
+    ),
+    "small": Task(
+        20,
+        "exact/exploitability",
+        -1,
+        _EIGHT_CARDS | {"eval_opponents": []},
+        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.03, "nfsp": 0.03},
+    ),
 }
 
 
 def steps_per_second(preset: str, keys: dict[str, Any]) -> float:
+    import turnover_env.engine.numba_kernels  # noqa: F401 (as in a whole run)
+
     trainer = new_trainer(preset, **keys)
     trainer.update()  # loads and compiles
     steps, seconds = trainer.step, trainer.cpu_seconds
-    while trainer.cpu_seconds < seconds + 3:
+    while trainer.cpu_seconds < seconds + 6:
         trainer.update()
     return (trainer.step - steps) / (trainer.cpu_seconds - seconds)
 
 
-def run(task: Task, out: Path) -> None:
-    keys, jobs = SHARED | task.keys, hardware.default_threads()
+def run(task: Task, out: Path, tuned: list[str]) -> None:
+    keys, jobs, rates = SHARED | task.keys, hardware.default_threads(), dict(task.rates)
+    speeds = {name: isolated(steps_per_second, preset, keys) for name, preset in PRESETS.items()}
 
-    def config(name: str, steps_per_second: float, points: int, **more: Any) -> Config:
-        steps = round(task.seconds * steps_per_second)
+    def config(name: str, points: int, **more: Any) -> Config:
+        steps = round(task.seconds * speeds[name])
         return load_config(PRESETS[name], steps=steps, eval_every=steps // points, **keys, **more)
 
-    trials = {
-        name: config(name, isolated(steps_per_second, preset, keys), 1, seed=TUNING_SEED)
-        for name, preset in PRESETS.items()
-    }
-    groups = sweep(trials, out / "tuning", grid={"learning_rate": LEARNING_RATES}, jobs=jobs).groups
-    tuning = compare(groups, metrics=task.metric)
-    print(tuning, flush=True)
-
-    results, chosen = {result["group"]: result for result in tuning.results}, {}
-    for name in PRESETS:
-        own = {rate: results[f"{name} learning_rate={rate}"] for rate in LEARNING_RATES}
-        best = max((task.sign * result["mean"], rate) for rate, result in own.items())[1]
-        # Whole runs give the speed more exactly than the first measurement did.
-        steps, seconds = (sum(r[key] for r in own.values()) for key in ("step", "cpu_seconds"))
-        chosen[name] = config(name, steps / seconds, MEASUREMENTS, learning_rate=best)
+    for name in tuned:
+        trial, grid = config(name, 1, seed=TUNING_SEED), {"learning_rate": LEARNING_RATES}
+        tuning = compare(sweep(trial, out / name, grid=grid, jobs=jobs).groups, metrics=task.metric)
+        print(tuning, flush=True)
+        scores = (task.sign * result["mean"] for result in tuning.results)
+        rates[name] = max(zip(scores, LEARNING_RATES, strict=True))[1]
+    chosen = {name: config(name, MEASUREMENTS, learning_rate=rates[name]) for name in PRESETS}
     groups = sweep(chosen, out / "final", seeds=SEEDS, jobs=jobs).groups
     final = compare(groups, metrics=task.metric, axis="cpu", baseline="ppo")
     final.plot(out / "curves.png")
-    print({name: each.learning_rate for name, each in chosen.items()}, final, sep="\n", flush=True)
+    print(rates, final, sep="\n", flush=True)
 
 
-def main(out: Path) -> None:
+def main(out: Path, tune: list[str] | None = None) -> None:
     """Train in the new folder OUT, which also gets the curves."""
     for name, task in TASKS.items():
-        run(task, out / name)
+        run(task, out / name, tune or [])
 
 
 if __name__ == "__main__":

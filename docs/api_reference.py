@@ -21,6 +21,7 @@ MODULES = {
     "turnover_agents": "gymnasium",
     "turnover_agents.sb3": "stable_baselines3",
     "turnover_train": "torch",
+    "turnover_cli": "typer",
 }
 # Where the public constants and type aliases are defined.
 VARIABLE_SOURCES = (

@@ -88,13 +88,13 @@ def test_running_out_of_room_is_reported_and_the_run_resumes(tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
 
-    roomy = settings(steps=16_000, checkpoint_every=2000)
+    roomy = settings(steps=8064, checkpoint_every=2000)
     done = turnover("train", "smoke", "--out", tmp_path, *roomy, preexec_fn=limit)
     assert done.returncode == 1 and "File too large" in done.stderr
     assert "Traceback" not in done.stderr
     load_agent(tmp_path)
     train(None, tmp_path, resume=True)
-    assert [row["step"] for row in metrics(tmp_path)] == list(range(128, 16_001, 128))
+    assert [row["step"] for row in metrics(tmp_path)] == list(range(128, 8065, 128))
 
 
 def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):

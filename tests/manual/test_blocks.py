@@ -3,7 +3,6 @@
 A block that starts with a file's name in a comment is saved under it. `shrink` cuts the budgets.
 """
 
-import os
 import re
 import shlex
 import subprocess
@@ -35,10 +34,6 @@ def test_every_block_runs(page, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("examples").symlink_to(ROOT / "examples")
     Path(".venv").symlink_to(sys.prefix)
-    Path("srun").write_text(f'#!/bin/sh\nexec {SHRINK} "$@"\n')
-    Path("srun").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "0")
     names = {"__name__": "example"}
     for language, code in blocks(page):
         if named := re.match(r"# (\w+\.(py|toml))\n", code):

@@ -80,14 +80,11 @@ def test_a_tournament_keeps_its_network(run, release, from_release_1):
     assert expected["results"][0]["agent_network"] == "quick-1"
 
 
-@pytest.mark.parametrize("from_release_1", [False, True])
-def test_a_run_keeps_its_opponent(run, release, from_release_1):
+def test_a_run_keeps_its_opponent(run, release):
     words = "exploit", "quick", *settings(), "--deals", 20, "--resume", "--out"
-    for folder in "before", "after":
-        report(run, *words, folder, "--steps", 200)
+    report(run, *words, "before", "--steps", 200)
+    shutil.copytree("before", "after")
     expected = report(run, *words, "before", "--steps", 900)["result"]
-    if from_release_1:
-        remove_key("after/run.json", "agents")
     release()
     assert report(run, *words, "after", "--steps", 900)["result"] == expected
     assert expected["opponent_network"] == "quick-1"

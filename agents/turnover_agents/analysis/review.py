@@ -124,7 +124,7 @@ def _assess(
                 (errors[row].diagonal(), 0),
             )
         )
-        mistake = _mistaken_measure(gaps[row], errors[row], at_stake)
+        mistake = mistaken_measure(gaps[row], errors[row], at_stake)
         yield PlayReview(
             seat=seat,
             card=int(played[row]),
@@ -177,7 +177,7 @@ def _compare(
     return best, gaps, errors
 
 
-def _mistaken_measure(gaps: np.ndarray, errors: np.ndarray, at_stake: list[int]) -> str | None:
+def mistaken_measure(gaps: np.ndarray, errors: np.ndarray, at_stake: list[int]) -> str | None:
     """The first measure in which a play is a mistake, from its `gaps` and `errors` (Q, Q)."""
 
     def exceeds(sign: int, a: int, b: int) -> bool:

@@ -159,6 +159,7 @@ class SuitNetwork(Network):
             logits = features.table.new_zeros(features.cards.shape)
         else:
             logits = self._logits(suits, features, *_listed(legal, fixed_shapes))
+            logits = logits * legal if fixed_shapes else logits
         return self.heads(suits, context, features, logits)
 
     def logits(self, features: Features, legal: Tensor) -> Tensor:

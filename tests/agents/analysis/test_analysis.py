@@ -5,7 +5,7 @@ import pytest
 
 from helpers import SIX, positions, random_record
 from turnover_agents import analyze, evaluate, load_agent
-from turnover_agents.analysis.review import _mistaken_measure, review
+from turnover_agents.analysis.review import mistaken_measure, review
 from turnover_env import LAYOUT, BatchEnv
 
 
@@ -103,4 +103,4 @@ def test_a_review_counts_tricks_even_when_the_match_is_decided(judge):
 def test_a_loss_of_tricks_is_a_mistake_unless_it_gains_in_the_match(tricks, equity, measure):
     gaps = np.zeros((4, 4))
     gaps[0, [0, 3]], gaps[3, [0, 3]] = tricks, equity
-    assert _mistaken_measure(gaps, np.zeros((4, 4)), [3]) == measure
+    assert mistaken_measure(gaps, np.zeros((4, 4)), [3]) == measure

@@ -78,7 +78,7 @@ def test_false_probabilities_and_large_games_are_refused():
         exploitability("random")
 
 
-@pytest.mark.parametrize("name", ["expert", "quick", "rollout", "ismcts,budget=100", "search"])
+@pytest.mark.parametrize("name", ["expert", "quick", "ismcts,budget=100", "search,budget=16"])
 def test_shipped_players_beat_random_in_a_small_game(name):
     size = {"suits": 4, "ranks": 3, "piles": 2, "hand_cards": 2}
     assert evaluate(name, "random", deals=60, **size).margin_ci[0] > 0

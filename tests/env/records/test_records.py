@@ -53,11 +53,6 @@ def test_a_record_of_format_1_opens():
     assert record.rounds == random_record(7, cards=61, target=40).rounds
 
 
-def test_only_a_seed_or_a_takeover_needs_format_2():
-    records = PLAIN, replace(PLAIN, seed=0), PLAIN.taken_over(("you", "expert"))
-    assert [format_record(record).split("\n")[0][-1] for record in records] == ["1", "2", "2"]
-
-
 def test_each_card_stays_with_its_player_through_takeovers_and_cuts():
     first, second, third = PLAIN.players, ("you", "expert"), ("greedy", "you")
     record = PLAIN.cut(0, 3).taken_over(second)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import KINDS, trainer_of
+from helpers import trainer_of
 from turnover_env import BatchEnv, TorchBatchEnv
 from turnover_train.rollout.advantages import advantages as tensor_advantages
 from turnover_train.runtime.stopwatch import Stopwatch
@@ -59,10 +59,17 @@ def test_a_worked_example_with_two_moves_in_a_row():
     assert (result + values[:-1]).ravel().tolist() == [0, 0, -1, 1]
 
 
-@pytest.mark.parametrize("opponents", [{}, {"opponents": {"greedy": 0.4}, "pool_share": 0.3}])
+OTHERS = {"opponents": {"greedy": 0.4}, "pool_share": 0.3}
+
+
 @pytest.mark.parametrize(
-    ("episode", "reward", "engine"),
-    [*((*kind, "numpy") for kind in KINDS), ("match", "stake", "torch")],
+    ("episode", "reward", "engine", "opponents"),
+    [
+        ("round", "tricks", "numpy", {}),
+        ("match", "win", "numpy", {}),
+        ("match", "tricks", "numpy", OTHERS),
+        ("round", "stake", "torch", OTHERS),
+    ],
 )
 def test_each_return_is_what_its_player_went_on_to_collect(
     episode, reward, opponents, engine, rng, monkeypatch

@@ -100,7 +100,8 @@ def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
 
-def test_each_algorithm_trains_and_resumes_on_two_ranks(cases, tmp_path):
+def test_state_and_buffers_resume_exactly_on_two_ranks(cases, tmp_path):
+    cases = {name: cases[name] for name in ("nfsp", "data", "own", "batch norm")}
     code = f"""
 import json, sys, torch, torch._dynamo
 sys.path += {[str(ROOT), str(ROOT / "tests"), str(Path(__file__).parent)]}

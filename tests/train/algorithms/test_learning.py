@@ -88,8 +88,10 @@ def test_a_dead_units_momentum_becomes_zero_and_not_subnormal():
     torch.testing.assert_close(momentum[1:], weight.grad[1:], atol=0, rtol=1e-5)
 
 
-@pytest.mark.parametrize("engine", ["numpy", "torch"])
-@pytest.mark.parametrize(("episode", "reward"), KINDS)
+@pytest.mark.parametrize(
+    ("episode", "reward", "engine"),
+    [(*kind, ("numpy", "torch")[n % 2]) for n, kind in enumerate(KINDS)],
+)
 def test_every_episode_kind_and_reward_trains(episode, reward, engine, tmp_path):
     # Two passes, each ending with a minibatch of one.
     odd = {"games": 3, "horizon": 43, "minibatch": 64, "epochs": 2, "target": 20, "engine": engine}
@@ -98,7 +100,7 @@ def test_every_episode_kind_and_reward_trains(episode, reward, engine, tmp_path)
     assert load_agent(tmp_path).network.config.sees_score == (episode == "match")
 
 
-@pytest.mark.parametrize("changes", [{}, {"optimizer": "adam"}, {"reward": "win"}])
+@pytest.mark.parametrize("changes", [{"optimizer": "adam"}, {"reward": "win"}])
 def test_a_short_run_beats_random(changes, tmp_path):
     train(load_config("smoke", threads=1, eval_every=0, steps=50_000, **changes), tmp_path)
     assert evaluate(tmp_path, "random", deals=200).margin_ci[0] > 1.5

@@ -61,8 +61,8 @@ def test_the_logged_exploitability_is_the_agents(run):
 
 def test_every_metric_is_explained(run):
     page = (ROOT / "docs/dashboard.md").read_text("utf-8")
-    tags = [tag.replace("greedy", "NAME") for tag in metrics(run)[-1]]
-    assert [tag for tag in tags if f"`{tag}`" not in page] == []
+    tags = [re.sub("_low|_high", "", tag).replace("greedy", "NAME") for tag in metrics(run)[-1]]
+    assert [t for t in tags if f"`{t}`" not in page and f"`{t.split('/')[0]}/*`" not in page] == []
 
 
 def test_ratings_go_on_across_a_resumption(run, tmp_path):
@@ -101,7 +101,7 @@ def test_a_run_is_measured_by_its_objective(game, tag, heading, tmp_path):
     games, deals = objective_games(config, 20)
     stream = derive_seed("monitor", 0)
     agent = load_agent(tmp_path, seed=stream)
-    result = play_pairs(agent, "greedy", deals=deals, stream=stream, **vars(games))
+    result = play_pairs(agent, "greedy", deals=deals, stream=stream, conditions=games)
     assert row[f"{tag}/greedy"] == (result.winnings if "stake" in game else result.share)
     assert (result.games["rounds"].max() > 1) == (tag == "match_share")
     assert row[f"{tag}_low/greedy"] < row[f"{tag}/greedy"] < row[f"{tag}_high/greedy"]

@@ -57,7 +57,7 @@ def test_a_resumed_run_has_the_same_weights(changes):
     train(config := Config(**changes), "whole")
     with pytest.raises(RuntimeError):
         train(config, "parts", callback=stop)
-    train(None, "parts", resume=True, module="examples.own_network:Net")
+    train(None, "parts", resume=True, module=config.module)
     whole, parts = (weights(run, config.module) for run in ("./whole", "./parts"))
     assert all(torch.equal(whole[name], parts[name]) for name in whole)
 

@@ -212,13 +212,13 @@ def test_an_opponent_is_found_from_elsewhere_and_must_keep_its_weights(
     assert contents(parts) == before
 
 
-@pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
-def test_a_fault_at_any_write_leaves_a_run_that_resumes(tiny_run, tmp_path, monkeypatch, fault):
+def test_a_fault_at_any_write_leaves_a_run_that_resumes(tiny_run, tmp_path, monkeypatch):
     real_fsync = os.fsync
     for failing in range(100):
         calls = iter(range(1000))
+        fault = Killed() if failing % 3 else OSError(errno.ENOSPC, "No space left on device")
 
-        def fsync(descriptor, calls=calls, failing=failing):
+        def fsync(descriptor, calls=calls, failing=failing, fault=fault):
             if next(calls) == failing:
                 raise fault
             real_fsync(descriptor)

@@ -105,7 +105,7 @@ class Comparison:
     Attributes:
         groups: The run folders of each group.
         metrics: The tags that are compared.
-        results: A dict for each group and metric, as docs/experiments.md describes it.
+        results: A dict for each group and metric, as `turnover_cli` describes it.
         caption: One sentence that says what the table's numbers are.
     """
 
