@@ -37,7 +37,7 @@ def assert_holds(new, old, *, values=True):
         for pair in zip(new, old, strict=True):
             assert_holds(*pair, values=values)
     elif values:
-        assert new == pytest.approx(old, rel=1e-4, abs=1e-5)
+        assert new == (pytest.approx(old, rel=1e-4, abs=1e-5) if isinstance(old, float) else old)
 
 
 def output(run, words):
