@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import network, race, scaling, stepping, training, vector
+from benchmarks import network, race, ranks, scaling, stepping, training, vector
 
 
 def _gpu(repeats: int) -> None:
@@ -28,6 +28,7 @@ SECTIONS = {
     "stepping": (stepping.report, ("pgx", "pyspiel", "rlcard")),
     "vector": (vector.report, ()),
     "training": (training.report, ()),
+    "ranks": (ranks.report, ()),
     "network": (network.report, ()),
     "scaling": (scaling.report, ()),
     "race": (race.report, ("sb3_contrib",)),

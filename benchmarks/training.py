@@ -1,8 +1,6 @@
 """Training speed on one core and on two, and where the time goes."""
 
 import json
-import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -15,13 +13,14 @@ from turnover_cli.output.tables import print_table
 
 if TYPE_CHECKING:
     from turnover_train import Config
+    from turnover_train.runtime.cluster import Cluster
     from turnover_train.trainer import Trainer
 
 _SETTINGS = ("eval_every=0", "report_deals=0", "device=cpu")
 _STEPS = {"quick": 600_000, "champion": 390_000}
 
 
-def new_trainer(config: "str | Config", **keys: Any) -> "Trainer":
+def new_trainer(config: "str | Config", cluster: "Cluster | None" = None, **keys: Any) -> "Trainer":
     """A trainer on one thread with no run folder, by default at the CPU's fastest precision."""
     import torch
 
@@ -34,7 +33,7 @@ def new_trainer(config: "str | Config", **keys: Any) -> "Trainer":
     hardware.keep_freed_memory()
     cpu = torch.device("cpu")
     keys.setdefault("precision", "bfloat16" if hardware.has_bfloat16(cpu) else "float32")
-    return Trainer(load_config(config, **keys), Cluster(), cpu)
+    return Trainer(load_config(config, **keys), cluster or Cluster(), cpu)
 
 
 def steady_rows(run: Path) -> list[dict[str, Any]]:
@@ -47,20 +46,12 @@ def steps_per_second(rows: list[dict[str, Any]]) -> float:
     return (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["wall_time"] - rows[0]["wall_time"])
 
 
-def short_run(preset: str, ranks: int) -> list[dict[str, Any]]:
+def short_run(preset: str) -> list[dict[str, Any]]:
     """The metrics of a short `turnover train` on all the cores allowed."""
-    launcher: list[str] = []
-    if ranks > 1:
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            address = f"--master-addr=127.0.0.1 --master-port={server.getsockname()[1]}"
-        launcher = f"-m torch.distributed.run --nproc-per-node={ranks} {address}".split()
     with TemporaryDirectory() as folder:
         words = ["-m", "turnover_cli", "train", preset, "--out", folder, "--set", *_SETTINGS]
         words.append(f"steps={_STEPS[preset]}")
-        variables = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-        subprocess.run(
-            [sys.executable, *launcher, *words], check=True, capture_output=True, env=variables
-        )
+        subprocess.run([sys.executable, *words], check=True, capture_output=True)
         return steady_rows(Path(folder))
 
 
@@ -70,11 +61,11 @@ def report(repeats: int) -> None:
 
 
 def _report_preset(preset: str, repeats: int) -> None:
-    setups = {"one core": (1, 1), "two threads": (1, 2), "two ranks": (2, 2)}
+    setups = {"one core": 1, "two threads": 2}
     runs: dict[str, list[list[dict[str, Any]]]] = {name: [] for name in setups}
     for _ in range(repeats):
-        for name, (ranks, cores) in setups.items():
-            runs[name].append(isolated(short_run, preset, ranks, cores=cores))
+        for name, cores in setups.items():
+            runs[name].append(isolated(short_run, preset, cores=cores))
     rates = {name: [steps_per_second(rows) for rows in runs[name]] for name in setups}
     parts = ("env", "inference", "learning")
 
