@@ -15,10 +15,12 @@ from benchmarks.training import new_trainer
 from turnover_train import Config, compare, load_config, sweep
 from turnover_train.runtime import hardware
 
-PRESETS = {"ppo": "quick", "mmd": "mmd", "dmc": "dmc", "nfsp": "nfsp"}
+PRESETS = {"ppo": "quick", "mmd": "mmd", "dmc": "dmc", "nfsp": "nfsp", "td": "td"}
 LEARNING_RATES = (0.003, 0.01, 0.03)
-TUNING_SEED, SEEDS, MEASUREMENTS = 100, 3, 4
-SHARED = {"width": 32, "minibatch": 2048, "weight_decay": 0.03, "device": "cpu", "threads": 1}
+TUNING_SEED, SEEDS, MEASUREMENTS = 100, 3, 3
+SHARED = {"device": "cpu", "threads": 1, "report_deals": 0}
+POLICY_KEYS = {"width": 32, "minibatch": 2048, "weight_decay": 0.03}
+TD_KEYS = {"reward": "tricks"}  # the only one that it learns
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,15 @@ TASKS = {
         60,
         "margin/expert",
         1,
-        {"eval_opponents": ["expert"], "eval_deals": 1000},
-        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03},
+        {"eval_opponents": ["expert"], "eval_deals": 500},
+        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.03},
     ),
     "small": Task(
         20,
         "exact/exploitability",
         -1,
         _EIGHT_CARDS | {"eval_opponents": []},
-        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.03, "nfsp": 0.03},
+        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.03, "nfsp": 0.03, "td": 0.03},
     ),
 }
 
@@ -61,12 +63,17 @@ def steps_per_second(preset: str, keys: dict[str, Any]) -> float:
 
 
 def run(task: Task, out: Path, tuned: list[str]) -> None:
-    keys, jobs, rates = SHARED | task.keys, hardware.default_threads(), dict(task.rates)
-    speeds = {name: isolated(steps_per_second, preset, keys) for name, preset in PRESETS.items()}
+    jobs, rates = hardware.default_threads(), dict(task.rates)
+    keys = {
+        name: SHARED | task.keys | (TD_KEYS if name == "td" else POLICY_KEYS) for name in PRESETS
+    }
+    speeds = {name: isolated(steps_per_second, PRESETS[name], keys[name]) for name in PRESETS}
 
     def config(name: str, points: int, **more: Any) -> Config:
         steps = round(task.seconds * speeds[name])
-        return load_config(PRESETS[name], steps=steps, eval_every=steps // points, **keys, **more)
+        return load_config(
+            PRESETS[name], steps=steps, eval_every=steps // points, **keys[name], **more
+        )
 
     for name in tuned:
         trial, grid = config(name, 1, seed=TUNING_SEED), {"learning_rate": LEARNING_RATES}

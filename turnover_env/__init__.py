@@ -9,6 +9,7 @@ from turnover_env.aec import TurnoverEnv
 from turnover_env.batch import BatchEnv, BatchStep
 from turnover_env.cards import card_name, parse_card
 from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, STATE_SIZE
+from turnover_env.positions import Children, Positions
 from turnover_env.records.record import Record
 from turnover_env.records.record_text import format_record, load_record
 from turnover_env.view import Play, View, decode_observation
@@ -25,7 +26,9 @@ __all__ = [
     "STATE_SIZE",
     "BatchEnv",
     "BatchStep",
+    "Children",
     "Play",
+    "Positions",
     "Record",
     "TorchBatchEnv",
     "View",

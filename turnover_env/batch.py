@@ -1,7 +1,7 @@
 """Many games at once, in numpy arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Generic
 
 import numpy as np
@@ -13,8 +13,11 @@ from turnover_env.cards import CARDS
 from turnover_env.engine import inputs
 from turnover_env.engine.batch_state import BatchState, Seeds
 from turnover_env.engine.buffers import BufferPool
+from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.engine.games import Games
+from turnover_env.errors import InputError, integer
 from turnover_env.options import GameOptions, shows_game_options
+from turnover_env.positions import Positions, positions_of
 
 Array = TypeVar("Array", default=np.ndarray)  # a tensor, for a TorchBatchEnv
 
@@ -197,6 +200,49 @@ class BatchEnv:
         """
         self._state.require_started()
         return self._games.hidden_cards()
+
+    def positions(self) -> Positions:
+        """The games' positions without their history, in which many cards can be tried quickly."""
+        self._state.require_started()
+        return positions_of(self._games)
+
+    def branch(self, games: ArrayLike, *, autoreset: bool = False) -> "BatchEnv":
+        """A new env with copies of some games. Each goes on to the same deals as its original.
+
+        Args:
+            games: Integers (K,): the indices of the games to copy, which may repeat.
+            autoreset: As for a new env.
+
+        Raises:
+            ValueError: `games` is empty, or has anything but the indices of games.
+        """
+        self._state.require_started()
+        rows = inputs.array("games", games)
+        if rows.ndim != 1 or ((rows < 0) | (rows >= self.num_games)).any():
+            raise InputError(f"games must be a list of indices in 0..{self.num_games - 1}")
+        options = asdict(self._options)
+        copy = BatchEnv(len(rows), autoreset=autoreset, compiled=self._games.compiled, **options)
+        shared = "version", "goal"
+        copy.restore({k: v if k in shared else v[rows] for k, v in self._state.arrays().items()})
+        return copy
+
+    def redraw(self, seed: int | None = None, *, hands: bool = False) -> BatchStep:
+        """Shuffle each game's face-down cards, which changes nothing that a player has seen.
+
+        Args:
+            seed: Fixes the shuffles.
+            hands: Also deal the waiting player's hand again, uniformly among those that fit what
+                the mover has seen.
+
+        Returns:
+            The games, as from `current()`.
+        """
+        from turnover_env.engine.sampling import redraw  # loads numba
+
+        self._state.require_started()
+        seed = None if seed is None else integer("seed", seed, 0, MAX_SEED)
+        redraw(self._games, np.random.default_rng(seed), hands=hands)
+        return self.current()
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """A copy of the games and their random state, as a dict of arrays for `restore`."""

@@ -113,6 +113,18 @@ def play(p: Position, card: Ints, beneath: Ints) -> Position:
     )
 
 
+def turn_up(p: Position, card: Ints, place: Ints) -> Position:
+    """The position after the face-down `card` turns up where the face-down card `place` lay.
+
+    The two change places, which nobody can tell, since nobody knows a face-down card.
+    """
+    swapped = ((p.owned >> card ^ p.owned >> place) & 1) * (1 << card | 1 << place)
+    return Position(
+        p.dealer, p.hands, p.tops, p.mover, p.owned ^ swapped, p.playable | 1 << card, p.played,
+        p.count, p.last, p.uncovered, p.voids, p.tricks0, p.tricks1,
+    )  # fmt: skip
+
+
 def turned_cards(before: Position, after: Position) -> Ints:
     """The set of cards that were turned face up by the play that led from `before` to `after`."""
     return after.playable & ~before.playable

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from turnover_agents.networks.features import FeatureEncoder
     from turnover_agents.networks.live_modules import save_agent
     from turnover_agents.networks.suit_network import SuitNetwork
+    from turnover_agents.networks.value_network import ValueNetwork
     from turnover_agents.search.sampled_deals import sample_deals
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "FeatureEncoder",
     "Result",
     "SuitNetwork",
+    "ValueNetwork",
     "Verdict",
     "analyze",
     "cfr_plus",
@@ -52,6 +54,7 @@ __getattr__ = lazy_loader.attach(
         "networks.features": ["FeatureEncoder"],
         "networks.live_modules": ["save_agent"],
         "networks.suit_network": ["SuitNetwork"],
+        "networks.value_network": ["ValueNetwork"],
         "search.sampled_deals": ["sample_deals"],
     },
 )[0]

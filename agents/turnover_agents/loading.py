@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.core.checkpoint_header import holds_value_network
 from turnover_agents.core.names import checkpoint_file, is_factory, split_options
 from turnover_agents.core.protocol import Agent
 from turnover_agents.core.user_code import ObjectName, import_named, signature_error
@@ -17,6 +18,8 @@ from turnover_env.errors import InputError, count, one_of
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from turnover_agents.networks.network import Network
 
 # An agent, or anything that `load_agent` takes.
 Player: TypeAlias = Union[Agent, str, os.PathLike[str], "nn.Module", AgentRecord]
@@ -92,10 +95,23 @@ def as_agent(player: Player, seed: int | None) -> Agent:
     return given if callable(getattr(given, "act", None)) else load_agent(given, seed=seed)
 
 
+def network_agent(network: "Network", seed: int | None = None) -> Agent:
+    """The agent that plays with `network` itself, and not with a copy."""
+    from turnover_agents.networks.network_agent import NetworkAgent
+    from turnover_agents.networks.value_network import ValueNetwork
+
+    if not isinstance(network, ValueNetwork):
+        return NetworkAgent(network, seed=seed)
+    from turnover_agents.search.expectimax import ExpectimaxAgent
+
+    return ExpectimaxAgent(network, seed)
+
+
 def _module_factory(module: object) -> Callable[..., Agent]:
     from torch import nn
 
-    from turnover_agents.networks.live_modules import module_agent
+    from turnover_agents.networks.live_modules import copy_as_network, module_agent
+    from turnover_agents.networks.value_network import ValueNetwork
 
     if isinstance(module, type):
         raise InputError(f"{module.__name__} is a class: pass an instance of it")
@@ -106,6 +122,10 @@ def _module_factory(module: object) -> Callable[..., Agent]:
             f"{type(module).__name__} is not an agent: it has no act() method, and is neither a "
             "name nor a torch module"
         )
+    if isinstance(module, ValueNetwork):
+        from turnover_agents.search.expectimax import ExpectimaxAgent
+
+        return partial(ExpectimaxAgent, cast(ValueNetwork, copy_as_network(module, None, None)))
     return partial(module_agent, module)
 
 
@@ -129,6 +149,10 @@ def _factory(name: str, network: str) -> Callable[..., Agent]:
     if is_factory(name):
         return import_named(name)
     path = checkpoint_file(network or name)
+    if holds_value_network(path):
+        from turnover_agents.search.expectimax import ExpectimaxAgent
+
+        return partial(ExpectimaxAgent, path)
     from turnover_agents.networks.network_agent import load_network_agent
 
     return partial(load_network_agent, path)

@@ -150,3 +150,12 @@ def test_each_algorithm_resumes_exactly(algorithm, tmp_path):
         train(config, tmp_path / "parts", callback=stop_after(2))
     train(None, tmp_path / "parts", resume=True)
     torch.testing.assert_close(*(weights(tmp_path / r) for r in ("whole", "parts")), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("hands", [0, 4])
+def test_td_learns_and_its_agent_plays_the_same_on_the_cpu(hands, tmp_path):
+    keys = {"steps": 100_000, "games": 64, "minibatch": 256, "outcome_weight": 0.01}
+    train(load_config("td", algorithm_options={"hands": hands}, **keys), tmp_path)
+    rows, agents = positions(4), (load_agent(tmp_path, seed=0, device=d) for d in ("cuda", "cpu"))
+    np.testing.assert_allclose(*(agent.action_values(*rows) for agent in agents), atol=1e-3)
+    assert devices(tmp_path) == ["cuda"] and evaluate(tmp_path, "greedy", deals=100).margin > 1

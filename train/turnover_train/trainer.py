@@ -12,11 +12,12 @@ from torch import Tensor
 from turnover_agents import load_agent
 from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.validation import reseed
-from turnover_agents.networks.checkpoint import build_network, new_network, prefixed, under
+from turnover_agents.networks.checkpoint import Shape, build_network, new_network, prefixed, under
 from turnover_agents.networks.network import Network
 from turnover_agents.networks.suit_network import NetworkConfig
 from turnover_agents.networks.torch_state import seeded
 from turnover_agents.networks.user_network import UserNetworkConfig
+from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
 from turnover_train.algorithms.base import Algorithm, Context, is_part_of
@@ -47,13 +48,17 @@ def deal_seed(seed: int, rank: int) -> int:
     return derive_seed("training", seed, rank)
 
 
-def _shape(config: Config) -> NetworkConfig | UserNetworkConfig:
+def _shape(config: Config) -> Shape:
     deterministic = algorithm_class(config).deterministic
+    sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
+    if algorithm_class(config).network_class is ValueNetwork:
+        if config.module or config.module_options:
+            raise InputError(f"{config.algorithm} trains a ValueNetwork, so it takes no module")
+        return ValueConfig(**sizes, predicts_outcome=config.outcome_weight > 0)
     if config.module:
         return UserNetworkConfig(
             module=config.module, options=config.module_options, deterministic=deterministic
         )
-    sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
     own: dict[str, Any] = sizes | {
         "sees_score": config.episode == "match",
         "predicts_outcome": config.outcome_weight > 0,
@@ -117,9 +122,10 @@ class Trainer:
         self._optimizer = Optimizer(config, self.network)
         self.algorithm = self._set_up_algorithm(agents or {})
         self._state = AlgorithmState(self.algorithm)
-        self._collector = Collector(
-            config, simulator, self.network, self._opponents, self.algorithm.act
-        )
+        if not self.algorithm.offline:
+            self._collector = Collector(
+                config, simulator, self.network, self._opponents, self.algorithm.act
+            )
 
     def _set_up_algorithm(self, agents: Mapping[str, AgentRecord]) -> Algorithm:
         config, options, device = self.config, algorithm_options(self.config), self.network.device
@@ -148,7 +154,8 @@ class Trainer:
             if algorithm.offline:
                 rows = config.games // self.cluster.size * config.horizon
                 with clock("learning"):
-                    return algorithm.update_offline(rows), rows
+                    metrics = algorithm.update_offline(rows)
+                return metrics, algorithm._own_steps or rows
             with clock("inference"):
                 rollout, cards = self._collector.collect(self.step, algorithm.rng, clock)
             with clock("learning"):

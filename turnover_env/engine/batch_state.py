@@ -65,13 +65,13 @@ class BatchState:
     def snapshot(self) -> dict[str, np.ndarray]:
         """A copy of every array, by name."""
         self.require_started()
-        return {name: array.copy() for name, array in self._arrays().items()}
+        return {name: array.copy() for name, array in self.arrays().items()}
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
         """Load a snapshot. Raises InputError, and changes nothing, if it does not fit."""
         if not np.array_equal(snapshot.get("version", ()), [SNAPSHOT_VERSION]):
             raise InputError(f"this is not a BatchEnv snapshot of version {SNAPSHOT_VERSION}")
-        arrays = self._arrays()
+        arrays = self.arrays()
         for name, array in arrays.items():
             if name not in snapshot:
                 raise InputError(f"the snapshot lacks {name!r}")
@@ -89,7 +89,8 @@ class BatchState:
         self.set_score(np.arange(self.num_games), self.score)
         self._started = True
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The arrays of a snapshot, not copied."""
         return {
             "version": np.array([SNAPSHOT_VERSION]),
             "goal": np.array([self.options.points_needed(0), *astuple(self.options.size)]),

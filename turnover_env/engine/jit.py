@@ -20,7 +20,8 @@ _LIBRARIES = "numpy", "numba", "llvmlite", "math"
 
 for _function in (
     rules.opening, rules.suit_of, rules.suit_cards, rules.beaters, rules.replies,
-    rules.legal_cards, rules.play, rules.turned_cards, rules.majority, rules.round_over,
+    rules.legal_cards, rules.play, rules.turn_up, rules.turned_cards, rules.majority,
+    rules.round_over,
     observation.any_of, observation.flags, observation.time_of, observation.scalars,
 ):  # fmt: skip
     register_jitable(_function)

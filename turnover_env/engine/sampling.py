@@ -55,3 +55,17 @@ def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Ge
         size=size_of(decode_observation(observations[0])),
         compiled=True,
     )
+
+
+def redraw(games: Games, rng: np.random.Generator, *, hands: bool) -> None:
+    """Shuffle the live games' face-down cards in place, and with `hands` the waiting hand too."""
+    if not len(live := np.flatnonzero(games.live)):
+        return
+    old = games.take(live)
+    p = old.position
+    held = np.full(len(live), ANY_HAND) if hands else p.playable & p.hands & ~p.owned
+    worlds = sample_worlds(old.observe(), held[:, None], rng)
+    # The worlds have the mover in seat 0, so only what does not depend on seats is taken.
+    for name in "hands", "owned", "playable", "uncovered":
+        getattr(games.position, name)[live] = getattr(worlds.position, name)
+    games.beneath[live] = worlds.beneath

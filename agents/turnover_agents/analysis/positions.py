@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_agents.loading import Player, as_agent, name_of
-from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.search.guided import SearchAgent
-from turnover_agents.search.objectives import EQUITY, MEASURES, in_match
+from turnover_agents.search.objectives import EQUITY, MEASURES, Model, in_match
 from turnover_agents.search.sampled_deals import legal_masks, playable_rows
 from turnover_env import LAYOUT
 from turnover_env.cards import CARDS
@@ -31,7 +30,8 @@ class Analysis:
     legal: np.ndarray
     """bool (N, 52): the legal cards."""
     policy: np.ndarray
-    """The network's probability of playing each card, which is 0 for a card that is not legal."""
+    """The network's probability of playing each card, which is 0 for a card that is not legal.
+    For a value network, it is the softmax of its values in tenths of a trick."""
     margin: np.ndarray
     """The expected final margin of the round, after playing each card."""
     margin_error: np.ndarray
@@ -68,7 +68,7 @@ def as_searcher(agent: Player) -> SearchAgent:
     That takes a few tenths of a second, so keep the result for repeated calls.
     """
     loaded = as_agent(agent, 0)
-    if isinstance(loaded, NetworkAgent):
+    if isinstance(loaded, Model):
         return SearchAgent(0, loaded)
     if not isinstance(loaded, SearchAgent):
         raise InputError(f"{name_of(agent)} cannot analyze: name `search` or a trained network")
@@ -86,7 +86,8 @@ def analyze(
             searches with the default options. Every legal card is tried in all `budget` deals.
         seed: Fixes the sampled deals. The agent's own random stream is not used.
         infer_hand: Whether to weight the opponent's possible hands by its latest plays, assuming
-            that it plays as the network does. If false, all possible hands are equally likely.
+            that it plays as the network does. If false, and always for a value network, all
+            possible hands are equally likely.
 
     Raises:
         ValueError: There is no observation, one is not of a player who is to move in a round in
@@ -99,8 +100,9 @@ def analyze(
         raise InputError(f"observation {row} is not of the player who is to move")
     rng = np.random.default_rng(integer("seed", seed, 0, MAX_SEED))
     searcher, legal = as_searcher(agent), legal_masks(rows)
+    searcher.model.seed(seed)
     search = searcher.search.for_analysis(infers_hand=infer_hand)
-    policy = searcher.model.probabilities(rows, legal)
+    policy = searcher.priors(rows, legal)
     found = search.evaluate(rows, policy, legal, rng)
 
     every, goals = np.arange(len(rows)), search.objective.measures(rows)

@@ -10,9 +10,8 @@ from turnover_agents.analysis.mistakes import MIN_LOSS, is_clear, measures_at_st
 from turnover_agents.analysis.positions import as_searcher
 from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_agents.core.protocol import Agent
-from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.search.guided import SearchAgent
-from turnover_agents.search.objectives import EQUITY, MARGIN, MEASURES, POT
+from turnover_agents.search.objectives import EQUITY, MARGIN, MEASURES, POT, Model
 from turnover_agents.search.sampled_deals import legal_masks
 from turnover_env import Record
 from turnover_env.cards import CARDS
@@ -68,10 +67,11 @@ def review(
         seed: Fixes the sampled deals.
         progress: Called with the number of plays that have just been assessed.
     """
-    has_network = isinstance(agent, SearchAgent | NetworkAgent)
+    has_network = isinstance(agent, SearchAgent | Model)
     searcher = as_searcher(agent if has_network else STRONGEST_NETWORK)
     game, cards = record.game_at(index, 0), record.rounds[index].cards
     rng = np.random.default_rng(seed)
+    searcher.model.seed(seed)
     reviews: list[PlayReview] = []
     for start in range(0, len(cards), _PLAYS_AT_ONCE):
         part, seats, rows = cards[start : start + _PLAYS_AT_ONCE], [], []
@@ -104,7 +104,7 @@ def _assess(
 ) -> Iterator[PlayReview]:
     """Assess the cards `played` (N,) in the observations `rows` (N, D)."""
     model, objective, legal = searcher.model, searcher.search.objective, legal_masks(rows)
-    policy, utilities = model.probabilities(rows, legal), objective.utilities(rows, record.size)
+    policy, utilities = searcher.priors(rows, legal), objective.utilities(rows, record.size)
     names = (MEASURES if record.terms.is_match else MEASURES[:EQUITY])[: utilities.shape[1]]
     counted = [*measures_at_stake(record), MEASURES[objective.measures(rows)[0]]]
     at_stake = [names.index(name) for name in dict.fromkeys(counted) if name in names[1:]]

@@ -76,3 +76,8 @@ def _version_1_heads(header: Mapping[str, Any], weight: Callable[[str], Any]) ->
 def _has_moved(matrix: np.ndarray) -> bool:
     """Whether a linear layer has a weight outside the range of torch's initial weights."""
     return bool(np.abs(matrix).max() > matrix.shape[1] ** -0.5)
+
+
+def holds_value_network(file: Path) -> bool:
+    """Whether a checkpoint's agent is `expectimax`, and not a policy network."""
+    return read_header(file).get("network", {}).get("kind") == "value"

@@ -12,6 +12,8 @@ class Agent(Protocol):
     class, and only `act` is required. These methods are optional:
 
     - `probabilities(observations, action_masks)`: the policy, (N, 52).
+    - `action_values(observations, action_masks)`: the expected final margin after each legal card,
+      (N, 52).
     - `expected_margin(observations)`: the observer's expected final margin in this round, (N,).
     - `outcome_probabilities(observations)`: the probability of each final margin from -14 to 14,
       (N, 29).

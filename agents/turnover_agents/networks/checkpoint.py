@@ -25,11 +25,13 @@ from turnover_agents.networks.network import Network, Origin
 from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig, make_module
+from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env import OBSERVATION_VERSION
 from turnover_env.errors import InputError
 
 FORMAT_VERSION = 2  # adds `trained_heads`, and the structure of an algorithm's state
-_KINDS = {NetworkConfig: "suits", UserNetworkConfig: "user"}
+Shape = NetworkConfig | ValueConfig | UserNetworkConfig
+_KINDS: dict[Any, str] = {NetworkConfig: "suits", ValueConfig: "value", UserNetworkConfig: "user"}
 
 
 @dataclass(frozen=True)
@@ -134,24 +136,21 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
 
 
 @default_torch_state()
-def new_network(shape: NetworkConfig | UserNetworkConfig) -> Network:
+def new_network(shape: Shape) -> Network:
     """A network with weights from torch's random stream, in evaluation mode."""
     if isinstance(shape, NetworkConfig):
         return SuitNetwork(**asdict(shape)).eval()
+    if isinstance(shape, ValueConfig):
+        return ValueNetwork(**asdict(shape)).eval()
     return UserNetwork(shape, make_module(shape)).eval()
 
 
 @default_torch_state()
-def build_network(
-    shape: NetworkConfig | UserNetworkConfig, weights: Mapping[str, Tensor]
-) -> Network:
+def build_network(shape: Shape, weights: Mapping[str, Tensor]) -> Network:
     """A network holding a copy of `weights`. The caller's random stream is left as it was."""
     # Checked first, so that a false shape cannot ask for much more memory than the file fills.
     given = sum(map(torch.numel, weights.values()))
-    if (
-        isinstance(shape, NetworkConfig)
-        and shape.blocks * (shape.width**2 + shape.context**2) > given
-    ):
+    if not isinstance(shape, UserNetworkConfig) and shape.fewest_weights > given:
         raise InputError("its weights do not fit its network shape")
     with seeded(0, torch.device("cpu")):
         network = new_network(shape)
@@ -208,12 +207,13 @@ def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
     return metadata
 
 
-def _shape(entry: Mapping[str, Any]) -> NetworkConfig | UserNetworkConfig:
+def _shape(entry: Mapping[str, Any]) -> Shape:
     fields: dict[str, Any] = {name: value for name, value in entry.items() if name != "kind"}
     if entry["kind"] == _KINDS[UserNetworkConfig]:
         if not IMPORT_NAME.fullmatch(entry["module"]):
             raise InputError("the name of its module is not of the form module:name")
         return UserNetworkConfig(**fields)
-    if entry["kind"] != _KINDS[NetworkConfig]:
-        raise InputError(f"its network is of the unknown kind {entry['kind']!r}")
-    return TypeAdapter(NetworkConfig).validate_python(asdict(NetworkConfig(**fields)))
+    for kind, name in _KINDS.items():
+        if entry["kind"] == name:
+            return TypeAdapter(kind).validate_python(asdict(kind(**fields)))
+    raise InputError(f"its network is of the unknown kind {entry['kind']!r}")

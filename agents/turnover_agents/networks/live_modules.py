@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig
+from turnover_agents.networks.value_network import ValueNetwork
 from turnover_env import BatchEnv
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError, one_of
@@ -53,10 +54,11 @@ def save_agent(
             Nothing is written then.
     """
     deterministic = isinstance(module, NetworkAgent) and module.deterministic
-    module = module.network if isinstance(module, NetworkAgent) else module
+    if isinstance(module, NetworkAgent) or _is_expectimax(module):
+        module = cast(Network, module.network)
     if not isinstance(module, nn.Module):
         raise InputError(f"save_agent takes a torch module, not a {type(module).__name__}")
-    network = _copy_as_network(module, module_options, trained_heads)
+    network = copy_as_network(module, module_options, trained_heads)
     if deterministic:
         network.config = replace(network.config, deterministic=True)
     try:
@@ -69,6 +71,12 @@ def save_agent(
     checkpoint.save(user_path(path), network, network.origin.training if network.origin else {})
 
 
+def _is_expectimax(agent: object) -> bool:
+    return isinstance(getattr(agent, "network", None), ValueNetwork) and not isinstance(
+        agent, nn.Module
+    )
+
+
 def module_agent(
     module: nn.Module,
     *,
@@ -78,12 +86,12 @@ def module_agent(
     trained_heads: Sequence[str] | None = None,
 ) -> NetworkAgent:
     """An agent that plays with a copy of `module`."""
-    network = _copy_as_network(module, None, trained_heads).to(checked_device(device))
+    network = copy_as_network(module, None, trained_heads).to(checked_device(device))
     return NetworkAgent(network, seed=seed, deterministic=deterministic)
 
 
 @default_torch_state()
-def _copy_as_network(
+def copy_as_network(
     module: nn.Module, options: Mapping[str, Any] | None, heads: Sequence[str] | None
 ) -> Network:
     """A copy of `module` on the CPU, in evaluation mode. The original stays as it is."""
@@ -102,8 +110,10 @@ def _copy_as_network(
 
 
 def _as_network(module: nn.Module, options: Mapping[str, Any] | None) -> Network:
-    if type(module) is SuitNetwork or isinstance(module, UserNetwork):
-        return module
+    if type(module) in (SuitNetwork, ValueNetwork) or isinstance(module, UserNetwork):
+        return cast(Network, module)
+    if isinstance(module, ValueNetwork):
+        raise InputError("a subclass of ValueNetwork cannot be an agent: no checkpoint rebuilds it")
     if options is None and isinstance(module, SuitNetwork):
         sizes = asdict(module.config)
         options = {} if signature_error(type(module), sizes) else sizes
@@ -120,6 +130,8 @@ def _as_network(module: nn.Module, options: Mapping[str, Any] | None) -> Network
 def check_rebuilding(network: Network) -> None:
     """Raises an InputError unless a checkpoint of `network` would load and play the same."""
     rebuilt = checkpoint.build_network(network.config, network.state_dict()).to(network.device)
+    if isinstance(network, ValueNetwork):  # which has no state but its weights
+        return
     step = BatchEnv(3).reset(seed=0)
     before, after = (
         NetworkAgent(each, seed=0).probabilities(step.observation, step.action_mask)

@@ -11,7 +11,9 @@ from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network, Output, joined, log_policy
 from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetwork
+from turnover_agents.networks.value_network import ValueNetwork
 from turnover_env.devices import checked_device
+from turnover_env.errors import InputError
 
 # Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
@@ -30,6 +32,11 @@ class NetworkAgent:
     def __init__(
         self, network: Network, *, seed: int | None = None, deterministic: bool = False
     ) -> None:
+        if isinstance(network, ValueNetwork):
+            name = network.origin.name if network.origin else "this"
+            raise InputError(
+                f"{name} is a value network from td, and a policy network is needed here"
+            )
         self.network = network
         self.deterministic = deterministic or network.config.deterministic
         self.seed(seed)

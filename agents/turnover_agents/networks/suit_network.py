@@ -43,6 +43,11 @@ class NetworkConfig:
     predicts_outcome: bool = False
     deterministic: bool = False
 
+    @property
+    def fewest_weights(self) -> int:
+        """A lower bound on the network's weights."""
+        return self.blocks * (self.width**2 + self.context**2)
+
 
 class _Block(nn.Module):
     """A residual update of the context from the suits, and then of each suit from the context."""

@@ -6,7 +6,7 @@ from turnover_agents.networks.network import Network
 from turnover_agents.search.predictions import log_policies
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS
-from turnover_env.engine.bits import lowest
+from turnover_env.engine.bits import lowest, size
 from turnover_env.engine.games import FIELDS, Games
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read
@@ -74,12 +74,33 @@ def _some_hands(rows: np.ndarray, limit: int, rng: np.random.Generator) -> tuple
     chosen, counts = np.empty((len(rows), limit), np.int64), np.empty(len(rows), np.int64)
     for row in range(len(rows)):
         hands = possible_hands(rows[row])
-        counts[row] = min(len(hands), limit)
-        for index in range(counts[row]):
-            other = index + int(rng.random() * (len(hands) - index))
-            chosen[row, index], hands[other] = hands[other], hands[index]
-        chosen[row, counts[row] :] = chosen[row, 0]
+        if len(hands) > limit:
+            hands = _spread_hands(hands, limit, rng)
+        counts[row], chosen[row] = len(hands), hands[0]
+        chosen[row, : len(hands)] = hands
     return chosen, counts
+
+
+@compiled
+def _spread_hands(hands: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` uniform draws from all possible `hands`, which cover the cards evenly.
+
+    Such a sample has the error of two or three times as many independent draws.
+    """
+    union, held = 0, size(hands[0])
+    for hand in hands:
+        union |= hand
+    cards = np.array([card for card in range(CARDS) if union >> card & 1])
+    drawn, at_once = np.zeros(count, np.int64), len(cards) // held
+    for first in range(0, count, at_once):
+        dealt, offset = min(at_once, count - first) * held, rng.random()
+        places = np.arange(dealt) // held
+        for index in range(dealt):  # evenly spaced cards go to random places
+            other = index + int(rng.random() * (dealt - index))
+            card = cards[int((index + offset) * len(cards) / dealt)]
+            drawn[first + places[other]] |= 1 << card
+            places[other] = places[index]
+    return drawn
 
 
 def weigh_hands(

@@ -11,7 +11,7 @@ from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.search.beliefs import ALL_HANDS, draw_hands, weigh_hands
 from turnover_agents.search.equivalent_cards import representatives
 from turnover_agents.search.lookahead import try_cards
-from turnover_agents.search.objectives import MARGIN, Objective
+from turnover_agents.search.objectives import MARGIN, Model, Objective
 from turnover_agents.search.sampled_deals import by_size
 from turnover_agents.search.solver import solve
 from turnover_env import LAYOUT, observation
@@ -72,7 +72,7 @@ class _Trial(NamedTuple):
 class CardSearch:
     """The settings of a search. docs/players.md describes the method."""
 
-    model: NetworkAgent
+    model: Model
     objective: Objective
     budget: int  # the most deals in which a card is tried
     depth: int
@@ -223,7 +223,8 @@ class CardSearch:
         rng: np.random.Generator,
     ) -> _Trial:
         """Weigh the opponent's hands, and list the cards with `priors` (N, 52) above 0."""
-        network = self.model.network if self.infers_hand else None
+        infers = self.infers_hand and isinstance(self.model, NetworkAgent)  # which has a policy
+        network = self.model.network if infers else None
         hands, weights = weigh_hands(network, rows, self.hands, rng)
         cards = np.argsort(-priors, axis=1, kind="stable")[:, : (priors > 0).sum(axis=1).max()]
         priors, alive = (np.take_along_axis(each, cards, axis=1) for each in (priors, tried))

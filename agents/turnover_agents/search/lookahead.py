@@ -3,7 +3,7 @@
 import numpy as np
 
 from turnover_agents.networks.network import Network
-from turnover_agents.search.equivalent_cards import distinct_cards
+from turnover_agents.networks.value_network import ValueNetwork
 from turnover_agents.search.match_equity import MARGINS
 from turnover_agents.search.predictions import final_results, log_policies
 from turnover_env import observation
@@ -12,6 +12,8 @@ from turnover_env.engine.bits import lowest
 from turnover_env.engine.games import Games
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.numba_kernels import position_at
+from turnover_env.engine.position_kernels import distinct_cards
+from turnover_env.positions import positions_of
 
 _MIXER = 0x5851F42D4C957F2D  # an odd multiplier, for hashing
 
@@ -29,7 +31,12 @@ def try_cards(
 
     `worlds` are changed. `roots` (M,) numbers the observation that each was sampled from.
     Returns seat 0's expected final margin (M,) and its distribution (M, 29), as `final_results`.
+    A value network looks to the end of the trick instead.
     """
+    if isinstance(network, ValueNetwork):
+        after = positions_of(worlds).play(cards)
+        unknown = np.zeros((len(cards), len(MARGINS)), np.float32)
+        return network.margins(after, 0), network.outcomes(after, 0) if with_outcomes else unknown
     for ply in range(depth + 1):
         if ply:
             cards = _likeliest(network, worlds, roots)

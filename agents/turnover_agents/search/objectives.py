@@ -5,11 +5,14 @@ from dataclasses import asdict
 import numpy as np
 
 from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.search.expectimax import ExpectimaxAgent
 from turnover_agents.search.match_equity import MARGINS, MatchEquityTable, final_tricks
 from turnover_env import LAYOUT, BatchEnv
 from turnover_env.errors import one_of
 from turnover_env.observation import decode_points
 from turnover_env.size import Size
+
+Model = NetworkAgent | ExpectimaxAgent  # what guides a search
 
 # Tricks, the chance of taking the pot, the money won in stakes, and the chance of winning the match
 MEASURES = ("margin", "pot", "winnings", "equity")
@@ -33,7 +36,7 @@ class Objective:
     otherwise the margin.
     """
 
-    def __init__(self, model: NetworkAgent, name: str | None) -> None:
+    def __init__(self, model: Model, name: str | None) -> None:
         self._model, self._name = model, name
         self._tables: dict[Size, MatchEquityTable] = {}
         self.has_outcomes = "outcome" in model.network.trained_heads
@@ -81,6 +84,10 @@ class Objective:
         if size not in self._tables:
             self._model.network.require_trained("outcome", "match equity")
             openings = BatchEnv(_OPENINGS, episode="round", compiled=False, **asdict(size))
-            outcomes = self._model.outcome_probabilities(openings.reset(seed=0).observation)
+            step = openings.reset(seed=0)
+            if isinstance(self._model, ExpectimaxAgent):  # the mean needs no sampled hands
+                outcomes = self._model.network.outcomes(openings.positions(), step.player)
+            else:
+                outcomes = self._model.outcome_probabilities(step.observation)
             self._tables[size] = MatchEquityTable(outcomes.mean(axis=0), size.tricks)
         return self._tables[size]

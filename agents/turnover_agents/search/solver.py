@@ -7,12 +7,12 @@ face-down card is drawn only when it is turned.
 import numpy as np
 from numba.extending import register_jitable
 
-from turnover_agents.search.equivalent_cards import distinct_cards
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD
 from turnover_env.engine.bits import lowest
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read, with_hand
+from turnover_env.engine.position_kernels import distinct_cards
 from turnover_env.observation import TIMES
 
 _NO_CARD_TURNED = 1 << NO_CARD  # a set with one outcome

@@ -76,6 +76,7 @@ def cases(data, monkeypatch):
             "algorithm": "nfsp",
             "algorithm_options": {"reservoir": 20, "replay": 200, "anticipation": 0.3},
         },
+        "td": {"algorithm": "td", "games": 4, "steps": 700},
         "teacher": {"algorithm": "imitation", "algorithm_options": {"teacher": "random"}},
         "data": {"algorithm": "imitation", "algorithm_options": {"data": data, "seat": 0}},
         "example": {"algorithm": "examples.moving_magnet:MovingMagnet"},
@@ -101,7 +102,7 @@ def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
 
 
 def test_state_and_buffers_resume_exactly_on_two_ranks(cases, tmp_path):
-    cases = {name: cases[name] for name in ("nfsp", "data", "own", "batch norm")}
+    cases = {name: cases[name] for name in ("nfsp", "td", "data", "own", "batch norm")}
     code = f"""
 import json, sys, torch, torch._dynamo
 sys.path += {[str(ROOT), str(ROOT / "tests"), str(Path(__file__).parent)]}

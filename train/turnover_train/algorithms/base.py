@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from turnover_agents import Agent
 from turnover_agents.networks.checkpoint import new_network
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
+from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_env.errors import InputError
 from turnover_train.algorithms.batches import PartialMinibatch, row_count, select_rows
 from turnover_train.algorithms.optimizer import Optimizer
@@ -68,6 +69,8 @@ class Algorithm:
     """The model of the config's `algorithm_options`."""
     deterministic: ClassVar[bool] = False
     """Whether the trained agent plays its highest logit, as it should if they are action values."""
+    network_class: ClassVar[type[Network]] = SuitNetwork
+    """What the agent's network is. An algorithm for a `ValueNetwork` must be `offline`."""
     metric_group: ClassVar[str] = "algorithm"
     """A metric whose tag has no slash is logged under this group."""
 
@@ -97,6 +100,7 @@ class Algorithm:
         self.progress = torch.zeros((), device=self.device)
         # For each call of `fit` in this update: its module, and its loss plus its gradient's norm.
         self._fits: list[tuple[nn.Module, Tensor]] = []
+        self._own_steps = 0
         self._compiled: dict[tuple[Loss, Optimizer], tuple[Any, Any]] = {}
 
     def setup(self) -> None:
@@ -123,12 +127,20 @@ class Algorithm:
 
     @property
     def offline(self) -> bool:
-        """Whether no games are played, and `update_offline` is called in place of `update`."""
+        """Whether the trainer plays no games, and calls `update_offline` in place of `update`."""
         return False
 
     def update_offline(self, rows: int) -> Metrics:
-        """Learn from `rows` stored decisions, each of which counts as a step. Returns metrics."""
+        """Learn from stored decisions, or from games of its own. Returns metrics.
+
+        `rows` is this rank's `games` times `horizon`. It is the number of steps that the update
+        counts for, unless that calls `count_steps`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define update_offline()")
+
+    def count_steps(self, cards: int) -> None:
+        """Count `cards` that this rank has played in games of its own, in this update."""
+        self._own_steps += cards
 
     def new_network(self) -> Network:
         """Another network like `network`, with random weights."""
@@ -226,7 +238,7 @@ class Algorithm:
 
     def _begin_update(self, step: int, seed: int) -> None:
         """The trainer calls this before `setup`, and before each update."""
-        self.rng, self._fits = np.random.default_rng(seed), []
+        self.rng, self._fits, self._own_steps = np.random.default_rng(seed), [], 0
         schedule, progress = self.config.schedule(step), min(step / self.config.steps, 1.0)
         if self._simulator.fixed_shapes:
             for tensor, value in zip(

@@ -1,9 +1,9 @@
 """Behaviour cloning, from a `turnover data` file or from a teacher agent."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from turnover_agents.core.validation import policy_of
@@ -32,11 +32,16 @@ class Imitation(Algorithm):
         """A file from `turnover data`, which is read a little at a time."""
         seat: Literal[0, 1] | None = None
         """The one seat in that file to learn from; by default both."""
+        temperature: float = Field(default=0.0, ge=0)
+        """If above 0, the targets are the softmax of the teacher's `action_values` over this many
+        tricks. They say how good every legal card is, and not only which one was played."""
 
         @model_validator(mode="after")
-        def _seat_needs_data(self) -> Self:
+        def _fits_the_source(self) -> Self:
             if self.seat is not None and not self.data:
                 raise ValueError("has a seat, which needs data")
+            if self.temperature and self.data:
+                raise ValueError("has a temperature, which needs a teacher and not data")
             return self
 
         def agent_names(self) -> list[str]:
@@ -55,12 +60,26 @@ class Imitation(Algorithm):
             self.file_checksum = self._checksum = file_checksum(self.options.data)
         elif self.config.compile:
             raise InputError("imitation of a teacher cannot be compiled: set compile = false")
+        elif self.options.temperature and not hasattr(
+            self.agents[name := self.options.teacher], "action_values"
+        ):
+            raise InputError(
+                f"a temperature needs a teacher with action_values, and {name} has none"
+            )
 
     def act(self, turn: Turn) -> Output:
         """The teacher's policy, with the network's values."""
         name, seen = self.options.teacher, (turn.observations, turn.action_masks.char())
-        policy = policy_of(self.agents[name], name)(*(x.cpu().numpy() for x in seen))
-        logits = torch.as_tensor(policy, dtype=torch.float32, device=self.device).log()
+        teacher: Any = self.agents[name]
+        temperature = self.options.temperature
+        ask = teacher.action_values if temperature else policy_of(teacher, name)
+        answer = ask(*(x.cpu().numpy() for x in seen))
+        scores = torch.as_tensor(answer, dtype=torch.float32, device=self.device)
+        logits = (
+            (scores / temperature).where(turn.action_masks, -torch.inf)
+            if temperature
+            else scores.log()
+        )
         return self.predict(turn.features, turn.action_masks)._replace(logits=logits)
 
     def targets(self, rollout: Rollout) -> Batch:

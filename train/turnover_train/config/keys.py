@@ -26,7 +26,7 @@ MAX_STEPS = 10**13
 MAX_ROLLOUT = 1 << 21
 MAX_NESTING = 100
 # The shipped algorithms: each one's module in `algorithms`, and its class.
-ALGORITHMS = {"ppo": "PPO", "dmc": "DMC", "nfsp": "NFSP", "imitation": "Imitation"}
+ALGORITHMS = {"ppo": "PPO", "dmc": "DMC", "nfsp": "NFSP", "imitation": "Imitation", "td": "TD"}
 
 
 def _not_boolean(value: Any) -> Any:
@@ -152,7 +152,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     replaces `width`, `context`, `blocks` and `module_options`."""
 
     algorithm: Annotated[CodeName, AfterValidator(_algorithm_name)] = "ppo"
-    """`ppo`, `dmc`, `nfsp`, `imitation`, or your own as `file:Class`."""
+    """`ppo`, `dmc`, `nfsp`, `imitation`, `td`, or your own as `file:Class`."""
     algorithm_options: Table = Field(default={})
     """That algorithm's own options: `{ epsilon = 0.1 }`."""
     games: Count = Field(default=2048, ge=1, le=1 << 17)

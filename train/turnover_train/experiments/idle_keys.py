@@ -14,6 +14,7 @@ _ALGORITHM_KEYS = {
     "gamma": "gamma", "gae_lambda": "gae_lambda", "clip": "clip", "entropy": "entropy",
     "final_entropy": "entropy", "kl": "kl", "final_kl": "kl",
 }  # fmt: skip
+_NOT_IN_TD = "horizon", "hindsight", "value_weight", "engine"
 
 
 def why_idle(config: Config, key: str) -> str | None:
@@ -29,6 +30,7 @@ def why_idle(config: Config, key: str) -> str | None:
         (not has_pool, ("pool_size", "pool_every"), "pool_share is 0"),
         (not (has_pool or config.opponents), ("opponents_from",), "there are no opponents"),
         (from_file, playing, "imitation from a file plays no games"),
+        (config.algorithm == "td", _NOT_IN_TD, "td plays whole rounds, and has no critic"),
     ]
     for applies, keys, reason in reasons:
         if applies and {key, key.partition(".")[0]} & {*keys}:

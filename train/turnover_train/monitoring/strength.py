@@ -12,7 +12,7 @@ from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval
 from turnover_agents.exact.responses import exploitability
 from turnover_agents.exact.tree import MAX_CARDS
-from turnover_agents.loading import Player
+from turnover_agents.loading import Player, network_agent
 from turnover_agents.networks.network import Network
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import Record, format_record
@@ -69,7 +69,7 @@ def measure(
     def play(
         opponent: Player, game: Conditions = rounds, deals: int = config.eval_deals, **more: Any
     ) -> Result:
-        agent = NetworkAgent(network, seed=stream)
+        agent = network_agent(network, seed=stream)
         return play_pairs(agent, opponent, deals=deals, stream=stream, conditions=game, **more)
 
     metrics: dict[str, Any] = {"eval_seed": config.seed}
@@ -83,11 +83,11 @@ def measure(
             result = play(_beside(network, agents[name]))
         metrics |= _with_interval("margin", name, result.margin, result.margin_ci)
         metrics[f"share/{name}"] = result.share
-    metrics |= rating.update(lambda snapshot: play(NetworkAgent(snapshot, seed=1)))
+    metrics |= rating.update(lambda snapshot: play(network_agent(snapshot, seed=1)))
     if len(config.size.cards) <= MAX_CARDS:
-        agent, size = NetworkAgent(network), asdict(config.size)
+        agent, size = network_agent(network, seed=stream), asdict(config.size)
         metrics["exact/exploitability"] = exploitability(agent, **size)
     games: list[Record] = []
-    play(NetworkAgent(network, seed=1), deals=1, on_game=lambda *game: games.append(game[-1]))
+    play(network_agent(network, seed=1), deals=1, on_game=lambda *game: games.append(game[-1]))
     metrics["sample_game"] = format_record(replace(games[0], players=("agent", "agent")))
     return metrics

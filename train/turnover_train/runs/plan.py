@@ -10,7 +10,7 @@ from turnover_agents.core.agent_record import changes
 from turnover_agents.core.names import checkpoint_file
 from turnover_agents.networks import checkpoint
 from turnover_env.errors import InputError
-from turnover_train.algorithms.registry import with_default_options
+from turnover_train.algorithms.registry import algorithm_class, with_default_options
 from turnover_train.config.files import load_config, make_config, to_toml
 from turnover_train.config.keys import CHANGEABLE_ON_RESUME, Config
 from turnover_train.runs.inputs import check_stored_config, find_inputs
@@ -61,7 +61,10 @@ def make_plan(request: Request, folder: RunFolder) -> Plan:
         source = checkpoint.load(file, config.module)
     except InputError as error:
         raise InputError(f"start_from needs a trained network: {error}") from None
-    network = source.network
+    network, wanted = source.network, algorithm_class(config).network_class
+    if not (config.module or isinstance(network, wanted)):
+        kinds = f"{type(network).__name__}, and {config.algorithm} trains a {wanted.__name__}"
+        raise InputError(f"start_from has a {kinds}")
     return Plan(_with_shape_of(config, source), inputs, network.state_dict(), network.trained_heads)
 
 

@@ -1,0 +1,221 @@
+"""The value of a position between tricks, given the cards of both hands."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import lazy_loader
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, log_policy
+from turnover_agents.networks.row_sums import summed_rows
+from turnover_agents.networks.suit_network import MAX_SIZE
+from turnover_agents.networks.torch_state import default_torch_state
+from turnover_env import Positions
+from turnover_env.cards import CARDS, SUITS, TRUMP
+from turnover_env.errors import InputError, count
+from turnover_env.rules import TRICKS_TO_WIN
+
+if TYPE_CHECKING:
+    from turnover_agents.networks import value_features
+else:  # it loads numba, which other networks can do without
+    value_features = lazy_loader.load(f"{__package__}.value_features", suppress_warning=True)
+
+_CPU_CHUNK, _GPU_CHUNK = 4096, 1 << 20  # positions in one forward pass
+_OUTCOME_UNITS = 48
+# What a secret card is worth before training with secret hands, in tricks for each trick that the
+# two players still need. Seeing a hand of two for a whole round is worth about 0.6 tricks.
+_SECRET_CARD = 0.3 / (2 * TRICKS_TO_WIN)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueConfig:
+    """All that is needed to rebuild a network around its weights."""
+
+    width: int
+    context: int
+    blocks: int
+    predicts_outcome: bool = False
+
+    @property
+    def fewest_weights(self) -> int:
+        """A lower bound on the network's weights."""
+        return self.width**2 + self.blocks * self.context**2
+
+
+class Value(NamedTuple):
+    """What a `ValueNetwork` gives for N positions, from the leader's side."""
+
+    margin: Tensor  # (N,): the expected final margin
+    outcome: Tensor | None = None  # (N, 29): log-probabilities of that margin, if asked for
+
+
+class _SuitEncoder(nn.Module):
+    """Maps suits to their terms in the sum that describes a position."""
+
+    def __init__(self, width: int, context: int) -> None:
+        super().__init__()
+        embedding = 0.15 * torch.randn(value_features.SUIT_FEATURES, width)
+        embedding[value_features.SECRETS :] = 0  # play with hands shown never trains these
+        self.embedding = nn.Parameter(embedding)
+        self.inner, self.outer = nn.Linear(width, width), nn.Linear(width, context, bias=False)
+
+    def forward(self, keys: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """The terms (U, context) of the distinct suits among `keys` (M,), and each key's (M,)."""
+        keys, index = value_features.distinct(keys)
+        keys, merged = value_features.distinct(value_features.packed(keys))
+        summed = summed_rows(self.embedding, *value_features.suit_features(keys))
+        return self.outer(self.inner(summed.relu()).add_(summed).relu_()), merged[index]
+
+
+class _OutcomeHead(nn.Module):
+    """The distribution of the final margin: a bell around its mean, with learned corrections."""
+
+    def __init__(self, context: int) -> None:
+        super().__init__()
+        self.needed = nn.Embedding((TRICKS_TO_WIN + 1) ** 2, _OUTCOME_UNITS)
+        self.inner = nn.Linear(context + 1, _OUTCOME_UNITS)
+        self.outer = nn.Linear(_OUTCOME_UNITS, OUTCOMES + 1)
+        nn.init.zeros_(self.needed.weight)
+
+    def forward(self, hidden: Tensor, margin: Tensor, rounds: Tensor) -> Tensor:
+        needed, other, *_, is_over = rounds.T[:, :, None]
+        inputs = torch.cat([hidden, margin[:, None] / MARGIN_SCALE], dim=1)
+        units = self.inner(inputs) + self.needed(needed * (TRICKS_TO_WIN + 1) + other)[:, 0]
+        corrections, log_precision = self.outer(units.relu()).split(OUTCOMES, dim=1)
+        finals = torch.arange(-TRICKS_TO_WIN, TRICKS_TO_WIN + 1, device=hidden.device)
+        errors = (finals - margin[:, None]) / MARGIN_SCALE
+        logits = corrections - log_precision.clamp(max=6).exp() * errors.square()
+        is_open = (finals >= -needed) & (finals <= other)
+        return log_policy(logits, torch.where(is_over > 0, finals == other - needed, is_open))
+
+
+class ValueNetwork(Network):
+    """Predicts the leader's final margin between tricks, before or after the cards are turned.
+
+    Trumps have one encoder, and the side suits share another. The suits' terms and one for the
+    round are summed, and pass through `blocks` layers.
+
+    Args:
+        width: Units that describe each suit.
+        context: Units that describe the whole position.
+        blocks: The hidden layers after the sum.
+        predicts_outcome: Whether it has a head for the distribution of the final margin.
+    """
+
+    def __init__(
+        self, *, width: int = 64, context: int = 64, blocks: int = 1, predicts_outcome: bool = False
+    ) -> None:
+        super().__init__()
+        for name, units in ("width", width), ("context", context), ("blocks", blocks):
+            count(name, units, 1, MAX_SIZE)
+        self.config = ValueConfig(
+            width=width, context=context, blocks=blocks, predicts_outcome=predicts_outcome
+        )
+        self.side_suits, self.trumps = (_SuitEncoder(width, context) for _ in range(2))
+        self.round = nn.Parameter(0.1 * torch.randn(value_features.ROUND_FEATURES, context))
+        self.blocks = nn.ModuleList(nn.Linear(context, context) for _ in range(blocks))
+        self.margin = nn.Linear(context, 1)
+        with torch.no_grad():
+            self.margin.weight *= 0.1
+        self.outcome = _OutcomeHead(context) if predicts_outcome else None
+
+    def features(self, positions: Positions) -> Tensor:
+        """The input for `positions` between tricks: int64 (N, 5), on the CPU."""
+        if not positions.is_leading.all():
+            raise InputError("a ValueNetwork values only positions between tricks")
+        size = positions.size
+        return torch.from_numpy(value_features.keys_of(positions.fields, size.deck, size.tricks))
+
+    def forward(self, features: Tensor, *, with_outcome: bool = False) -> Value:
+        """The leader's prospects. They are exact where the round is over."""
+        keys, device = features.cpu().numpy(), self.device
+        rounds, round_index = value_features.distinct(keys[:, SUITS].copy())
+        digits = rounds[:, None] >> 4 * np.arange(value_features.ROUND_DIGITS) & 15
+        hidden = self._summed_terms(keys, digits, round_index).relu_()
+        for block in self.blocks:
+            hidden = block(hidden).relu_() + hidden
+
+        needed, other_needed, *_, secrets, other_secrets, is_over = digits.T
+        secrecy = _SECRET_CARD * (needed + other_needed) * (secrets - other_secrets) * (1 - is_over)
+        known = np.stack([other_needed - needed + secrecy, 1 - is_over]).astype(np.float32)
+        base, is_open = torch.from_numpy(known.take(round_index, axis=1)).to(device)
+        with torch.autocast(device.type, enabled=False):
+            hidden = hidden.float()
+            margin = base + MARGIN_SCALE * self.margin(hidden)[:, 0] * is_open
+            if not (with_outcome and self.outcome):
+                return Value(margin)
+            # The head learns from the luck of real rounds, which would add noise to the margin.
+            given = (
+                hidden.detach(),
+                margin.detach(),
+                torch.from_numpy(digits[round_index]).to(device),
+            )
+            return Value(margin, self.outcome(*given))
+
+    def _summed_terms(self, keys: np.ndarray, digits: np.ndarray, rounds: np.ndarray) -> Tensor:
+        """The sum (N, context) over the suits in `keys`, and the rows `rounds` (N,) of `digits`."""
+        side, side_index = self.side_suits(keys[:, :TRUMP].ravel())
+        trumps, trump_index = self.trumps(keys[:, TRUMP].copy())
+        places = np.arange(value_features.FEATURE_DIGITS)
+        terms = torch.cat([side, trumps, summed_rows(self.round, 16 * places + digits[:, places])])
+        others = trump_index + len(side), rounds + len(side) + len(trumps)
+        return summed_rows(terms, np.column_stack([side_index.reshape(-1, TRUMP), *others]))
+
+    def margins(self, positions: Positions, seats: ArrayLike) -> np.ndarray:
+        """The expected final margins (N,) of `seats`. A player who is to follow plays its best."""
+        if (is_between := positions.is_leading).all():
+            movers = self._predict(positions, with_outcome=False).margin.cpu().numpy()
+        else:
+            movers, between = np.empty(len(positions), np.float32), positions[is_between]
+            movers[is_between] = self.margins(between, between.player)
+            movers[~is_between] = self._best_replies(positions[~is_between])[1]
+        return np.where(positions.player == seats, movers, -movers)
+
+    def outcomes(self, positions: Positions, seats: ArrayLike) -> np.ndarray:
+        """The same as `margins`, as the chance (N, 29) of each final margin from -14 to 14."""
+        found, is_between = np.empty((len(positions), OUTCOMES), np.float32), positions.is_leading
+        replied = self._best_replies(positions[~is_between])[0]
+        for rows, ends in (is_between, positions[is_between]), (~is_between, replied):
+            outcome = self._predict(ends, with_outcome=True).outcome
+            assert outcome is not None
+            leaders = outcome.exp().cpu().numpy()
+            is_leader = ends.player == np.broadcast_to(seats, len(positions))[rows]
+            found[rows] = np.where(is_leader[:, None], leaders, leaders[:, ::-1])
+        return found
+
+    def card_values(self, positions: Positions) -> np.ndarray:
+        """The mover's `margins` (N, 52) after each card.
+
+        Of equivalent cards, only the lowest has a value. The others, and illegal cards, have NaN.
+        """
+        parents, cards, after = positions.children(distinct=True)
+        values = np.full((len(positions), CARDS), np.nan, np.float32)
+        values[parents, cards] = self.margins(after, positions.player[parents])
+        return values
+
+    def _best_replies(self, positions: Positions) -> tuple[Positions, np.ndarray]:
+        """The positions after each follower's best card, and that follower's margin (N,)."""
+        parents, _, ends = positions.children(distinct=True)
+        margins = self.margins(ends, positions.player[parents])
+        best = value_features.highest_of_each(margins, parents, len(positions))
+        return ends[best], margins[best]
+
+    @default_torch_state()
+    @torch.no_grad()
+    def _predict(self, positions: Positions, *, with_outcome: bool) -> Value:
+        chunks = self.features(positions).split(
+            _CPU_CHUNK if self.device.type == "cpu" else _GPU_CHUNK
+        )
+        margins, outcomes = zip(*(self(x, with_outcome=with_outcome) for x in chunks), strict=True)
+        return Value(torch.cat(margins), None if outcomes[0] is None else torch.cat(outcomes))
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        parts = self.side_suits, self.trumps, self.blocks
+        return [self.round, *(w for part in parts for w in part.parameters() if w.ndim == 2)]
+
+    def head_weights(self) -> dict[str, Tensor]:
+        outcome = {"outcome": self.outcome.outer.weight} if self.outcome else {}
+        return {"margin": self.margin.weight, **outcome}

@@ -1,0 +1,137 @@
+"""Fitted value iteration on the positions between tricks, with the rules as its model."""
+
+from dataclasses import asdict
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from turnover_agents import ValueNetwork, load_agent
+from turnover_env import BatchEnv, Positions
+from turnover_env.errors import InputError
+from turnover_train import Algorithm, AlgorithmOptions, Batch, Metrics
+
+_UNIT = 4.0  # tricks; the loss is in the same unit as that of other algorithms' margin heads
+
+
+class _Step(NamedTuple):
+    """One position in each of K games. Values are seat 0's final margin."""
+
+    games: np.ndarray  # (K,)
+    positions: Positions
+    values: np.ndarray  # (K,): the network's own
+    backups: np.ndarray  # (K,): from the positions that can follow; NaN after a random card
+
+
+class TD(Algorithm):
+    """Learns the value of a position between tricks, from `games` whole rounds an update.
+
+    Once the cards are turned, the backup is the value after the best lead and the best reply.
+    Before, it is the mean over draws of those cards. A target adds λ times the error at the next
+    position, so the cards that happened to be turned add no noise of their own.
+    """
+
+    network_class = ValueNetwork
+    network: ValueNetwork
+
+    class Options(AlgorithmOptions):
+        draws: int = Field(default=12, ge=1, le=1024)
+        """Draws of the cards to be turned, in each backup."""
+        epsilon: float = Field(default=0.015, ge=0, le=1)
+        """The chance of a random card."""
+        hands: int = Field(default=0, ge=0, le=325)
+        """With 0, both hands are shown. Otherwise they are secret, and a player averages over
+        this many of the other's possible hands, which is slower."""
+
+    @property
+    def offline(self) -> bool:
+        return True
+
+    def setup(self) -> None:
+        config = self.config
+        unusable = {
+            "a match": config.episode != "round",
+            "another reward than tricks": config.reward != "tricks",
+            "opponents": config.opponents or config.pool_share,
+            "compile": config.compile,
+        }
+        for what in (what for what, is_set in unusable.items() if is_set):
+            raise InputError(f"td learns the margin of a round by self-play, and cannot use {what}")
+
+    def update_offline(self, rows: int) -> Metrics:
+        env = BatchEnv(rows // self.config.horizon, autoreset=False, **asdict(self.config.game))
+        env.reset(seed=self._seed())
+        if hands := self.options.hands:
+            self._agent = load_agent(
+                self.network, seed=self._seed(), budget=hands, device=self.device
+            )
+        steps = [step for trick in iter(lambda: self._trick(env), []) for step in trick]
+        errors, finals = np.zeros(env.num_games, np.float32), env.positions().tricks @ [1, -1]
+        columns = []
+        for games, positions, values, backups in reversed(steps):
+            targets = backups + self.config.gae_lambda * errors[games]
+            # A random card says nothing about the value of best play, so it passes no error back.
+            targets = np.where(np.isnan(backups), values, targets)
+            errors[games], signs = targets - values, 1 - 2 * positions.player
+            leaders = (signs * targets).astype(np.float32), signs * finals[games]
+            columns.append((self.network.features(positions), *map(torch.from_numpy, leaders)))
+        joined = (torch.cat(column).to(self.device) for column in zip(*columns, strict=True))
+        return self.fit(dict(zip(("features", "margins", "finals"), joined, strict=True)))
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        with self.autocast():
+            margin, outcome = self.network(batch["features"], with_outcome=True)
+        parts = {"margin": ((margin - batch["margins"]) / _UNIT).square().mean()}
+        if outcome is not None and self.config.outcome_weight:
+            classes = batch["finals"] + outcome.shape[1] // 2
+            parts["outcome"] = torch.nn.functional.nll_loss(outcome, classes)
+        terms = [getattr(self.config, f"{name}_weight") * part for name, part in parts.items()]
+        return torch.stack(terms).sum(), {f"loss/{name}": part for name, part in parts.items()}
+
+    def _trick(self, env: BatchEnv) -> list[_Step]:
+        """Play a trick in each round that has not ended. Returns the positions around it."""
+        if not len(games := np.flatnonzero(env.current().action_mask.any(axis=1))):
+            return []
+        before = after = self._positions(env, games)
+        explored = np.zeros(len(games), bool)
+        for _ in "lead", "reply":
+            cards = np.zeros(env.num_games, np.int64)
+            cards[games], is_random = self._choose(env, games)
+            after, explored = after.play(cards[games]), explored | is_random
+            env.step(cards)
+            self.count_steps(len(games))
+        values, reached = self.network.margins(before, 0), self.network.margins(after, 0)
+        turns, draws = np.flatnonzero(after.must_turn), self.options.draws
+        turned = self.network.margins(after[turns.repeat(draws)].turn(self.rng), 0)
+        return [
+            _Step(games, before, values, np.where(explored, np.nan, reached)),
+            _Step(
+                games[turns], after[turns], reached[turns], turned.reshape(-1, draws).mean(axis=1)
+            ),
+        ]
+
+    def _choose(self, env: BatchEnv, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A card (K,) for each of `games`, and whether it is a random one in place of the best."""
+        step = env.current()
+        masks = step.action_mask[games]
+        if self.options.hands:
+            best = self._agent.act(step.observation[games], masks)
+        else:
+            best = np.nanargmax(self.network.card_values(self._positions(env, games)), axis=1)
+        explores, cards = (
+            np.flatnonzero(self.rng.random(len(games)) < self.options.epsilon),
+            best.copy(),
+        )
+        cards[explores] = (masks[explores] * (1 + self.rng.random(masks[explores].shape))).argmax(
+            axis=1
+        )
+        return cards, cards != best
+
+    def _positions(self, env: BatchEnv, games: np.ndarray) -> Positions:
+        positions = env.positions()[games]
+        return positions if self.options.hands else positions.shown()
+
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**63))

@@ -1,0 +1,145 @@
+"""Positions without their history, for methods that try many cards. Using them loads numba."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from turnover_env import rules
+from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD, card_masks
+from turnover_env.engine import inputs
+from turnover_env.engine.games import Games
+from turnover_env.errors import InputError, one_of
+from turnover_env.size import Size
+
+_PLACES = "hand", "row", "covering", "played"
+
+
+class Children(NamedTuple):
+    """Every way to play one card in N positions: M in all, ordered by parent and then by card."""
+
+    parents: np.ndarray
+    """int64 (M,): the index of the position in which each card was played."""
+    cards: np.ndarray
+    """int64 (M,): that card."""
+    positions: "Positions"
+    """The positions after it."""
+
+
+class Positions:
+    """N positions of a round, with the cards of both hands. They come from `BatchEnv.positions()`.
+
+    A face-down card has no identity here: playing leaves an uncovered card face down, and `turn`
+    draws it by chance. Nothing changes a `Positions`. Indexing one copies the chosen positions, as
+    for a numpy array (N,), and an index may repeat.
+    """
+
+    def __init__(self, fields: np.ndarray, size: Size) -> None:
+        self.fields, self.size = fields, size  # int64 (F, N): a `rules.Position` for each game
+
+    def __len__(self) -> int:
+        return self.fields.shape[1]
+
+    def __getitem__(self, index: Any) -> "Positions":
+        return Positions(self.fields.take(np.arange(len(self))[index].ravel(), axis=1), self.size)
+
+    @property
+    def player(self) -> np.ndarray:
+        """int64 (N,): the seat that is to move."""
+        return self._position.mover.copy()
+
+    @property
+    def is_leading(self) -> np.ndarray:
+        """bool (N,): no card has been led to this trick yet."""
+        return self._position.count & 1 == 0
+
+    @property
+    def tricks(self) -> np.ndarray:
+        """int64 (N, 2): each seat's tricks."""
+        return np.stack([self._position.tricks0, self._position.tricks1], axis=1)
+
+    @property
+    def is_over(self) -> np.ndarray:
+        """bool (N,): the round has ended."""
+        return rules.round_over(self._position.tricks0, self._position.tricks1, self.size.tricks)
+
+    @property
+    def must_turn(self) -> np.ndarray:
+        """bool (N,): the trick has uncovered a card, so `turn` comes before the next lead."""
+        p = self._position
+        face_down, covers = self.size.deck & ~(p.playable | p.played), p.tops & p.playable
+        is_uncovered = np.bitwise_count(face_down) > np.bitwise_count(covers)
+        return is_uncovered & self.is_leading & ~self.is_over
+
+    def cards(self, seat: Any, place: str) -> np.ndarray:
+        """The cards that a seat has in one place, as masks, int8 (N, 52).
+
+        Args:
+            seat: 0 or 1, or an array (N,) of them.
+            place: "hand", "row", "covering" for row cards on a face-down card, or "played".
+        """
+        one_of("place", place, _PLACES)
+        p = self._position
+        own = p.owned ^ ALL_CARDS * (inputs.seats(seat, len(self)) ^ p.mover)
+        sets = p.playable & p.hands, p.playable & ~p.hands, p.playable & p.tops, p.played
+        return card_masks(own & sets[_PLACES.index(place)])
+
+    def children(self, *, distinct: bool = False) -> Children:
+        """The position after each legal card. A round that has ended has none.
+
+        Args:
+            distinct: Try only the lowest of cards that are equivalent: they have the same suit and
+                kind of place, and no card still in play ranks between them.
+
+        Raises:
+            ValueError: A position `must_turn`.
+        """
+        from turnover_env.engine import position_kernels
+
+        self._require_turned()
+        parents, cards, fields = position_kernels.children(self.fields, self.size.tricks, distinct)
+        return Children(parents, cards, Positions(fields, self.size))
+
+    def play(self, cards: ArrayLike) -> "Positions":
+        """The positions after `cards` (N,).
+
+        Raises:
+            ValueError: A card is not legal, a round has ended, or a position `must_turn`.
+        """
+        chosen = inputs.array("cards", cards)
+        if chosen.shape != (len(self),):
+            raise InputError(f"cards must have shape ({len(self)},), not {chosen.shape}")
+        self._require_turned()
+        p = self._position
+        is_card = (chosen >= 0) & (chosen < CARDS)
+        chosen = np.where(is_card, chosen, 0).astype(np.int64)
+        for index in np.flatnonzero(
+            ~is_card | self.is_over | (rules.legal_cards(p) >> chosen & 1 == 0)
+        ):
+            raise InputError(f"the card for position {index} is not legal")
+        return Positions(np.stack(rules.play(p, chosen, NO_CARD)), self.size)
+
+    def turn(self, rng: np.random.Generator) -> "Positions":
+        """The positions after each card that a finished trick uncovered is drawn from `rng`."""
+        from turnover_env.engine import position_kernels
+
+        return Positions(position_kernels.turn(self.fields, self.size.deck, rng), self.size)
+
+    def shown(self) -> "Positions":
+        """The positions with both hands laid face up, as row cards that cover nothing."""
+        position = self._position._replace(hands=np.zeros(len(self), np.int64))
+        return Positions(np.stack(position), self.size)
+
+    def _require_turned(self) -> None:
+        if self.must_turn.any():
+            raise InputError("a position has a card to turn: call turn() before the next lead")
+
+    @property
+    def _position(self) -> rules.Position:
+        return rules.Position(*self.fields)
+
+
+def positions_of(games: Games) -> Positions:
+    """The positions of `games`. A card that a lead has uncovered loses its identity."""
+    position = games.position._replace(uncovered=np.zeros(len(games), np.int64))
+    return Positions(np.stack(position), games.size)
