@@ -9,16 +9,8 @@ from turnover_agents import load_agent
 from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
 
-ROUNDS = 15
-PLAYERS = (
-    "rollout",
-    "ismcts",
-    "search,budget=8",
-    "search,budget=32",
-    "search",
-    "search,network=champion-1",
-    "search,budget=512",
-)
+ROUNDS = 10
+PLAYERS = "rollout", "ismcts", "expectimax", "search"
 
 
 def milliseconds(name: str) -> list[float]:
@@ -38,13 +30,33 @@ def milliseconds(name: str) -> list[float]:
     return times
 
 
+def batch_milliseconds(name: str, games: int) -> float:
+    """The same in a batch, as the mean over one round of each game."""
+    import torch
+
+    torch.set_num_threads(1)
+    agent, env = load_agent(name, seed=0), BatchEnv(games, episode="round", autoreset=False)
+    step, moves = env.reset(seed=0), 0
+    agent.act(step.observation, step.action_mask)  # loads and compiles
+    start = time.perf_counter()
+    while (live := step.action_mask.any(axis=1)).any():
+        cards = np.zeros(games, np.int64)
+        cards[live] = agent.act(step.observation[live], step.action_mask[live])
+        moves += int((step.action_mask.sum(axis=1) > 1).sum())
+        step = env.step(cards)
+    return 1000 * (time.perf_counter() - start) / moves
+
+
 def main() -> None:
     rows = []
     for name in PLAYERS:
         times = isolated(milliseconds, name)
-        figures = np.mean(times), *np.percentile(times, [50, 99, 100])
+        batch = isolated(batch_milliseconds, name, 256 if name == "expectimax" else 8)
+        figures = np.mean(times), *np.percentile(times, [50, 99, 100]), batch
         rows.append([name, str(len(times)), *(f"{figure:.1f}" for figure in figures)])
-    print_table(["player", "moves", "mean ms", "median", "99th percentile", "longest"], rows)
+    print_table(
+        ["player", "moves", "mean ms", "median", "99th percentile", "longest", "in a batch"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -69,15 +69,20 @@ def past_choices(worlds: Games) -> tuple[np.ndarray, np.ndarray, Games]:
 
 
 @compiled
-def _some_hands(rows: np.ndarray, limit: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _some_hands(
+    rows: np.ndarray, limit: int, may_repeat: bool, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
     """Up to `limit` possible hands (N, limit) for each of `rows`, and how many there are (N,)."""
     chosen, counts = np.empty((len(rows), limit), np.int64), np.empty(len(rows), np.int64)
     for row in range(len(rows)):
         hands = possible_hands(rows[row])
-        if len(hands) > limit:
+        if may_repeat and len(hands) > limit:
             hands = _spread_hands(hands, limit, rng)
-        counts[row], chosen[row] = len(hands), hands[0]
-        chosen[row, : len(hands)] = hands
+        counts[row] = min(len(hands), limit)
+        for index in range(counts[row]):
+            other = index + int(rng.random() * (len(hands) - index))
+            chosen[row, index], hands[other] = hands[other], hands[index]
+        chosen[row, counts[row] :] = chosen[row, 0]
     return chosen, counts
 
 
@@ -111,7 +116,8 @@ def weigh_hands(
     The opponent is assumed to play as `network` does. With None, all hands are equally likely.
     Where there are fewer than K hands, the last entries have a chance of 0.
     """
-    hands, counts = _some_hands(rows, limit, rng)
+    # Each hand costs a network several passes, so it gets no hand twice.
+    hands, counts = _some_hands(rows, limit, network is None, rng)
     hands = np.ascontiguousarray(hands[:, : counts.max()])
     weights = (np.arange(hands.shape[1]) < counts[:, None]).astype(np.float64)
     if network is not None:

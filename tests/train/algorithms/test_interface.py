@@ -183,7 +183,7 @@ class KeepsASet(PPO):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"algorithm": "dqn"}, "should be ppo, dmc, nfsp, imitation, or your own"),
+        ({"algorithm": "dqn"}, "should be ppo, dmc, nfsp, imitation, td, or your own"),
         ({"algorithm": "torch.nn:Linear"}, "not a subclass of turnover_train.Algorithm"),
         ({"algorithm_options.epsilon": 0.1}, "algorithm_options.epsilon.*options: none"),
         ({"algorithm": "dmc", "algorithm_options.epsilon": 2}, "algorithm_options.epsilon = 2"),
