@@ -1,4 +1,4 @@
-"""How close each judge comes to `search` at a large budget: python -m benchmarks.judges"""
+"""How close each judge comes to `search` at a large budget: python -m benchmarks.judges RUN"""
 
 import time
 
@@ -10,14 +10,11 @@ from turnover_agents.evaluation.arena import evaluation_stream
 from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
 
-JUDGES = "search", "search,budget=16", "search,network=expectimax"
-PLAYERS = "champion", "expectimax", "expert"
 
-
-def choices(count: int, seed: int) -> np.ndarray:
-    """`count` observations (N, D) with more than one legal card, from the PLAYERS' self-play."""
+def choices(players: list[str], count: int, seed: int) -> np.ndarray:
+    """`count` observations (N, D) with more than one legal card, from `players`' self-play."""
     found: list[np.ndarray] = []
-    for name in PLAYERS:
+    for name in players:
         agent, env = load_agent(name, seed=seed), BatchEnv(count // 8 + 1, episode="round")
         step = env.reset(seed=evaluation_stream(seed + len(found)))
         for _ in range(48):
@@ -26,11 +23,11 @@ def choices(count: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).choice(np.concatenate(found), count, replace=False)
 
 
-def main(positions: int = 200, budget: int = 1024, seed: int = 2026) -> None:
-    """Compare the judges' losses for each legal card with those that `budget` deals give."""
-    seen, rows = choices(positions, seed), []
+def main(run: str, positions: int = 200, budget: int = 1024, seed: int = 2026) -> None:
+    """Compare each card's loss, by the champion and by RUN of `td`, to that in `budget` deals."""
+    seen, rows = choices(["champion", run, "expert"], positions, seed), []
     reference = analyze(seen, f"search,budget={budget}", seed=seed + 1).losses["margin"]
-    for name in JUDGES:
+    for name in "search", "search,budget=16", f"search,network={run}":
         judge = load_agent(name)
         analyze(seen[:1], judge)  # loads and compiles
         start = time.process_time()

@@ -1,8 +1,10 @@
 """How long the searching players take over a move, on one core: python -m benchmarks.move_time"""
 
 import time
+from typing import Annotated
 
 import numpy as np
+import typer
 
 from benchmarks.harness import isolated
 from turnover_agents import load_agent
@@ -10,7 +12,7 @@ from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
 
 ROUNDS = 10
-PLAYERS = "rollout", "ismcts", "expectimax", "search"
+PLAYERS = "rollout", "ismcts", "search"
 
 
 def milliseconds(name: str) -> list[float]:
@@ -47,11 +49,12 @@ def batch_milliseconds(name: str, games: int) -> float:
     return 1000 * (time.perf_counter() - start) / moves
 
 
-def main() -> None:
+def main(players: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Time these PLAYERS, or else the shipped ones that search."""
     rows = []
-    for name in PLAYERS:
+    for name in players or PLAYERS:
         times = isolated(milliseconds, name)
-        batch = isolated(batch_milliseconds, name, 256 if name == "expectimax" else 8)
+        batch = isolated(batch_milliseconds, name, 4 if name in PLAYERS else 256)
         figures = np.mean(times), *np.percentile(times, [50, 99, 100]), batch
         rows.append([name, str(len(times)), *(f"{figure:.1f}" for figure in figures)])
     print_table(
@@ -60,4 +63,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -101,3 +101,18 @@ def log_policy(logits: Tensor, legal: Tensor) -> Tensor:
     """Log-probabilities (N, 52) over the `legal` cards, bool (N, 52)."""
     # Finite, since 0 * -inf would make the entropy and the KL terms NaN.
     return torch.where(legal, logits, -1e9).log_softmax(dim=1)
+
+
+def log_outcomes(head: Tensor, expected: Tensor, needed: Tensor) -> Tensor:
+    """Log-probabilities (N, 29) over the final margins that the tricks so far allow.
+
+    The first 29 columns of `head` (N, 30) correct a normal curve around the `expected` margin (N,).
+    The last sets that curve's width. `needed` (N, 2) has the tricks that each player still needs.
+    """
+    margins = torch.arange(OUTCOMES, device=head.device) - TRICKS_TO_WIN
+    logits, sharpness = head.split(OUTCOMES, dim=1)
+    distances = (margins - expected[:, None]) / MARGIN_SCALE
+    logits = logits - nn.functional.softplus(sharpness) * distances.square()
+    # The winner's margin is the number of tricks that the loser still needed.
+    own, other = needed.split(1, dim=1)
+    return log_policy(logits, (-own <= margins) & (margins <= other))

@@ -21,7 +21,7 @@ from turnover_agents.networks.features import (
     Featurizer,
     unpack,
 )
-from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, Output
+from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, Output, log_outcomes
 from turnover_env import BatchEnv, TorchBatchEnv, rules
 from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.errors import count
@@ -192,7 +192,8 @@ class SuitNetwork(Network):
         values, outcome = _in_float32(self.values, summary), None
         if self.outcome is not None:
             expected = features.lead + MARGIN_SCALE * values[:, 1].detach()
-            outcome = _outcome(_in_float32(self.outcome, summary), expected, features)
+            needed = (features.table[:, TRICKS_NEEDED] * rules.TRICKS_TO_WIN).round()
+            outcome = log_outcomes(_in_float32(self.outcome, summary), expected, needed)
         if features.hidden.shape[2]:
             values = values + self._hindsight(suits, features.hidden.flatten(1)) / MARGIN_SCALE
         value, to_come = values.unbind(1)
@@ -245,21 +246,6 @@ def _listed(legal: Tensor, fixed_shapes: bool) -> tuple[Tensor, Tensor]:
         return places.flatten() // RANKS, places.flatten()
     suit_of, ranks = legal.reshape(-1, RANKS).nonzero(as_tuple=True)
     return suit_of.contiguous(), ranks.add(suit_of, alpha=RANKS)
-
-
-def _outcome(head: Tensor, expected: Tensor, features: Features) -> Tensor:
-    """Log-probabilities (N, 29) over the final margins that the tricks so far allow.
-
-    The first 29 columns of `head` (N, 30) correct a normal curve around the `expected` margin (N,).
-    The last sets that curve's width.
-    """
-    margins = torch.arange(OUTCOMES, device=head.device) - rules.TRICKS_TO_WIN
-    logits, sharpness = head.split(OUTCOMES, dim=1)
-    distances = (margins - expected[:, None]) / MARGIN_SCALE
-    logits = logits - nn.functional.softplus(sharpness) * distances.square()
-    # The winner's margin is the number of tricks that the loser still needed.
-    own, other = (features.table[:, TRICKS_NEEDED] * rules.TRICKS_TO_WIN).round().split(1, dim=1)
-    return torch.where((-own <= margins) & (margins <= other), logits, -1e9).log_softmax(1)
 
 
 def _in_float32(head: nn.Linear, inputs: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, log_policy
+from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, log_outcomes
 from turnover_agents.networks.row_sums import summed_rows
 from turnover_agents.networks.suit_network import MAX_SIZE
 from turnover_agents.networks.torch_state import default_torch_state
@@ -71,7 +71,7 @@ class _SuitEncoder(nn.Module):
 
 
 class _OutcomeHead(nn.Module):
-    """The distribution of the final margin: a bell around its mean, with learned corrections."""
+    """The distribution of the final margin, given its mean."""
 
     def __init__(self, context: int) -> None:
         super().__init__()
@@ -84,12 +84,11 @@ class _OutcomeHead(nn.Module):
         needed, other, *_, is_over = rounds.T[:, :, None]
         inputs = torch.cat([hidden, margin[:, None] / MARGIN_SCALE], dim=1)
         units = self.inner(inputs) + self.needed(needed * (TRICKS_TO_WIN + 1) + other)[:, 0]
-        corrections, log_precision = self.outer(units.relu()).split(OUTCOMES, dim=1)
-        finals = torch.arange(-TRICKS_TO_WIN, TRICKS_TO_WIN + 1, device=hidden.device)
-        errors = (finals - margin[:, None]) / MARGIN_SCALE
-        logits = corrections - log_precision.clamp(max=6).exp() * errors.square()
-        is_open = (finals >= -needed) & (finals <= other)
-        return log_policy(logits, torch.where(is_over > 0, finals == other - needed, is_open))
+        # Once the round is over, these limits leave only its margin.
+        limits = torch.where(
+            is_over > 0, torch.cat([needed - other, other - needed], 1), rounds[:, :2]
+        )
+        return log_outcomes(self.outer(units.relu()), margin, limits)
 
 
 class ValueNetwork(Network):
