@@ -57,7 +57,7 @@ $(VENV)/.bench: $(VENV)/.installed
 	touch $@
 
 $(VENV)/.outside: $(VENV)/.installed
-	$(BIN)/python -m pip install '$(TORCH)' -e '.[onnx,openspiel,optuna,slurm,sb3,supersuit,tianshou,torchrl]'
+	$(BIN)/python -m pip install '$(TORCH)' -e '.[llm,onnx,openspiel,optuna,slurm,sb3,supersuit,tianshou,torchrl,trl]' 'transformers[serving]'
 	touch $@
 
 $(VENV)/.browser: $(VENV)/.installed

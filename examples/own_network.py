@@ -2,10 +2,8 @@
 
 from torch import Tensor, nn
 
-from turnover_env import LAYOUT, OBSERVATION_SIZE, STATE_SIZE
+from turnover_env import OBSERVATION_SIZE, STATE_SIZE
 from turnover_train import Minibatch
-
-SEAT_1_HAND = slice(OBSERVATION_SIZE, OBSERVATION_SIZE + 52)  # in a state
 
 
 def mlp(inputs: int, width: int) -> nn.Sequential:
@@ -31,8 +29,6 @@ class Net(nn.Module):
 
     def extra_loss(self, batch: Minibatch) -> Tensor:
         """Guess the opponent's hand."""
-        states = batch.states
-        seat_0_moves = states[:, LAYOUT["to_move"]] > 0
-        secret = states[:, SEAT_1_HAND].where(seat_0_moves, states[:, LAYOUT["hand"]])
+        secret = batch.hidden_cards[:, 0].float()
         guess = self.guess(self.body(batch.observations))
         return nn.functional.binary_cross_entropy_with_logits(guess, secret)

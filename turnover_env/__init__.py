@@ -10,6 +10,7 @@ from turnover_env.batch import BatchEnv, BatchStep
 from turnover_env.cards import card_name, parse_card
 from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, STATE_SIZE
 from turnover_env.positions import Children, Positions
+from turnover_env.prompts import describe, describe_rules
 from turnover_env.records.record import Record
 from turnover_env.records.record_text import format_record, load_record
 from turnover_env.view import Play, View, decode_observation
@@ -34,6 +35,8 @@ __all__ = [
     "View",
     "card_name",
     "decode_observation",
+    "describe",
+    "describe_rules",
     "env",
     "format_record",
     "load_record",

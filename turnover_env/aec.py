@@ -67,7 +67,8 @@ class TurnoverEnv(AECEnv):
             agent: spaces.Discrete(CARDS) for agent in _AGENTS
         }
         self.state_space = spaces.Box(0, 1, (observation.STATE_SIZE,), np.float32)
-        self._game = Game(GameOptions(**options))
+        self.options = GameOptions(**options)
+        self._game = Game(self.options)
         self._started = False
         self._window: Any = None
 

@@ -80,8 +80,8 @@ class BatchEnv:
         compiled: bool | None = None,
         **options: Any,
     ) -> None:
-        self._options = GameOptions(**options)
-        self._state = BatchState(num_games, self._options, compiled=compiled)
+        self.options = GameOptions(**options)
+        self._state = BatchState(num_games, self.options, compiled=compiled)
         self._games = self._state.games
         self.num_games = n = self._state.num_games
         self._autoreset = autoreset
@@ -140,13 +140,13 @@ class BatchEnv:
             inputs.refuse_card(game, self._games.fields[:, game].tolist(), int(given[game]))
         playing = self._legal >> cards & moving
         offenders = np.flatnonzero(playing != moving)
-        if offenders.size and self._options.illegal == "raise":
+        if offenders.size and self.options.illegal == "raise":
             game = int(offenders[0])
             inputs.refuse_card(game, self._games.fields[:, game].tolist(), int(cards[game]))
 
         self._games.play(cards, playing)
         p = self._games.position
-        payment = (playing * self._options.trick_reward(p)).astype(np.float32)  # to seat 0
+        payment = (playing * self.options.trick_reward(p)).astype(np.float32)  # to seat 0
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
         round_done = self._games.round_over() & (playing != 0)
         done = np.zeros(self.num_games, bool)
@@ -154,7 +154,7 @@ class BatchEnv:
         if ended.size:
             final = tricks[ended]
             totals = self._state.score[ended] + final
-            done[ended], settlement = self._options.settle(*final.T, *totals.T)
+            done[ended], settlement = self.options.settle(*final.T, *totals.T)
             payment[ended] += settlement
             self._state.score[ended] = totals
         if offenders.size:
@@ -220,7 +220,7 @@ class BatchEnv:
         rows = inputs.array("games", games)
         if rows.ndim != 1 or ((rows < 0) | (rows >= self.num_games)).any():
             raise InputError(f"games must be a list of indices in 0..{self.num_games - 1}")
-        options = asdict(self._options)
+        options = asdict(self.options)
         copy = BatchEnv(len(rows), autoreset=autoreset, compiled=self._games.compiled, **options)
         shared = "version", "goal"
         copy.restore({k: v if k in shared else v[rows] for k, v in self._state.arrays().items()})
@@ -267,7 +267,7 @@ class BatchEnv:
         """Seat 0's reward (K,) when the movers of `games` (K,) forfeit."""
         seat = self._games.position.mover[games]
         own, other = (games, seat), (games, 1 - seat)
-        paid = self._options.forfeit(
+        paid = self.options.forfeit(
             tricks[own], tricks[other], self._state.score[own], self._state.score[other]
         )
         return paid * (1 - 2 * seat)

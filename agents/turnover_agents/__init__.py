@@ -8,40 +8,53 @@ from typing import TYPE_CHECKING
 import gymnasium
 import lazy_loader
 
-from turnover_agents.core.protocol import Agent
+from turnover_agents.core.protocol import FORFEIT, Agent
 from turnover_agents.evaluation.arena import evaluate
 from turnover_agents.evaluation.results import Result
 from turnover_agents.evaluation.sequential import Verdict, sequential_test
-from turnover_agents.loading import load_agent
+from turnover_agents.loading import load_agent, mixture
+from turnover_agents.text.text_agent import TextAgent
 from turnover_env import __version__ as __version__
 
 if TYPE_CHECKING:
     from turnover_agents.analysis.positions import Analysis, analyze, match_equity
+    from turnover_agents.evaluation.standings import Standings
+    from turnover_agents.evaluation.tournament import tournament
     from turnover_agents.exact.cfr import cfr_plus
     from turnover_agents.exact.responses import exploitability
     from turnover_agents.networks.features import FeatureEncoder
+    from turnover_agents.networks.history import History, history_tokens
     from turnover_agents.networks.live_modules import save_agent
     from turnover_agents.networks.suit_network import SuitNetwork
     from turnover_agents.networks.value_network import ValueNetwork
     from turnover_agents.search.sampled_deals import sample_deals
+    from turnover_agents.text_env import TextEnv
 
 __all__ = [
+    "FORFEIT",
     "Agent",
     "Analysis",
     "FeatureEncoder",
+    "History",
     "Result",
+    "Standings",
     "SuitNetwork",
+    "TextAgent",
+    "TextEnv",
     "ValueNetwork",
     "Verdict",
     "analyze",
     "cfr_plus",
     "evaluate",
     "exploitability",
+    "history_tokens",
     "load_agent",
     "match_equity",
+    "mixture",
     "sample_deals",
     "save_agent",
     "sequential_test",
+    "tournament",
 ]
 
 # Imported on first use, since they load numba, scipy or torch.
@@ -49,13 +62,17 @@ __getattr__ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "analysis.positions": ["Analysis", "analyze", "match_equity"],
+        "evaluation.standings": ["Standings"],
+        "evaluation.tournament": ["tournament"],
         "exact.cfr": ["cfr_plus"],
         "exact.responses": ["exploitability"],
         "networks.features": ["FeatureEncoder"],
+        "networks.history": ["History", "history_tokens"],
         "networks.live_modules": ["save_agent"],
         "networks.suit_network": ["SuitNetwork"],
         "networks.value_network": ["ValueNetwork"],
         "search.sampled_deals": ["sample_deals"],
+        "text_env": ["TextEnv"],
     },
 )[0]
 

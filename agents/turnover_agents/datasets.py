@@ -13,7 +13,9 @@ import numpy as np
 from turnover_agents.core.agent_record import describe, warn_of_other_game
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.interrupts import signals_held
+from turnover_agents.core.seat import Seat
 from turnover_agents.evaluation import arena
+from turnover_agents.loading import load_agent
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
@@ -39,7 +41,7 @@ def write_transitions(
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
     records = [describe(os.fspath(name)) for name in agents]
     choosers = [
-        arena.strict_chooser(record, arena.agent_seed(stream, seat))
+        Seat(load_agent(record, seed=arena.agent_seed(stream, seat)), record.name)
         for seat, record in enumerate(records)
     ]
     warn_of_other_game(agents, episode.size)
@@ -108,25 +110,25 @@ def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
 
 
 def _batches(
-    choosers: list[arena.CardChooser], games: int, episode: GameOptions, stream: int
+    choosers: list[Seat], games: int, episode: GameOptions, stream: int
 ) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
     start = 0
     for played in arena.batch_sizes(games, _BATCH[episode.episode]):
         env = BatchEnv(played, autoreset=False, **_options(episode))
+        for seat in choosers:
+            seat.start(np.arange(played), episode)
         batch = _play(env, spread_seed(stream, start, start + played), choosers)
         batch["games"] += start
         start += played
         yield played, batch
 
 
-def _play(
-    env: BatchEnv, seeds: np.ndarray, choosers: list[arena.CardChooser]
-) -> dict[str, np.ndarray]:
+def _play(env: BatchEnv, seeds: np.ndarray, choosers: list[Seat]) -> dict[str, np.ndarray]:
     """Play one episode per seed. Returns the transitions, sorted by game, then seat, then time."""
-    step, moves = env.reset(seed=seeds), []
+    step, moves, slots = env.reset(seed=seeds), [], np.arange(len(seeds))
     earned = np.zeros((len(seeds), 2))  # cumulative reward, by seat
     while (live := step.action_mask.max(axis=1) > 0).any():
-        cards, game = arena.choose_cards(step, live, choosers), np.flatnonzero(live)
+        cards, game = arena.choose_cards(step, live, slots, choosers), np.flatnonzero(live)
         seat, seen, masks = step.player[game], step.observation[game], step.action_mask[game]
         moves.append((game, seat, seen, masks, cards[game], earned[game, seat]))
         step = env.step(cards)

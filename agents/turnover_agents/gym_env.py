@@ -7,7 +7,8 @@ import gymnasium
 import numpy as np
 
 from turnover_agents.core.opponent_turns import opponent_turns
-from turnover_agents.core.validation import checked_act, reseed
+from turnover_agents.core.seat import ONE_SLOT, Seat
+from turnover_agents.core.validation import reseed
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env.aec import TurnoverEnv
 from turnover_env.engine.dealing import MAX_SEED
@@ -58,7 +59,7 @@ class TurnoverGymEnv(gymnasium.Env):
         self._env = TurnoverEnv(illegal=illegal, render_mode=render_mode, **options)
         one_of("flat_observation", flat_observation, (True, False))
         self._is_flat = flat_observation
-        self._opponent, self._opponent_name = as_agent(opponent, None), name_of(opponent)
+        self._opponent = Seat(as_agent(opponent, None), name_of(opponent))
         self.render_mode = render_mode
         self._has_warned = False
         self.observation_space = observation_space(flat=flat_observation)
@@ -83,7 +84,8 @@ class TurnoverGymEnv(gymnasium.Env):
         self._env.reset(seed, options)
         super().reset(seed=seed)
         if seed is not None:
-            reseed(self._opponent, "opponent", seed)
+            reseed(self._opponent.agent, "opponent", seed)
+        self._opponent.start(ONE_SLOT, self._env.options)
         self._let_opponent_play()
         return self._observe(forfeit=0)
 
@@ -142,6 +144,6 @@ class TurnoverGymEnv(gymnasium.Env):
         ):
             seen = env.observe(env.agent_selection)
             rows = seen["observation"][None], seen["action_mask"][None]
-            env.step(checked_act(self._opponent, self._opponent_name, *rows)[0])
+            env.step(self._opponent.act(*rows, ONE_SLOT)[0])
             reward += env.rewards[learner]
         return reward

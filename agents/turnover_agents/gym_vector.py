@@ -11,7 +11,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from turnover_agents.core.opponent_turns import opponent_turns
-from turnover_agents.core.validation import checked_act, reseed
+from turnover_agents.core.seat import Seat
+from turnover_agents.core.validation import reseed
 from turnover_agents.gym_env import FORFEIT_WARNING
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env import BatchEnv, BatchStep
@@ -75,7 +76,7 @@ class TurnoverVectorEnv(VectorEnv):
         self._is_flat = flat_observation
         self._seat = integer("seat", seat, 0, 1)
         self._games = BatchEnv(num_envs, illegal=illegal, autoreset=False, **options)
-        self._opponent, self._opponent_name = as_agent(opponent, None), name_of(opponent)
+        self._opponent = Seat(as_agent(opponent, None), name_of(opponent))
         self.num_envs = n = self._games.num_games
         self.single_observation_space = observation_space(flat=flat_observation)
         self.single_action_space = spaces.Discrete(CARDS)
@@ -105,13 +106,9 @@ class TurnoverVectorEnv(VectorEnv):
             ValueError: The seed or an option is invalid.
         """
         where = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        step = self._deal(where, seed, options)
-        seeds = np.asarray(seed, object)
-        if given := [int(each) for each in seeds.ravel() if each is not None]:
-            self._np_random, self._np_random_seed = seeding.np_random(given[0])
-            plain = [None if each is None else int(each) for each in seeds.ravel()]
-            reseed(self._opponent, "opponent", str(plain if seeds.ndim else given[0]))
-        return self._observe(self._let_opponent_play(step, np.zeros(self.num_envs)))
+        return self._observe(
+            self._let_opponent_play(self._deal(where, seed, options), np.zeros(self.num_envs))
+        )
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Arrays]:
         """Play the learner's card in each game, and then the opponent's cards.
@@ -157,7 +154,16 @@ class TurnoverVectorEnv(VectorEnv):
     def _deal(self, where: Any, seed: Any = None, options: Arrays | None = None) -> BatchStep:
         step = self._games.reset(seed, options, where=where)
         self._over[where], self._last_tricks[where], self._steps[where] = False, 0, 0
+        self._seed(seed)
+        self._opponent.start(np.arange(self.num_envs)[where], self._games.options)
         return step
+
+    def _seed(self, seed: Any) -> None:
+        seeds = np.asarray(seed, object)
+        if given := [int(each) for each in seeds.ravel() if each is not None]:
+            self._np_random, self._np_random_seed = seeding.np_random(given[0])
+            plain = [None if each is None else int(each) for each in seeds.ravel()]
+            reseed(self._opponent.agent, "opponent", str(plain if seeds.ndim else given[0]))
 
     def _play(self, cards: Any, where: np.ndarray, rewards: np.ndarray) -> BatchStep:
         """Play `cards` (N,), and add the learner's reward to `rewards` (N,)."""
@@ -174,7 +180,7 @@ class TurnoverVectorEnv(VectorEnv):
         for turn in opponent_turns(to_move):
             cards = np.zeros(self.num_envs, np.int64)
             rows = step.observation[turn], step.action_mask[turn]
-            cards[turn] = checked_act(self._opponent, self._opponent_name, *rows)
+            cards[turn] = self._opponent.act(*rows, np.flatnonzero(turn))
             step = self._play(cards, turn, rewards)
         return step
 

@@ -1,14 +1,16 @@
 """Loads an agent from its name, or from a torch module."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.checkpoint_header import holds_value_network
-from turnover_agents.core.names import checkpoint_file, is_factory, split_options
+from turnover_agents.core.mixture import Mixture
+from turnover_agents.core.names import checkpoint_file, is_factory, mixture_members, split_options
 from turnover_agents.core.protocol import Agent
+from turnover_agents.core.seat import Seat
 from turnover_agents.core.user_code import ObjectName, import_named, signature_error
 from turnover_agents.core.validation import reseed
 from turnover_agents.heuristics.baselines import GreedyAgent, RandomAgent
@@ -61,6 +63,13 @@ def load_agent(
     if isinstance(name, ObjectName):  # an object in a training config
         reseed(agent := as_agent(name.target, seed), "object", str(seed))
         return agent
+    if isinstance(name, str) and (members := mixture_members(name)):
+        agents = [
+            load_agent(each, seed=seed, deterministic=deterministic, **options)
+            for _, each in members
+        ]
+        seats = [Seat(agent, each) for agent, (_, each) in zip(agents, members, strict=True)]
+        return cast(Agent, Mixture(seats, [float(weight) for weight, _ in members], seed))
     base, inline_options = split_options(name_of(name))
     options = {"seed": seed, **options, **inline_options}
     if network and base == "search":
@@ -81,6 +90,20 @@ def load_agent(
     if not callable(getattr(agent, "act", None)):
         raise InputError(f"{base!r} gave a {type(agent).__name__}, which has no act() method")
     return agent
+
+
+def mixture(
+    agents: Sequence[Player], weights: Sequence[float], *, seed: int | None = None
+) -> Agent:
+    """An agent that draws one of `agents` for each episode, in proportion to `weights`.
+
+    As a name, it is written `0.7*expert+0.3*quick`. It has a memory: see `Agent`.
+
+    Raises:
+        ValueError: An agent cannot be loaded, a weight is negative, or none is above 0.
+    """
+    seats = [Seat(as_agent(agent, seed), name_of(agent)) for agent in agents]
+    return cast(Agent, Mixture(seats, list(map(float, weights)), seed))
 
 
 def name_of(player: Player) -> str:
@@ -146,6 +169,10 @@ def _factory(name: str, network: str) -> Callable[..., Agent]:
             from turnover_agents.search.guided import SearchAgent
 
             return SearchAgent
+        case "llm":
+            from turnover_agents.text.llm import llm_agent
+
+            return llm_agent
     if is_factory(name):
         return import_named(name)
     path = checkpoint_file(network or name)

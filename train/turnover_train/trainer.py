@@ -235,6 +235,8 @@ class Trainer:
         tensors |= prefixed("pool/", self._opponents.state())
         for rank, games in enumerate(self.cluster.on_all(self._simulator.state)):
             tensors |= prefixed(f"games/{rank}/", games)
+        for rank, memories in enumerate(self.cluster.on_all(self._opponents.memories)):
+            tensors |= prefixed(f"opponents/{rank}/", memories)
         for rank, own in enumerate(self.cluster.on_all(self._state.tensors)):
             tensors |= prefixed(f"algorithm/{rank}/", own)
         counters = {name: getattr(self, name) for name in _COUNTERS}
@@ -251,5 +253,6 @@ class Trainer:
         self._last_step = self.step
         self._optimizer.load_state(under("optimizer/", tensors))
         self._opponents.load_state(under("pool/", tensors))
+        self._opponents.load_memories(under(f"opponents/{self.cluster.rank}/", tensors))
         self._simulator.load_state(under(f"games/{self.cluster.rank}/", tensors))
         self._state.load(under(f"algorithm/{self.cluster.rank}/", tensors))

@@ -13,9 +13,11 @@ from typing import Any
 from turnover_agents.core.checkpoint_header import read_header, weights_checksum
 from turnover_agents.core.code_files import code_checksum
 from turnover_agents.core.names import (
+    LLM,
     STRONGEST_NETWORK,
     checkpoint_file,
     code_names,
+    mixture_members,
     numbered_checkpoints,
     shipped_checkpoints,
     shipped_names,
@@ -53,6 +55,8 @@ class AgentRecord:
     @property
     def lasting_name(self) -> str:
         """`name` with a shipped network's number, so that it means the same in a later release."""
+        if members := mixture_members(self.name):
+            return "+".join(f"{weight}*{describe(name).lasting_name}" for weight, name in members)
         base, options = split_options(self.name)
         if not self.shipped_network or self.network in (base, options.get("network")):
             return self.name
@@ -101,7 +105,13 @@ def describe(name: str, network: str = "") -> AgentRecord:
     """The record of a named agent. This imports nothing. `network` replaces the name's own."""
     if isinstance(name, ObjectName):
         return _describe_object(name)
+    if members := [describe(member) for _, member in mixture_members(name)]:
+        weights = "".join(f"{each.weights}{each.deterministic}" for each in members if each.weights)
+        digest = hashlib.sha256(weights.encode()).hexdigest() if weights else ""
+        return AgentRecord(name, weights=digest, code="".join(each.code for each in members))
     base, options = split_options(name)
+    if base == LLM:
+        return AgentRecord(name)
     code = "".join(map(code_checksum, code_names(name)))
     if not (file := _network_file(name, network)):
         files = [user_path(v) for v in options.values() if _WEIGHTS_FILE.fullmatch(str(v))]
@@ -176,6 +186,9 @@ def training_config(player: object) -> dict[str, Any]:
 def warn_of_other_game(players: Iterable[Any], size: Size) -> None:
     """Warn of each named network that was trained on a game of another size."""
     for player in players:
+        text = player.name if isinstance(player, AgentRecord) else player
+        if isinstance(text, str):
+            warn_of_other_game([member for _, member in mixture_members(text)], size)
         config = training_config(player)
         try:
             trained = Size(**{key: config[key] for key in asdict(FULL)})

@@ -11,6 +11,7 @@ from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 
+from turnover_agents.core.names import LLM, split_options
 from turnover_agents.core.user_code import ObjectName, import_named
 from turnover_env.errors import InputError
 
@@ -53,6 +54,11 @@ def check_stored_code(name: str, folder: Path, remedy: str) -> None:
 
     It is the user's own if it is defined in a file of the working directory, outside `folder`.
     """
+    if split_options(name)[0] == LLM:
+        raise InputError(
+            f"{folder} names the server of {name}, and a stored one is not called. If you trust "
+            f"it, {remedy}"
+        )
     module, _, attribute = name.partition(":")
     if not (isinstance(name, ObjectName) or _is_own(module, attribute.split("."), folder, set())):
         raise InputError(

@@ -15,10 +15,12 @@ from turnover_env.text_files import user_path
 BASELINES = ("random", "greedy", "expert")
 SEARCHERS = ("rollout", "ismcts", "search")
 STRONGEST_NETWORK = "champion"
+LLM = "llm"
 RUN_AGENT = "agent.safetensors"
 
 OPTION_KEY = r"\s*\w+\s*="  # after a comma, this starts an option and not another name
 _OPTION_START = re.compile(f",(?={OPTION_KEY})")
+_WEIGHT = r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*"  # before a member of a mixture
 _OBJECT_NAME = re.compile(r"<\w+( \d+)?>")
 
 
@@ -83,6 +85,14 @@ def split_options(spec: str) -> tuple[str, dict[str, Any]]:
     return ",".join(parts[:length]), {key.strip(): parse_value(value) for key, value in pairs}
 
 
+def mixture_members(name: str) -> list[tuple[str, str]]:
+    """The weights and names in a mixture such as `0.7*expert+0.3*quick`; none for another name."""
+    if not re.match(_WEIGHT, name) or _exists(name):
+        return []
+    parts = re.split(rf"(?:^|\+){_WEIGHT}", name)[1:]
+    return list(zip(parts[::2], map(str.strip, parts[1::2]), strict=True))
+
+
 def normalized(name: str) -> str:
     """`name` with its shipped names and their option keys in lower case. Paths keep their case."""
     base, *options = _OPTION_START.split(name)
@@ -112,7 +122,7 @@ def checkpoint_file(name: str) -> Path:
             "call train from Python again, with that object in the config"
         )
     known = shipped_names()
-    if name in known:
+    if name in known or name == LLM or mixture_members(name):
         raise InputError(f"{name!r} is not a trained network")
     raise InputError(
         f"unknown agent {name!r}{suggestion(name, known)}. Name one of {', '.join(known)}, "
@@ -121,8 +131,12 @@ def checkpoint_file(name: str) -> Path:
 
 
 def code_names(name: str) -> list[str]:
-    """Each `module:attribute` that loading the agent `name` imports."""
+    """What the agent `name` makes this process trust: code that it imports, or a server."""
+    if members := mixture_members(name):
+        return [code for _, member in members for code in code_names(member)]
     base, options = split_options(name)
+    if base == LLM:
+        return [name]
     return [base] * is_factory(base) + [str(options[key]) for key in options if key == "module"]
 
 

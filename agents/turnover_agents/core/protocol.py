@@ -4,9 +4,16 @@ from typing import Protocol
 
 import numpy as np
 
+FORFEIT = -100
+"""An agent that finds no legal card may return this in its place. It loses that episode."""
+
+
+class ServiceError(OSError):
+    """Something that an agent depends on has failed. It stops an evaluation, and is no forfeit."""
+
 
 class Agent(Protocol):
-    """A player that receives only observations, and keeps no state about a game.
+    """A player that receives only observations.
 
     The rows of one call may come from any games, in any order. An agent need not inherit from this
     class, and only `act` is required. These methods are optional:
@@ -18,6 +25,11 @@ class Agent(Protocol):
     - `outcome_probabilities(observations)`: the probability of each final margin from -14 to 14,
       (N, 29).
     - `seed(n)`: resets the agent's random number generator.
+    - `start_games(games, options)`: episodes begin, with the numbers `games`, int64 (K,), and these
+      `GameOptions`. If `act` has a parameter `games` too, it gets each row's number, so the agent
+      can have a memory. A number says nothing of the deal, and is used again once its episode ends.
+    - `get_state(games)` and `set_state(games, state)`: that memory as a dict of arrays, for a
+      training run to save.
     """
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:

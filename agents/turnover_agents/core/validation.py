@@ -1,4 +1,4 @@
-"""Validates the inputs and outputs of an agent."""
+"""Validates the inputs of an agent, and its policy."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_agents.core.protocol import Agent
-from turnover_env import OBSERVATION_SIZE, card_name
+from turnover_agents.core.seat import ONE_SLOT, Seat
+from turnover_env import OBSERVATION_SIZE
 from turnover_env.cards import CARDS
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
+from turnover_env.options import GameOptions
 
 
 def observation_rows(observations: ArrayLike) -> np.ndarray:
@@ -38,37 +40,21 @@ def reseed(agent: Agent, *labels: int | str) -> None:
         seed(derive_seed(*labels) % 2**32)
 
 
-def checked_act(
-    agent: Agent, name: str, observations: np.ndarray, action_masks: np.ndarray
-) -> np.ndarray:
-    """Call `agent.act`. Raises an InputError with `name` unless it returns legal cards (N,)."""
-    # The agent gets a copy of the masks, so that it cannot edit what it is checked against.
-    cards = np.asarray(agent.act(observations, action_masks.copy()))
-    if cards.shape != (len(action_masks),) or cards.dtype.kind not in "iu":
-        raise InputError(
-            f"agent {name!r} must return integers of shape ({len(action_masks)},), "
-            f"not {cards.dtype} of shape {cards.shape}"
-        )
-    outside = (cards < 0) | (cards >= CARDS)
-    if outside.any():
-        raise InputError(f"agent {name!r} returned {cards[outside][0]}, which is no card in 0..51")
-    illegal = action_masks[np.arange(len(cards)), cards] == 0
-    if illegal.any():
-        card = card_name(cards[illegal][0])
-        raise InputError(f"agent {name!r} played {card}, which its action mask forbids")
-    return cards
-
-
-def policy_of(agent: Any, name: str, samples: int = 1) -> Callable[..., np.ndarray]:
+def policy_of(
+    agent: Any, name: str, options: GameOptions, samples: int = 1
+) -> Callable[..., np.ndarray]:
     """A function from observations and masks to the agent's checked probabilities (N, 52).
 
     For an agent that states none, they are the frequencies of its cards in `samples` calls.
     """
+    if (seat := Seat(agent, name)).has_memory:
+        raise InputError(f"agent {name!r} has a memory, so its play in one position is no policy")
+    seat.start(ONE_SLOT, options)
 
     def sampled(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
         counts = np.zeros(masks.shape)
         for _ in range(samples):
-            counts[np.arange(len(masks)), checked_act(agent, name, seen, masks)] += 1
+            counts[np.arange(len(masks)), seat.act(seen, masks, np.arange(len(masks)))] += 1
         return counts / samples
 
     def stated(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 
 import numpy as np
 
 from turnover_agents.core.agent_record import AgentRecord, describe, warn_of_other_game
-from turnover_agents.core.validation import checked_act
 from turnover_agents.evaluation.conditions import Conditions
+from turnover_agents.evaluation.faults import Chooser, StrictSeat
 from turnover_agents.evaluation.results import Result, game_dtype, summarize
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env import BatchEnv, BatchStep, Record, rules
@@ -21,8 +20,6 @@ from turnover_env.records.record import seeded_record
 MAX_DEALS = 10_000_000
 BATCH = 2048
 
-# Maps observations and masks to a legal card for each row, or to a negated `faults.Fault`.
-CardChooser = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # Called with the index of a deal, the first agent's seat, and the record of the game.
 OnGame = Callable[[int, int, Record], object]
 
@@ -51,8 +48,8 @@ def evaluate(
         deals: The number of deals, up to 10,000,000. Twice as many episodes are played.
         episode: `"round"` or `"match"`.
         target: The points that end a match.
-        stake: What each player bets on a round. With it, the result has `winnings`. The agents
-            are not told of it: name `search,objective=stake` to play for the money.
+        stake: What each player bets on a round. With it, the result has `winnings`. The shipped
+            agents ignore it: name `search,objective=stake` to play for the money.
         scores: The scores of seats 0 and 1 at the start of a match. The seats are swapped, so each
             agent starts from each score once.
         seed: Determines the deals, and seeds the agents that are given by name. No seed gives the
@@ -68,7 +65,7 @@ def evaluate(
 
     Raises:
         ValueError: If an argument is invalid, an agent cannot be loaded, or an agent returns
-            anything but legal cards.
+            anything but legal cards or `FORFEIT`.
     """
     return play_pairs(
         agent,
@@ -139,17 +136,18 @@ def record_label(player: Player) -> tuple[str, str]:
     return name_of(player), ""
 
 
-def strict_chooser(player: Player, seed: int) -> CardChooser:
-    """A card chooser that raises an InputError if the agent returns an illegal card."""
-    return partial(checked_act, as_agent(player, seed), name_of(player))
+def strict_seat(player: Player, seed: int) -> Chooser:
+    return StrictSeat(as_agent(player, seed), name_of(player))
 
 
-def choose_cards(step: BatchStep, live: np.ndarray, choosers: Sequence[CardChooser]) -> np.ndarray:
+def choose_cards(
+    step: BatchStep, live: np.ndarray, slots: np.ndarray, choosers: Sequence[Chooser]
+) -> np.ndarray:
     """The next card (N,) in each game where `live` (N,) is true. `choosers` is indexed by seat."""
     cards = np.zeros(len(live), np.int64)
-    for seat, choose in enumerate(choosers):
+    for seat, chooser in enumerate(choosers):
         if (turn := live & (step.player == seat)).any():
-            cards[turn] = choose(step.observation[turn], step.action_mask[turn])
+            cards[turn] = chooser.act(step.observation[turn], step.action_mask[turn], slots[turn])
     return cards
 
 
@@ -161,7 +159,7 @@ def pair_batches(
     stream: int,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
-    make_chooser: Callable[[Player, int], CardChooser] = strict_chooser,
+    make_chooser: Callable[[Player, int], Chooser] = strict_seat,
 ) -> Iterator[np.ndarray]:
     """For each of `counts`, play that many more deals of `stream` and yield GAME (count, 2).
 
@@ -182,13 +180,19 @@ def pair_batches(
         games["deal"], games["seat"] = np.arange(start, start + deals)[:, None], (0, 1)
         seeds = spread_seed(stream, start, start + deals)
         for seat, choosers in enumerate(seatings):
-            moves = _play(games[:, seat], seeds, choosers, seat, conditions, progress)
+            # In a random order, so that an agent's numbers do not link the two halves of a pair.
+            slots = np.random.default_rng(derive_seed("slots", stream, seat, start)).permutation(
+                deals
+            )
+            moves = _play(games[:, seat], seeds, slots, choosers, seat, conditions, progress)
             names, checksums = zip(labels[seat], labels[1 - seat], strict=True)
             if on_game is None:
                 continue
             for game in range(deals):
-                cards, ends = moves[:, :, game].T
-                rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends) + 1)[:-1]]
+                cards, ends = moves[moves[:, 0, game] >= 0, :, game].T
+                rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends) + 1)]
+                if not (games[game, seat]["fault"] or games[game, seat]["opponent_fault"]):
+                    rounds.pop()  # only a forfeit leaves a round unfinished
                 record = seeded_record(
                     int(seeds[game]),
                     rounds,
@@ -208,7 +212,8 @@ def pair_batches(
 def _play(
     rows: np.ndarray,
     seeds: np.ndarray,
-    choosers: list[CardChooser],
+    slots: np.ndarray,
+    choosers: list[Chooser],
     seat: int,
     conditions: Conditions,
     progress: Callable[[int], object] | None,
@@ -216,6 +221,7 @@ def _play(
     """Play one episode per seed, with the first player in `seat`, and fill in `rows` (N,).
 
     Returns, for each of T steps, each game's card and whether that ended a round: int8 (T, 2, N).
+    The card is negative where none was played.
     """
     env = BatchEnv(
         len(rows),
@@ -225,14 +231,16 @@ def _play(
     step = env.reset(seed=seeds, options={"scores": conditions.scores})
     rows["dealer"] = 1 - step.player
     live, moves, pots = np.ones(len(rows), bool), [], np.zeros(len(rows), np.int64)
+    for chooser in choosers:
+        chooser.start(slots, conditions.game)
     while live.any():
-        cards = choose_cards(step, live, choosers[::-1] if seat else choosers)
+        cards = choose_cards(step, live, slots, choosers[::-1] if seat else choosers)
         faults = np.flatnonzero(cards < 0)
-        causes = -cards[faults]
+        causes, played = -cards[faults], np.where(live, cards, -1)
         cards[faults] = step.action_mask[faults].argmin(axis=1)
         lead = step.score[:, seat] - step.score[:, 1 - seat]
         step = env.step(cards)
-        moves.append(np.array([cards, step.round_done], np.int8))
+        moves.append(np.array([played, step.round_done], np.int8))
         rows["rounds"] += step.round_done
         new_lead = step.score[:, seat] - step.score[:, 1 - seat]
         pots += np.sign(new_lead - lead)

@@ -22,7 +22,7 @@ GAME = np.dtype(
         ("opponent_tricks", np.int16),
         ("rounds", np.int16),
         ("outcome", np.int8),  # 1 won, 0 drawn, -1 lost
-        ("fault", np.int8),  # in a tournament, the `faults.Fault` that ended the episode; else 0
+        ("fault", np.int8),  # the `faults.Fault` that ended the episode, or 0
         ("opponent_fault", np.int8),
     ]
 )
@@ -108,22 +108,37 @@ class Result(Summary):
     """
     as_non_dealer: Summary | None
     """The same for the rounds that the opponent dealt."""
+    forfeits: int = 0
+    """The episodes that the agent lost by a fault. They count as losing every remaining trick."""
+    opponent_forfeits: int = 0
+    """The same for the opponent."""
+    without_forfeits: Summary | None = None
+    """The measures over the deals in which nobody forfeited, if there are both kinds of deal.
+
+    Those deals are not a random sample, since a forfeit is likelier in a long or hard game.
+    """
     games: np.ndarray = field(repr=False, compare=False)
     """A structured array (2 * deals,) with a row for each episode, sorted by deal and then seat.
 
     Its fields are `deal`, `seat`, `dealer` (the seat that dealt first), `tricks`,
     `opponent_tricks`, `rounds`, `outcome` (1 won, 0 drawn, -1 lost), `fault` and `opponent_fault`.
-    The last two are 0 outside tournaments. With a stake there is also `pots`: the episode's rounds
-    won, minus those lost.
+    The last two are 0 unless that player forfeited. With a stake there is also `pots`: the
+    episode's rounds won, minus those lost.
     """
 
     def __repr__(self) -> str:
+        counts = self.forfeits, self.opponent_forfeits
+        lost = ", forfeits {:,} and {:,}".format(*counts) * any(counts)
         games = f"{self.deals:,} paired deals of a {self.episode}"
-        return f"<Result of {self.agent!r} v {self.opponent!r}, {games}: {self._measures()}>"
+        return f"<Result of {self.agent!r} v {self.opponent!r}, {games}: {self._measures()}{lost}>"
 
     def to_dict(self) -> dict[str, Any]:
         """A JSON-serializable dict of every field but `agent`, `episode` and `games`."""
-        roles = {"as_dealer": self.as_dealer, "as_non_dealer": self.as_non_dealer}
+        roles = {
+            "as_dealer": self.as_dealer,
+            "as_non_dealer": self.as_non_dealer,
+            "without_forfeits": self.without_forfeits,
+        }
         return {
             "opponent": self.opponent,
             "deals": self.deals,
@@ -131,6 +146,8 @@ class Result(Summary):
             "wins": self.wins,
             "draws": self.draws,
             "losses": self.losses,
+            "forfeits": self.forfeits,
+            "opponent_forfeits": self.opponent_forfeits,
             **{name: role.to_dict() for name, role in roles.items() if role},
             "agent_network": self.agent_network,
             "opponent_network": self.opponent_network,
@@ -181,6 +198,8 @@ def summarize(
             return None
         return Summary(**_summary_fields(games[rows][:, None], conditions))
 
+    clean = games[~(games["fault"] | games["opponent_fault"]).any(axis=1)]
+    is_mixed = 0 < len(clean) < len(games)
     dealt = games["seat"] == games["dealer"]
     return Result(
         agent=agent,
@@ -194,6 +213,9 @@ def summarize(
         losses=int((games["outcome"] < 0).sum()),
         as_dealer=role(dealt),
         as_non_dealer=role(~dealt),
+        forfeits=int(np.count_nonzero(games["fault"])),
+        opponent_forfeits=int(np.count_nonzero(games["opponent_fault"])),
+        without_forfeits=Summary(**_summary_fields(clean, conditions)) if is_mixed else None,
         games=games.reshape(-1),
         **_summary_fields(games, conditions),
     )

@@ -27,8 +27,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Standings:
-    entries: list[Entry]  # best first
-    results: dict[tuple[str, str], Result]  # by (agent, opponent), in both orders
+    """The result of `tournament`."""
+
+    entries: list[Entry]
+    """Best first. Each has `agent`, its Elo `rating`, `rating_ci`, and `faults` by cause."""
+    results: dict[tuple[str, str], Result]
+    """By (agent, opponent), in both orders."""
 
     def to_dict(self) -> dict[str, Any]:
         """JSON-ready values."""

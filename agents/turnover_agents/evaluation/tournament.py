@@ -2,11 +2,13 @@
 
 import io
 import json
+import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,14 @@ from turnover_agents.core.files import locked, write_atomically
 from turnover_agents.core.names import code_names
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
-from turnover_agents.evaluation.faults import IsolatedAgent, guarded_chooser
+from turnover_agents.evaluation.faults import Chooser, GuardedSeat
+from turnover_agents.evaluation.isolation import IsolatedAgent
 from turnover_agents.evaluation.results import game_dtype
 from turnover_agents.evaluation.standings import Standings, tabulate
 from turnover_agents.loading import load_agent
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError, count, integer
+from turnover_env.text_files import user_path
 
 FORMAT_VERSION = 3  # adds the agents' records
 MAX_AGENTS = 100
@@ -62,6 +66,44 @@ class Terms:
         """The reverse of `of`."""
         own = {"deals": self.deals, "seed": self.seed, "time_limit": self.time_limit}
         return own | self.conditions.keywords()
+
+
+def tournament(
+    agents: Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    resume: bool = False,
+    progress: Callable[[int], object] | None = None,
+    **terms: Any,
+) -> Standings:
+    """Play a round robin on the same paired deals, as `turnover tournament` does.
+
+    Args:
+        agents: Up to 100 names that `load_agent` accepts. A fault loses only its episode.
+        out: A folder that keeps the finished pairings. By default nothing is kept.
+        resume: Play only what `out` lacks, with its agents and terms and any further `agents`.
+        progress: As in `evaluate`.
+        **terms: `deals` (500), `seed`, and the game as in `evaluate`. With a `time_limit`, in
+            seconds a move, each agent runs in its own process.
+
+    Raises:
+        ValueError: An argument is invalid, or an agent cannot be loaded or has changed.
+    """
+    if isinstance(agents, str) or not all(isinstance(a, str | os.PathLike) for a in agents):
+        raise InputError(
+            "agents must be a list of names: save a module with save_agent, and name a class as "
+            "module:Class"
+        )
+    with TemporaryDirectory() if out is None else nullcontext(out) as path:
+        folder = user_path(path)
+        checked = Terms.of(**(stored(folder).get("terms", {}) if resume else {}) | terms)
+        return run_tournament(
+            [os.fspath(agent) for agent in agents],
+            checked,
+            folder,
+            resume=resume,
+            progress=progress,
+        )
 
 
 def run_tournament(
@@ -182,9 +224,9 @@ def _play_pairing(
     _refuse_changes(records, folder)
     with ExitStack() as stack:
 
-        def make_chooser(record: Any, seed: int) -> arena.CardChooser:
+        def make_chooser(record: Any, seed: int) -> Chooser:
             if terms.time_limit is None:
-                return guarded_chooser(record, seed)
+                return GuardedSeat(load_agent(record, seed=seed), record.name)
             process = IsolatedAgent(record, seed, move_seconds=terms.time_limit)
             return stack.enter_context(closing(process))
 

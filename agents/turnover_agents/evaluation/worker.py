@@ -1,4 +1,4 @@
-"""The process of a `faults.IsolatedAgent`. Its arguments are the agent's record and seed."""
+"""The process of an `IsolatedAgent`. It gets the record, the seed and the options, as JSON."""
 
 import json
 import os
@@ -10,23 +10,22 @@ from typing import IO
 import numpy as np
 
 from turnover_agents.core.agent_record import AgentRecord
-from turnover_agents.evaluation.faults import READY, guarded_cards
+from turnover_agents.core.protocol import ServiceError
+from turnover_agents.evaluation.faults import GuardedSeat
+from turnover_agents.evaluation.isolation import READY, READY_WITH_MEMORY, REQUEST, SERVICE_FAILED
 from turnover_agents.loading import load_agent
-from turnover_env import OBSERVATION_SIZE
-from turnover_env.cards import CARDS
-
-_OBSERVATION_BYTES = 4 * OBSERVATION_SIZE
+from turnover_env.options import GameOptions
 
 
 def _read_requests(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> None:
     """Copy each request to the queue. Exit when the pipe closes, even if the agent is hanging."""
-    while request := requests.read(_OBSERVATION_BYTES + CARDS):
+    while request := requests.read(REQUEST.size):
         waiting.put(request)
     os._exit(1)
 
 
-def main(stored: str, seed: str) -> None:
-    record = AgentRecord(**json.loads(stored))
+def main(stored: str, seed: str, options: str) -> None:
+    record, game = AgentRecord(**json.loads(stored)), GameOptions(**json.loads(options))
     # Move the pipes off stdin and stdout, so that an agent may print or read input safely.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -34,14 +33,23 @@ def main(stored: str, seed: str) -> None:
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests, waiting), daemon=True).start()
     try:
-        agent = load_agent(record, seed=int(seed))
+        seat = GuardedSeat(load_agent(record, seed=int(seed)), record.name)
     except Exception as error:
         sys.exit(f"agent {record.name!r} did not load: {type(error).__name__}: {error}")
-    answers.write(bytes([READY]))
+    answers.write(bytes([READY_WITH_MEMORY if seat.has_memory else READY]))
     while request := waiting.get():
-        seen = np.frombuffer(request[:_OBSERVATION_BYTES], np.float32)
-        mask = np.frombuffer(request[_OBSERVATION_BYTES:], np.int8)
-        answers.write(guarded_cards(agent, seen[None], mask[None]).astype(np.int8).tobytes())
+        slot, is_new, seen, mask = REQUEST.unpack(request)
+        slots, rows = (
+            np.array([slot]),
+            (np.frombuffer(seen, np.float32), np.frombuffer(mask, np.int8)),
+        )
+        try:
+            seat.start(slots[:is_new], game)
+            card = seat.act(rows[0][None], rows[1][None], slots)[0]
+        except ServiceError as error:
+            print(error.strerror or error, file=sys.stderr, flush=True)
+            card = SERVICE_FAILED
+        answers.write(int(card).to_bytes(signed=True))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Best responses. A policy gives each of a tree's sequences the probability of its last card."""
 
+from dataclasses import asdict
+
 import numpy as np
 
 from turnover_agents.core.agent_record import warn_of_other_game
@@ -7,6 +9,7 @@ from turnover_agents.core.validation import policy_of
 from turnover_agents.exact.tree import Tree, build_tree
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_env.errors import count
+from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
 
 MAX_SAMPLES = 10_000
@@ -47,8 +50,9 @@ def exploitability(agent: Player, *, samples: int = 1, seed: int = 0, **size: in
             probabilities.
     """
     samples = count("samples", samples, 1, MAX_SAMPLES)
-    chances = policy_of(as_agent(agent, seed), name_of(agent), samples)
-    tree = build_tree(checked_size(size))
+    options = GameOptions(episode="round", **asdict(checked_size(size)))
+    chances = policy_of(as_agent(agent, seed), name_of(agent), options, samples)
+    tree = build_tree(options.size)
     warn_of_other_game([agent], tree.size)
     policy = [np.ones(2)]
     for layer in tree.layers:

@@ -67,6 +67,22 @@ def print_networks(results: Iterable[Result]) -> None:
         print(one_line(f"Networks: {'; '.join(parts)}"))
 
 
+def _print_forfeits(results: Sequence[Result]) -> None:
+    if faulty := [result for result in results if result.forfeits or result.opponent_forfeits]:
+        print("\nA forfeit counts above as losing every remaining trick")
+        print_table(
+            ["opponent", "episodes", "agent's forfeits", "opponent's", "margin in deals without"],
+            (
+                [
+                    r.opponent,
+                    *(f"{n:,}" for n in (2 * r.deals, r.forfeits, r.opponent_forfeits)),
+                    measured(r.without_forfeits, "margin") if r.without_forfeits else "none",
+                ]
+                for r in faulty
+            ),
+        )
+
+
 def print_verdicts(verdicts: Sequence[Verdict], game: Conditions) -> None:
     """One agent's sequential tests, a row for each opponent."""
     first, test = verdicts[0].result, verdicts[0].hypotheses
@@ -90,6 +106,7 @@ def print_verdicts(verdicts: Sequence[Verdict], game: Conditions) -> None:
             for v in verdicts
         ),
     )
+    _print_forfeits([v.result for v in verdicts])
     print_networks(v.result for v in verdicts)
 
 
@@ -112,4 +129,5 @@ def print_results(results: Sequence[Result], game: Conditions) -> None:
         for result in results
     ]
     print_table(["opponent", *leading, "margin", *roles], rows)
+    _print_forfeits(results)
     print_networks(results)

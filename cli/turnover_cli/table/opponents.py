@@ -7,7 +7,7 @@ import numpy as np
 from turnover_agents import load_agent
 from turnover_agents.core.agent_record import describe, describe_as_in_release
 from turnover_agents.core.names import code_names, distinct_names, normalized
-from turnover_agents.core.validation import checked_act
+from turnover_agents.core.seat import Seat
 from turnover_env import Record
 from turnover_env.cards import card_mask
 from turnover_env.errors import InputError, one_of
@@ -21,6 +21,9 @@ class Opponent:
     def __init__(self, name: str, seed: int | None) -> None:
         self.name, self.record = name, describe(name)
         self.agent: Any = load_agent(self.record, seed=seed)
+        self._seat = Seat(self.agent, name)
+        # By a game's first deck and a seat: its slot, and the plays up to the agent's last turn.
+        self._shown: dict[tuple[Any, int], tuple[int, list[tuple[int, int, int]]]] = {}
 
     def seated(self, record: Record, human_seat: int) -> Record:
         """`record`, played on by the human and this agent."""
@@ -39,12 +42,30 @@ class Opponent:
 
     def choose(self, record: Record) -> int:
         """The card that the agent plays at the end of `record`."""
-        return int(checked_act(self.agent, self.name, *movers_view(record))[0])
+        seat = record.positions[-1][-1].mover
+        plays = [
+            (i, n, c) for i, each in enumerate(record.rounds) for n, c in enumerate(each.cards)
+        ]
+        key = record.rounds[0].deck, seat
+        slot, shown = self._shown.get(key, (len(self._shown), None))
+        slots, first = np.array([slot]), 0
+        if shown is not None and len(shown) < len(plays) and plays[: len(shown)] == shown:
+            first = len(shown) + 1
+        else:
+            self._seat.start(slots, record.terms)
+        self._shown[key] = slot, [(-1, -1, -1)]  # fits no game, in case the agent fails below
+        # An agent with a memory is first shown the turns that it missed, as in a resumed game.
+        for index, count, _ in plays[first:] if self._seat.has_memory else ():
+            if record.positions[index][count].mover == seat:
+                self._seat.act(*movers_view(record.cut(index, count)), slots)
+        card = int(self._seat.act(*movers_view(record), slots)[0])
+        self._shown[key] = slot, plays
+        return card
 
     def likeliest(self, record: Record) -> int:
         """The card that the agent would most probably play at the end of `record`."""
         seen, mask = movers_view(record)
-        if hasattr(self.agent, "probabilities"):
+        if hasattr(self.agent, "probabilities") and not self._seat.has_memory:
             return int(np.argmax(self.agent.probabilities(seen, mask)[0] * mask[0]))
         return self.choose(record)
 

@@ -1,5 +1,7 @@
 """The table in a terminal."""
 
+import textwrap
+
 from rich.console import Console
 from rich.text import Text
 
@@ -7,17 +9,13 @@ from turnover_cli.output.messages import printable
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.frames import BACK, Frame, frame, frames_since
 from turnover_cli.table.human_game import HumanGame
-from turnover_env import Record, parse_card
+from turnover_env import Record, describe_rules, parse_card
 from turnover_env.cards import card_label
 from turnover_env.errors import InputError
 
-_HELP = """\
-A trick is one card from each player. The first, the lead, is any face-up card of your row or a card
-of your hand. The other player must follow suit, with a card of the same suit, if there is one. The
-higher card of the suit led wins, and aces are high. But spades are trump, and beat all other suits.
-The winner leads next. A card that was uncovered is turned after the trick. More than half the
-tricks win the round, and every trick scores a point. Equal scores at the target play on.
-Type a card (AS, 10h, TH), or hint, rules or quit. Between rounds, review judges your plays."""
+_HELP = (
+    "Type a card (AS, 10h, TH), or hint, rules or quit. Between rounds, review judges your plays."
+)
 
 
 class Terminal:
@@ -51,7 +49,8 @@ class Terminal:
                 if word in ("quit", "q", "exit"):
                     return False
                 if word in ("rules", "help", "?"):
-                    self._say(_HELP)
+                    for line in *describe_rules(**game.record.env_options()).splitlines(), _HELP:
+                        self._say(textwrap.fill(line, 100))
                 elif current["round_over"] and word == "review":
                     self._review()
                 elif current["round_over"]:

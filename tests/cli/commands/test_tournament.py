@@ -124,7 +124,7 @@ def test_isolated_agents_may_hang_die_or_fail_to_load(report, clock, name, expec
 
 def test_a_stopped_tournament_resumes_without_replaying(run, report, monkeypatch):
     words, played = ["random", "greedy", "expert", "--deals", 10], []
-    real = tournament.guarded_chooser
+    real = tournament.GuardedSeat
 
     def counted(name, seed):
         played.append(name)
@@ -132,7 +132,7 @@ def test_a_stopped_tournament_resumes_without_replaying(run, report, monkeypatch
             raise KeyboardInterrupt
         return real(name, seed)
 
-    monkeypatch.setattr(tournament, "guarded_chooser", counted)
+    monkeypatch.setattr(tournament, "GuardedSeat", counted)
     assert run("tournament", *words, "--out", "t").exit_code == 130
     resumed = report("--out", "t", "--resume")
     assert len(played) == 5 + 2 * 4

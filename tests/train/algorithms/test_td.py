@@ -82,6 +82,7 @@ def test_imitation_learns_from_the_values_of_all_legal_cards():
     algorithm, batches = trainer.algorithm, []
     algorithm.agents = {"greedy": Teacher()}
     algorithm.options = algorithm.options.model_copy(update={"temperature": 8})
+    algorithm.setup()
     algorithm.fit = lambda batch: batches.append(batch) or {}
     trainer.play_and_learn(Stopwatch(algorithm.device))
     expected = (torch.arange(52) / 8).exp() * batches[0]["action_masks"]

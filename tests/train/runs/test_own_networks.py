@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import ROOT, TINY, metrics, positions, turnover
+from helpers import ROOT, TINY, metrics, positions, trainer_of, turnover
 from turnover_agents import evaluate, load_agent
 from turnover_train import Config, load_config, train
 
@@ -116,3 +116,11 @@ def test_a_module_that_does_not_fit_is_refused_before_anything_is_written(
     with pytest.raises(ValueError, match=message):
         train(Config(**TINY, **changes), "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_the_transformer_example_learns_the_opponents_hand_without_hindsight(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    keys = {"module_options": {"width": 8}, "hindsight": False, "steps": 10**6}
+    trainer = trainer_of(module="examples.history_transformer:Net", **keys)
+    losses = [trainer.update()[0]["loss/extra"] for _ in range(12)]
+    assert losses[-1] < losses[0] / 2

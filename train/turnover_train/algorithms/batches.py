@@ -25,6 +25,7 @@ class Minibatch:
 
     observations: Tensor  # (B, D)
     states: Tensor  # (B, S), from seat 0; (B, 0) without `hindsight`, or for stored decisions
+    hidden_cards: Tensor  # int8 (B, 3, 52): the opponent's hand comes first. Only for labels
     action_masks: Tensor  # bool (B, 52)
     actions: Tensor  # int64 (B,)
     advantages: Tensor  # (B,), scaled to mean 0 and variance 1 over the update

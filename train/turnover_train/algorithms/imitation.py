@@ -60,26 +60,23 @@ class Imitation(Algorithm):
             self.file_checksum = self._checksum = file_checksum(self.options.data)
         elif self.config.compile:
             raise InputError("imitation of a teacher cannot be compiled: set compile = false")
-        elif self.options.temperature and not hasattr(
-            self.agents[name := self.options.teacher], "action_values"
-        ):
-            raise InputError(
-                f"a temperature needs a teacher with action_values, and {name} has none"
-            )
+        else:
+            name = self.options.teacher
+            teacher: Any = self.agents[name]
+            self._ask = policy_of(teacher, name, self.config.game)
+            if self.options.temperature:
+                if not hasattr(teacher, "action_values"):
+                    raise InputError(f"a temperature needs action_values, and {name} has none")
+                self._ask = teacher.action_values
 
     def act(self, turn: Turn) -> Output:
         """The teacher's policy, with the network's values."""
-        name, seen = self.options.teacher, (turn.observations, turn.action_masks.char())
-        teacher: Any = self.agents[name]
-        temperature = self.options.temperature
-        ask = teacher.action_values if temperature else policy_of(teacher, name)
-        answer = ask(*(x.cpu().numpy() for x in seen))
+        answer = self._ask(turn.observations.cpu().numpy(), turn.action_masks.char().cpu().numpy())
         scores = torch.as_tensor(answer, dtype=torch.float32, device=self.device)
-        logits = (
-            (scores / temperature).where(turn.action_masks, -torch.inf)
-            if temperature
-            else scores.log()
-        )
+        if temperature := self.options.temperature:
+            logits = (scores / temperature).where(turn.action_masks, -torch.inf)
+        else:
+            logits = scores.log()
         return self.predict(turn.features, turn.action_masks)._replace(logits=logits)
 
     def targets(self, rollout: Rollout) -> Batch:

@@ -17,7 +17,9 @@ class PPO(Algorithm):
 
     def targets(self, rollout: Rollout) -> Batch:
         """Each decision's behaviour policy and advantage, and a target for each value head."""
+        labels = {"hidden_cards": rollout.hidden_cards} if self.network.has_extra_loss else {}
         return rollout.batch(
+            **labels,
             log_probs=rollout.log_probs,
             advantages=self.advantages(rollout),
             **rollout.critic_targets(self.config.gamma, self.config.gae_lambda),

@@ -60,8 +60,7 @@ class Collector:
         self, step: int, rng: np.random.Generator, clock: Stopwatch
     ) -> tuple[Rollout, Tensor]:
         """The rollout of the update that begins at `step`, and the number () of cards played."""
-        self._opponents.take_seats(step)
-        self._opponents.seed(int(rng.integers(2**63)))
+        self._opponents.take_seats(step, int(rng.integers(2**63)))
         # Opponents and their seats change during a run, so their games cannot be in a CUDA graph.
         return (self._play if self._opponents.are_seated else self._self_play)(rng, clock)
 
@@ -125,8 +124,10 @@ class Collector:
         result = _Result.of(step, moved)
         if not self._opponents.are_seated:
             return step, result
+        self._opponents.note_endings(step.done & moved)
         for turn in opponent_turns(lambda: self._opponents.to_move(step)):  # noqa: B023
             step = self._simulator.step(self._opponents.act(step, turn), turn, clock)
+            self._opponents.note_endings(step.done & turn)
             # Nothing is paid in a new round before both have played, so all of this belongs to
             # the round in which the learner decided.
             result = _Result(*map(torch.add, result, _Result.of(step, turn)))

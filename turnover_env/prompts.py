@@ -1,0 +1,88 @@
+"""The rules and an observation as plain text, for people and for language models."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from turnover_env import rules
+from turnover_env.cards import SUIT_NAMES, card_name, members
+from turnover_env.options import GameOptions
+from turnover_env.size import FULL
+from turnover_env.view import Play, View, decode_observation, size_of
+
+
+def describe_rules(**options: Any) -> str:
+    """The rules as a prompt, for the game that these fields of `GameOptions` give."""
+    game = GameOptions(**options)
+    size, enough = game.size, rules.majority(game.size.tricks)
+    deck = "" if size == FULL else f" The deck has only {_cards(size.cards)}."
+    goal = ""
+    if game.is_match:
+        goal = (
+            " Each trick scores a point. After a round in which a score has reached "
+            f"{game.target}, the higher score wins the match."
+        )
+    elif game.reward == "tricks":
+        goal = " Take as many tricks, and give up as few, as you can."
+    return (
+        f"Turnover Bridge is a trick-taking card game for two players.{deck} Each has a secret "
+        f"hand of {size.hand_cards} cards, and a row of {size.piles} face-up cards that lie on "
+        "face-down cards, which nobody knows. You may play a card of your hand or a face-up card "
+        "of your row.\n"
+        "A trick is one card from each player. The first, the lead, may be any of those cards. The "
+        "other player must follow suit, with a card of the same suit, if there is one. The higher "
+        "card of the suit led wins, and aces are high. But spades are trump, and beat all other "
+        "suits. The winner leads next. An uncovered card is turned face up after the trick.\n"
+        f"The first to take {enough} tricks wins the round, which ends there.{goal}\n"
+        "A card is written as its rank and its suit: 2C, TD, QH, AS. T is the ten. C, D, H and S "
+        "are clubs, diamonds, hearts and spades."
+    )
+
+
+def describe(observation: ArrayLike) -> str:
+    """What a player knows, as plain text. It ends with the legal cards, if the player is to move.
+
+    Args:
+        observation: float32 (D,): one player's observation of one game.
+
+    Raises:
+        ValueError: It has another shape.
+    """
+    view = decode_observation(observation)
+    seen = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
+    tricks = [
+        f"{_play(a)} {_play(b)}" for a, b in zip(view.plays[::2], view.plays[1::2], strict=False)
+    ]
+    voids = "".join(f", no {SUIT_NAMES[suit]}" for suit in view.opponent_voids)
+    points = f"you {view.points_needed}, opponent {view.opponent_points_needed}"
+    lines = {
+        "Points needed for the match": view.match and points,
+        "Dealer": view.match and ("you" if view.dealer else "opponent"),
+        "Earlier tricks": "; ".join(tricks),
+        "Tricks taken": f"you {view.tricks}, opponent {view.opponent_tricks}",
+        "Your hand": _cards(view.hand),
+        "Your row (* lies on a face-down card)": _cards(view.row, view.covering),
+        "Opponent's row": _cards(view.opponent_row, view.covering),
+        "Cards in opponent's hand": f"{view.opponent_hand_size}{voids}",
+        "Unseen (face down or in that hand)": _cards(set(size_of(view).cards) - seen),
+        "Led": view.led is not None and _play(view.plays[-1]) + "*" * view.led_uncovered,
+        "You are to lead" if view.led is None else "You are to follow": view.to_move
+        and f"your legal cards are {_cards(_legal(view))}",
+    }
+    return "\n".join(f"{key}: {text}" for key, text in lines.items() if text)
+
+
+def _legal(view: View) -> list[int]:
+    suit_led = 0 if view.led is None else rules.suit_cards(rules.suit_of(view.led))
+    return members(rules.replies(sum(1 << card for card in view.hand + view.row), suit_led))
+
+
+def _play(play: Play) -> str:
+    return f"{'you' if play.own else 'opp'} {card_name(play.card)}{' (hand)' * play.from_hand}"
+
+
+def _cards(cards: Iterable[int], starred: Iterable[int] = ()) -> str:
+    return (
+        " ".join(card_name(c) + "*" * (c in starred) for c in sorted(cards, reverse=True)) or "none"
+    )
