@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from benchmarks.harness import isolated
-from benchmarks.training import new_trainer
+from benchmarks.training import steps_per_cpu_second
 from turnover_train import Config, compare, load_config, sweep
 from turnover_train.runtime import hardware
 
@@ -51,23 +51,12 @@ TASKS = {
 }
 
 
-def steps_per_second(preset: str, keys: dict[str, Any]) -> float:
-    import turnover_env.engine.numba_kernels  # noqa: F401 (as in a whole run)
-
-    trainer = new_trainer(preset, **keys)
-    trainer.update()  # loads and compiles
-    steps, seconds = trainer.step, trainer.cpu_seconds
-    while trainer.cpu_seconds < seconds + 6:
-        trainer.update()
-    return (trainer.step - steps) / (trainer.cpu_seconds - seconds)
-
-
 def run(task: Task, out: Path, tuned: list[str]) -> None:
     jobs, rates = hardware.default_threads(), dict(task.rates)
     keys = {
         name: SHARED | task.keys | (TD_KEYS if name == "td" else POLICY_KEYS) for name in PRESETS
     }
-    speeds = {name: isolated(steps_per_second, PRESETS[name], keys[name]) for name in PRESETS}
+    speeds = {name: isolated(steps_per_cpu_second, PRESETS[name], keys[name]) for name in PRESETS}
 
     def config(name: str, points: int, **more: Any) -> Config:
         steps = round(task.seconds * speeds[name])

@@ -36,6 +36,17 @@ def new_trainer(config: "str | Config", cluster: "Cluster | None" = None, **keys
     return Trainer(load_config(config, **keys), cluster or Cluster(), cpu)
 
 
+def steps_per_cpu_second(preset: str, keys: dict[str, Any]) -> float:
+    import turnover_env.engine.numba_kernels  # noqa: F401 (as in a whole run)
+
+    trainer = new_trainer(preset, **keys)
+    trainer.update()  # loads and compiles
+    steps, seconds = trainer.step, trainer.cpu_seconds
+    while trainer.cpu_seconds < seconds + 6:
+        trainer.update()
+    return (trainer.step - steps) / (trainer.cpu_seconds - seconds)
+
+
 def steady_rows(run: Path) -> list[dict[str, Any]]:
     """A run's metrics from the end of its second update, which leaves out the warm-up."""
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()][1:]

@@ -17,6 +17,7 @@ from turnover_agents.text.text_agent import TextAgent
 from turnover_env import __version__ as __version__
 
 if TYPE_CHECKING:
+    from turnover_agents.analysis.grading import Grade, grade
     from turnover_agents.analysis.positions import Analysis, analyze, match_equity
     from turnover_agents.evaluation.standings import Standings
     from turnover_agents.evaluation.tournament import tournament
@@ -35,6 +36,7 @@ __all__ = [
     "Agent",
     "Analysis",
     "FeatureEncoder",
+    "Grade",
     "History",
     "Result",
     "Standings",
@@ -47,6 +49,7 @@ __all__ = [
     "cfr_plus",
     "evaluate",
     "exploitability",
+    "grade",
     "history_tokens",
     "load_agent",
     "match_equity",
@@ -61,6 +64,7 @@ __all__ = [
 __getattr__ = lazy_loader.attach(
     __name__,
     submod_attrs={
+        "analysis.grading": ["Grade", "grade"],
         "analysis.positions": ["Analysis", "analyze", "match_equity"],
         "evaluation.standings": ["Standings"],
         "evaluation.tournament": ["tournament"],

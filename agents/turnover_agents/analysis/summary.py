@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from turnover_agents.analysis.decisions import KINDS, role_and_stage
 from turnover_agents.analysis.review import PlayReview, review, severity
 from turnover_agents.core.protocol import Agent
 from turnover_agents.evaluation.intervals import ratio_error
 from turnover_agents.search.objectives import MEASURES
 from turnover_env import Record
-
-ROLES = ("leading", "following")
-STAGES = ("early", "middle", "late")  # thirds of the tricks that a round can have
 
 
 class JudgedPlay(NamedTuple):
@@ -42,8 +40,8 @@ def judge_record(
         for count, play in enumerate(review(agent, record, index, seed=seed, progress=progress)):
             trick, names = count // 2, record.players_at(index, count)
             player = f"{names[0]} (seat {play.seat})" if names[0] == names[1] else names[play.seat]
-            stage = STAGES[len(STAGES) * trick // record.size.tricks]
-            yield JudgedPlay(source, index + 1, trick + 1, ROLES[count % 2], stage, player, play)
+            role, stage = role_and_stage(count, record.size.tricks)
+            yield JudgedPlay(source, index + 1, trick + 1, role, stage, player, play)
 
 
 def player_losses(plays: Sequence[JudgedPlay]) -> dict[str, dict[str, dict[str, Any]]]:
@@ -55,7 +53,7 @@ def player_losses(plays: Sequence[JudgedPlay]) -> dict[str, dict[str, dict[str, 
     return {
         player: {
             kind: average_losses(chosen)
-            for kind in ("all", *ROLES, *STAGES)
+            for kind in KINDS
             if (chosen := [play for play in own if kind in ("all", play.role, play.stage)])
         }
         for player, own in decisions.items()
