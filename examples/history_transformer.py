@@ -16,7 +16,7 @@ class HistoryReader(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.card, self.kind = nn.Embedding(53, width), nn.Embedding(7, width)
-        self.place = nn.Parameter(0.1 * torch.randn(1, 76, width))
+        self.place = nn.Parameter(0.1 * torch.randn(1, 78, width))
         self.start = nn.Parameter(torch.zeros(1, 1, width))  # so that no sequence is empty
         self.layer = nn.TransformerEncoderLayer(width, 2, 2 * width, dropout=0, batch_first=True)
 

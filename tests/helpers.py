@@ -23,6 +23,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AGENTS = ["player_0", "player_1"]
 KINDS = list(product(["round", "match"], ["win", "tricks", "stake"]))
 SIX = {"suits": 2, "ranks": 3, "piles": 1, "hand_cards": 1}
+VARIANTS = [
+    {"follow": "hand"},
+    {"trump": "none"},
+    {"piles": 13, "hand_cards": 0},
+    {"piles": 7, "hand_cards": 12},
+    {"piles": 10, "hand_cards": 6, "follow": "hand", "trump": "none"},
+]
 QUICK_JUDGE = "search,network=quick-2,budget=4,depth=1"
 TURNOVER = [sys.executable, "-m", "turnover_cli"]
 
@@ -128,10 +135,10 @@ def trainer_of(**changes):
     return Trainer(Config(**{**TINY, **changes}), Cluster(), pick_device("cpu"))
 
 
-def position_text(seen, listed="Unseen"):
+def position_text(seen, listed="Unseen", size=FULL):
     """An observation as a person would type it. A match is written as one to 1,000."""
     view = turnover_env.decode_observation(seen)
-    size, led = size_of(view), [view.led] * (view.led is not None)
+    size, led = size_of(view, size), [view.led] * (view.led is not None)
     played = [play.card for play in view.plays]
     visible = {*view.hand, *view.row, *view.opponent_row, *played}
     covering = [*view.covering, *led * view.led_uncovered]

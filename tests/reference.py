@@ -12,8 +12,8 @@ def rank(card):
 
 
 class Round:
-    def __init__(self, deck, dealer, piles=12):
-        self.dealer, self.deck = dealer, deck
+    def __init__(self, deck, dealer, piles=12, follow="playable", trump="spades"):
+        self.dealer, self.deck, self.follow, self.trump = dealer, deck, follow, trump
         self.length = len(deck) // 2
         self.enough = next(n for n in range(99) if n > self.length - n)
         self.piles, self.hands = {}, {}
@@ -38,7 +38,8 @@ class Round:
         playable = sorted(self.row(self.mover) + self.hands[self.mover])
         if self.led is None:
             return playable
-        return [card for card in playable if suit(card) == suit(self.led)] or playable
+        bound = sorted(self.hands[self.mover]) if self.follow == "hand" else playable
+        return [card for card in bound if suit(card) == suit(self.led)] or playable
 
     def play(self, card):
         """Returns the winner of the trick, if this card completes one."""
@@ -53,11 +54,13 @@ class Round:
         if self.led is None:
             self.led, self.mover = card, 1 - seat
             return None
+        if self.follow == "hand" and pile:
+            self.voids[seat].add(suit(self.led))
         if suit(card) == suit(self.led):
             follower_wins = rank(card) > rank(self.led)
         else:
             self.voids[seat].add(suit(self.led))
-            follower_wins = suit(card) == SPADES
+            follower_wins = suit(card) == SPADES and self.trump == "spades"
         winner = seat if follower_wins else 1 - seat
         self.tricks[winner] += 1
         for play in self.plays[-2:]:
@@ -73,14 +76,14 @@ class Round:
 
 class Episode:
     def __init__(
-        self, decks, dealer, episode, reward, target=100, stake=1, scores=(0, 0), piles=12
+        self, decks, dealer, episode, reward, target=100, stake=1, scores=(0, 0), **layout
     ):
-        self.decks, self.piles = iter(decks), piles
+        self.decks, self.layout = iter(decks), layout
         self.is_match, self.reward = episode == "match", reward
         self.target, self.stake = target, stake
         self.scores = list(scores)
         self.last_tricks = [0, 0]
-        self.round = Round(next(self.decks), dealer, piles)
+        self.round = Round(next(self.decks), dealer, **layout)
         self.over = False
 
     def play(self, card):
@@ -104,7 +107,7 @@ class Episode:
             pay(tricks, self.stake)
         decided = max(self.scores) >= self.target and self.scores[0] != self.scores[1]
         if self.is_match and not decided:
-            self.round = Round(next(self.decks), 1 - self.round.dealer, self.piles)
+            self.round = Round(next(self.decks), 1 - self.round.dealer, **self.layout)
             return rewards
         self.over = True
         if self.reward == "win":
@@ -174,12 +177,12 @@ class Episode:
         }
 
 
-def greedy(legal, led):
+def greedy(legal, led, trump=SPADES):
     def price(card):
-        return suit(card) == SPADES, rank(card), card
+        return suit(card) == trump, rank(card), card
 
     def wins(card):
-        return rank(card) > rank(led) if suit(card) == suit(led) else suit(card) == SPADES
+        return rank(card) > rank(led) if suit(card) == suit(led) else suit(card) == trump
 
     if led is None:
         return min(legal, key=lambda card: (-rank(card), card))

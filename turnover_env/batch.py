@@ -131,18 +131,22 @@ class BatchEnv:
         """
         self._state.require_started()
         given = inputs.per_game("actions", actions, self.num_games)
-        moving = self._games.live
+        moving, variant = self._games.live, self.options.size.variant
         if where is not None:
             moving = moving * inputs.per_game("where", where, self.num_games, "b")
         cards = given.astype(np.int64) * moving
         if cards.view(np.uint64).max() >= CARDS:
             game = int(np.argmax(cards.view(np.uint64) >= CARDS))
-            inputs.refuse_card(game, self._games.fields[:, game].tolist(), int(given[game]))
+            inputs.refuse_card(
+                game, self._games.fields[:, game].tolist(), int(given[game]), variant
+            )
         playing = self._legal >> cards & moving
         offenders = np.flatnonzero(playing != moving)
         if offenders.size and self.options.illegal == "raise":
             game = int(offenders[0])
-            inputs.refuse_card(game, self._games.fields[:, game].tolist(), int(cards[game]))
+            inputs.refuse_card(
+                game, self._games.fields[:, game].tolist(), int(cards[game]), variant
+            )
 
         self._games.play(cards, playing)
         p = self._games.position

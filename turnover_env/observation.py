@@ -24,7 +24,7 @@ _SIZES = {
     **dict.fromkeys(_PLANES, CARDS),
     "voids": SUITS,
     "opponent_voids": SUITS,
-    "opponent_hand_size": rules.HAND_CARDS + 1,
+    "opponent_hand_size": 3,  # none, one, and two or more
     "following": 1,
     "led_uncovered": 1,
     "to_move": 1,

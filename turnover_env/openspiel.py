@@ -48,7 +48,7 @@ _TYPE = pyspiel.GameType(
 
 
 class TurnoverGame(pyspiel.Game):
-    """One round as an OpenSpiel game. Its parameters are `reward` and the four sizes."""
+    """One round as an OpenSpiel game. Its parameters are `reward`, the sizes and the rules."""
 
     def __init__(self, parameters: dict[str, Any] | None = None) -> None:
         given: dict[str, Any] = {**_DEFAULTS, **(parameters or {})}
@@ -93,7 +93,7 @@ class TurnoverState(pyspiel.State):
         self._undealt = game.options.size.deck  # set
         self._deck = self._beneath = self._cards = b""
         self._fields: tuple[int, ...] = ()  # the position, once the deal is complete
-        self._over = False
+        self._over, self._variant = False, game.options.size.variant
 
     def current_player(self) -> int:
         if self._undealt:
@@ -105,7 +105,7 @@ class TurnoverState(pyspiel.State):
         return [(card, 1 / len(cards)) for card in cards]
 
     def _legal_actions(self, player: int) -> list[int]:
-        return members(rules.legal_cards(self._position))
+        return members(rules.legal_cards(self._position, self._variant))
 
     def _apply_action(self, action: int) -> None:
         card, size = integer("a card", action, 0, CARDS - 1), self.get_game().options.size
@@ -114,9 +114,9 @@ class TurnoverState(pyspiel.State):
             return
         if self._over:
             raise InputError("the round is over")
-        if not rules.legal_cards(p := self._position) >> card & 1:
-            raise InputError(inputs.broken_rule(p, card))
-        p = rules.play(p, card, self._beneath[card])
+        if not rules.legal_cards(p := self._position, self._variant) >> card & 1:
+            raise InputError(inputs.broken_rule(p, card, self._variant))
+        p = rules.play(p, card, self._beneath[card], self._variant)
         self._fields, self._cards = tuple(p), self._cards + bytes([card])
         self._over = rules.round_over(p.tricks0, p.tricks1, size.tricks)
 
@@ -210,15 +210,13 @@ def state_from_observation(
         ValueError: The observation has a wrong shape, or is from a game of another size.
     """
     view = decode_observation(observation)
-    if size_of(view) != game.options.size:
-        raise InputError(
-            f"the observation is of a game of {size_of(view)}, not {game.options.size}"
-        )
+    if (size := size_of(view, game.options.size)) != game.options.size:
+        raise InputError(f"the observation is of a game of {size}, not {game.options.size}")
     # Imported here, since it loads numba.
     from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 
     rng = np.random.default_rng(int(sampler() * 2**53))
-    world = sample_worlds(np.array([observation], np.float32), np.array([[ANY_HAND]]), rng)
+    world = sample_worlds(np.array([observation], np.float32), np.array([[ANY_HAND]]), rng, size)
     p, by_player = rules.Position(*world.fields[:, 0].tolist()), []
     non_dealer_cards = ~p.owned if p.mover == p.dealer else p.owned
     for own in (non_dealer_cards, ~non_dealer_cards):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from turnover_env import rules
 from turnover_env.cards import Ints
 from turnover_env.errors import InputError, count, one_of
-from turnover_env.size import FULL, Size
+from turnover_env.size import CHOICES, FULL, Size
 
 EPISODES = ("match", "round")
 MAX_TARGET = 10_000
@@ -55,8 +55,13 @@ class GameOptions:
     )
     suits: int = _option(FULL.suits, "Suits in the deck.", ge=1, le=FULL.suits)
     ranks: int = _option(FULL.ranks, "Ranks in each suit.", ge=1, le=FULL.ranks)
-    piles: int = _option(FULL.piles, "Piles in each row.", ge=0, le=FULL.piles)
-    hand_cards: int = _option(FULL.hand_cards, "Cards in each hand.", ge=0, le=FULL.hand_cards)
+    piles: int = _option(FULL.piles, "Piles in each row.", ge=0, le=rules.MAX_PILES)
+    hand_cards: int = _option(FULL.hand_cards, "Cards in each hand.", ge=0, le=rules.MAX_HAND_CARDS)
+    follow: str = _option(
+        FULL.follow, "Which cards must follow suit: all that are playable, or only the hand.",
+        choices=CHOICES["follow"],
+    )  # fmt: skip
+    trump: str = _option(FULL.trump, "The trump suit.", choices=CHOICES["trump"])
 
     def __post_init__(self) -> None:
         _ = self.size  # checks that the four sizes fit together
@@ -76,7 +81,7 @@ class GameOptions:
 
     @cached_property
     def size(self) -> Size:
-        """The four options that set the number and the layout of the cards."""
+        """The six options that decide how a round is dealt and played."""
         return Size(**{name: getattr(self, name) for name in asdict(FULL)})
 
     @property

@@ -97,7 +97,8 @@ class Positions:
         from turnover_env.engine import position_kernels
 
         self._require_turned()
-        parents, cards, fields = position_kernels.children(self.fields, self.size.tricks, distinct)
+        terms = self.size.tricks, self.size.variant, distinct
+        parents, cards, fields = position_kernels.children(self.fields, *terms)
         return Children(parents, cards, Positions(fields, self.size))
 
     def play(self, cards: ArrayLike) -> "Positions":
@@ -110,14 +111,14 @@ class Positions:
         if chosen.shape != (len(self),):
             raise InputError(f"cards must have shape ({len(self)},), not {chosen.shape}")
         self._require_turned()
-        p = self._position
+        p, variant = self._position, self.size.variant
         is_card = (chosen >= 0) & (chosen < CARDS)
         chosen = np.where(is_card, chosen, 0).astype(np.int64)
         for index in np.flatnonzero(
-            ~is_card | self.is_over | (rules.legal_cards(p) >> chosen & 1 == 0)
+            ~is_card | self.is_over | (rules.legal_cards(p, variant) >> chosen & 1 == 0)
         ):
             raise InputError(f"the card for position {index} is not legal")
-        return Positions(np.stack(rules.play(p, chosen, NO_CARD)), self.size)
+        return Positions(np.stack(rules.play(p, chosen, NO_CARD, variant)), self.size)
 
     def turn(self, rng: np.random.Generator) -> "Positions":
         """The positions after each card that a finished trick uncovered is drawn from `rng`."""
@@ -126,7 +127,13 @@ class Positions:
         return Positions(position_kernels.turn(self.fields, self.size.deck, rng), self.size)
 
     def shown(self) -> "Positions":
-        """The positions with both hands laid face up, as row cards that cover nothing."""
+        """The positions with both hands laid face up, as row cards that cover nothing.
+
+        Raises:
+            ValueError: `follow` is "hand", under which that would change the legal cards.
+        """
+        if self.size.variant & rules.HAND_FOLLOWS:
+            raise InputError("with follow = hand, a hand cannot be shown as row cards")
         position = self._position._replace(hands=np.zeros(len(self), np.int64))
         return Positions(np.stack(position), self.size)
 

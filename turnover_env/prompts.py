@@ -11,12 +11,22 @@ from turnover_env.options import GameOptions
 from turnover_env.size import FULL
 from turnover_env.view import Play, View, decode_observation, size_of
 
+_FOLLOW = {
+    "playable": "The other player must follow suit, with a card of the same suit, if there is one.",
+    "hand": "If the other player's hand has a card of that suit, one of those hand cards must be "
+    "played. Otherwise any card may be played, even if the row has that suit.",
+}
+_TRUMP = {
+    "spades": "But spades are trump, and beat all other suits.",
+    "none": "There is no trump, so a card of another suit never wins.",
+}
+
 
 def describe_rules(**options: Any) -> str:
     """The rules as a prompt, for the game that these fields of `GameOptions` give."""
     game = GameOptions(**options)
     size, enough = game.size, rules.majority(game.size.tricks)
-    deck = "" if size == FULL else f" The deck has only {_cards(size.cards)}."
+    deck = "" if size.tricks == FULL.tricks else f" The deck has only {_cards(size.cards)}."
     goal = ""
     if game.is_match:
         goal = (
@@ -30,26 +40,27 @@ def describe_rules(**options: Any) -> str:
         f"hand of {size.hand_cards} cards, and a row of {size.piles} face-up cards that lie on "
         "face-down cards, which nobody knows. You may play a card of your hand or a face-up card "
         "of your row.\n"
-        "A trick is one card from each player. The first, the lead, may be any of those cards. The "
-        "other player must follow suit, with a card of the same suit, if there is one. The higher "
-        "card of the suit led wins, and aces are high. But spades are trump, and beat all other "
-        "suits. The winner leads next. An uncovered card is turned face up after the trick.\n"
+        "A trick is one card from each player. The first, the lead, may be any of those cards. "
+        f"{_FOLLOW[size.follow]} The higher card of the suit led wins, and aces are high. "
+        f"{_TRUMP[size.trump]} The winner leads next. An uncovered card is turned face up after "
+        "the trick.\n"
         f"The first to take {enough} tricks wins the round, which ends there.{goal}\n"
         "A card is written as its rank and its suit: 2C, TD, QH, AS. T is the ten. C, D, H and S "
         "are clubs, diamonds, hearts and spades."
     )
 
 
-def describe(observation: ArrayLike) -> str:
+def describe(observation: ArrayLike, **options: Any) -> str:
     """What a player knows, as plain text. It ends with the legal cards, if the player is to move.
 
     Args:
         observation: float32 (D,): one player's observation of one game.
+        **options: The game's, as for `describe_rules`. The legal cards depend on `follow`.
 
     Raises:
-        ValueError: It has another shape.
+        ValueError: It has another shape, or an option is invalid.
     """
-    view = decode_observation(observation)
+    view, variant = decode_observation(observation), GameOptions(**options).size.variant
     seen = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
     tricks = [
         f"{_play(a)} {_play(b)}" for a, b in zip(view.plays[::2], view.plays[1::2], strict=False)
@@ -68,14 +79,15 @@ def describe(observation: ArrayLike) -> str:
         "Unseen (face down or in that hand)": _cards(set(size_of(view).cards) - seen),
         "Led": view.led is not None and _play(view.plays[-1]) + "*" * view.led_uncovered,
         "You are to lead" if view.led is None else "You are to follow": view.to_move
-        and f"your legal cards are {_cards(_legal(view))}",
+        and f"your legal cards are {_cards(_legal(view, variant))}",
     }
     return "\n".join(f"{key}: {text}" for key, text in lines.items() if text)
 
 
-def _legal(view: View) -> list[int]:
+def _legal(view: View, variant: int) -> list[int]:
     suit_led = 0 if view.led is None else rules.suit_cards(rules.suit_of(view.led))
-    return members(rules.replies(sum(1 << card for card in view.hand + view.row), suit_led))
+    hand, row = (sum(1 << card for card in cards) for cards in (view.hand, view.row))
+    return members(rules.replies(hand | row, hand, suit_led, variant))
 
 
 def _play(play: Play) -> str:

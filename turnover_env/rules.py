@@ -7,17 +7,21 @@ cards are turned once the trick is complete. A round ends at 14 tricks or 13-13.
 a point, and a match ends after a round that leaves one player ahead and at the target. A
 smaller game has fewer cards, and its round ends at a majority of its tricks, or with its last.
 
-The functions have no branches, so each runs unchanged on plain ints and on arrays of games. A set
-of cards is an integer with bit `card` set for each member.
+A `variant` is STANDARD or a sum of flags. With NO_TRUMP, only the suit led can win. With
+HAND_FOLLOWS, only the hand must follow suit: if it cannot, any playable card will do.
+
+The functions branch only on the variant, so each runs unchanged on plain ints and on arrays of
+games. A set of cards is an integer with bit `card` set for each member.
 """
 
 from typing import NamedTuple
 
 from turnover_env.cards import ALL_CARDS, CARDS, CLUBS, RANKS, SPADES, SUITS, Ints
 
-PILES = 12
-HAND_CARDS = 2
-MAX_LEGAL = PILES + HAND_CARDS
+STANDARD, NO_TRUMP, HAND_FOLLOWS = 0, 1, 2
+PILES, MAX_PILES = 12, 13
+HAND_CARDS, MAX_HAND_CARDS = 2, 12
+MAX_LEGAL = 19  # with 7 piles and 12 hand cards
 TRICKS = CARDS // 2
 
 
@@ -42,7 +46,7 @@ class Position(NamedTuple):
     count: Ints  # cards played; odd when the mover is following
     last: Ints  # the last card played, which is the card led when `count` is odd
     uncovered: Ints  # set: what the lead uncovered, still face down
-    voids: Ints  # bit 4 * seat + suit: that seat has failed to follow that suit
+    voids: Ints  # bit 4 * seat + suit: that seat's hand is known to lack that suit
     tricks0: Ints  # tricks taken by seat 0
     tricks1: Ints
 
@@ -66,33 +70,46 @@ def suit_cards(suit: Ints) -> Ints:
     return CLUBS << RANKS * suit
 
 
-def beaters(led: Ints) -> Ints:
+def trumps(variant: int) -> int:
+    """The set of trump cards."""
+    return 0 if variant & NO_TRUMP else SPADES
+
+
+def beaters(led: Ints, variant: int) -> Ints:
     """The set of cards that win a trick against the card `led`."""
     # Spades have the highest numbers, so "numbered higher" covers trumping too.
-    return (suit_cards(suit_of(led)) | SPADES) & (-2 << led)
+    return (suit_cards(suit_of(led)) | trumps(variant)) & (-2 << led)
 
 
-def replies(playable: Ints, suit_led: Ints) -> Ints:
+def following_cards(suit_led: Ints, hands: Ints, variant: int) -> Ints:
+    """The cards of the set `suit_led` that a follower must choose from, if it has any."""
+    return suit_led & hands if variant & HAND_FOLLOWS else suit_led
+
+
+def replies(playable: Ints, hands: Ints, suit_led: Ints, variant: int) -> Ints:
     """The cards of `playable` that obey the duty to follow the set `suit_led` (empty on lead)."""
-    follow = playable & suit_led
+    follow = playable & following_cards(suit_led, hands, variant)
     # The shift gives all ones when `follow` is empty, and zero otherwise.
     return follow | (playable & (follow - 1 >> 63))
 
 
-def legal_cards(p: Position) -> Ints:
+def legal_cards(p: Position, variant: int) -> Ints:
     """The set of cards that the mover may play."""
-    return replies(p.playable & p.owned, suit_cards(suit_of(p.last)) * (p.count & 1))
+    suit_led = suit_cards(suit_of(p.last)) * (p.count & 1)
+    return replies(p.playable & p.owned, p.hands, suit_led, variant)
 
 
-def play(p: Position, card: Ints, beneath: Ints) -> Position:
+def play(p: Position, card: Ints, beneath: Ints, variant: int) -> Position:
     """The position after a legal `card` that lay on the card `beneath`, or on NO_CARD."""
     following = p.count & 1
     bit = 1 << card
     suit_led = suit_of(p.last)
     # The turn passes after every card but a reply that wins the trick.
-    passes = 1 - (beaters(p.last) >> card & following)
+    passes = 1 - (beaters(p.last, variant) >> card & following)
     mover = p.mover ^ passes
-    failed_to_follow = following & ~(suit_cards(suit_led) >> card)
+    failed_to_follow = following & ~(
+        following_cards(suit_cards(suit_led), p.hands, variant) >> card
+    )
     uncovered = p.uncovered | (1 << beneath & ALL_CARDS)
     turned = uncovered * following
     won_by_seat1 = following & mover

@@ -1,34 +1,47 @@
-"""How many cards a game has, and how they are laid out. Smaller games use the highest cards."""
+"""A game's cards, their layout and its rules of play. Smaller games use the highest cards."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from turnover_env import rules
 from turnover_env.cards import RANKS, SUITS
-from turnover_env.errors import InputError, integer, suggestion
+from turnover_env.errors import InputError, integer, one_of, suggestion
+
+LIMITS = {
+    "suits": (1, SUITS),
+    "ranks": (1, RANKS),
+    "piles": (0, rules.MAX_PILES),
+    "hand_cards": (0, rules.MAX_HAND_CARDS),
+}
+CHOICES = {"follow": ("playable", "hand"), "trump": ("spades", "none")}  # the standard one first
 
 
 @dataclass(frozen=True)
 class Size:
-    """The size of a game. `piles` and `hand_cards` are counted for each player.
+    """The options that decide how a round is dealt and played.
+
+    `piles` and `hand_cards` are counted for each player.
 
     Raises:
-        ValueError: A number is larger than in the full game, or the deck does not fit the layout.
+        ValueError: An option is outside its limits, or the deck does not fit the layout.
     """
 
     suits: int = SUITS
     ranks: int = RANKS
     piles: int = rules.PILES
     hand_cards: int = rules.HAND_CARDS
+    follow: str = "playable"
+    trump: str = "spades"
 
     def __post_init__(self) -> None:
-        for name, low in (("suits", 1), ("ranks", 1), ("piles", 0), ("hand_cards", 0)):
-            object.__setattr__(
-                self, name, integer(name, vars(self)[name], low, getattr(Size, name))
-            )
+        for name, limits in LIMITS.items():
+            object.__setattr__(self, name, integer(name, vars(self)[name], *limits))
+        for name, choices in CHOICES.items():
+            one_of(name, vars(self)[name], choices)
         if self.suits * self.ranks != 2 * self.tricks:
             raise InputError(
                 f"{self.suits} suits of {self.ranks} ranks are {self.suits * self.ranks} cards, "
@@ -37,8 +50,25 @@ class Size:
             )
 
     def __str__(self) -> str:
-        layout = ", ".join(f"{name} {value}" for name, value in asdict(self).items())
-        return f"{len(self.cards)} cards" + ("" if self == FULL else f" ({layout})")
+        layout = ", ".join(f"{name} {value}" for name, value in self.stated().items())
+        return f"{len(self.cards)} cards" + (f" ({layout})" if layout else "")
+
+    def stated(self) -> dict[str, Any]:
+        """The options that are not standard, and in a smaller game all four numbers."""
+        always = LIMITS if self.tricks < rules.TRICKS else ()
+        return {k: v for k, v in asdict(self).items() if k in always or v != getattr(Size, k)}
+
+    def require_standard_play(self, who: str) -> None:
+        """Raises an InputError that names `who`, unless `follow` and `trump` are standard."""
+        if others := [f"{k} = {v}" for k, v in self.stated().items() if k in CHOICES]:
+            raise InputError(f"{who} knows only the standard rules, and not {' or '.join(others)}")
+
+    @cached_property
+    def variant(self) -> int:
+        """`follow` and `trump`, as the functions of `rules` take them."""
+        return rules.NO_TRUMP * (self.trump == "none") | rules.HAND_FOLLOWS * (
+            self.follow == "hand"
+        )
 
     @cached_property
     def tricks(self) -> int:
@@ -65,8 +95,13 @@ class Size:
 FULL = Size()
 
 
-def checked_size(options: Mapping[str, int]) -> Size:
+def checked_size(options: Mapping[str, Any]) -> Size:
     """The size that a function's `**size` arguments give. Raises InputError for other names."""
     for name in options.keys() - asdict(FULL).keys():
         raise InputError(f"unknown argument {name!r}{suggestion(name, asdict(FULL))}")
     return Size(**options)
+
+
+def stored_size(stored: Mapping[str, Any]) -> Size:
+    """The size in a stored table of options. Earlier releases left out `follow` and `trump`."""
+    return Size(**{name: stored[name] for name in (*LIMITS, *(CHOICES.keys() & stored.keys()))})

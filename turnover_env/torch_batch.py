@@ -72,7 +72,7 @@ class TorchBatchEnv:
         self._everywhere = torch.ones(n, dtype=torch.bool, device=self.device)
         self._state = kernels.State(*map(self._upload, self._host_arrays()))
         # Computed now, since the compiler cannot trace a cached property's first use.
-        _ = size.deck, size.flags, size.tricks
+        _ = size.deck, size.flags, size.tricks, size.variant
 
     def reset(
         self,
@@ -104,14 +104,14 @@ class TorchBatchEnv:
                 `illegal` is "raise". No game is changed then.
         """
         self._host.require_started()
-        s, options = self._state, self._options
+        s, options, variant = self._state, self._options, self._options.size.variant
         cards = self._per_game("actions", actions, torch.int64)
         moving = self._everywhere if where is None else self._per_game("where", where, torch.bool)
         if options.illegal == "raise":
-            offending = moving & (s.live != 0) & ~self._run(kernels.is_legal, s, cards)
+            offending = moving & (s.live != 0) & ~self._run(kernels.is_legal, s, cards, variant)
             if offending.any():
                 game = int(offending.nonzero()[0])
-                inputs.refuse_card(game, s.fields[:, game].tolist(), int(cards[game]))
+                inputs.refuse_card(game, s.fields[:, game].tolist(), int(cards[game]), variant)
         reward, done, round_done, tricks, score = self._run(kernels.play, s, cards, moving, options)
         terms = options.size.piles, self._autoreset
         self._run(kernels.deal, s, self._cards, round_done, done, *terms)

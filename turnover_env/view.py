@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from turnover_env.errors import InputError
 from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, TIME_SCALE, decode_points
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import Size
+from turnover_env.size import FULL, Size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class View:
         covering: The cards of either row that lie on a face-down card.
         led: The card led to the current trick, or None.
         led_uncovered: That card lay on a card which is still face down.
-        voids: The suits that the player has failed to follow.
+        voids: The suits that the hand is known to lack, since it failed to follow them.
         to_move: It is the observer's turn.
         dealer: The observer dealt.
         plays: The round's cards in the order of play, including `led`.
@@ -75,11 +75,12 @@ class View:
     deck_ranks: tuple[int, ...]
 
 
-def size_of(view: View) -> Size:
-    """The size of the game that `view` comes from."""
+def size_of(view: View, rules_of: Size = FULL) -> Size:
+    """The size of the game that `view` comes from. A view does not show `follow` or `trump`."""
     suits, ranks = len(view.deck_suits), len(view.deck_ranks)
     hand_cards = len(view.hand) + sum(play.own and play.from_hand for play in view.plays)
-    return Size(suits, ranks, (suits * ranks // 2 - hand_cards) // 2, hand_cards)
+    piles = (suits * ranks // 2 - hand_cards) // 2
+    return Size(suits, ranks, piles, hand_cards, rules_of.follow, rules_of.trump)
 
 
 def decode_observation(observation: ArrayLike) -> View:
@@ -132,7 +133,9 @@ def decode_observation(observation: ArrayLike) -> View:
         covering=members("covering"),
         led=next(iter(members("led")), None),
         led_uncovered=bool(number("led_uncovered")),
-        opponent_hand_size=members("opponent_hand_size")[0],
+        # Both hands were dealt the same number of cards.
+        opponent_hand_size=len(members("hand"))
+        + sum(1 if c in own_plays else -1 for c in from_hand),
         voids=members("voids"),
         opponent_voids=members("opponent_voids"),
         to_move=bool(number("to_move")),

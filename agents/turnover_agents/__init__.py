@@ -19,10 +19,10 @@ from turnover_env import __version__ as __version__
 if TYPE_CHECKING:
     from turnover_agents.analysis.grading import Grade, grade
     from turnover_agents.analysis.positions import Analysis, analyze, match_equity
+    from turnover_agents.evaluation.responses import best_response, exploitability
     from turnover_agents.evaluation.standings import Standings
     from turnover_agents.evaluation.tournament import tournament
-    from turnover_agents.exact.cfr import cfr_plus
-    from turnover_agents.exact.responses import exploitability
+    from turnover_agents.exact.cfr import cfr_plus, game_value
     from turnover_agents.networks.features import FeatureEncoder
     from turnover_agents.networks.history import History, history_tokens
     from turnover_agents.networks.live_modules import save_agent
@@ -46,9 +46,11 @@ __all__ = [
     "ValueNetwork",
     "Verdict",
     "analyze",
+    "best_response",
     "cfr_plus",
     "evaluate",
     "exploitability",
+    "game_value",
     "grade",
     "history_tokens",
     "load_agent",
@@ -66,10 +68,10 @@ __getattr__ = lazy_loader.attach(
     submod_attrs={
         "analysis.grading": ["Grade", "grade"],
         "analysis.positions": ["Analysis", "analyze", "match_equity"],
+        "evaluation.responses": ["best_response", "exploitability"],
         "evaluation.standings": ["Standings"],
         "evaluation.tournament": ["tournament"],
-        "exact.cfr": ["cfr_plus"],
-        "exact.responses": ["exploitability"],
+        "exact.cfr": ["cfr_plus", "game_value"],
         "networks.features": ["FeatureEncoder"],
         "networks.history": ["History", "history_tokens"],
         "networks.live_modules": ["save_agent"],

@@ -8,15 +8,23 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.checkpoint_header import holds_value_network
 from turnover_agents.core.mixture import Mixture
-from turnover_agents.core.names import checkpoint_file, is_factory, mixture_members, split_options
+from turnover_agents.core.names import (
+    NASH,
+    checkpoint_file,
+    code_names,
+    is_factory,
+    mixture_members,
+    split_options,
+)
 from turnover_agents.core.protocol import Agent
-from turnover_agents.core.seat import Seat
+from turnover_agents.core.seat import ONE_SLOT, Seat
 from turnover_agents.core.user_code import ObjectName, import_named, signature_error
 from turnover_agents.core.validation import reseed
 from turnover_agents.heuristics.baselines import GreedyAgent, RandomAgent
 from turnover_agents.heuristics.expert import ExpertAgent
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, count, one_of
+from turnover_env.options import GameOptions
 
 if TYPE_CHECKING:
     from torch import nn
@@ -118,6 +126,17 @@ def as_agent(player: Player, seed: int | None) -> Agent:
     return given if callable(getattr(given, "act", None)) else load_agent(given, seed=seed)
 
 
+def check_rules(player: str | AgentRecord, options: GameOptions) -> None:
+    """Raises an InputError if a shipped agent cannot play this game. No user's code is run."""
+    if members := mixture_members(name := name_of(player)):
+        for _, member in members:
+            check_rules(member, options)
+        return
+    may_refuse = options.size.variant or split_options(name)[0] == NASH
+    if may_refuse and not (code_names(name) or isinstance(name, ObjectName)):
+        Seat(load_agent(player, seed=0), name).start(ONE_SLOT, options)
+
+
 def network_agent(network: "Network", seed: int | None = None) -> Agent:
     """The agent that plays with `network` itself, and not with a copy."""
     from turnover_agents.networks.network_agent import NetworkAgent
@@ -169,6 +188,10 @@ def _factory(name: str, network: str) -> Callable[..., Agent]:
             from turnover_agents.search.guided import SearchAgent
 
             return SearchAgent
+        case "nash":
+            from turnover_agents.exact.nash import NashAgent
+
+            return NashAgent
         case "llm":
             from turnover_agents.text.llm import llm_agent
 

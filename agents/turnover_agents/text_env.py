@@ -26,7 +26,7 @@ class TextEnv:
         reward: "tricks" for the round's margin, "win" for 1, 0 or -1, or "loss" for minus the
             tricks that the model's cards lost, which has less luck in it.
         judge: What `analyze` measures those losses with.
-        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a smaller game.
+        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class TextEnv:
         *,
         reward: str = "tricks",
         judge: Player = "search",
-        **size: int,
+        **size: Any,
     ) -> None:
         one_of("reward", reward, ("tricks", "win", "loss"))
         paid = "win" if reward == "win" else "tricks"
@@ -44,6 +44,7 @@ class TextEnv:
         if reward == "loss":
             from turnover_agents.analysis.positions import as_searcher  # loads torch and numba
 
+            self._options.size.require_standard_play("the judge")
             self._judge = as_searcher(judge)
 
     def reset(self, seed: int | None = None, **row: Any) -> str:
@@ -111,4 +112,4 @@ class TextEnv:
         if self._is_over:
             own, other = self._info["last_tricks"], self._info["opponent_last_tricks"]
             return f"The round is over. You took {own} tricks, and the opponent {other}."
-        return describe(self._seen["observation"])
+        return describe(self._seen["observation"], **asdict(self._options))

@@ -18,6 +18,7 @@ from turnover_env.errors import InputError
 from turnover_env.observation import decode_points
 from turnover_env.options import GameOptions
 from turnover_env.rules import TRICKS_TO_WIN
+from turnover_env.size import CHOICES
 from turnover_env.text_files import user_path
 
 # The shape of each column's rows, and the kinds of number that it may hold.
@@ -57,8 +58,9 @@ class TransitionFile:
         wanted |= {"stake": game.stake} if game.reward == "stake" else {}
         with _opened(self._path) as file:
             self._rows = len(file["actions"])
+            stored = {name: choices[0] for name, choices in CHOICES.items()} | dict(file.attrs)
             for name, value in wanted.items():
-                if (found := file.attrs.get(name)) != value:
+                if (found := stored.get(name)) != value:
                     raise InputError(f"{path} has {name} = {found}, and the run needs {value}")
             self._check_columns(file)
             self._chunks = math.ceil(self._rows / CHUNK)

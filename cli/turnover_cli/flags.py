@@ -61,19 +61,23 @@ def conditions(
     return given(episode=episode, stake=stake) | for_match
 
 
-def game_flags(**defaults: Any) -> Callable[[Command], Command]:
+def game_flags(*, optional: bool = False, **defaults: Any) -> Callable[[Command], Command]:
     """Replace a command's `**keywords` with flags for the game's size and the options named here.
 
-    The flags are made from the fields of `GameOptions`. `defaults` replaces their defaults.
+    The flags are made from the fields of `GameOptions`. `defaults` replaces their defaults. With
+    `optional`, a flag that is left out is None, so that a resumed game can keep its own.
     """
     names, parameters = {size.name for size in fields(Size)} | defaults.keys(), []
     for field in (field for field in fields(GameOptions) if field.name in names):
-        text, choices = field.metadata["description"], field.metadata.get("choices", ["X"])
+        default = defaults.get(field.name, field.default)
+        text = field.metadata["description"] + f" Default: {default}." * optional
+        choices = field.metadata.get("choices", ["X"])
         flag = count(text) if field.type is int else option("|".join(choices), text)
         parameter = Parameter(field.name, Parameter.KEYWORD_ONLY)
-        default = defaults.get(field.name, field.default)
         parameters.append(
-            parameter.replace(default=default, annotation=Annotated[field.type, flag])
+            parameter.replace(
+                default=None if optional else default, annotation=Annotated[field.type, flag]
+            )
         )
 
     def decorate(command: Command) -> Command:

@@ -189,5 +189,5 @@ def test_history_tokens_are_the_plays_and_the_turned_cards_in_order():
             events += [(p.card, 1 + p.from_hand + 3 * (not p.own)) for p in trick]
             turned = [(p.turned, 3 + 3 * (not p.own)) for p in trick if p.turned is not None]
             events += sorted(turned, key=lambda event: event[1])
-        events += [(52, 0)] * (76 - len(events))
+        events += [(52, 0)] * (78 - len(events))
         assert list(zip(cards[row].tolist(), kinds[row].tolist(), strict=True)) == events

@@ -73,7 +73,9 @@ def test_a_small_game_passes_pettingzoos_test():
     [
         ({"suits": 2}, r"must equal 4 \* piles \+ 2 \* hand_cards"),
         ({**SIX, "ranks": 14}, "ranks"),
-        ({**SIX, "hand_cards": 3}, "hand_cards"),
+        ({"piles": 6, "hand_cards": 14}, "hand_cards"),
+        ({"follow": "row"}, "follow"),
+        ({"trump": "hearts"}, "trump"),
         ({**SIX, "piles": 1.5}, "piles"),
     ],
 )

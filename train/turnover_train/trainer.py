@@ -11,8 +11,10 @@ from torch import Tensor
 
 from turnover_agents import load_agent
 from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.core.seat import ONE_SLOT, Seat, has_memory
 from turnover_agents.core.validation import reseed
 from turnover_agents.networks.checkpoint import Shape, build_network, new_network, prefixed, under
+from turnover_agents.networks.features import set_features_rules
 from turnover_agents.networks.network import Network
 from turnover_agents.networks.suit_network import NetworkConfig
 from turnover_agents.networks.torch_state import seeded
@@ -111,7 +113,7 @@ class Trainer:
         self.step = self.updates = 0
         self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
         self._last_step = 0
-        self.network = _first_network(config, weights).to(device)
+        self.network = _first_network(config, weights).set_rules(config.size).to(device)
         heads = self.network.head_weights()
         self.network.trained_heads = tuple(head for head in heads if head in trained_heads)
         seed = deal_seed(config.seed, cluster.rank)
@@ -131,6 +133,9 @@ class Trainer:
         config, options, device = self.config, algorithm_options(self.config), self.network.device
         names, seed = options.agent_names(), derive_seed("algorithm", config.seed)
         loaded = {name: load_agent(agents.get(name, name), seed=0) for name in names}
+        for name, agent in loaded.items():
+            if not has_memory(agent):
+                Seat(agent, name).start(ONE_SLOT, config.game)
         context = Context(
             config, options, self.network, loaded, self._optimizer, self._simulator, self.cluster
         )
@@ -138,6 +143,9 @@ class Trainer:
             algorithm = algorithm_class(config)(context)
             algorithm._begin_update(0, seed)
             algorithm.setup()
+        for part in vars(algorithm).values():
+            if isinstance(part, torch.nn.Module):
+                set_features_rules(part, config.size)
         return algorithm
 
     def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Any], Any]:

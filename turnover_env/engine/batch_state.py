@@ -1,7 +1,6 @@
 """The episodes of a batch env: its games, scores and deck streams, and their snapshots."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from turnover_env.engine.games import Games
 from turnover_env.engine.streams import DeckStreams
 from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
+from turnover_env.size import LIMITS
 
 MAX_GAMES = 1 << 20
 SNAPSHOT_VERSION = 1
@@ -76,12 +76,13 @@ class BatchState:
             if name not in snapshot:
                 raise InputError(f"the snapshot lacks {name!r}")
             shape = np.shape(snapshot[name])
-            # Only the number of supplied decks is free to differ.
-            if shape != array.shape and not (name == "supplied" and shape[::2] == array.shape[::2]):
+            # The number of supplied decks is free to differ, and the goal is compared below.
+            is_free = name == "goal" or (name == "supplied" and shape[::2] == array.shape[::2])
+            if shape != array.shape and not is_free:
                 raise InputError(f"the snapshot's {name!r} has shape {shape}, not {array.shape}")
         if not np.array_equal(snapshot["goal"], arrays["goal"]):
             raise InputError(
-                "the snapshot was taken with another episode kind, target or size of game"
+                "the snapshot was taken with another episode kind, target, size of game or rules"
             )
         self.streams.supplied = arrays["supplied"] = np.empty_like(snapshot["supplied"], np.int8)
         for name, array in arrays.items():
@@ -91,9 +92,13 @@ class BatchState:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays of a snapshot, not copied."""
+        size = self.options.size
+        variant = [size.variant] if size.variant else []  # as earlier releases wrote it
         return {
             "version": np.array([SNAPSHOT_VERSION]),
-            "goal": np.array([self.options.points_needed(0), *astuple(self.options.size)]),
+            "goal": np.array(
+                [self.options.points_needed(0), *map(vars(size).get, LIMITS), *variant]
+            ),
             **self.games.position._asdict(),
             **self.streams.arrays(),
             "beneath": self.games.beneath,

@@ -32,7 +32,7 @@ class Game:
     def __init__(self, options: GameOptions) -> None:
         self.options = options
         self._stream = DeckStreams(1, options.size)
-        self._length = options.size.tricks
+        self._length, self._variant = options.size.tricks, options.size.variant
         self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # holds the observation's times
 
     def __getstate__(self) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class Game:
         if not self.legal >> card & 1:
             return self._play_illegal(card)
         fields, self.legal = self._kernels.play_one(
-            self._template, card, self.beneath[card], *self.position
+            self._template, card, self.beneath[card], self._variant, *self.position
         )
         self.position = p = rules.Position._make(fields)
         if p.count & 1:
@@ -83,7 +83,7 @@ class Game:
     def _play_illegal(self, card: int) -> float:
         p = self.position
         if self.options.illegal == "raise":
-            raise InputError(inputs.broken_rule(p, card))
+            raise InputError(inputs.broken_rule(p, card, self._variant))
         self.legal = 0
         own, other, tricks = p.mover, 1 - p.mover, (p.tricks0, p.tricks1)
         paid = self.options.forfeit(tricks[own], tricks[other], self.score[own], self.score[other])
@@ -112,7 +112,7 @@ class Game:
         decks, drawn = self._stream.next(_THIS_GAME)
         self.deck, seat = decks[0].tolist(), (drawn if dealer is None else dealer).item()
         self.position, self.beneath = dealing.lay_out_one(self.deck, seat, self.options.size)
-        self.legal = rules.legal_cards(self.position)
+        self.legal = rules.legal_cards(self.position, self._variant)
         self._template[:] = 0
         if _WORK.wants_numba():
             self._kernels = _WORK.kernels()

@@ -68,11 +68,11 @@ class Games:
     def play(self, cards: np.ndarray, playing: np.ndarray | None = None) -> None:
         """Play legal `cards` (N,) where `playing`, int64 (N,), is 1; by default, in live games."""
         playing = self.live if playing is None else playing
-        self._kernels.play(self.fields, self.beneath, self.times, cards, playing)
+        self._kernels.play(self.fields, self.beneath, self.times, cards, playing, self.size.variant)
 
     def legal(self) -> tuple[np.ndarray, np.ndarray]:
         """The movers' legal cards as sets, int64 (N,), and as masks, int8 (N, 52)."""
-        return self._kernels.legal(self.fields, self.live)
+        return self._kernels.legal(self.fields, self.live, self.size.variant)
 
     def observe(self, seat: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
         """What `seat` (N,), by default the mover, sees: float32 (N, D), in `out` if it is given."""

@@ -10,7 +10,6 @@ from turnover_env.cards import CARDS, SUIT_NAMES, card_name
 from turnover_env.engine import dealing
 from turnover_env.errors import InputError, integer
 from turnover_env.options import MAX_TARGET, GameOptions
-from turnover_env.size import FULL
 
 MAX_SCORE = 100 * MAX_TARGET
 
@@ -97,7 +96,7 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, game: GameOptio
     if options.get("decks") is not None and array("decks", options["decks"]).size:
         decks = _option("decks", options["decks"], (-1, len(cards)), chosen)
         if (np.sort(decks, axis=2) != cards).any():
-            wanted = "0..51" if game.size == FULL else cards.tolist()
+            wanted = "0..51" if len(cards) == CARDS else cards.tolist()
             raise InputError(f"each of the decks must be a permutation of {wanted}")
     if options.get("scores") is not None:
         scores = _option("scores", options["scores"], (2,), chosen)
@@ -119,21 +118,23 @@ def starting_scores(scores: Any, game: GameOptions) -> tuple[int, int]:
     return first, second
 
 
-def rule_against(p: rules.Position, card: int) -> str:
+def rule_against(p: rules.Position, card: int, variant: int) -> str:
     """Why the mover of one game may not play `card`. The text reveals no hidden card."""
     if p.played >> card & 1:
         return "it has already been played"
     if (p.playable & p.owned) >> card & 1:
-        return f"{SUIT_NAMES[rules.suit_of(p.last)]} were led, and the player must follow suit"
+        duty = "follow suit from the hand" if variant & rules.HAND_FOLLOWS else "follow suit"
+        return f"{SUIT_NAMES[rules.suit_of(p.last)]} were led, and the player must {duty}"
     return "only a player's own face-up and hand cards are playable"
 
 
-def broken_rule(p: rules.Position, card: int) -> str:
+def broken_rule(p: rules.Position, card: int, variant: int) -> str:
     """The error message for an illegal `card`."""
-    return f"player_{p.mover} cannot play {card_name(card)} (card {card}): {rule_against(p, card)}"
+    rule = rule_against(p, card, variant)
+    return f"player_{p.mover} cannot play {card_name(card)} (card {card}): {rule}"
 
 
-def refuse_card(game: int, fields: list[int], card: int) -> NoReturn:
+def refuse_card(game: int, fields: list[int], card: int, variant: int) -> NoReturn:
     """Raise the error for an illegal `card` in a batch's `game`, whose position is `fields`."""
     integer(f"game {game}: a card", card, 0, CARDS - 1)
-    raise InputError(f"game {game}: {broken_rule(rules.Position(*fields), card)}")
+    raise InputError(f"game {game}: {broken_rule(rules.Position(*fields), card, variant)}")

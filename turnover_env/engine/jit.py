@@ -19,7 +19,8 @@ from turnover_env import observation, rules
 _LIBRARIES = "numpy", "numba", "llvmlite", "math"
 
 for _function in (
-    rules.opening, rules.suit_of, rules.suit_cards, rules.beaters, rules.replies,
+    rules.opening, rules.suit_of, rules.suit_cards, rules.trumps, rules.beaters,
+    rules.following_cards, rules.replies,
     rules.legal_cards, rules.play, rules.turn_up, rules.turned_cards, rules.majority,
     rules.round_over,
     observation.any_of, observation.flags, observation.time_of, observation.scalars,

@@ -15,12 +15,12 @@ from turnover_env.observation import LAYOUT, TIME_SCALE, TIMES
 
 (
     _HAND, _ROW, _OPPONENT_ROW, _COVERING, _PLAYED, _OPPONENT_PLAYED, _FROM_HAND, _VOIDS,
-    _SECRET_SIZE, _LED_UNCOVERED, _TO_MOVE, _DEALER, _PLAYED_AT, _TURNED_AT, _TRICKS, _DECK,
+    _LED_UNCOVERED, _TO_MOVE, _DEALER, _PLAYED_AT, _TURNED_AT, _TRICKS, _DECK,
 ) = (
     LAYOUT[name].start
     for name in (
         "hand", "row", "opponent_row", "covering", "played", "opponent_played", "from_hand",
-        "voids", "opponent_hand_size", "led_uncovered", "to_move", "dealer", "played_at",
+        "voids", "led_uncovered", "to_move", "dealer", "played_at",
         "turned_at", "tricks", "deck_suits",
     )
 )  # fmt: skip
@@ -84,7 +84,8 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
         played, count, last, 0, voids, tricks, count // 2 - tricks,
     )  # fmt: skip
     covers = _set(observation, _COVERING) | int(observation[_LED_UNCOVERED]) << last
-    secret_size = lowest(_set(observation, _SECRET_SIZE, rules.HAND_CARDS + 1))
+    # Both hands were dealt the same number of cards.
+    secret_size = size(hands & own) - size(hands & ~own)
     return Knowledge(position, unseen, maybe_secret, secret_size, covers, size(deck) // 2)
 
 

@@ -43,12 +43,13 @@ def play(
     times: np.ndarray,
     cards: np.ndarray,
     playing: np.ndarray,
+    variant: int,
 ) -> None:
     for game in range(len(cards)):
         if not playing[game]:
             continue
         before, card = position_at(fields, game), cards[game]
-        after = rules.play(before, card, np.int64(beneath[game, card]))
+        after = rules.play(before, card, np.int64(beneath[game, card]), variant)
         times[game, card] = after.count
         turned = rules.turned_cards(before, after)
         while turned:
@@ -131,26 +132,28 @@ def observe(
 
 
 @compiled
-def legal(fields: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def legal(fields: np.ndarray, live: np.ndarray, variant: int) -> tuple[np.ndarray, np.ndarray]:
     sets = np.empty(len(live), np.int64)
     masks = np.empty((len(live), _PLANE), np.uint32)
     for game in range(len(live)):
-        sets[game] = cards = rules.legal_cards(position_at(fields, game)) * live[game]
+        sets[game] = cards = rules.legal_cards(position_at(fields, game), variant) * live[game]
         for k in range(_PLANE):
             masks[game, k] = _AS_BYTES[cards >> 4 * k & 15]
     return sets, masks.view(np.int8)
 
 
 @compiled
-def play_one(template: np.ndarray, card: int, beneath: int, *fields: int) -> tuple[Any, int]:
+def play_one(
+    template: np.ndarray, card: int, beneath: int, variant: int, *fields: int
+) -> tuple[Any, int]:
     before = rules.Position(*fields)
-    p = rules.play(before, card, beneath)
+    p = rules.play(before, card, beneath, variant)
     template[FLAGS + card] = observation.time_of(p.count)
     turned = rules.turned_cards(before, p)
     while turned:
         template[FLAGS + CARDS + lowest(turned)] = observation.time_of(p.count)
         turned &= turned - 1
-    return p[:], rules.legal_cards(p)
+    return p[:], rules.legal_cards(p, variant)
 
 
 @compiled

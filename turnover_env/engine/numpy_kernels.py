@@ -18,12 +18,14 @@ def play(
     times: np.ndarray,
     cards: np.ndarray,
     playing: np.ndarray,
+    variant: int,
 ) -> None:
     """Play `cards` (N,), in place, in the games where `playing` (N,) is 1."""
     games = np.flatnonzero(playing)
     columns = slice(None) if len(games) == len(cards) else games
     before, cards = rules.Position(*fields[:, columns]), cards[columns]
-    after = rules.play(before, cards, beneath.take(games * CARDS + cards).astype(np.int64))
+    under = beneath.take(games * CARDS + cards).astype(np.int64)
+    after = rules.play(before, cards, under, variant)
     times.put(games * TIMES + cards, after.count)
     turned = rules.turned_cards(before, after)
     rows = np.flatnonzero(turned != 0)
@@ -64,21 +66,23 @@ def observe(
     result[:, FLAGS + TIMES :] = np.array(scalars, np.float32).T
 
 
-def legal(fields: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def legal(fields: np.ndarray, live: np.ndarray, variant: int) -> tuple[np.ndarray, np.ndarray]:
     """The movers' legal cards as sets (N,) and masks (N, 52). They are empty where `live` is 0."""
-    sets = rules.legal_cards(rules.Position(*fields)) * live
+    sets = rules.legal_cards(rules.Position(*fields), variant) * live
     return sets, card_masks(sets)
 
 
-def play_one(template: np.ndarray, card: int, beneath: int, *fields: int) -> tuple[Any, int]:
+def play_one(
+    template: np.ndarray, card: int, beneath: int, variant: int, *fields: int
+) -> tuple[Any, int]:
     """One game's fields and legal cards after `card`. It notes the times in `template` (D,)."""
     before = rules.Position(*fields)
-    p = rules.play(before, card, beneath)
+    p = rules.play(before, card, beneath, variant)
     template[FLAGS + card] = time = observation.time_of(p.count)
     turned = rules.turned_cards(before, p)
     for other in members(turned) if turned else ():
         template[FLAGS + CARDS + other] = time
-    return p[:], rules.legal_cards(p)
+    return p[:], rules.legal_cards(p, variant)
 
 
 def observe_one(

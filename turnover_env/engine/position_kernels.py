@@ -11,13 +11,13 @@ from turnover_env.engine.numba_kernels import position_at
 
 
 @register_jitable
-def distinct_cards(p: rules.Position, secret: int = 0) -> int:
+def distinct_cards(p: rules.Position, secret: int, variant: int) -> int:
     """The legal cards, with only the lowest of each group of equivalent cards.
 
     Two cards are equivalent if they have the same suit, no card still in play ranks between them,
     both or neither cover a face-down card, and both or neither are in the set `secret`.
     """
-    cards = rest = rules.legal_cards(p)
+    cards = rest = rules.legal_cards(p, variant)
     in_play = ALL_CARDS ^ p.played | (p.count & 1) << p.last
     while rest:
         card = lowest(rest)
@@ -37,13 +37,17 @@ def waiting_to_turn(p: rules.Position, deck: int, cards: int) -> int:
 
 
 @compiled
-def children(fields: np.ndarray, length: int, distinct: bool) -> tuple[np.ndarray, ...]:
+def children(
+    fields: np.ndarray, length: int, variant: int, distinct: bool
+) -> tuple[np.ndarray, ...]:
     """Each child's parent (M,) and card (M,), and the children's fields (F, M)."""
     options, total = np.zeros(fields.shape[1], np.int64), 0
     for game in range(len(options)):
         p = position_at(fields, game)
         if not rules.round_over(p.tricks0, p.tricks1, length):
-            options[game] = distinct_cards(p, p.hands) if distinct else rules.legal_cards(p)
+            options[game] = (
+                distinct_cards(p, p.hands, variant) if distinct else rules.legal_cards(p, variant)
+            )
             total += size(options[game])
     parents, cards = np.empty(total, np.int64), np.empty(total, np.int64)
     after, child = np.empty((len(fields), total), np.int64), 0
@@ -51,7 +55,7 @@ def children(fields: np.ndarray, length: int, distinct: bool) -> tuple[np.ndarra
         p = position_at(fields, game)
         while rest:
             parents[child], cards[child] = game, lowest(rest)
-            q = rules.play(p, cards[child], NO_CARD)
+            q = rules.play(p, cards[child], NO_CARD, variant)
             for index in range(len(q)):
                 after[index, child] = q[index]
             rest, child = rest & rest - 1, child + 1

@@ -44,10 +44,10 @@ def _bits(sets: Tensor) -> Tensor:
     return sets[..., None] >> torch.arange(CARDS, device=sets.device) & 1
 
 
-def is_legal(s: State, cards: Tensor) -> Tensor:
+def is_legal(s: State, cards: Tensor, variant: int) -> Tensor:
     """Whether each mover may play `cards` (N,), which may be any integers: bool (N,)."""
     bounded = cards.clamp(0, CARDS - 1)
-    return (rules.legal_cards(position(s)) >> bounded & 1 != 0) & (cards == bounded)
+    return (rules.legal_cards(position(s), variant) >> bounded & 1 != 0) & (cards == bounded)
 
 
 def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[Tensor, ...]:
@@ -56,9 +56,10 @@ def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[
     Returns a step's reward, done, round_done, tricks and score.
     """
     before, moving = position(s), where & (s.live != 0)
-    playing = moving & is_legal(s, cards)
+    playing = moving & is_legal(s, cards, options.size.variant)
     cards = cards * playing
-    after = torch.stack(rules.play(before, cards, s.beneath.gather(1, cards[:, None])[:, 0].long()))
+    beneath = s.beneath.gather(1, cards[:, None])[:, 0].long()
+    after = torch.stack(rules.play(before, cards, beneath, options.size.variant))
     fields = torch.where(playing, after, s.fields)
     p = rules.Position(*fields.unbind())
 
@@ -134,7 +135,8 @@ def summarize(s: State, seat: Tensor, options: GameOptions) -> tuple[Tensor, Ten
     and the scalars, float32 (N, 8).
     """
     p, size = position(s), options.size
-    sets = *observation.flags(p, seat, s.live, size.flags), rules.legal_cards(p) * s.live
+    legal = rules.legal_cards(p, size.variant) * s.live
+    sets = *observation.flags(p, seat, s.live, size.flags), legal
     # In float64, as in numpy, so that the scalars are rounded in the same way.
     score = s.score.gather(1, torch.stack([seat, 1 - seat], dim=1)).double()
     own, other = observation.encode_points(options.points_needed(score)).unbind(1)

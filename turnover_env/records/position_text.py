@@ -11,8 +11,9 @@ from turnover_env.errors import InputError, suggestion
 from turnover_env.records import spelling
 from turnover_env.records.typed_position import Side, TypedPosition
 from turnover_env.rules import suit_of
+from turnover_env.size import Size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the rules
 _ANY_TITLE = re.compile(r"turnover bridge position\b", re.IGNORECASE)
 
 
@@ -50,7 +51,7 @@ _LISTS: dict[str, Callable[[str], list[Any]]] = {
 }  # fmt: skip
 _VALUES: dict[str, Callable[[str], Any]] = {
     "opponent hand": int, "tricks": spelling.pair, "scores": spelling.pair, "target": int,
-    "dealer": _is_me, **dict.fromkeys(spelling.SIZE_KEYS, int),
+    "dealer": _is_me, **spelling.SIZE_KEYS,
 }  # fmt: skip
 
 
@@ -60,8 +61,8 @@ def is_position(text: str) -> bool:
     return bool(_ANY_TITLE.match(next(filter(None, lines), "")))
 
 
-def parse_position(text: str) -> np.ndarray:
-    """The observation, float32 (D,), of the player who is to move in the position `text`.
+def parse_position(text: str) -> tuple[np.ndarray, Size]:
+    """The observation, float32 (D,), of the player who is to move in `text`, and the game's size.
 
     The text does not give the order of the earlier plays, so the observation has an arbitrary one.
 
@@ -72,7 +73,8 @@ def parse_position(text: str) -> np.ndarray:
     for number, line in spelling.plain_lines(text):
         with spelling.at_line(number):
             reader.read(line, number)
-    return reader.position().observation()
+    position = reader.position()
+    return position.observation(), position.size
 
 
 class _Reader:

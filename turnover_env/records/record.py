@@ -57,7 +57,7 @@ class Record:
         target: Points that end a match.
         stake: What each player bets on a round, or None if the game was not for money.
         starting_scores: The scores of seats 0 and 1 before the first round of a match.
-        size: The size of the game.
+        size: The size of the game, with its `follow` and `trump`.
         notes: Comments, which are saved with the record.
         seed: The seed that deals the rounds that are still to come, or None for random deals.
         takeovers: The points at which the players changed, in order. Each has the `round`
@@ -247,7 +247,7 @@ class Record:
             place = ("deck", index, next(wrong, len(deck) - 1)) if deck else ("round", index)
             raise RecordError(f"round {index + 1}: {fault}", place)
         p, beneath = dealing.lay_out_one(deck, (self.dealer + index) % 2, self.size)
-        positions = [p]
+        positions, variant = [p], self.size.variant
         for card in cards:
             where, name = f"round {index + 1}, trick {p.count // 2 + 1}", card_name(card)
             place = "card", index, p.count
@@ -255,10 +255,10 @@ class Record:
                 raise RecordError(
                     f"{where}: the round had ended, at {p.tricks0}-{p.tricks1}", place
                 )
-            if not rules.legal_cards(p) >> card & 1:
-                rule = inputs.rule_against(p, card)
+            if not rules.legal_cards(p, variant) >> card & 1:
+                rule = inputs.rule_against(p, card, variant)
                 raise RecordError(f"{where}: player {p.mover} cannot play {name}: {rule}", place)
-            positions.append(p := rules.play(p, card, beneath[card]))
+            positions.append(p := rules.play(p, card, beneath[card], variant))
         return positions
 
 

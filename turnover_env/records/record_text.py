@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
@@ -10,10 +9,9 @@ from turnover_env.errors import InputError, suggestion
 from turnover_env.records import spelling
 from turnover_env.records.record import Record, RecordError, Round, Takeover
 from turnover_env.records.spelling import SIZE_KEYS, card_names, one_line, parse_cards
-from turnover_env.size import FULL
 from turnover_env.text_files import read_text, user_path
 
-# Version 2 adds starting scores, the seed and takeovers, and version 3 the players' checksums.
+# Version 2 adds starting scores, the seed and takeovers, and version 3 checksums and the rules.
 FORMAT_VERSION = 3
 MAX_FILE_BYTES = 1 << 20
 _TITLE = "Turnover Bridge record"
@@ -21,7 +19,7 @@ _CHECKSUMS = "player 0 checksum", "player 1 checksum"
 _KEYS = {
     "episode": str.lower, "target": int, "stake": float, "scores": spelling.pair,
     "first dealer": int, "player 0": str, "player 1": str, "seed": int,
-    **dict.fromkeys(SIZE_KEYS, int), **dict.fromkeys(_CHECKSUMS, str.lower),
+    **SIZE_KEYS, **dict.fromkeys(_CHECKSUMS, str.lower),
 }  # fmt: skip
 _EARLIER_PLAYERS = "player 0 before", "player 1 before"
 
@@ -35,8 +33,7 @@ def format_record(record: Record) -> str:
         facts["scores"] = " ".join(map(str, record.starting_scores))
     if record.stake is not None:
         facts["stake"] = str(float(record.stake)).removesuffix(".0")
-    if record.size != FULL:
-        facts |= dict(zip(SIZE_KEYS, asdict(record.size).values(), strict=True))
+    facts |= {key.replace("_", " "): value for key, value in record.size.stated().items()}
     facts |= {f"player {seat}": one_line(name) for seat, name in enumerate(record.players)}
     facts |= {k: one_line(v) for k, v in zip(_CHECKSUMS, record.checksums, strict=True) if v}
     facts["first dealer"] = record.dealer

@@ -4,15 +4,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
 from turnover_env.cards import card_name, parse_card
 from turnover_env.errors import InputError
 from turnover_env.options import GameOptions
-from turnover_env.size import FULL, Size
+from turnover_env.size import CHOICES, LIMITS, Size
 
-SIZE_KEYS = [key.replace("_", " ") for key in asdict(FULL)]
+# The headings of a game's size and rules, each with its parser.
+SIZE_KEYS: dict[str, Callable[[str], Any]] = {
+    **{key.replace("_", " "): int for key in LIMITS},
+    **dict.fromkeys(CHOICES, str.lower),
+}
 
 
 def one_line(text: str) -> str:
@@ -76,7 +79,7 @@ def heading_value(key: str, text: str, parse: Callable[[str], Any]) -> Any:
         if parse not in kinds:
             raise
         raise InputError(f"{key} must be {kinds[parse]}, not {text[:40]!r}") from None
-    if key in ("episode", "target", "stake"):
+    if key in ("episode", "target", "stake", *CHOICES):
         GameOptions(**{key: value})
     return value
 
@@ -87,5 +90,5 @@ def size_from(facts: Mapping[str, Any], lines: Mapping[Any, int]) -> Size:
     try:
         return Size(**{key.replace(" ", "_"): facts[key] for key in given})
     except InputError as error:
-        numbers = ", ".join(map(str, sorted(lines[key] for key in given)))
+        numbers = ", ".join(map(str, sorted(lines[key] for key in given if key not in CHOICES)))
         raise InputError(f"line{'s' * (len(given) > 1)} {numbers}: {error}") from None

@@ -24,7 +24,7 @@ class Side:
     row: tuple[int, ...]  # face up
     covering: frozenset[int]  # those of `row` that lie on a face-down card
     hand_size: int
-    voids: frozenset[int]  # the suits that the player has failed to follow
+    voids: frozenset[int]  # the suits that the hand is known to lack
     tricks: int
 
 
@@ -135,8 +135,12 @@ class TypedPosition:
     def _check_voids(self) -> None:
         # These cards were playable from the start, so their owner could have followed with them.
         led = self._leads if self.led_covers else ()
-        for who, side, cards in ("you", self.own, self.hand), ("the opponent", self.opponent, led):
-            for card in *cards, *side.covering:
+        sides = (
+            ("you", self.own, self.hand, self.own.covering),
+            ("the opponent", self.opponent, (), (*led, *self.opponent.covering)),
+        )
+        for who, side, hand, row in sides:
+            for card in *hand, *(row if self.size.follow == "playable" else ()):
                 if (suit := rules.suit_of(card)) in side.voids:
                     raise InputError(
                         f"{who} cannot have {card_name(card)} after failing to follow "

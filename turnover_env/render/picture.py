@@ -14,6 +14,7 @@ from turnover_env.view import decode_observation
 WIDTH, HEIGHT = 832, 608  # multiples of 16, which video encoders require
 _CARD, _SPACING, _PILE_OFFSET = (58, 80), 66, 22
 _FELT, _PAPER, _BACK, _GOLD = "#14583c", "#fdfbf5", "#27457a", "#f5c542"
+_HEADING_WIDTH = 350
 _ZOOM = 4  # cards are drawn large and scaled down, for smooth edges
 
 
@@ -66,8 +67,9 @@ def _put(image: Image.Image, card: int, x: int, y: int, *, face_down: bool = Fal
 
 def _centred(count: int) -> range:
     """The left edges of `count` cards side by side."""
-    start = (WIDTH - count * _SPACING + _SPACING - _CARD[0]) // 2
-    return range(start, start + count * _SPACING, _SPACING)
+    spacing = min(_SPACING, WIDTH // max(count, 1) - 1)
+    start = (WIDTH - count * spacing + spacing - _CARD[0]) // 2
+    return range(start, start + count * spacing, spacing)
 
 
 def _draw_side(image: Image.Image, side: Side, row_y: int, hand_y: int) -> None:
@@ -76,8 +78,11 @@ def _draw_side(image: Image.Image, side: Side, row_y: int, hand_y: int) -> None:
             _put(image, pile.down, x, row_y, face_down=True)
         if pile.up is not None:
             _put(image, pile.up, x, row_y + _PILE_OFFSET)
-    for x, card in zip(_centred(len(side.hand)), side.hand, strict=True):
-        _put(image, card, x, hand_y)
+    # A large hand overlaps, and stays to the right of the player's heading.
+    first = max(_centred(len(side.hand)).start, _HEADING_WIDTH)
+    spacing = min(_SPACING, (WIDTH - first - _CARD[0] - 8) // max(len(side.hand) - 1, 1))
+    for index, card in enumerate(side.hand):
+        _put(image, card, first + index * spacing, hand_y)
 
 
 def render_picture(game: Game, seat: int, *, reveal: bool) -> np.ndarray:

@@ -35,8 +35,10 @@ def render_text(game: Game, seat: int, *, reveal: bool) -> str:
     if view.led is not None and game.legal:
         uncovering = f", uncovering {beneath(view.led)}" if view.led_uncovered else ""
         trick = f"{card_name(view.led)} led{uncovering}"
+    size = game.options.size
     return "\n".join(
         [
+            *[f"rules   follow {size.follow}, trump {size.trump}"] * bool(size.variant),
             heading(game, 1 - seat),
             f"  hand  {secret}",
             f"  row   {listed(view.opponent_row)}",

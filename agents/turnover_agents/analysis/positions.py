@@ -1,6 +1,7 @@
 """What each card of a position is worth, and what a score is worth."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +60,8 @@ class Analysis:
     is_solved: np.ndarray
     """bool (N,): the ending solver gave the values, and so their errors are 0."""
     opponent_holds: np.ndarray
-    """The chance that each card is in the opponent's hand. It is 0 for a card already seen."""
+    """The chance that each card is in the opponent's hand. It is 0 for a card already seen.
+    Where a larger hand has over 325 possibilities, it is estimated from that many."""
 
 
 def as_searcher(agent: Player) -> SearchAgent:
@@ -76,7 +78,12 @@ def as_searcher(agent: Player) -> SearchAgent:
 
 
 def analyze(
-    observations: ArrayLike, agent: Player = "search", *, seed: int = 0, infer_hand: bool = True
+    observations: ArrayLike,
+    agent: Player = "search",
+    *,
+    seed: int = 0,
+    infer_hand: bool = True,
+    **size: Any,
 ) -> Analysis:
     """Value every legal card of each position, using only what its player can see.
 
@@ -88,11 +95,13 @@ def analyze(
         infer_hand: Whether to weight the opponent's possible hands by its latest plays, assuming
             that it plays as the network does. If false, and always for a value network, all
             possible hands are equally likely.
+        **size: The game's options, as for `evaluate`. Other rules than the standard are refused.
 
     Raises:
         ValueError: There is no observation, one is not of a player who is to move in a round in
             progress, or the agent has no network.
     """
+    checked_size(size).require_standard_play("the judge")
     rows = playable_rows(np.atleast_2d(observations))
     if not len(rows):
         raise InputError("there must be at least one observation")
@@ -136,7 +145,7 @@ def match_equity(
     deals_next: bool,
     target: int = 100,
     agent: Player = "search",
-    **size: int,
+    **size: Any,
 ) -> float:
     """A player's chance of winning the match between two rounds, against an equal opponent.
 
@@ -145,7 +154,7 @@ def match_equity(
         deals_next: Whether the player deals the next round.
         target: The points that end the match, up to 10,000.
         agent: As in `analyze`. Its network predicts how rounds end.
-        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a smaller game.
+        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Raises:
         ValueError: An argument is invalid, or the agent has no network with an outcome head.
@@ -154,5 +163,6 @@ def match_equity(
     if np.shape(scores) != (2,):
         raise InputError(f"scores must be a pair, not {scores!r}")
     needed = np.array([[target - integer("a score", s, 0, inputs.MAX_SCORE)] for s in scores])
-    table = as_searcher(agent).search.objective.table(checked_size(size))
+    (game := checked_size(size)).require_standard_play("the judge")
+    table = as_searcher(agent).search.objective.table(game)
     return float(table(needed[0], needed[1], np.array([bool(deals_next)]))[0])

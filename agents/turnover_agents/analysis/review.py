@@ -67,6 +67,7 @@ def review(
         seed: Fixes the sampled deals.
         progress: Called with the number of plays that have just been assessed.
     """
+    record.size.require_standard_play("the judge")
     has_network = isinstance(agent, SearchAgent | Model)
     searcher = as_searcher(agent if has_network else STRONGEST_NETWORK)
     game, cards = record.game_at(index, 0), record.rounds[index].cards

@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from turnover_agents.core.names import (
 )
 from turnover_agents.core.user_code import ObjectName, code_name
 from turnover_env.errors import InputError
-from turnover_env.size import FULL, Size
+from turnover_env.size import Size, stored_size
 from turnover_env.text_files import user_path
 
 # An option of a user's factory that names such a file counts as its weights.
@@ -184,14 +184,14 @@ def training_config(player: object) -> dict[str, Any]:
 
 
 def warn_of_other_game(players: Iterable[Any], size: Size) -> None:
-    """Warn of each named network that was trained on a game of another size."""
+    """Warn of each named network that was trained on a game of another size, or other rules."""
     for player in players:
         text = player.name if isinstance(player, AgentRecord) else player
         if isinstance(text, str):
             warn_of_other_game([member for _, member in mixture_members(text)], size)
         config = training_config(player)
         try:
-            trained = Size(**{key: config[key] for key in asdict(FULL)})
+            trained = stored_size(config)
         except (KeyError, TypeError, ValueError):
             continue
         if trained != size:

@@ -15,7 +15,7 @@ from turnover_env.text_files import user_path
 BASELINES = ("random", "greedy", "expert")
 SEARCHERS = ("rollout", "ismcts", "search")
 STRONGEST_NETWORK = "champion"
-LLM = "llm"
+LLM, NASH = "llm", "nash"
 RUN_AGENT = "agent.safetensors"
 
 OPTION_KEY = r"\s*\w+\s*="  # after a comma, this starts an option and not another name
@@ -52,11 +52,11 @@ def shipped_checkpoints() -> dict[str, Path]:
 
 
 def shipped_names() -> list[str]:
-    return [*BASELINES, *SEARCHERS, *shipped_checkpoints()]
+    return [*BASELINES, *SEARCHERS, NASH, *shipped_checkpoints()]
 
 
 def distinct_names() -> list[str]:
-    """One name for each shipped agent. The latest networks are named without their numbers."""
+    """One name for each shipped player of the full game. The latest networks have no number."""
     shortest = {file: name for name, file in reversed(shipped_checkpoints().items())}
     return [*BASELINES, *SEARCHERS, *sorted(shortest.values())]
 

@@ -16,7 +16,7 @@ class Agent(Protocol):
     """A player that receives only observations.
 
     The rows of one call may come from any games, in any order. An agent need not inherit from this
-    class, and only `act` is required. These methods are optional:
+    class, and only `act` is required. These are optional:
 
     - `probabilities(observations, action_masks)`: the policy, (N, 52).
     - `action_values(observations, action_masks)`: the expected final margin after each legal card,
@@ -24,6 +24,8 @@ class Agent(Protocol):
     - `expected_margin(observations)`: the observer's expected final margin in this round, (N,).
     - `outcome_probabilities(observations)`: the probability of each final margin from -14 to 14,
       (N, 29).
+    - `ignores_history = True`: the policy depends on the cards that are left, the voids and the
+      tricks, and not on who played what when. `exploitability` then asks far fewer questions.
     - `seed(n)`: resets the agent's random number generator.
     - `start_games(games, options)`: episodes begin, with the numbers `games`, int64 (K,), and these
       `GameOptions`. If `act` has a parameter `games` too, it gets each row's number, so the agent

@@ -1,4 +1,4 @@
-"""Validates the inputs of an agent, and its policy."""
+"""Validates the inputs of an agent, and its policy, and draws from a policy."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +32,12 @@ def checked(observations: ArrayLike, action_masks: ArrayLike) -> tuple[np.ndarra
     if legal.shape != (len(rows), CARDS):
         raise InputError(f"action_masks must have shape ({len(rows)}, {CARDS}), not {legal.shape}")
     return rows, legal
+
+
+def sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One card (N,) from each row of `probabilities` (N, 52), never one of probability 0."""
+    so_far = probabilities.cumsum(axis=1)
+    return (so_far > rng.random((len(so_far), 1)) * so_far[:, -1:]).argmax(axis=1)
 
 
 def reseed(agent: Agent, *labels: int | str) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def evaluate(
     batch_size: int = BATCH,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
-    **size: int,
+    **size: Any,
 ) -> Result:
     """Score `agent` against `opponent`. Each deal is played twice, with the seats swapped.
 
@@ -58,7 +59,7 @@ def evaluate(
         progress: Called with the number of episodes that have just finished.
         on_game: Called as `on_game(deal, seat, record)` for each episode, with the index of the
             deal, the seat of `agent`, and the `turnover_env.Record` of the game.
-        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a smaller game.
+        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Returns:
         The result from the point of view of `agent`.

@@ -23,7 +23,7 @@ class Conditions:
         target: int = 100,
         stake: float | None = None,
         scores: Any = (0, 0),
-        **size: int,
+        **size: Any,
     ) -> "Conditions":
         """The conditions for these arguments of `evaluate`. Raises InputError for a wrong one."""
         money: dict[str, Any] = {} if stake is None else {"reward": "stake", "stake": stake}

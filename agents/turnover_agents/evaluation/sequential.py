@@ -123,7 +123,7 @@ def sequential_test(
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
     on_game: arena.OnGame | None = None,
-    **size: int,
+    **size: Any,
 ) -> Verdict:
     """Test whether `agent` is stronger than `opponent`, and stop as soon as that is decided.
 
@@ -144,7 +144,7 @@ def sequential_test(
         seed: Determines the deals, as in `evaluate`.
         progress: As in `evaluate`.
         on_game: As in `evaluate`.
-        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a smaller game.
+        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Returns:
         The decision, and the result of the games that were played.

@@ -29,7 +29,7 @@ from turnover_agents.evaluation.faults import Chooser, GuardedSeat
 from turnover_agents.evaluation.isolation import IsolatedAgent
 from turnover_agents.evaluation.results import game_dtype
 from turnover_agents.evaluation.standings import Standings, tabulate
-from turnover_agents.loading import load_agent
+from turnover_agents.loading import check_rules, load_agent
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError, count, integer
 from turnover_env.text_files import user_path
@@ -177,6 +177,7 @@ def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, Age
         # Under a time limit, a user's code never runs in this process.
         if terms.time_limit is None or not code_names(name):
             load_agent(record, seed=0)
+        check_rules(record, terms.conditions.game)
     return records
 
 

@@ -1,1 +1,1 @@
-"""Exact answers for games that are small enough to list every history."""
+"""Exact answers for games that are small enough to walk every history."""

@@ -1,53 +1,104 @@
 """CFR+, with alternating updates and an average that weighs each iteration by its number."""
 
 from collections.abc import Iterator
-from itertools import count
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
-from turnover_agents.exact.responses import policy_exploitability, reach
-from turnover_agents.exact.tree import Tree, build_tree
+from turnover_agents.exact.sequence_form import final_values, normalized, reach, respond
+from turnover_agents.exact.tree import Tree, all_rows, build_subgame
+from turnover_env.engine.jit import compiled
+from turnover_env.errors import InputError, one_of
+from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
 
-
-def _normalized(tree: Tree, weights: np.ndarray) -> np.ndarray:
-    """The policy proportional to `weights`. It is uniform at an infoset where all are zero."""
-    policy = np.ones(len(weights))
-    for layer in tree.layers:
-        shares = weights[layer.sequences]
-        shares = shares + (layer.totals(shares) == 0)[layer.infoset]
-        policy[layer.sequences] = shares / layer.totals(shares)[layer.infoset]
-    return policy
+TOLERANCE = 1e-4
+_CHECK_EVERY = 8  # iterations
 
 
-def _regrets(tree: Tree, policy: np.ndarray, reached: np.ndarray) -> np.ndarray:
-    """Each sequence's counterfactual value, minus that of its infoset under `policy`."""
-    values = tree.payoffs @ reached
-    for layer in reversed(tree.layers):
-        expected = layer.totals(values[layer.sequences] * policy[layer.sequences])
-        np.add.at(values, layer.parents, expected)
-        values[layer.sequences] -= expected[layer.infoset]
-    return values
+def exact_options(reward: str, size: dict[str, Any]) -> GameOptions:
+    """The round that these arguments of an exact function give."""
+    one_of("reward", reward, ("win", "tricks"))
+    return GameOptions(episode="round", reward=reward, **asdict(checked_size(size)))
 
 
-def cfr_plus(**size: int) -> Iterator[float]:
+def checked_tolerance(tolerance: Any) -> float:
+    if not (isinstance(tolerance, int | float) and 1e-7 <= tolerance <= 1):
+        raise InputError(f"tolerance must be from 1e-7 to 1, not {tolerance!r}")
+    return tolerance
+
+
+@compiled
+def _iterate(tree: Tree, regrets: np.ndarray, average: np.ndarray, weight: int) -> None:
+    for seat in range(2):
+        policy = normalized(tree, regrets)
+        reached = reach(tree, policy)
+        values = final_values(tree, reached)
+        for infoset in range(len(tree.parents) - 1, -1, -1):
+            if tree.seats[infoset] == seat:
+                start, stop, expected = tree.starts[infoset], tree.starts[infoset + 1], 0.0
+                for sequence in range(start, stop):
+                    expected += policy[sequence] * values[sequence]
+                values[tree.parents[infoset]] += expected
+                for sequence in range(start, stop):
+                    regrets[sequence] = max(regrets[sequence] + values[sequence] - expected, 0)
+                    average[sequence] += weight * reached[sequence]
+
+
+class Solver:
+    """CFR+ on one tree."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.iterations = tree, 0
+        self.regrets, self._average = np.zeros((2, tree.starts[-1]))
+
+    def iterate(self) -> None:
+        self.iterations += 1
+        _iterate(self.tree, self.regrets, self._average, self.iterations)
+
+    def policy(self) -> np.ndarray:
+        """The average policy (S,)."""
+        return normalized(self.tree, self._average)
+
+    def responses(self) -> np.ndarray:
+        """What a best response to that policy wins in each seat (2,)."""
+        return respond(self.tree, reach(self.tree, self.policy()))[0]
+
+    def solve(self, tolerance: float) -> "Solver":
+        """Iterate until the policy's exploitability is at most `tolerance`."""
+        while self.iterations % _CHECK_EVERY or self.responses().mean() > tolerance:
+            self.iterate()
+        return self
+
+
+def cfr_plus(*, reward: str = "win", **size: Any) -> Iterator[float]:
     """Solve one round of a small game with CFR+.
 
     Args:
-        **size: `suits`, `ranks`, `piles` and `hand_cards`, for a game of at most 8 cards.
+        reward: "win" or "tricks", as for `exploitability`.
+        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Yields:
         The `exploitability` of the average policy after each iteration, without end.
 
     Raises:
-        ValueError: The size is invalid or too large. This is raised at the first iteration.
+        ValueError: The game is invalid or too large. This is raised at the first iteration.
     """
-    tree = build_tree(checked_size(size))
-    regrets, average = np.zeros((2, len(tree.seats)))
-    for iteration in count(1):
-        for seat in (0, 1):
-            policy, own = _normalized(tree, regrets), tree.seats == seat
-            reached = reach(tree, policy)
-            average += iteration * reached * own
-            regrets = np.maximum(regrets + _regrets(tree, policy, reached) * own, 0)
-        yield policy_exploitability(tree, _normalized(tree, average))
+    game = exact_options(reward, size).size
+    solvers = [Solver(build_subgame(game, rows, reward).tree) for rows in all_rows(game)]
+    while True:
+        for solver in solvers:
+            solver.iterate()
+        yield float(np.mean([solver.responses() for solver in solvers]))
+
+
+def game_value(*, reward: str = "win", tolerance: float = TOLERANCE, **size: Any) -> float:
+    """What the first leader wins at an equilibrium of one round, to within `tolerance`.
+
+    The other arguments, and the errors, are those of `cfr_plus`.
+    """
+    game, tolerance = exact_options(reward, size).size, checked_tolerance(tolerance)
+    trees = (build_subgame(game, rows, reward).tree for rows in all_rows(game))
+    leader, dealer = np.mean([Solver(tree).solve(tolerance).responses() for tree in trees], axis=0)
+    return float(leader - dealer) / 2

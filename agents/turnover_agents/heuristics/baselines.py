@@ -1,23 +1,34 @@
 """The two fixed baselines. Published figures depend on them, so their play must not change."""
 
+from functools import cache
+
 import numpy as np
 
+from turnover_agents.core.rules_aware import RulesAware
 from turnover_agents.core.validation import checked
 from turnover_env import LAYOUT, rules
-from turnover_env.cards import CARDS, RANKS, TRUMP, card_masks
+from turnover_env.cards import CARDS, RANKS, card_mask, card_masks
 
-_SUIT, _RANK = np.divmod(np.arange(CARDS), RANKS)
-_PRICE = _RANK + RANKS * (_SUIT == TRUMP)
+_RANK = np.arange(CARDS) % RANKS
 
-# [led, card]: the card wins the trick against that lead.
-BEATS = card_masks(rules.beaters(np.arange(CARDS))).astype(bool)
 
-# [led, card], with a last row for leading: greedy plays the legal card that scores highest.
-_GREEDY_SCORES = np.vstack([2 * RANKS * (1 + BEATS) - _PRICE, 1 + _RANK]).astype(np.int8)
+@cache
+def beats(variant: int) -> np.ndarray:
+    """bool (52, 52), by the card led and then a card: that card wins the trick."""
+    return card_masks(rules.beaters(np.arange(CARDS), variant)).astype(bool)
+
+
+@cache
+def _greedy_scores(variant: int) -> np.ndarray:
+    """(53, 52), by the card led and then a card, with a last row for leading."""
+    prices = _RANK + RANKS * card_mask(rules.trumps(variant))
+    return np.vstack([2 * RANKS * (1 + beats(variant)) - prices, 1 + _RANK]).astype(np.int8)
 
 
 class RandomAgent:
     """Uniform over the legal cards."""
+
+    ignores_history = True
 
     def __init__(self, seed: int | None = None) -> None:
         self.seed(seed)
@@ -39,8 +50,10 @@ class RandomAgent:
         return legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
 
 
-class RuleAgent:
+class RuleAgent(RulesAware):
     """A deterministic agent that plays the legal card of highest score, the lowest if tied."""
+
+    ignores_history = True
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
@@ -67,4 +80,4 @@ class GreedyAgent(RuleAgent):
     def scores(self, observations: np.ndarray) -> np.ndarray:
         following = observations[:, LAYOUT["following"].start] > 0
         led = observations[:, LAYOUT["led"]].argmax(axis=1)
-        return _GREEDY_SCORES[np.where(following, led, CARDS)]
+        return _greedy_scores(self._rules_of.variant)[np.where(following, led, CARDS)]

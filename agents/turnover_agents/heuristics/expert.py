@@ -12,11 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from turnover_agents.heuristics.baselines import BEATS, RuleAgent
-from turnover_env import LAYOUT
+from turnover_agents.heuristics.baselines import RuleAgent, beats
+from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
 
-_IS_TRUMP = (np.arange(SUITS) == TRUMP)[:, None]
 _NOT_HELD = np.float32(99)  # the price of a card that a player does not have
 
 
@@ -63,7 +62,10 @@ def _cheapest_below(prices: np.ndarray) -> np.ndarray:
 class _Table:
     """The cards that the observers see, each (13, 4, N), and probabilities for the hidden hand."""
 
-    def __init__(self, observations: np.ndarray) -> None:
+    def __init__(self, observations: np.ndarray, variant: int) -> None:
+        self.has_trump = bool(rules.trumps(variant))
+        self.is_trump = (np.arange(SUITS) == TRUMP)[:, None] & self.has_trump
+        self.only_hand_follows = bool(variant & rules.HAND_FOLLOWS)
         columns = np.ascontiguousarray(observations[:, : LAYOUT["played_at"].start].T)
 
         def cards(name: str) -> np.ndarray:
@@ -75,14 +77,17 @@ class _Table:
         self.unseen = deck - self.mine - self.theirs - cards("played") - cards("opponent_played")
         self.maybe_secret = self.unseen * (1 - columns[LAYOUT["opponent_voids"]])
         self._candidates = self.maybe_secret.sum(axis=(0, 1))
-        self._secret_size = columns[LAYOUT["opponent_hand_size"]][1:]  # (2, N): one card, two
+        # Both hands were dealt the same number of cards.
+        spent = cards("from_hand") * (cards("played") - cards("opponent_played"))
+        self._secret_size = (self.hand + spent).sum(axis=(0, 1))
 
     def secret_holds(self, count: np.ndarray) -> np.ndarray:
         """The chance that the secret hand has any of `count` cards that it might hold."""
-        one, two = self._secret_size
-        first = count / np.maximum(self._candidates, 1)
-        second = np.minimum(count / np.maximum(self._candidates - 1, 1), 1)
-        return (one + two) * first + two * (1 - first) * second
+        holds = np.zeros_like(count)
+        for drawn in range(int(self._secret_size.max())):
+            chance = np.minimum(count / np.maximum(self._candidates - drawn, 1), 1)
+            holds += (self._secret_size > drawn) * (1 - holds) * chance
+        return holds
 
 
 class ExpertAgent(RuleAgent):
@@ -100,16 +105,18 @@ class ExpertAgent(RuleAgent):
         return scores
 
     def _replies(self, observations: np.ndarray) -> np.ndarray:
-        t, w = _Table(observations), self._weights
+        t, w = _Table(observations, self._rules_of.variant), self._weights
         price = self._prices(t, t.mine, t.theirs) + w.secret * t.hand
-        wins = BEATS[observations[:, LAYOUT["led"]].argmax(axis=1)]
+        wins = beats(self._rules_of.variant)[observations[:, LAYOUT["led"]].argmax(axis=1)]
         return np.float32(w.reply_trick) * wins - price.T.reshape(-1, CARDS)
 
     def _leads(self, observations: np.ndarray) -> np.ndarray:
-        t, w = _Table(observations), self._weights
+        t, w = _Table(observations, self._rules_of.variant), self._weights
         price = self._prices(t, t.mine, t.theirs) + w.secret * t.hand
         surplus = t.mine.sum(axis=0) - t.theirs.sum(axis=0)
-        bonus = np.where(_IS_TRUMP, w.lead_trump + w.draw_trumps * surplus, w.lead_length * surplus)
+        bonus = np.where(
+            t.is_trump, w.lead_trump + w.draw_trumps * surplus, w.lead_length * surplus
+        )
         score = bonus - price - self._best_reply(t)
         return score.T.reshape(-1, CARDS)
 
@@ -118,12 +125,14 @@ class ExpertAgent(RuleAgent):
         w = self._weights
         higher = _above(other + w.unseen_higher * t.unseen + w.own_higher * own)
         length, other_length = own.sum(axis=0), other.sum(axis=0)
-        open_to_ruff = (other_length == 0) & (other_length[TRUMP] > 0)
+        may_renounce = (other_length == 0) | t.only_hand_follows
+        open_to_ruff = may_renounce & (other_length[TRUMP] > 0) & t.has_trump
         price = (
             w.side_top * np.exp(-w.side_decay * higher) * (1 - np.float32(w.ruffed) * open_to_ruff)
         )
-        price += w.guard / np.maximum(length, 1) * (length[TRUMP] > 0)
-        price[:, TRUMP] = w.trump_base + w.trump_top * np.exp(-w.trump_decay * higher[:, TRUMP])
+        if t.has_trump:
+            price += w.guard / np.maximum(length, 1) * (length[TRUMP] > 0)
+            price[:, TRUMP] = w.trump_base + w.trump_top * np.exp(-w.trump_decay * higher[:, TRUMP])
         return price - w.uncover * t.covering
 
     def _best_reply(self, t: _Table) -> np.ndarray:
@@ -135,13 +144,17 @@ class ExpertAgent(RuleAgent):
         overtake = w.lead_trick - _cheapest_below(prices[::-1])[::-1]
         follow = np.maximum(overtake, -_cheapest_below(prices))
         cheapest = prices.min(axis=0)
-        ruff_or_discard = np.maximum(w.lead_trick - cheapest[TRUMP], -cheapest.min(axis=0))
+        ruff = w.lead_trick - (cheapest[TRUMP] if t.has_trump else _NOT_HELD)
+        ruff_or_discard = np.maximum(ruff, -cheapest.min(axis=0))
         # With an empty row, the reply comes from the hand whatever is led.
         ruff_or_discard = np.maximum(ruff_or_discard, -1)
 
         hand_wins = t.secret_holds(_above(t.maybe_secret))
         hand_follows = t.secret_holds(t.maybe_secret.sum(axis=0))
-        from_hand = w.lead_trick - w.hand_winner - w.trump_base * _IS_TRUMP.astype(np.float32)
+        from_hand = w.lead_trick - w.hand_winner - w.trump_base * t.is_trump.astype(np.float32)
+        if t.only_hand_follows:
+            renounce = np.where(t.is_trump, np.maximum(-cheapest.min(axis=0), -1), ruff_or_discard)
+            return hand_wins * from_hand + (1 - hand_follows) * np.maximum(follow, renounce)
         row_has_suit = follow + hand_wins * np.maximum(from_hand - follow, 0)
         row_lacks_suit = hand_wins * from_hand + (1 - hand_follows) * ruff_or_discard
         return np.where(cheapest < _NOT_HELD, row_has_suit, row_lacks_suit)

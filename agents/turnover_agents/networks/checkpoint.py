@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig
 from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env import OBSERVATION_VERSION
 from turnover_env.errors import InputError
+from turnover_env.size import stored_size
 
 FORMAT_VERSION = 2  # adds `trained_heads`, and the structure of an algorithm's state
 Shape = NetworkConfig | ValueConfig | UserNetworkConfig
@@ -126,6 +128,8 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
         raise InputError(f"{path} {problem}: {error}") from None
     heads = (metadata if "trained_heads" in metadata else read_header(path)).get("trained_heads")
     network.trained_heads = tuple(h for h in network.head_weights() if h in (heads or ()))
+    with suppress(KeyError, TypeError, ValueError):  # only a run stores its game
+        network.set_rules(stored_size(metadata["config"]))
     network.origin = Origin(
         path.stem if path in numbered_checkpoints().values() else str(path),
         weights_checksum(network),

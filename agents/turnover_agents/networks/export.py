@@ -13,6 +13,7 @@ from turnover_agents.networks.network_agent import TIE, NetworkAgent
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.errors import InputError
+from turnover_env.size import Size
 
 FORMAT_VERSION = 2  # of the model's inputs, outputs and metadata
 CHECKED_BATCH_SIZES = (1, 2, 7, 256)
@@ -62,11 +63,11 @@ def export_onnx(agent: NetworkAgent, record: AgentRecord) -> tuple[bytes, float]
     observations = torch.from_numpy(_positions(max(CHECKED_BATCH_SIZES)))
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch's, about itself
         network = _Ranked(agent.network).eval() if agent.deterministic else agent.network
-        model = _convert(network, observations[:3], _metadata(record))
+        model = _convert(network, observations[:3], _metadata(record, agent.network.rules_of))
     return model, _largest_difference(model, agent, observations)
 
 
-def _metadata(record: AgentRecord) -> dict[str, str]:
+def _metadata(record: AgentRecord, size: Size) -> dict[str, str]:
     """A model is passed on, so it gets no path of the user's."""
     name = Path(record.lasting_name.partition(",")[0]).name
     agent = record.to_dict() | {"name": name, "network": record.shipped_network or ""}
@@ -74,6 +75,7 @@ def _metadata(record: AgentRecord) -> dict[str, str]:
         "format_version": str(FORMAT_VERSION),
         "observation_version": str(OBSERVATION_VERSION),
         "agent": json.dumps(agent),
+        "trump": size.trump,
     }
 
 

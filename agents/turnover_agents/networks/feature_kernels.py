@@ -23,7 +23,7 @@ from turnover_agents.networks.features import (
     Featurizer,
 )
 from turnover_env import LAYOUT, OBSERVATION_SIZE, rules
-from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
+from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.engine.jit import compiled
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
@@ -41,7 +41,9 @@ _DIGIT_LIMITS, _DIGIT_STARTS = np.array(DIGIT_VALUES) - 1, np.cumsum(DIGIT_VALUE
 
 
 @compiled
-def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _encode_suits(
+    observations: np.ndarray, variant: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The suits' features (N, 4, SUIT_FEATURES), and each card's surroundings and slot (N, 52)."""
     n = len(observations)
     suits = np.zeros((n, SUITS, SUIT_FEATURES), np.float32)
@@ -77,7 +79,7 @@ def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
                     above & ABOVE_DIGITS | below & BELOW_DIGITS | nearby << NEARBY_SHIFT
                 )
                 below = total - above
-            out[_MARKS_AT] = suit == TRUMP
+            out[_MARKS_AT] = rules.trumps(variant) >> first & 1
             out[_MARKS_AT + 1] = seen[_VOIDS + suit]
             out[_MARKS_AT + 2] = seen[_OPPONENT_VOIDS + suit]
             out[_MARKS_AT + 3] = out[_COUNTS_AT] + out[_COUNTS_AT + 1] + out[_COUNTS_AT + 2] > 0
@@ -86,7 +88,7 @@ def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
         for led in range(CARDS):
             if seen[_LED + led]:
                 for card in range(CARDS):
-                    cards[row, card] += (rules.beaters(led) >> card & 1) << WINS_SHIFT
+                    cards[row, card] += (rules.beaters(led, variant) >> card & 1) << WINS_SHIFT
     return suits, cards, slots
 
 
@@ -148,7 +150,7 @@ def encode(featurizer: Featurizer, observations: Tensor, hidden_cards: Tensor | 
     if observations.ndim != 2 or observations.shape[1] != OBSERVATION_SIZE:
         raise InputError(f"observations must be (N, {OBSERVATION_SIZE}), not {observations.shape}")
     rows = observations.contiguous().numpy()
-    suits, cards, slots = _encode_suits(rows)
+    suits, cards, slots = _encode_suits(rows, featurizer.variant)
     terms = featurizer.columns, featurizer.first_round, featurizer.shown
     table, lead = _encode_table(rows, suits, *(each.numpy() for each in terms))
     hidden = np.empty((len(rows), SUITS, 0), np.float32)

@@ -17,6 +17,7 @@ from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
 from turnover_env.engine.work_meter import WorkMeter
 from turnover_env.observation import encode_points
 from turnover_env.rules import TRICKS_TO_WIN
+from turnover_env.size import Size
 
 # The kinds of card that a slot can hold; 0 is none. A row card that covers another counts one more.
 _HAND, _ROW, _OPPONENT_ROW, _LED, UNSEEN = 1, 2, 4, 6, 7
@@ -99,7 +100,8 @@ class Featurizer(nn.Module):
         self.first_round = constant(torch.tensor(_FIRST_ROUND + [0.0] * len(_ROUND)))
         self.one_hot = constant(torch.eye(KINDS + 1)[:, 1:])
         self.kind_counts = constant(torch.tensor(KIND_COUNTS))
-        self.trump = constant((torch.arange(SUITS) == TRUMP).float())
+        self.spades = constant((torch.arange(SUITS) == TRUMP).float())
+        self.variant = rules.STANDARD
 
     def forward(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
         """The features of `observations` (N, D).
@@ -128,7 +130,7 @@ class Featurizer(nn.Module):
         tally = (1 << 4 * kinds).sum(2, keepdim=True)  # a digit for each kind
         counts = (tally >> digit_places[1 : KINDS + 1] & 15).float()  # (N, 4, 7), by kind less one
         marks = [
-            self.trump.expand(n, SUITS),
+            self.spades.expand(n, SUITS) * (not self.variant & rules.NO_TRUMP),
             field("voids"),
             field("opponent_voids"),
             (counts[..., 0] + counts[..., 1] + counts[..., 2]).clamp(max=1),  # has the suit
@@ -145,7 +147,7 @@ class Featurizer(nn.Module):
         cards = above & ABOVE_DIGITS | (up_to - own) & BELOW_DIGITS | nearby << NEARBY_SHIFT
         numbers = torch.arange(CARDS, device=device)
         led = (field("led") * numbers).sum(1, keepdim=True).long()
-        wins = rules.beaters(led) * field("following").long() >> numbers & 1
+        wins = rules.beaters(led, self.variant) * field("following").long() >> numbers & 1
         return Features(
             table=torch.cat(table, dim=1),
             suits=torch.cat(suits, dim=2),
@@ -162,7 +164,7 @@ class Featurizer(nn.Module):
         """
         n = slots.shape[0]
         if hidden_cards is None:
-            return self.trump.new_zeros(n, SUITS, 0)
+            return self.spades.new_zeros(n, SUITS, 0)
         places = hidden_cards.float()
         sizes = places.sum(2, keepdim=True)
         unseen = (places[:, 0] + places[:, 1] + places[:, 2])[:, None]
@@ -170,6 +172,13 @@ class Featurizer(nn.Module):
         by_suit = places.view(n, 3, SUITS, RANKS).transpose(1, 2)
         by_slot = places.new_zeros(n, SUITS, 3, RANKS)
         return by_slot.scatter_add_(3, slots[:, :, None].expand_as(by_slot), by_suit).flatten(2)
+
+
+def set_features_rules(module: nn.Module, size: Size) -> None:
+    """Make every `Featurizer` inside `module` follow the rules of `size`."""
+    for part in module.modules():
+        if isinstance(part, Featurizer):
+            part.variant = size.variant
 
 
 def unpack(cards: Tensor) -> Tensor:
@@ -200,6 +209,7 @@ class FeatureEncoder(nn.Module):
 
     Args:
         sees_score: Whether the table's features include the score of a match.
+        trump: The game's. Our trainer and our agents set it themselves.
     """
 
     table_size = TABLE_FEATURES
@@ -209,9 +219,10 @@ class FeatureEncoder(nn.Module):
     card_size = CARD_FEATURES
     """The number of features of each card."""
 
-    def __init__(self, *, sees_score: bool = False) -> None:
+    def __init__(self, *, sees_score: bool = False, trump: str = "spades") -> None:
         super().__init__()
         self._featurizer = Featurizer(sees_score=sees_score)
+        set_features_rules(self, Size(trump=trump))
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The features of the table, of each suit and of each card.

@@ -9,17 +9,17 @@ from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS
 from turnover_env.observation import TIME_SCALE
 
-MAX_TOKENS = CARDS + 2 * rules.PILES
+MAX_TOKENS = CARDS + 2 * rules.MAX_PILES
 _NEVER = 4 * TIME_SCALE
 
 
 class History(NamedTuple):
-    """Each play and each turned card of N rounds, oldest first, and padded at the end to 76."""
+    """Each play and each turned card of N rounds, oldest first, and padded at the end to 78."""
 
     cards: Tensor
-    """int64 (N, 76): the card, or 52 for padding."""
+    """int64 (N, 78): the card, or 52 for padding."""
     kinds: Tensor
-    """int64 (N, 76): 0 for padding. The observer's card was played from the row (1), played from
+    """int64 (N, 78): 0 for padding. The observer's card was played from the row (1), played from
     the hand (2), or turned up (3). For the opponent's, add 3."""
 
 

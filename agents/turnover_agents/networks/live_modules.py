@@ -132,6 +132,8 @@ def check_rebuilding(network: Network) -> None:
     rebuilt = checkpoint.build_network(network.config, network.state_dict()).to(network.device)
     if isinstance(network, ValueNetwork):  # which has no state but its weights
         return
+    if network.rules_of.variant:
+        rebuilt.set_rules(network.rules_of)
     step = BatchEnv(3).reset(seed=0)
     before, after = (
         NetworkAgent(each, seed=0).probabilities(step.observation, step.action_mask)

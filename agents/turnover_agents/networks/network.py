@@ -1,14 +1,16 @@
 """What the trainer, the players and search need of a network."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
+from turnover_agents.networks.features import set_features_rules
 from turnover_env import BatchEnv, TorchBatchEnv
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
+from turnover_env.size import FULL, Size
 
 MARGIN_SCALE = 4.0  # tricks; about the spread of what a round still has to pay
 OUTCOMES = 2 * TRICKS_TO_WIN + 1  # a round's final margins, from -14 to 14
@@ -44,10 +46,17 @@ class Network(nn.Module):
     trained_heads: tuple[str, ...] = ()  # of "margin" and "outcome"
     origin: Origin | None = None
     has_extra_loss = False
+    rules_of: Size = FULL  # the game that it is playing
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def set_rules(self, size: Size) -> Self:
+        """Compute the features for this game, since an observation does not show its trump."""
+        self.rules_of = size
+        set_features_rules(self, size)
+        return self
 
     def predict(
         self, features: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False

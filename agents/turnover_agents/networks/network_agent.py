@@ -6,24 +6,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from turnover_agents.core.validation import checked, observation_rows
+from turnover_agents.core.validation import checked, observation_rows, sample
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network, Output, joined, log_policy
+from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetwork
 from turnover_agents.networks.value_network import ValueNetwork
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError
+from turnover_env.options import GameOptions
 
 # Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
 TIE = 1e-4  # logits that are this close count as equal
-
-
-def sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One card (N,) from each row of `probabilities` (N, 52), never one of probability 0."""
-    so_far = probabilities.cumsum(axis=1)
-    return (so_far > rng.random((len(so_far), 1)) * so_far[:, -1:]).argmax(axis=1)
 
 
 class NetworkAgent:
@@ -46,9 +42,16 @@ class NetworkAgent:
         weights = sum(weight.numel() for weight in self.network.parameters())
         return f"<NetworkAgent: {kind}, {weights:,} weights, deterministic={self.deterministic}>"
 
+    @property
+    def ignores_history(self) -> bool:
+        return type(self.network) is SuitNetwork
+
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
         (self._module_seeds,) = self._rng.spawn(1)
+
+    def start_games(self, games: np.ndarray, options: GameOptions) -> None:
+        self.network.set_rules(options.size)
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         policy = self.probabilities(observations, action_masks)

@@ -25,6 +25,7 @@ from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, Ou
 from turnover_env import BatchEnv, TorchBatchEnv, rules
 from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.errors import count
+from turnover_env.size import FULL
 
 MAX_SIZE = 1 << 16
 _CARD_WIDTH = 32
@@ -163,12 +164,13 @@ class SuitNetwork(Network):
         if legal is None:
             logits = features.table.new_zeros(features.cards.shape)
         else:
-            logits = self._logits(suits, features, *_listed(legal, fixed_shapes))
+            most = max(game.piles + game.hand_cards for game in (self.rules_of, FULL))
+            logits = self._logits(suits, features, *_listed(legal, most * fixed_shapes))
             logits = logits * legal if fixed_shapes else logits
         return self.heads(suits, context, features, logits)
 
     def logits(self, features: Features, legal: Tensor) -> Tensor:
-        return self._logits(self.trunk(features)[0], features, *_listed(legal, False))
+        return self._logits(self.trunk(features)[0], features, *_listed(legal, 0))
 
     def trunk(self, features: Features) -> tuple[Tensor, Tensor]:
         """The suits (4 * N, width), game by game, and the context (N, context)."""
@@ -235,13 +237,13 @@ def _by_game(suits: Tensor) -> Tensor:
     return suits.view(suits.shape[0] // SUITS, SUITS, suits.shape[1])
 
 
-def _listed(legal: Tensor, fixed_shapes: bool) -> tuple[Tensor, Tensor]:
+def _listed(legal: Tensor, padded_to: int) -> tuple[Tensor, Tensor]:
     """The `legal` cards (N, 52), as indices (M,) of their suits in 4 * N and of them in N * 52.
 
-    With `fixed_shapes`, other cards pad each row to the most that a player can have.
+    Unless `padded_to` is 0, other cards pad each row to that many.
     """
-    if fixed_shapes:
-        cards = legal.byte().topk(rules.MAX_LEGAL, dim=1, sorted=False).indices
+    if padded_to:
+        cards = legal.byte().topk(padded_to, dim=1, sorted=False).indices
         places = cards + CARDS * torch.arange(len(cards), device=cards.device)[:, None]
         return places.flatten() // RANKS, places.flatten()
     suit_of, ranks = legal.reshape(-1, RANKS).nonzero(as_tuple=True)

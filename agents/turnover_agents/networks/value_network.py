@@ -125,7 +125,7 @@ class ValueNetwork(Network):
         """The input for `positions` between tricks: int64 (N, 5), on the CPU."""
         if not positions.is_leading.all():
             raise InputError("a ValueNetwork values only positions between tricks")
-        size = positions.size
+        (size := positions.size).require_standard_play("a ValueNetwork")
         return torch.from_numpy(value_features.keys_of(positions.fields, size.deck, size.tricks))
 
     def forward(self, features: Tensor, *, with_outcome: bool = False) -> Value:

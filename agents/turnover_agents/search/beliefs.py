@@ -9,12 +9,12 @@ from turnover_env.cards import ALL_CARDS, CARDS
 from turnover_env.engine.bits import lowest, size
 from turnover_env.engine.games import FIELDS, Games
 from turnover_env.engine.jit import compiled
-from turnover_env.engine.knowledge import read
+from turnover_env.engine.knowledge import any_hand, read
 from turnover_env.engine.numba_kernels import position_at
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.observation import TIMES
 
-ALL_HANDS = 325  # the most hands that the opponent could have
+ALL_HANDS = 325  # the most hands of two cards that the opponent could have
 _RECENT_PLAYS = 6  # how many of the opponent's latest plays are used
 _SMOOTHING = 0.05  # added to each play's probability, since the opponent may differ from the model
 
@@ -54,7 +54,7 @@ def _replay(fields: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> np.nd
                 for index in range(FIELDS):
                     row[2 + index] = p[index]
                 choices += 1
-            p = rules.play(p, card, np.int64(beneath[game, card]))
+            p = rules.play(p, card, np.int64(beneath[game, card]), rules.STANDARD)
         size += min(choices, _RECENT_PLAYS)
     return found[:size]
 
@@ -75,8 +75,14 @@ def _some_hands(
     """Up to `limit` possible hands (N, limit) for each of `rows`, and how many there are (N,)."""
     chosen, counts = np.empty((len(rows), limit), np.int64), np.empty(len(rows), np.int64)
     for row in range(len(rows)):
-        hands = possible_hands(rows[row])
-        if may_repeat and len(hands) > limit:
+        known, ways = read(rows[row], np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)), 1
+        for held in range(known.secret_size):
+            ways = ways * (size(known.maybe_secret) - held) // (held + 1)
+        if ways > ALL_HANDS:  # only with more than two hand cards
+            hands = np.array([any_hand(known, rng) for _ in range(limit)])
+        else:
+            hands = possible_hands(rows[row])
+        if may_repeat and len(hands) > limit and known.secret_size <= rules.HAND_CARDS:
             hands = _spread_hands(hands, limit, rng)
         counts[row] = min(len(hands), limit)
         for index in range(counts[row]):

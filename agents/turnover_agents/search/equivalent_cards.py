@@ -21,7 +21,8 @@ def representatives(rows: np.ndarray, policy: np.ndarray, by_secrecy: bool = Fal
     beneath, times = np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)
     for row in range(len(rows)):
         p = read(rows[row], beneath, times).position
-        legal, firsts = rules.legal_cards(p), distinct_cards(p, p.hands * by_secrecy)
+        legal = rules.legal_cards(p, rules.STANDARD)
+        firsts = distinct_cards(p, p.hands * by_secrecy, rules.STANDARD)
         best, first = np.arange(CARDS), 0  # by the lowest card of each group
         for card in range(CARDS):
             found[row, card] = card

@@ -20,6 +20,7 @@ from turnover_env.cards import CARDS
 from turnover_env.devices import checked_device
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.errors import count
+from turnover_env.options import GameOptions
 from turnover_env.positions import positions_of
 
 # From M worlds, with the observer in seat 0, and the row (M,) that each is of: values (M, K).
@@ -51,6 +52,10 @@ class ExpectimaxAgent(Searcher):
             network = cast(ValueNetwork, checkpoint.load(network).network)
         self.network = network if device is None else network.to(checked_device(device))
         self.seed(seed)
+
+    def start_games(self, games: np.ndarray, options: GameOptions) -> None:
+        """Refuse other rules than the standard ones."""
+        options.size.require_standard_play("expectimax")
 
     def action_values(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         """The expected final margin (N, 52) after each card, and NaN for one that is not legal."""

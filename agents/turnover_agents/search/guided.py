@@ -17,6 +17,7 @@ from turnover_agents.search.searcher import Searcher
 from turnover_env import BatchEnv, rules
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError, count
+from turnover_env.options import GameOptions
 
 MAX_BUDGET = 10_000
 _DEPTH = 8
@@ -62,6 +63,7 @@ class SearchAgent(Searcher):
             else:
                 network = load_network_agent(file, module=module, device=device)
         network.network.require_trained("margin", "search")
+        network.network.rules_of.require_standard_play("search")
         self.model: Model
         if isinstance(network, NetworkAgent):
             self.model = NetworkAgent(network.network, seed=0, deterministic=True)
@@ -83,6 +85,10 @@ class SearchAgent(Searcher):
         """Restart the random streams."""
         super().seed(n)
         self.model.seed(None if n is None else n + 1)
+
+    def start_games(self, games: np.ndarray, options: GameOptions) -> None:
+        """Refuse other rules than the standard ones."""
+        options.size.require_standard_play("search")
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The network's own estimate, without search."""

@@ -6,7 +6,7 @@ from turnover_agents.networks.network import Network
 from turnover_agents.networks.value_network import ValueNetwork
 from turnover_agents.search.match_equity import MARGINS
 from turnover_agents.search.predictions import final_results, log_policies
-from turnover_env import observation
+from turnover_env import observation, rules
 from turnover_env.cards import NO_CARD
 from turnover_env.engine.bits import lowest
 from turnover_env.engine.games import Games
@@ -73,7 +73,7 @@ def _forced_cards(
     words = times.view(np.int64)
     for game in np.flatnonzero(live):
         p = position_at(fields, game)
-        options = distinct_cards(p)
+        options = distinct_cards(p, 0, rules.STANDARD)
         if not options & options - 1:
             cards[game] = lowest(options)
             continue

@@ -1,7 +1,6 @@
 """Complete deals that are consistent with observations, as a BatchEnv."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.errors import InputError
 from turnover_env.observation import TIMES, decode_points
 from turnover_env.options import GameOptions
-from turnover_env.size import Size
+from turnover_env.size import FULL, LIMITS, Size
 from turnover_env.view import decode_observation, size_of
 
 
@@ -50,25 +49,31 @@ def playable_rows(observations: ArrayLike) -> np.ndarray:
 
 
 def legal_masks(rows: np.ndarray) -> np.ndarray:
-    """The legal cards, bool (N, 52), of the observers of `rows` (N, D), who are to move."""
+    """The legal cards, bool (N, 52), of the observers of `rows` (N, D), who are to move.
+
+    The rules are the standard ones.
+    """
     own = (rows[:, LAYOUT["hand"]] + rows[:, LAYOUT["row"]] != 0) @ (1 << np.arange(CARDS))
     led = rows[:, LAYOUT["led"]]
     suit_led = rules.suit_cards(rules.suit_of(led.argmax(axis=1))) * led.any(axis=1)
-    return card_masks(rules.replies(own, suit_led)) != 0
+    return card_masks(rules.replies(own, 0, suit_led, rules.STANDARD)) != 0
 
 
 def _sizes(rows: np.ndarray) -> np.ndarray:
-    """Each observation's suits, ranks and hand cards as dealt, (N, 3)."""
+    """A number (N,) for each observation's suits, ranks and hand cards as dealt."""
     own_hand = rows[:, LAYOUT["hand"]] + rows[:, LAYOUT["from_hand"]] * rows[:, LAYOUT["played"]]
     parts = rows[:, LAYOUT["deck_suits"]], rows[:, LAYOUT["deck_ranks"]], own_hand
-    return np.stack([part.sum(axis=1) for part in parts], axis=1)
+    return np.stack([part.sum(axis=1) for part in parts], axis=1) @ [256, 16, 1]
 
 
-def by_size(rows: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
+def by_size(rows: np.ndarray, rules_of: Size = FULL) -> Iterator[tuple[Size, np.ndarray]]:
     """Each size of game among the observations `rows` (N, D), and the indices of its rows."""
-    _, firsts, groups = np.unique(_sizes(rows), axis=0, return_index=True, return_inverse=True)
+    _, firsts, groups = np.unique(_sizes(rows), return_index=True, return_inverse=True)
     for group, first in enumerate(firsts):
-        yield size_of(decode_observation(rows[first])), np.flatnonzero(groups.ravel() == group)
+        yield (
+            size_of(decode_observation(rows[first]), rules_of),
+            np.flatnonzero(groups == group),
+        )
 
 
 def sample_deals(
@@ -82,7 +87,8 @@ def sample_deals(
         observations: float32 (D,) or (N, D), from rounds in progress.
         count: The number of deals for each observation.
         seed: Fixes the deals, and the decks of any later rounds.
-        **options: Go to `BatchEnv`. `autoreset` is False by default.
+        **options: Go to `BatchEnv`. `autoreset` is False by default. Give the game's `follow` and
+            `trump`, which an observation does not show.
 
     Returns:
         A `BatchEnv` of N * count games, with the observer in seat 0. Game `i` belongs to
@@ -94,7 +100,7 @@ def sample_deals(
             needed.
     """
     rows = playable_rows(np.atleast_2d(observations))
-    if len(np.unique(_sizes(rows), axis=0)) != 1:
+    if len(np.unique(_sizes(rows))) != 1:
         raise InputError("there must be at least one observation, and all of one size of game")
     count = errors.count("count", count, 1, MAX_GAMES // len(rows))
     rng = np.random.default_rng(seed)
@@ -104,7 +110,7 @@ def sample_deals(
     is_match = bool(worlds.is_match.any())
     needed = decode_points(worlds.points)
     settings = {"target": int(needed.max(initial=100)), "autoreset": False, **options}
-    settings |= asdict(worlds.size)
+    settings |= {name: getattr(worlds.size, name) for name in LIMITS}
     if needed.max() > (target := GameOptions(target=settings["target"]).target):
         raise InputError(f"target must be at least the {needed.max()} points still needed")
     score, episode = (target - needed) * is_match, "match" if is_match else "round"

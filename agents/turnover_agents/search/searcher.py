@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from turnover_agents.core.rules_aware import RulesAware
 from turnover_agents.core.validation import checked
 from turnover_agents.search.sampled_deals import playable_rows
 
 
-class Searcher:
+class Searcher(RulesAware):
     """Plays the legal card that its search scores highest. A forced card is not searched."""
 
     def seed(self, n: int | None) -> None:

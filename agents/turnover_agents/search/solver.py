@@ -62,14 +62,14 @@ def _value(
             seconds ^= 1 << second
             outcomes += 1
             budget[0] -= 1
-            after = rules.play(_with_cards_beneath(p, first, second), card, second)
+            after = rules.play(_with_cards_beneath(p, first, second), card, second, rules.STANDARD)
             if rules.round_over(after.tricks0, after.tricks1, length) or budget[0] < 0:
                 total += utility[rules.TRICKS_TO_WIN + after.tricks0 - after.tricks1]
                 continue
             # Alpha and beta bound the average, so they hold only if there is one outcome.
             certain = outcomes == 1 and not (firsts or seconds)
             low, high = (alpha, beta) if certain else (-np.inf, np.inf)
-            cards, left = distinct_cards(after), pool & ~after.playable
+            cards, left = distinct_cards(after, 0, rules.STANDARD), pool & ~after.playable
             while cards and low < high:
                 option = lowest(cards)
                 cards ^= 1 << option

@@ -76,7 +76,8 @@ class TextAgent:
         view = decode_observation(observation)
         seen = {"episode": "match" if view.match else "round", **asdict(size_of(view))}
         options = asdict(self._options) if self._options else seen
-        return f"{describe_rules(**options)}\n\n{describe(observation)}\n\n{_REQUEST}"
+        position = describe(observation, **options)
+        return f"{describe_rules(**options)}\n\n{position}\n\n{_REQUEST}"
 
     def _choose(self, observation: np.ndarray, mask: np.ndarray) -> int:
         prompt = first = self.prompt(observation)

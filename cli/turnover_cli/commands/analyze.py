@@ -13,14 +13,13 @@ from turnover_cli import flags
 from turnover_cli.output import analysis_tables
 from turnover_cli.output.formats import json_report
 from turnover_cli.output.messages import note
-from turnover_env import Record, card_name, decode_observation, load_record
+from turnover_env import Record, card_name, load_record
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer
 from turnover_env.records.position_text import is_position, parse_position
 from turnover_env.records.record_text import MAX_FILE_BYTES
 from turnover_env.size import Size
 from turnover_env.text_files import read_text, user_path
-from turnover_env.view import size_of
 
 if TYPE_CHECKING:
     from turnover_agents.analysis.summary import JudgedPlay
@@ -72,6 +71,8 @@ def _load_folder(folder: Path) -> dict[str, Record]:
 def _judge(agent: str, sizes: set[Size]) -> "SearchAgent":
     from turnover_agents.analysis.positions import as_searcher  # loads torch and numba
 
+    for size in sizes:
+        size.require_standard_play("the judge")
     searcher = as_searcher(agent)
     for size in sizes:
         warn_of_other_game([agent], size)
@@ -82,13 +83,13 @@ def _judge(agent: str, sizes: set[Size]) -> "SearchAgent":
 
 def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str, Any]:
     try:
-        seen = parse_position(text)
+        seen, size = parse_position(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     from turnover_agents import analyze
     from turnover_agents.search.objectives import MEASURES
 
-    judge = _judge(agent, {size_of(decode_observation(seen))})
+    judge = _judge(agent, {size})
     # A typed position does not give the opponent's plays in their order.
     found = analyze(seen, judge, seed=seed, infer_hand=False)
     names = ["policy", *(name + end for name in (*MEASURES, "loss") for end in ("", "_error"))]

@@ -1,5 +1,7 @@
 """`turnover compare`."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -26,6 +28,9 @@ def command(
     statistic: Annotated[
         str, flags.option("mean|iqm", "iqm is the interquartile mean of the runs.")
     ] = "mean",
+    reference: Annotated[
+        list[str] | None, flags.option("AGENT", "A fixed agent, such as nash. May be repeated.")
+    ] = None,
     formats: Annotated[
         list[str] | None, typer.Option("--format", metavar="png|pdf|svg", help=_FORMAT_HELP)
     ] = None,
@@ -39,7 +44,17 @@ def command(
 
     for file_format in formats or []:
         one_of("--format", file_format, FORMATS)
-    found = compare(runs, metrics=metric, axis=axis, at=at, baseline=baseline, statistic=statistic)
+    # What a user's agent prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr):
+        found = compare(
+            runs,
+            metrics=metric,
+            axis=axis,
+            at=at,
+            baseline=baseline,
+            statistic=statistic,
+            references=reference or (),
+        )
     out = output_folder(out, "compare", resume=False)
     text = save_comparison(found, out, formats or ["png"])
     if as_json:

@@ -20,9 +20,10 @@ from turnover_env import Record, load_record
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, random_seed
 from turnover_env.errors import InputError, integer, suggestion
 from turnover_env.records.record import seeded_record
-from turnover_env.size import FULL
+from turnover_env.size import Size
 
 
+@flags.game_flags(optional=True)
 def command(
     agent: Annotated[
         str | None, flags.argument("[AGENT]", f"{flags.AGENT_HELP} {flags.STRONGEST_HELP}")
@@ -39,20 +40,22 @@ def command(
     ] = False,
     port: flags.Port = None,
     no_browser: flags.NoBrowser = False,
+    **size: Any,
 ) -> None:
     """Play against an agent, in the browser or the terminal."""
     from turnover_cli.table import server  # loads flask
 
-    options = flags.given(episode=episode, target=target, stake=stake)
+    options, size = flags.given(episode=episode, target=target, stake=stake), flags.given(**size)
     seed = None if seed is None else integer("seed", seed, 0, MAX_SEED)
     path = out or (saved_games.last_played(GAMES) if resume else new_record_file(GAMES))
     if resume:
-        record, seat = _load_to_resume(path, options)
+        record, seat = _load_to_resume(path, options | size)
         agent = agent or recorded_agent(record, 1 - seat)
     elif path.exists():
         raise InputError(f"{path} already exists: continue it with --resume, or choose another")
     else:
-        record = seeded_record(random_seed() if seed is None else seed, [()], FULL, **options)
+        deals = random_seed() if seed is None else seed
+        record = seeded_record(deals, [()], Size(**size), **options)
         seat = 0
     if seed is not None and record.terms.is_match:
         record = replace(record, seed=seed)
@@ -83,8 +86,8 @@ def _load_to_resume(path: Path, options: dict[str, Any]) -> tuple[Record, int]:
         )
     record = load_record(path)
     for key, value in options.items():
-        if getattr(record, key) != value:
-            raise InputError(f"{path} has {key} {getattr(record, key)}, which cannot be changed")
+        if (stored := record.env_options().get(key)) != value:
+            raise InputError(f"{path} has {key} {stored}, which cannot be changed")
     if (seat := saved_games.human_seat(record)) is None:
         raise InputError(
             f"{path} has no player named {HUMAN!r}. To play on from it, use turnover replay"

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,6 +30,7 @@ DEFAULT_TIME_LIMIT = 2.0
 _ISOLATE_HELP = "Run each agent in its own process, with a time limit. This is not a sandbox."
 
 
+@flags.game_flags(optional=True)
 def command(
     agents: Annotated[list[str] | None, flags.argument("[AGENT]...", flags.AGENT_HELP)] = None,
     snapshots: Annotated[
@@ -49,13 +50,14 @@ def command(
     resume: flags.Resume = False,
     as_json: flags.Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the pairings as CSV.")] = False,
+    **size: Any,
 ) -> None:
     """Play a round robin, for a cross table and ratings."""
     if as_json and as_csv:
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
     settings = stored(out).get("terms", {}) if resume else {}
-    settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit)
+    settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit, **size)
     settings |= flags.conditions(episode, target, stake, scores)
     agents = [*(agents or []), *(file for folder in snapshots or [] for file in _snapshots(folder))]
     if isolate and settings.get("time_limit") is None:

@@ -47,7 +47,7 @@ def frame(
         "turned": [card_name(card) for card in members(turned)],
         "legal": [
             card_name(card)
-            for card in members(rules.legal_cards(p))
+            for card in members(rules.legal_cards(p, record.size.variant))
             if not ended and (reveal or p.mover == seat)
         ],
         "sides": [

@@ -34,9 +34,10 @@ class HumanGame:
     def play(self, card: int) -> None:
         """Play the human's card, and the agent's until it is the human's turn again."""
         self.require_turn()
-        p = self.record.positions[-1][-1]
-        if not rules.legal_cards(p) >> card & 1:
-            raise InputError(f"You cannot play {card_label(card)}: {inputs.rule_against(p, card)}.")
+        p, variant = self.record.positions[-1][-1], self.record.size.variant
+        if not rules.legal_cards(p, variant) >> card & 1:
+            rule = inputs.rule_against(p, card, variant)
+            raise InputError(f"You cannot play {card_label(card)}: {rule}.")
         self._advance(self.record.with_card(card))
 
     def next_round(self) -> None:

@@ -4,7 +4,8 @@ import torch
 
 from helpers import positions, random_cards
 from turnover_agents import FeatureEncoder, SuitNetwork, load_agent
-from turnover_agents.networks.network_agent import NetworkAgent, sample
+from turnover_agents.core.validation import sample
+from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import BatchEnv
 
 

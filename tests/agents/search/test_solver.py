@@ -121,7 +121,7 @@ def test_objectives_call_for_different_cards(objective, scores, best, head_netwo
         "winnings": lambda own, other: np.sign(own - other),
         "equity": equity,
     }
-    seen = parse_position(ENDING.format(*scores))
+    seen, _ = parse_position(ENDING.format(*scores))
     found = analyze(seen, agent, infer_hand=False)
     for measure, utility in utilities.items():
         expected = card_values(plain, utility)

@@ -7,7 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from helpers import TINY, metrics
+from helpers import SIX, TINY, metrics
+from turnover_agents import evaluate, exploitability
 from turnover_env.records.record_text import parse_record
 from turnover_train import Config, compare, train
 from turnover_train.config.files import to_toml
@@ -196,3 +197,22 @@ def test_bad_comparisons_are_refused(run, runs, words, message):
     runs("copy", [0, 1])
     done = run("compare", *words.split())
     assert done.exit_code == 2 and message in done.stderr
+
+
+def test_a_fixed_agent_is_a_reference_row_and_line(run, tmp_path):
+    keys = {**TINY, **SIX, "eval_every": 256, "eval_opponents": ["random"], "eval_deals": 5}
+    train(Config(**keys), tmp_path / "a")
+    words = "compare", "a", "--reference", "nash", "--reference", "greedy", "--json"
+    found = {(r["agent"], r["metric"]): r for r in json.loads(run(*words).stdout)["references"]}
+    assert found["nash", "exact/exploitability"]["value"] < 1e-4
+    wanted = exploitability("greedy", reward="tricks", **SIX)
+    assert found["greedy", "exact/tricks_exploitability"]["value"] == wanted
+    low, high = found["greedy", "margin/random"]["value_ci"]
+    assert low < evaluate("greedy", "random", deals=50_000, **SIX).margin < high
+
+    comparison = compare(tmp_path / "a", metrics="exact/tricks_exploitability", references="greedy")
+    assert comparison.table()[1][-1][::4] == ["greedy (reference)", f"{wanted:.3f}"]
+    assert list(comparison.plot().axes[0].lines[-1].get_ydata()) == [wanted, wanted]
+    assert "a metric of strength" in run(*words, "--metric", "ppo/kl").stderr
+    train(Config(**keys, trump="none"), tmp_path / "b")
+    assert "different games" in run(*words, "b").stderr

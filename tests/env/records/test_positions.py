@@ -28,7 +28,7 @@ def test_a_typed_position_gives_all_but_the_history(options, listed):
     for name in HISTORY:
         kept[LAYOUT[name]] = False
     for seen in positions(3, 110, **options)[0]:
-        typed = parse_position(position_text(seen, listed))
+        typed, _ = parse_position(position_text(seen, listed))
         assert np.array_equal(typed[kept], seen[kept])
         for name in HISTORY:
             assert np.count_nonzero(typed[LAYOUT[name]]) == np.count_nonzero(seen[LAYOUT[name]])
@@ -41,13 +41,13 @@ def test_spelling_makes_no_difference():
         "tricks: 11-10\nunseen: 3c,4d,5s\nopponent voids: ♣\ndealer: Me\nscores: 85, 70\n"
     )
     assert is_position(loose) and not is_position("Turnover Bridge record 1\n" + TEXT)
-    assert np.array_equal(parse_position(loose), parse_position(TEXT))
+    assert np.array_equal(parse_position(loose)[0], parse_position(TEXT)[0])
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("position 1", "position 2", "line 1: .* version 2, .* upgrade"),
+        ("position 1", "position 3", "line 1: .* version 3, .* upgrade"),
         ("Hand: AS", "Hand: 9C", "9C is in both Hand and Row"),
         ("Hand: AS", "Hand: 1S", "line 2: '1S' is not a card"),
         ("Hand: AS", "Hnad: AS", "did you mean 'hand'"),
@@ -78,4 +78,4 @@ def test_an_impossible_position_is_refused_with_its_cause(old, new, message):
 @pytest.mark.parametrize("row", ["TD *KH 9C", "TD,*HK c9", "d10 ♥K* ♣9"])
 def test_a_star_belongs_to_the_card_that_it_touches_and_the_suit_may_come_first(row):
     typed, plain = (TEXT.replace("KH* 9C TD", cards) for cards in (row, "TD KH* 9C"))
-    assert np.array_equal(parse_position(typed), parse_position(plain))
+    assert np.array_equal(parse_position(typed)[0], parse_position(plain)[0])

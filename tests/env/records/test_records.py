@@ -111,7 +111,7 @@ def test_letter_case_changes_only_the_names(case, read):
 def test_an_illegal_card_is_refused_with_its_round_trick_and_rule(read):
     cards, positions = GAME.rounds[1].cards, GAME.positions[1]
     p = positions[5]
-    own = p.playable & p.owned & ~rules.legal_cards(p)
+    own = p.playable & p.owned & ~rules.legal_cards(p, rules.STANDARD)
     for wrong, rule in ((members(own)[0], "follow"), (cards[0], "played")):
         old, new = (f" 3. {card_name(cards[4])} {card_name(c)}" for c in (cards[5], wrong))
         with pytest.raises(ValueError, match=f"round 2, trick 3: player {p.mover} .*{rule}"):

@@ -79,6 +79,7 @@ def cases(data, monkeypatch):
         "td": {"algorithm": "td", "games": 4, "steps": 700},
         "teacher": {"algorithm": "imitation", "algorithm_options": {"teacher": "random"}},
         "data": {"algorithm": "imitation", "algorithm_options": {"data": data, "seat": 0}},
+        "rnad": {"algorithm": "examples.rnad:RNaD", "algorithm_options": {"period": 3}},
         "example": {"algorithm": "examples.moving_magnet:MovingMagnet"},
         "own": {"algorithm": "test_interface:Filtered", "minibatch": 16},
         "batch norm": {"module": "test_interface:Normalized", "pool_share": 0.5, "pool_every": 128},
@@ -89,7 +90,9 @@ def last_state(run):
     return safetensors.torch.load_file(max(run.glob("checkpoints/*")))
 
 
-@pytest.mark.parametrize("name", ["ppo", "dmc", "nfsp", "teacher", "data", "example", "own"])
+@pytest.mark.parametrize(
+    "name", ["ppo", "dmc", "nfsp", "teacher", "data", "example", "rnad", "own"]
+)
 def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
     more = {"opponents": {"random": 0.25}, "outcome_weight": 0.1, "steps": 640}
     config = Config(**TINY | cases[name] | more)

@@ -144,7 +144,7 @@ class Algorithm:
 
     def new_network(self) -> Network:
         """Another network like `network`, with random weights."""
-        return new_network(self.network.config).to(self.device)
+        return new_network(self.network.config).set_rules(self.config.size).to(self.device)
 
     def new_optimizer(self, module: nn.Module, learning_rate: float | None = None) -> Optimizer:
         """An optimizer for `fit`: the config's for a network, and Adam for any other module.

@@ -51,6 +51,7 @@ class TD(Algorithm):
 
     def setup(self) -> None:
         config = self.config
+        config.size.require_standard_play("td")
         unusable = {
             "a match": config.episode != "round",
             "another reward than tricks": config.reward != "tricks",

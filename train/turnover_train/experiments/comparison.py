@@ -31,6 +31,7 @@ def compare(
     at: float | None = None,
     baseline: str | None = None,
     statistic: str = "mean",
+    references: str | Sequence[str] = (),
 ) -> "Comparison":
     """Compare groups of runs, with 95% intervals across the runs of each group.
 
@@ -43,6 +44,7 @@ def compare(
             Default: the last step that a group's runs share.
         baseline: The name of a group to subtract from each other group.
         statistic: "mean" or "iqm" (interquartile mean), for tables, curves and differences.
+        references: Fixed agents, such as "nash". Each is measured now, for a line and a row.
 
     Raises:
         ValueError: A run, metric or group is not found, a run has no measurement by `at`, a group
@@ -60,7 +62,14 @@ def compare(
     for tag in tags:
         if difference := _opponents_difference(groups, tag):
             raise InputError(f"{difference}, so {tag} cannot be compared")
-    return Comparison(groups, list(dict.fromkeys(tags)), axis, at, baseline, statistic)
+    found = Comparison(groups, list(dict.fromkeys(tags)), axis, at, baseline, statistic)
+    for agent in dict.fromkeys([references] if isinstance(references, str) else references):
+        from turnover_train.experiments.references import measure_reference  # loads torch
+
+        every = [run for runs in groups.values() for run in runs]
+        found.references += measure_reference(agent, found.metrics, every)
+        found.caption = f"{found.caption.partition(';')[0]}; a reference's is across deals"
+    return found
 
 
 def _named_patterns(runs: Patterns | Mapping[str, Patterns]) -> Iterator[tuple[str, str]]:
@@ -106,6 +115,7 @@ class Comparison:
         groups: The run folders of each group.
         metrics: The tags that are compared.
         results: A dict for each group and metric, as `turnover_cli` describes it.
+        references: A dict for each fixed agent and metric, with its `value` and `value_ci`.
         caption: One sentence that says what the table's numbers are.
     """
 
@@ -120,6 +130,7 @@ class Comparison:
     ) -> None:
         self.groups = {name: [run.path for run in runs] for name, runs in groups.items()}
         self.metrics = metrics
+        self.references: list[dict[str, Any]] = []
         self._axis, self._at, self._baseline, self._statistic = axis, at, baseline, statistic
         self._curves = {
             tag: {name: estimates.curve(runs, tag, axis) for name, runs in groups.items()}
@@ -182,11 +193,12 @@ class Comparison:
             "baseline": self._baseline,
             "statistic": self._statistic,
             "results": self.results,
+            "references": self.references,
             "curves": curves,
         }
 
     def table(self) -> tuple[list[str], list[list[str]]]:
-        """The headings, and a row of text for each group."""
+        """The headings, and a row of text for each group and each reference."""
         headings, count = ["group", "runs", "step", "CPU seconds"], len(self.metrics)
         rows = [
             [
@@ -197,6 +209,7 @@ class Comparison:
             ]
             for first in self.results[::count]
         ]
+        fixed = [[f"{each['agent']} (reference)", "", "", ""] for each in self.references[::count]]
         for index, tag in enumerate(self.metrics):
             results = self.results[index::count]
             form = f".{decimals(tag, [result[self._statistic] for result in results])}f"
@@ -205,7 +218,9 @@ class Comparison:
                 row.append(_cell(result, self._statistic, form))
                 if self._baseline is not None:
                     row.append(_cell(result, "difference", f"+{form}"))
-        return headings, rows
+            for row, result in zip(fixed, self.references[index::count], strict=True):
+                row += [_cell(result, "value", form)] + [""] * (self._baseline is not None)
+        return headings, rows + fixed
 
     def markdown(self) -> str:
         """The table in Markdown."""
@@ -223,7 +238,7 @@ class Comparison:
         if all(len(runs) == 1 for runs in self.groups.values()):
             caption = ""
         figure = figures.draw_curves(
-            self._curves, self._statistic, _AXIS_NAMES[self._axis], caption
+            self._curves, self.references, self._statistic, _AXIS_NAMES[self._axis], caption
         )
         if path is not None:
             figures.save_figure(figure, user_path(path))

@@ -1,8 +1,9 @@
 """Draws learning curves, and saves figures."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -17,7 +18,6 @@ from turnover_env.errors import one_of
 from turnover_train.experiments.estimates import Samples
 
 FORMATS = ("png", "pdf", "svg")
-_EXPLOITABILITY = "exact/exploitability"
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
@@ -34,7 +34,11 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 
 def draw_curves(
-    curves: Mapping[str, Mapping[str, Samples]], statistic: str, x_label: str, caption: str
+    curves: Mapping[str, Mapping[str, Samples]],
+    references: Sequence[Mapping[str, Any]],
+    statistic: str,
+    x_label: str,
+    caption: str,
 ) -> Figure:
     """A panel for each metric of `curves[metric][group]`. `caption` is the legend's title."""
     columns = min(len(curves), 3)
@@ -45,7 +49,11 @@ def draw_curves(
         axes = figure.add_subplot(rows, columns, panel)
         lines = [_draw_group(axes, n, each, statistic) for n, each in enumerate(groups.values())]
         values = np.concatenate([samples.values.ravel() for samples in groups.values()])
-        if tag == _EXPLOITABILITY and values.min() > 0:
+        for fixed in references:
+            if fixed["metric"] == tag and fixed["value"] is not None:
+                _draw_reference(axes, fixed["agent"], fixed["value"])
+                values = np.append(values, fixed["value"])
+        if tag.startswith("exact/") and values.min() > 0:
             axes.set(yscale="log", ylim=(values.min() / 1.5, values.max() * 1.5))
         axes.set_xlabel(x_label)
         axes.set_ylabel(_y_label(one_line(tag)), parse_math=False)
@@ -70,6 +78,12 @@ def _draw_group(axes: Axes, number: int, samples: Samples, statistic: str) -> Li
     return axes.plot(x, estimate.value, style, color=color, marker=marker, markersize=3)[0]
 
 
+def _draw_reference(axes: Axes, name: str, value: float) -> None:
+    axes.axhline(value, color="0.3", linestyle="--", linewidth=1)
+    place = axes.get_yaxis_transform()
+    axes.text(0.01, value, one_line(name), transform=place, va="bottom", parse_math=False)
+
+
 def _y_label(tag: str) -> str:
     kind, _, opponent = tag.partition("/")
     labels = {
@@ -77,7 +91,8 @@ def _y_label(tag: str) -> str:
         "match_share": f"share of matches against {opponent}",
         "winnings": f"winnings against {opponent}\n(per round)",
         "share": f"share of rounds against {opponent}",
-        _EXPLOITABILITY: "exact exploitability",
+        "exact/exploitability": "exact exploitability",
+        "exact/tricks_exploitability": "exact exploitability, in tricks",
         "rating/elo": "Elo above the first weights",
     }
     return labels.get(tag) or labels.get(kind, tag)

@@ -8,13 +8,12 @@ from typing import Any
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import summary
 
-from turnover_agents.exact.tree import MAX_CARDS
 from turnover_env.cards import card_label
 from turnover_env.records.record_text import parse_record
 from turnover_env.render.text import render_text
 from turnover_train.config.files import to_toml
 from turnover_train.config.keys import Config
-from turnover_train.monitoring.strength import objective_tag
+from turnover_train.monitoring.strength import exact_tags, objective_tag
 
 _BAND = "", "_low", "_high"
 _TITLES = {"margin": "Margin", "match_share": "Share of matches", "winnings": "Winnings"}
@@ -45,8 +44,8 @@ def _overview(config: Config) -> dict[str, dict[str, list[Any]]]:
         for tag in dict.fromkeys([objective_tag(config), "margin"])
         for x in config.eval_opponents
     }
-    if len(config.size.cards) <= MAX_CARDS:
-        strength["Exact exploitability"] = _lines("exact/exploitability")
+    if exact_tags(config):
+        strength["Exact exploitability"] = _lines("exact/.*")
     ppo = {
         "Entropy": "ppo/entropy",
         "KL per update": "ppo/kl",

@@ -10,8 +10,8 @@ from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval
-from turnover_agents.exact.responses import exploitability
-from turnover_agents.exact.tree import MAX_CARDS
+from turnover_agents.evaluation.responses import exploitability
+from turnover_agents.exact.limits import is_quick
 from turnover_agents.loading import Player, network_agent
 from turnover_agents.networks.network import Network
 from turnover_agents.networks.network_agent import NetworkAgent
@@ -19,6 +19,8 @@ from turnover_env import Record, format_record
 from turnover_env.engine.dealing import derive_seed
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.snapshot_rating import SnapshotRating
+
+EXACT_REWARDS = {"exact/exploitability": "win", "exact/tricks_exploitability": "tricks"}
 
 
 def _beside(network: Network, record: AgentRecord) -> Player:
@@ -43,6 +45,12 @@ def objective_tag(config: Config) -> str:
     if config.game.reward == "stake":
         return "winnings"
     return "match_share" if config.game.is_match else "margin"
+
+
+def exact_tags(config: Config) -> list[str]:
+    """The exploitabilities that a run measures: none in a large game."""
+    wanted = ("win", config.reward) if is_quick(config.size) else ()
+    return [tag for tag, reward in EXACT_REWARDS.items() if reward in wanted]
 
 
 def _with_interval(tag: str, opponent: str, value: float, interval: Interval) -> dict[str, float]:
@@ -84,9 +92,9 @@ def measure(
         metrics |= _with_interval("margin", name, result.margin, result.margin_ci)
         metrics[f"share/{name}"] = result.share
     metrics |= rating.update(lambda snapshot: play(network_agent(snapshot, seed=1)))
-    if len(config.size.cards) <= MAX_CARDS:
+    for tag in exact_tags(config):
         agent, size = network_agent(network, seed=stream), asdict(config.size)
-        metrics["exact/exploitability"] = exploitability(agent, **size)
+        metrics[tag] = exploitability(agent, reward=EXACT_REWARDS[tag], **size)
     games: list[Record] = []
     play(network_agent(network, seed=1), deals=1, on_game=lambda *game: games.append(game[-1]))
     metrics["sample_game"] = format_record(replace(games[0], players=("agent", "agent")))

@@ -39,7 +39,7 @@ class Opponents:
         for seat in named:
             seat.require_state()
             if isinstance(seat.agent, NetworkAgent):
-                seat.agent.network.to(learner.device)
+                seat.agent.network.set_rules(config.size).to(learner.device)
         self._pool: deque[NetworkAgent] = deque(maxlen=config.pool_size if config.pool_share else 0)
         shares, self._options = [*config.opponents.values(), config.pool_share], config.game
         if _without_games(shares, games)[:-1].any():
@@ -143,17 +143,18 @@ class Opponents:
             seat.load_state(slots, {k: t.numpy() for k, t in under(f"{index}/", tensors).items()})
 
     def _start_games(self) -> list[tuple[Seat, np.ndarray]]:
+        # A network knows the rules already, and telling it again would wait for a GPU.
         self._listeners = [
             (seat, np.flatnonzero(self._planned == group))
             for group, seat in enumerate(self._named)
-            if hasattr(seat.agent, "start_games")
+            if hasattr(seat.agent, "start_games") and type(seat.agent) is not NetworkAgent
         ]
         for seat, slots in self._listeners:
             seat.start(slots, self._options)
         return self._listeners
 
     def _add(self, weights: Mapping[str, Tensor]) -> None:
-        network = build_network(self._learner.config, weights)
+        network = build_network(self._learner.config, weights).set_rules(self._options.size)
         self._pool.append(NetworkAgent(network.to(self._learner.device)))
 
     def _seating(self) -> Iterator[tuple[Seat, np.ndarray]]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turnover_agents.networks.network_agent import sample
+from turnover_agents.core.validation import sample
 from turnover_env import BatchEnv, BatchStep, TorchBatchEnv
 from turnover_train.config.keys import Config
 from turnover_train.runtime.cuda_graphs import Compiler

@@ -9,6 +9,7 @@ from turnover_agents.core.agent_record import AgentRecord, describe
 from turnover_agents.core.code_files import check_stored_code, code_checksum
 from turnover_agents.core.names import code_names
 from turnover_agents.core.user_code import code_name
+from turnover_agents.loading import check_rules
 from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_train.algorithms.registry import algorithm_options
 from turnover_train.config.keys import ALGORITHMS, Config
@@ -35,6 +36,8 @@ def find_inputs(config: Config, earlier: Mapping[str, AgentRecord], *, is_new: b
         name: replace(earlier[name], name=name).located() if name in earlier else describe(name)
         for name in names
     }
+    for name in agents.keys() & {*config.opponents, *config.eval_opponents}:
+        check_rules(agents[name], config.game)
     checksums = {key: value for each in agents.values() for key, value in each.checksums().items()}
     for name in (config.algorithm, config.module):
         if name not in _SHIPPED_CODE and (code := code_checksum(name)):

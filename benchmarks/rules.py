@@ -1,0 +1,84 @@
+"""Transfer between games, and what a secret hand is worth: python -m benchmarks.rules"""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+from scipy import stats
+
+from turnover_agents import evaluate, load_agent
+from turnover_agents.evaluation.arena import evaluation_stream
+from turnover_cli.output.tables import print_table
+from turnover_env import BatchEnv
+from turnover_train import load_config, sweep
+from turnover_train.runtime import hardware
+
+GAMES: dict[str, dict[str, Any]] = {
+    "standard": {},
+    "follow-hand": {"follow": "hand"},
+    "no-trump": {"trump": "none"},
+    "hands-0": {"piles": 13, "hand_cards": 0},
+    "hands-12": {"piles": 7, "hand_cards": 12},
+}
+KEYS = {"device": "cpu", "threads": 1, "eval_every": 0, "report_deals": 0}
+SEED, SEEDS, DEALS = 2026, 3, 1000
+app = typer.Typer(add_completion=False)
+
+
+def with_interval(values: Any) -> str:
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return f"{np.mean(values):+.2f} ±{half:.2f}"
+
+
+@app.command()
+def transfer(out: Path, jobs: int = 0) -> None:
+    """Train `quick` under each game in the folder OUT, and score it against `expert` under each."""
+    configs = {name: load_config("quick", **KEYS, **game) for name, game in GAMES.items()}
+    trained = sweep(configs, out, seeds=SEEDS, jobs=jobs or hardware.default_threads(), resume=True)
+    warnings.filterwarnings("ignore", ".* was trained on")
+
+    def cell(runs: list[Path], game: dict[str, Any]) -> str:
+        # Each run has its own deals, so that the interval includes their luck.
+        results = (
+            evaluate(run, "expert", deals=DEALS, seed=SEED + n, **game)
+            for n, run in enumerate(runs)
+        )
+        return with_interval([result.margin for result in results])
+
+    rows = (
+        [name, *(cell(runs, g) for g in GAMES.values())] for name, runs in trained.groups.items()
+    )
+    print_table(["trained under", *GAMES], rows)
+
+
+def margins_of_seeing(agent: Any, seat: int, layout: dict[str, Any], deals: int) -> np.ndarray:
+    """The margins (deals,) of `agent` in `seat` when it sees the hand of a copy that does not."""
+    env = BatchEnv(deals, episode="round", autoreset=False, **layout)
+    step = env.reset(seed=evaluation_stream(SEED))
+    while (live := step.action_mask.any(axis=1)).any():
+        cards = np.zeros(deals, np.int64)
+        if (sees := live & (step.player == seat)).any():
+            cards[sees] = np.nanargmax(agent.network.card_values(env.positions()[sees]), axis=1)
+        if (blind := live & ~sees).any():
+            cards[blind] = agent.act(step.observation[blind], step.action_mask[blind])
+        step = env.step(cards)
+    return step.tricks[:, seat] - step.tricks[:, 1 - seat]
+
+
+@app.command()
+def secrecy(out: Path, deals: int = 400, steps: int = 600_000, jobs: int = 0) -> None:
+    """Train `td` for each size of hand in the folder OUT, and let one side see the other's."""
+    layouts = {f"hands-{n}": {"piles": 13 - n // 2, "hand_cards": n} for n in (2, 6, 12)}
+    configs = {name: load_config("td", steps=steps, **KEYS, **g) for name, g in layouts.items()}
+    trained, rows = sweep(configs, out, jobs=jobs or hardware.default_threads(), resume=True), []
+    for name, (run,) in trained.groups.items():
+        agent = load_agent(run, seed=SEED)
+        pairs = [margins_of_seeing(agent, seat, layouts[name], deals) for seat in (0, 1)]
+        rows.append([name, with_interval(np.mean(pairs, axis=0))])
+    print_table(["game", "margin of the side that sees"], rows)
+
+
+if __name__ == "__main__":
+    app()
