@@ -11,7 +11,7 @@ from werkzeug.serving import make_server
 from helpers import QUICK_JUDGE, TURNOVER
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import Opponent
-from turnover_cli.table.page_state import PageState, Replay
+from turnover_cli.table.page_state import PageState
 from turnover_cli.table.server import make_app
 from turnover_env import format_record
 
@@ -111,10 +111,7 @@ def serve(tmp_path, monkeypatch):
     def serve(record, agent=QUICK_JUDGE, *, replay=False):
         opponent, file = Opponent(agent, 0), tmp_path / "g.txt"
         file.write_text(format_record(record), "utf-8")
-        if replay:
-            state = PageState(opponent, tmp_path / "games", opened=Replay(file, record))
-        else:
-            state = PageState(opponent, tmp_path, game=HumanGame(record, 0, opponent, file))
+        state = PageState(opponent, file if replay else HumanGame(record, 0, opponent, file))
         servers.append(make_server("127.0.0.1", 0, make_app(state), threaded=True))
         threading.Thread(target=servers[-1].serve_forever, args=[0.02], daemon=True).start()
         return f"http://127.0.0.1:{servers[-1].port}/"

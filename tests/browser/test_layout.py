@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from browser.pages import has, my_game, press
 from helpers import random_record
+from turnover_env.size import Size
 
 AXE = Path(sys.prefix, "node_modules/axe-core/axe.min.js")  # `make test-browser` installs it
 FAULTS = """() => {
@@ -22,6 +23,8 @@ FAULTS = """() => {
     "too small": all("button:not(.card), select").filter((e) => box(e).height < 44),
     "cut": all(".who strong, #place-name").filter(
       (e) => e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 1),
+    "small print": all(".badge, .dealer").filter(
+      (e) => parseFloat(getComputedStyle(e).fontSize) < 12 || e.scrollWidth > e.clientWidth + 1),
     "broken": all(".unbroken").filter((e) => e.getClientRects().length > 1),
   };
   return Object.entries(faults).flatMap(
@@ -48,6 +51,13 @@ def test_on_a_phone_everything_fits_and_can_be_tapped(serve, visit, size):
     press(press(page, "#first"), "#play-on")
     has(press(page, "#hint"), "#status", "best")
     assert page.evaluate(FAULTS) == []
+
+
+@pytest.mark.parametrize("size", [(390, 844), (844, 390), (1280, 900)], ids=str)
+def test_the_largest_row_and_the_largest_hand_fit(serve, visit, size):
+    for layout in Size(piles=13, hand_cards=0), Size(piles=7, hand_cards=12):
+        page = visit(serve(my_game(agent="greedy", size=layout), "greedy"), size)
+        assert [f for f in page.evaluate(FAULTS) if size[0] < 1000 or "too small" not in f] == []
 
 
 def test_axe_finds_no_fault_in_any_view(serve, visit):

@@ -48,7 +48,8 @@ def test_a_stopped_server_is_restarted_with_the_command_shown(commands, visit, t
     expect(unaware.locator("#status.error")).to_have_count(0)
     commands.stop()
     commands.start("play", "greedy", "--out", "other.txt", *shlex.split(command)[-3:])
-    has(press(unaware, "#near button.legal"), "#status", "started again, with other.txt")
+    press(unaware, "#near button.legal")
+    assert len(my_cards(tmp_path / "my match.txt")) == 2 and not my_cards(tmp_path / "other.txt")
 
 
 @in_both_browsers

@@ -5,10 +5,11 @@ import threading
 from playwright.sync_api import expect
 
 from browser.pages import has, in_both_browsers, my_cards, my_game, press, settle, shown
-from helpers import TINY
+from helpers import SIX, TINY, random_record
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.opponents import Opponent
-from turnover_env import load_record
+from turnover_env import load_record, rules
+from turnover_env.size import Size
 from turnover_train import Config, train
 
 
@@ -76,9 +77,9 @@ def test_the_chances_are_shown_if_the_network_predicts_them(serve, visit, tmp_pa
     train(Config(**TINY | {"steps": 128, "outcome_weight": 1}), tmp_path / "run")
     page = visit(serve(my_game(), "./run"))
     has(page, "#chances", "Chance to win the match")
-    get = "(path) => fetch(path).then((response) => response.json())"
-    version = page.evaluate(get, "/api/state")["version"]
-    chances = page.evaluate(get, f"/api/chances?version={version}")
+    with page.expect_response("**/api/chances*") as asked:
+        page.reload()
+    chances = asked.value.json()
     for what in ("round", "match"):
         has(page, "#chances", f"Chance to win the {what} {chances[what]:.0%}")
 
@@ -110,3 +111,50 @@ def test_a_new_game_has_the_chosen_opponent_target_and_stake(serve, visit, tmp_p
     has(press(page, "#deal"), "#facts", "Pot 5")
     (record,) = map(load_record, tmp_path.glob("game-*.txt"))
     assert (record.players, record.target, record.stake) == (("you", "expert"), 40, 2.5)
+
+
+def test_a_new_game_starts_from_the_standard_one_and_the_rules_are_its_own(serve, visit, tmp_path):
+    page = visit(serve(random_record(0, size=Size(**SIX), target=5), "greedy", replay=True))
+    text = press(page, "#show-rules").inner_text("#rules")
+    assert "The deck has 6 cards" in text and "with 2 tricks" in text and "draw" not in text
+    page.keyboard.press("Escape")
+    has(press(page, "#new"), "[name=cards]", "6 cards, hands of 1")
+    expect(press(page, "#deal").locator("#near .pile")).to_have_count(12)
+    has(page, "#near .score", "of 100")
+
+    press(page, "#new").select_option("[name=cards]", label="52 cards, hands of 12")
+    page.select_option("[name=follow]", "hand")
+    page.select_option("[name=trump]", "none")
+    has(press(page, "#deal"), "#facts", "No trump")
+    has(page, "#advice", "The judge knows only the standard rules")
+    text = press(page, "#show-rules").inner_text("#rules")
+    assert all(part in text for part in ("hand of 12", "no trump", "If the hand has none"))
+    assert "spades are trump" not in text
+    sizes = {load_record(file).size for file in tmp_path.glob("games/*.txt")}
+    assert sizes == {Size(), Size(piles=7, hand_cards=12, follow="hand", trump="none")}
+
+
+def test_a_new_deal_shows_no_chances_until_its_own_come(serve, visit, monkeypatch):
+    record = my_game(10_000).cut(0)
+    page, go_on = visit(serve(record.cut(0, len(record.rounds[0].cards) - 4))), threading.Event()
+    while page.locator("#near button.legal").count():
+        has(page, "#chances:not(.outdated)", "Expected result")
+        press(page, "#near button.legal")
+    chances = Coach.chances
+    monkeypatch.setattr(Coach, "chances", lambda *given: go_on.wait(60) and chances(*given))
+    has(press(page, "#next"), "#facts", "Round 2")
+    assert page.text_content("#chances") == ""
+    go_on.set()
+    has(page, "#chances", "Expected result")
+
+
+def test_a_hint_calls_one_legal_card_the_only_card(serve, visit):
+    record = my_game(10_000).cut(0)
+    count = next(
+        n for n, p in enumerate(record.positions[0])
+        if p.mover == 0 and rules.legal_cards(p, rules.STANDARD).bit_count() == 1
+    )  # fmt: skip
+    page = press(visit(serve(record.cut(0, count))), "#hint")
+    has(page, ".options", "is the only card")
+    has(page, ".badge", "only")
+    assert "is best" not in page.inner_text("main")

@@ -1,6 +1,8 @@
 """Stepping through a record."""
 
+import re
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 
 from playwright.sync_api import expect
@@ -75,3 +77,39 @@ def test_a_takeover_is_marked_and_earlier_cards_stay_with_the_agents(serve, visi
     has(page, "#near .player-info", "You")
     (side_game,) = map(load_record, (tmp_path / "games").iterdir())
     assert side_game.takeovers == ((0, count, ("ann", "bob")),)
+
+
+def test_playing_on_from_the_end_of_a_round_has_no_summary(serve, visit):
+    page = visit(serve(random_record(4), replay=True))
+    press(press(page, "#last"), "#play-on")
+    has(page, "#place", "Side game from g.txt, the end of round 1")
+    expect(page.locator("#next")).to_be_visible()
+    assert page.text_content("#advice") == ""
+
+
+def test_the_step_buttons_cross_from_round_to_round(serve, visit):
+    page = press(visit(serve(random_record(4), replay=True)), "#last")
+    end = page.inner_text("#status")
+    has(press(page, "#following"), "#facts", "Round 2")
+    has(page, "#status", "leads first")
+    has(press(page, "#previous"), "#status", end)
+
+
+def test_the_worst_play_comes_first_and_both_cards_are_shown(serve, visit):
+    leads = secrets = 0
+    page = visit(serve(random_record(4), replay=True))
+    for index in range(4):
+        with page.expect_response("**/api/opinions*") if index else nullcontext():
+            page.select_option("#round", index=index)
+        expect(settle(page).locator("#judgement")).to_be_visible()
+        buttons = page.locator("#mistakes button")
+        found = (re.search(r"better by ([\d.]+) tricks", t) for t in buttons.all_inner_texts())
+        losses = [float(each[1]) for each in found if each]
+        assert len(losses) > 1 and losses == sorted(losses, reverse=True)
+        for button in buttons.all():
+            button.click()
+            assert sorted(page.locator(".badge").all_inner_texts()) == ["better", "played"]
+            is_lead = int(page.input_value("#position")) % 2 == 0
+            assert page.locator("#trick .card").count() == (0 if is_lead else 1)
+            leads, secrets = leads + is_lead, secrets + page.locator("#far .hand .badge").count()
+    assert leads and secrets

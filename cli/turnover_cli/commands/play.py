@@ -67,7 +67,7 @@ def command(
         say(f"The game is saved as it goes, in {path}")
         if listener:
             restart = server.restart_flags(listener, browser=not no_browser)
-            page_state = PageState(opponent, path.parent, game=game, flags=restart)
+            page_state = PageState(opponent, game, restart)
             server.serve(page_state, listener, browser=not no_browser)
     try:
         Terminal(game).run()

@@ -7,9 +7,8 @@ import typer
 
 from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_cli import flags
-from turnover_cli.output.paths import GAMES
 from turnover_cli.table.opponents import Opponent
-from turnover_cli.table.page_state import PageState, Replay
+from turnover_cli.table.page_state import PageState
 from turnover_env import load_record
 
 
@@ -27,9 +26,8 @@ def command(
     """Step through a game record in the browser."""
     from turnover_cli.table import server  # loads flask
 
-    record = load_record(file)
+    load_record(file)  # refuses a bad record before anything is served
     with server.listen(port) as listener:
         opponent = Opponent(agent or STRONGEST_NETWORK, None)
         restart = server.restart_flags(listener, browser=not no_browser)
-        page_state = PageState(opponent, GAMES, opened=Replay(file, record), flags=restart)
-        server.serve(page_state, listener, browser=not no_browser)
+        server.serve(PageState(opponent, file, restart), listener, browser=not no_browser)

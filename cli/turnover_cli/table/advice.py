@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from turnover_agents.analysis.mistakes import MIN_LOSS, is_clear, measures_at_stake
-from turnover_cli.table.opponents import HUMAN
+from turnover_cli.table.opponents import own_plays
 from turnover_cli.table.wording import YOU, amount, display_names
 from turnover_env import Record, card_name
 from turnover_env.cards import card_label
@@ -63,16 +63,15 @@ def hint(found: "Analysis", record: Record) -> Json:
     costs = {card: cost(card) for card in legal}
     cards = sorted(legal, key=lambda card: (card != best, *costs[card][:2], -found.margin[0, card]))
     options, verdicts = [], []
+    first = ("best", "is best") if cards[1:] else ("only", "is the only card that you may play")
     for card in cards[:_OPTIONS]:
-        badge, verdict = ("best", "is best") if card == best else _verdict(costs[card], record)
+        badge, verdict = first if card == best else _verdict(costs[card], record)
         verdicts.append(f"{card_label(card)} {verdict}.")
         text = f"{verdicts[-1]} {_prospect(found, card)}"
         options.append({"card": card_name(card), "badge": badge, "text": text})
     notes = ["Each card was tried in many deals of the cards that you cannot see."]
     if found.is_solved[0]:
         notes = ["So few cards are left that every line of play was worked out."]
-    if len(cards) == 1:
-        verdicts = [f"{card_label(best)} is the only card that you may play."]
     return {"headline": " ".join(verdicts), "options": options, "notes": notes}
 
 
@@ -111,7 +110,9 @@ def _prospect(found: "Analysis", card: int) -> str:
 
 
 def opinions(record: Record, index: int, plays: Sequence["PlayReview"]) -> Json:
-    """The `opinions` on each play of round `index`, and each player's average `losses`."""
+    """The `opinions` on each play of a round, the `worst` of them, and the average `losses`."""
+    from turnover_agents.analysis.review import severity  # loaded by the review itself
+
     names = _names(record, index, plays)
     rows = [
         {
@@ -128,19 +129,16 @@ def opinions(record: Record, index: int, plays: Sequence["PlayReview"]) -> Json:
         _average_loss(name, [play for by, play in zip(names, plays, strict=True) if by == name])
         for name in dict.fromkeys(names)
     ]
-    return {"opinions": rows, "losses": losses}
+    marked = [count for count, play in enumerate(plays) if play.is_marked]
+    marked.sort(key=lambda count: severity(plays[count]), reverse=True)
+    return {"opinions": rows, "worst": marked, "losses": losses}
 
 
 def summary(record: Record, seat: int, plays: Sequence["PlayReview"]) -> Json:
     """The human's average loss in the last round as `text`, and the costliest `plays`."""
     from turnover_agents.analysis.review import severity  # loaded by the review itself
 
-    index = len(record.rounds) - 1
-    own = {
-        count: play
-        for count, play in enumerate(plays)
-        if play.seat == seat and record.players_at(index, count)[seat].lower() == HUMAN
-    }
+    own = {count: plays[count] for count in own_plays(record, seat)}
     mistakes = [count for count, play in own.items() if play.is_mistake]
     mistakes.sort(key=lambda count: severity(own[count]), reverse=True)
     ending = "Your costliest plays:" if mistakes else "No play was a clear mistake."

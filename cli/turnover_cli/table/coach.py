@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from turnover_agents import load_agent
+from turnover_agents.core.agent_record import training_config
 from turnover_agents.core.names import STRONGEST_NETWORK
 from turnover_cli.table import advice
 from turnover_cli.table.background import Background, Report
 from turnover_cli.table.opponents import Opponent, movers_view
 from turnover_env import Record, parse_card
 from turnover_env.cards import card_label
+from turnover_env.size import CHOICES
 
 if TYPE_CHECKING:
     from turnover_agents.analysis.review import PlayReview
 
 Json = dict[str, Any]
+_JUDGE = "The judge"
 
 
 class Coach:
@@ -32,7 +35,10 @@ class Coach:
 
     @cached_property
     def judge(self) -> str:
-        can_judge = "margin" in self._opponent.record.trained_heads
+        record = self._opponent.record
+        trained = training_config(record)
+        is_standard = all(trained.get(key) in (None, each[0]) for key, each in CHOICES.items())
+        can_judge = "margin" in record.trained_heads and is_standard
         return self._opponent.name if can_judge else STRONGEST_NETWORK
 
     def chances(self, record: Record) -> Json:
@@ -40,6 +46,7 @@ class Coach:
 
         The chances are None without an outcome head, and that of the match is None in one round.
         """
+        record.size.require_standard_play(_JUDGE)
         seen, _ = movers_view(record)
         return self._positions.result(("chances", seen.tobytes()), lambda _: self._estimate(record))
 
@@ -47,6 +54,7 @@ class Coach:
         """What the mover's best cards are worth, and the `card` that `agent` would play."""
         from turnover_agents import analyze
 
+        record.size.require_standard_play(_JUDGE)
         seen, _ = movers_view(record)
         found = self._positions.result(
             ("hint", seen.tobytes()), lambda _: analyze(seen, self._position_searcher)
@@ -80,6 +88,7 @@ class Coach:
     def _review(
         self, record: Record, index: int, *, wait: bool
     ) -> tuple["list[PlayReview] | None", float]:
+        record.size.require_standard_play(_JUDGE)
         played = record.rounds[index]
 
         def work(report: Report) -> "list[PlayReview]":

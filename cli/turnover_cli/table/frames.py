@@ -1,8 +1,15 @@
 """Frames: positions as JSON for the page and the terminal. Hidden cards are masked here."""
 
+from dataclasses import asdict
 from typing import Any
 
-from turnover_cli.table.wording import display_names, result_text, takeover_text, winnings
+from turnover_cli.table.wording import (
+    display_names,
+    place_text,
+    result_text,
+    takeover_text,
+    winnings,
+)
 from turnover_env import Record, card_name, rules
 from turnover_env.cards import members
 from turnover_env.render.tableau import HIDDEN, tableau
@@ -76,9 +83,15 @@ def game_settings(record: Record) -> dict[str, Any]:
         "players": record.players,
         "target": record.target if record.terms.is_match else None,
         "stake": record.stake,
+        "size": asdict(record.size),
         "tricks_to_win": rules.majority(record.size.tricks),
         "takeovers": [
-            {"round": each.round, "count": each.cards, "text": takeover_text(record, each)}
+            {
+                "round": each.round,
+                "count": each.cards,
+                "place": place_text(record, each.round, each.cards),
+                "text": takeover_text(record, each),
+            }
             for each in record.takeovers
         ],
     }

@@ -18,6 +18,7 @@ class HumanGame:
     def __init__(self, record: Record, seat: int, opponent: Opponent, path: Path) -> None:
         self.record, self.seat, self.opponent, self.path = record, seat, opponent, path
         self._saved = path.read_bytes() if path.exists() else None
+        opponent.seat_for(record)  # refuses an agent that cannot play this game
         is_same = record.players[seat].lower() == HUMAN and opponent.plays_in(record, 1 - seat)
         self._advance(record if is_same else opponent.seated(record, seat))
 
@@ -57,7 +58,7 @@ class HumanGame:
         if self.is_outdated:
             raise InputError(
                 f"Something else has changed {self.path}, so this move was not made. "
-                "To play on from the file, continue it from the saved games or with --resume."
+                "Open the game again, or continue it with --resume."
             )
         # Opening a game must not change the file's time, which says when it was last played.
         if record is not self.record or not self.path.exists():

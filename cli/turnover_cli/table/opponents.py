@@ -7,10 +7,12 @@ import numpy as np
 from turnover_agents import load_agent
 from turnover_agents.core.agent_record import describe, describe_as_in_release
 from turnover_agents.core.names import code_names, distinct_names, normalized
-from turnover_agents.core.seat import Seat
+from turnover_agents.core.seat import ONE_SLOT, Seat
+from turnover_agents.loading import check_rules
 from turnover_env import Record
 from turnover_env.cards import card_mask
 from turnover_env.errors import InputError, one_of
+from turnover_env.options import GameOptions
 
 HUMAN = "you"
 
@@ -20,10 +22,20 @@ class Opponent:
 
     def __init__(self, name: str, seed: int | None) -> None:
         self.name, self.record = name, describe(name)
-        self.agent: Any = load_agent(self.record, seed=seed)
-        self._seat = Seat(self.agent, name)
-        # By a game's first deck and a seat: its slot, and the plays up to the agent's last turn.
+        self._seed, self._unused = seed, [load_agent(self.record, seed=seed)]
+        self._seats: dict[GameOptions, Seat] = {}
+        # By a game's terms and first deck, and a seat: its slot, and the plays that were shown.
         self._shown: dict[tuple[Any, int], tuple[int, list[tuple[int, int, int]]]] = {}
+
+    def seat_for(self, record: Record) -> Seat:
+        """Each kind of game has a copy of the agent, since an agent knows only the latest rules."""
+        if record.terms not in self._seats:
+            check_rules(self.record, record.terms)
+            agent = self._unused.pop() if self._unused else load_agent(self.record, seed=self._seed)
+            self._seats[record.terms] = seat = Seat(agent, self.name)
+            if not seat.has_memory:
+                seat.start(ONE_SLOT, record.terms)
+        return self._seats[record.terms]
 
     def seated(self, record: Record, human_seat: int) -> Record:
         """`record`, played on by the human and this agent."""
@@ -42,31 +54,34 @@ class Opponent:
 
     def choose(self, record: Record) -> int:
         """The card that the agent plays at the end of `record`."""
-        seat = record.positions[-1][-1].mover
+        player, seat = self.seat_for(record), record.positions[-1][-1].mover
         plays = [
             (i, n, c) for i, each in enumerate(record.rounds) for n, c in enumerate(each.cards)
         ]
-        key = record.rounds[0].deck, seat
+        key = (record.terms, record.rounds[0].deck), seat
         slot, shown = self._shown.get(key, (len(self._shown), None))
         slots, first = np.array([slot]), 0
         if shown is not None and len(shown) < len(plays) and plays[: len(shown)] == shown:
             first = len(shown) + 1
         else:
-            self._seat.start(slots, record.terms)
+            player.start(slots, record.terms)
         self._shown[key] = slot, [(-1, -1, -1)]  # fits no game, in case the agent fails below
         # An agent with a memory is first shown the turns that it missed, as in a resumed game.
-        for index, count, _ in plays[first:] if self._seat.has_memory else ():
+        for index, count, _ in plays[first:] if player.has_memory else ():
             if record.positions[index][count].mover == seat:
-                self._seat.act(*movers_view(record.cut(index, count)), slots)
-        card = int(self._seat.act(*movers_view(record), slots)[0])
+                player.act(*movers_view(record.cut(index, count)), slots)
+        card = int(player.act(*movers_view(record), slots)[0])
         self._shown[key] = slot, plays
         return card
 
     def likeliest(self, record: Record) -> int:
         """The card that the agent would most probably play at the end of `record`."""
         seen, mask = movers_view(record)
-        if hasattr(self.agent, "probabilities") and not self._seat.has_memory:
-            return int(np.argmax(self.agent.probabilities(seen, mask)[0] * mask[0]))
+        if (
+            hasattr((player := self.seat_for(record)).agent, "probabilities")
+            and not player.has_memory
+        ):
+            return int(np.argmax(player.agent.probabilities(seen, mask)[0] * mask[0]))
         return self.choose(record)
 
 
@@ -79,7 +94,7 @@ class Opponents:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*distinct_names(), *self._loaded]))
 
-    def named(self, name: str) -> Opponent:
+    def named(self, name: Any) -> Opponent:
         one_of("the opponent", name, self.names())
         if name not in self._loaded:
             self._loaded[name] = Opponent(name, None)
@@ -115,6 +130,16 @@ def recorded_agent(record: Record, seat: int) -> str:
 def recorded_name(name: str) -> str:
     """The agent that a record means. Release 2 was the last to leave out a network's number."""
     return describe_as_in_release(normalized(name), 2).lasting_name
+
+
+def own_plays(record: Record, seat: int) -> list[int]:
+    """The places, in the last round, of the cards that the human played from `seat`."""
+    index = len(record.rounds) - 1
+    return [
+        count
+        for count, p in enumerate(record.positions[index][:-1])
+        if p.mover == seat and record.players_at(index, count)[seat].lower() == HUMAN
+    ]
 
 
 def movers_view(record: Record) -> tuple[np.ndarray, np.ndarray]:

@@ -1,274 +1,273 @@
-"""What the page is showing, and the requests that read or change it."""
+"""Answers the page's requests. Each names its record, and that file is the only state of a game.
+
+A request has `game`, a record to play, or `file`, one to replay. With neither, it means the record
+of the command line.
+"""
 
 import hashlib
-import secrets
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnover_cli.output.paths import new_record_file
+from turnover_cli.output.paths import GAMES, new_record_file
 from turnover_cli.table import saved_games
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.frames import frame, frames_since, game_settings
 from turnover_cli.table.human_game import HumanGame
-from turnover_cli.table.opponents import Opponent, Opponents
+from turnover_cli.table.opponents import Opponent, Opponents, own_plays
+from turnover_cli.table.side_games import Origin, origin_of, with_origin
+from turnover_cli.table.wording import place_text
 from turnover_env import Record, parse_card
 from turnover_env.engine.dealing import random_seed
 from turnover_env.errors import InputError, integer, one_of
 from turnover_env.options import MAX_TARGET, GameOptions
 from turnover_env.records.record import seeded_record
+from turnover_env.size import checked_size
 
 Json = dict[str, Any]
-ACTIONS = ("play", "next", "new", "play-on", "review", "back")
+Request = Mapping[str, Any]
+ACTIONS = ("open", "play", "next", "new", "play-on", "change-opponent")
 
 
 class StaleError(Exception):
     """The request came from a page that shows an outdated state."""
 
 
+class _NoOpponentError(InputError):
+    """A game's agent cannot be loaded."""
+
+
 class Replay(NamedTuple):
     file: Path
     record: Record  # the part that the page may see
+    is_cut: bool  # a round in progress is left out
 
 
 class PageState:
-    """Holds a game in progress, a record that is being replayed, or both. It is thread-safe.
+    """It is thread-safe.
 
     Args:
         opponent: The agent of the command line. It also judges the plays, if it can.
-        folder: Where new games are saved.
-        game: The game to show first.
-        opened: The record to show first, with its unfinished round if it has one.
+        first: The game of the command line, or its file to replay.
         flags: The flags with which a restarted server would reach the same page.
     """
 
     def __init__(
-        self,
-        opponent: Opponent,
-        folder: Path,
-        game: HumanGame | None = None,
-        opened: Replay | None = None,
-        flags: Sequence[str] = (),
+        self, opponent: Opponent, first: HumanGame | Path, flags: Sequence[str] = ()
     ) -> None:
-        self._folder, self._game, self._flags = folder, game, flags
-        self._opened = self._replay = opened
-        self._opponents = Opponents(opponent)
-        self._coach = Coach(opponent)
-        self._games = {game.path: game} if game else {}  # all that this server has opened
-        self._branches: dict[Path, Json] = {}  # where each side game was started from
-        self._server_id = secrets.token_hex(8)
+        self._opponents, self._coach, self._flags = Opponents(opponent), Coach(opponent), flags
+        self._played: dict[Path, HumanGame] = {}  # each game as this server last saw it
+        if isinstance(first, HumanGame):
+            self._first, self._folder = {"game": str(first.path)}, first.path.parent
+            self._command = saved_games.resume_command(first, flags)
+            self._played[first.path.resolve()] = first
+            origin = origin_of(first.record)
+            ways_back = (origin.file, origin.game) if origin else ()
+            self._named = [first.path, *(Path(name) for name in ways_back if name)]
+        else:
+            self._first, self._folder, self._named = {"file": str(first)}, GAMES, [first]
+            self._command = saved_games.replay_command(first, ["--agent", opponent.name, *flags])
         # Held while the opponent moves, but never while the coach works.
         self._lock = threading.RLock()
 
-    def state(self) -> Json:
+    def saved_games(self, skip: int) -> Json:
         with self._lock:
-            game = self._game
-            state = {
-                "version": self._version(),
-                "server": self._server_id,
-                "command": self._restart_command(),
-                "directory": str(Path.cwd()),
-                "agent": self._current_opponent().name,
-                "opponents": self._opponents.names(),
-                "max_target": MAX_TARGET,
-            }
-            if self._replay:
-                file, record = self._replay
-                return state | game_settings(record) | {
-                    "mode": "replay",
-                    "file": str(file),
-                    "rounds": len(record.rounds),
-                    "game": game and str(game.path),
-                }  # fmt: skip
-            game = self._current_game()
-            return state | game_settings(game.record) | {
-                "mode": "play",
-                "file": str(game.path),
-                "frame": frame(game.record, game.index, None, game.seat),
-                "can_review": game.record.is_finished(0),
-                "branch": self._branches.get(game.path),
-            }  # fmt: skip
+            named = [*self._named, *(game.path for game in self._played.values())]
+        return saved_games.summaries([GAMES, self._folder], named, integer("skip", skip, 0, 10**9))
 
-    def saved_games(self) -> Json:
-        with self._lock:
-            known = self._known_files()
-        return {"games": saved_games.summaries(self._folder, known)}
-
-    def frames(self, version: Any, index: Any, seat: Any, *, reveal: bool) -> Json:
-        record, index = self._replayed_round(version, index)
+    def frames(self, request: Request, index: Any, seat: Any, *, reveal: bool) -> Json:
+        record, index = self._replayed_round(request, index)
         seat, counts = integer("seat", seat, 0, 1), range(len(record.positions[index]))
         return {"frames": [frame(record, index, count, seat, reveal=reveal) for count in counts]}
 
-    def hint(self, version: Any) -> Json:
+    def hint(self, request: Request) -> Json:
         with self._lock:
-            game = self._game_at_turn(version)
-            record, card = game.record, game.opponent.likeliest(game.record)
-        return self._coach.hint(record, game.opponent.name, card)
+            (game := self._shown_game(request)).require_turn()
+            card = game.opponent.likeliest(game.record)
+        return self._coach.hint(game.record, game.opponent.name, card)
 
-    def chances(self, version: Any) -> Json:
-        with self._lock:
-            record = self._game_at_turn(version).record
-        return self._coach.chances(record)
+    def chances(self, request: Request) -> Json:
+        (game := self._shown_game(request)).require_turn()
+        return self._coach.chances(game.record)
 
-    def opinions(self, version: Any, index: Any) -> Json:
+    def opinions(self, request: Request, index: Any) -> Json:
         """The review of a replayed round, or only the `progress`."""
-        return self._coach.opinions(*self._replayed_round(version, index))
+        return self._coach.opinions(*self._replayed_round(request, index))
 
-    def summary(self, version: Any) -> Json:
+    def summary(self, request: Request) -> Json:
         """The human's mistakes in the round that has just ended, or only the `progress`."""
-        with self._lock:
-            self._check_version(version)
-            game = self._current_game()
-            record = game.record
-        if not record.is_finished(-1):
+        game = self._shown_game(request)
+        if not game.record.is_finished(-1):
             raise InputError("Finish this round first.")
-        return self._coach.summary(record, game.seat, wait=False)
+        return self._coach.summary(game.record, game.seat, wait=False)
 
-    def act(self, action: str, request: Mapping[str, Any]) -> Json:
+    def act(self, action: str, request: Request) -> Json:
         """Do one of ACTIONS. An error changes nothing. Returns the state and any new frames."""
         one_of("the action", action, ACTIONS)
         with self._lock:
-            # A request that names its file means the same whatever the page was showing.
-            if action in ("review", "back"):
-                file = saved_games.listed_file(
-                    request.get("file"), self._folder, self._known_files()
+            if action == "open":
+                return self._open(request if request.keys() & {"game", "file"} else self._first)
+            before = None  # the record before the new cards, unless there is a new deal
+            if action == "new":
+                game = self._new_game(request)
+            elif action == "play-on":
+                before, game = self._play_on(request)
+            elif action == "change-opponent":
+                game = self._game(
+                    request.get("game"), self._opponents.named(request.get("opponent"))
                 )
-                (self._review if action == "review" else self._continue)(file)
-                return self.state()
-            self._check_version(request.get("version"))
-            before = self._advance(action, request)
-            game = self._current_game()
-            return self.state() | {"frames": frames_since(before, game.record, game.seat)}
+                before = game.record
+            elif action == "next":
+                (game := self._shown_game(request)).next_round()
+            else:
+                before = (game := self._shown_game(request)).record
+                game.play(parse_card(str(request.get("card"))))
+            self._played[game.path.resolve()] = game
+            return self._game_state(game) | {"frames": frames_since(before, game.record, game.seat)}
 
     def parting_lines(self) -> list[str]:
         """The commands that reopen the games. It takes no lock, since an agent may hold it."""
         lines = [
             f"Continue with: {saved_games.resume_command(game, self._flags)}"
-            for game in list(self._games.values())
+            for game in list(self._played.values())
             if not game.record.is_over
-            and (game is self._game or saved_games.was_played(game.record))
+            and (game.path == self._named[0] or saved_games.was_played(game.record))
         ]
-        return lines or [f"Open it again with: {self._restart_command()}"]
+        return lines or [f"Open it again with: {self._command}"]
 
-    def _advance(self, action: str, request: Mapping[str, Any]) -> Record | None:
-        """Play or start a game. Returns the record before the new cards; None after a deal."""
-        if action == "play":
-            before = self._current_game().record
-            self._current_game().play(parse_card(str(request.get("card"))))
-            return before
-        if action == "play-on":
-            return self._play_on(request)
-        if action == "next":
-            self._current_game().next_round()
-        else:
-            self._new_game(request)
-        return None
+    def _open(self, request: Request) -> Json:
+        """The state of the named record. If that cannot be shown, the state has an `error`."""
+        try:
+            if "game" in request:
+                return self._game_state(self._game(request["game"]))
+            return self._replay_state(self._replay(request["file"]))
+        except InputError as error:
+            return self._state(request.get("game", request.get("file")), "none", str(error)) | {
+                "error": str(error),
+                "needs_opponent": isinstance(error, _NoOpponentError),
+                "address": {key: request[key] for key in request.keys() & {"game", "file"}},
+            }
 
-    def _new_game(self, request: Mapping[str, Any]) -> None:
-        """Start a game. What the request leaves out is as in the game on the page."""
-        old = (self._replay or self._current_game()).record
-        name = request.get("opponent", self._current_opponent().name)
-        stake = request.get("stake", old.stake)
-        checked = GameOptions(
-            episode=request.get("episode", old.episode),
-            target=request.get("target", old.target),
-            stake=1 if stake is None else stake,
-        )
-        terms = {"episode": checked.episode, "target": checked.target}
-        record = seeded_record(
-            random_seed(), [()], old.size, **terms, stake=stake and checked.stake
-        )
-        self._show_game(
-            HumanGame(record, 0, self._opponents.named(name), new_record_file(self._folder))
-        )
+    def _state(self, file: Any, mode: str, shown: Any) -> Json:
+        """The `version` is a digest of what is `shown`, so a restart does not change it."""
+        return {
+            "mode": mode,
+            "file": str(file),
+            "version": hashlib.sha256(ascii([mode, shown]).encode()).hexdigest()[:16],
+            "command": self._command,
+            "directory": str(Path.cwd()),
+            "agent": self._opponents.first.name,
+            "opponents": self._opponents.names(),
+            "max_target": MAX_TARGET,
+        }
 
-    def _play_on(self, request: Mapping[str, Any]) -> Record:
-        """Start a side game from a position of the replay, and return the record up to there."""
-        record, index = self._replayed_round(request["version"], request.get("round"))
-        count = integer("count", request.get("count"), 0, len(record.rounds[index].cards))
-        seat, opponent = integer("seat", request.get("seat"), 0, 1), self._current_opponent()
-        # With the seed, its next round would show the cards of the game that is still going on.
-        start = opponent.seated(replace(record.cut(index, count), seed=None), seat)
-        game, left = HumanGame(start, seat, opponent, new_record_file(self._folder)), self._game
-        assert self._replay
-        position = {"file": str(self._replay.file), "round": index, "count": count, "seat": seat}
-        # From a side game of a side game, the way back still leads to the first game.
-        main = left and (self._branches.get(left.path, {}).get("game") or str(left.path))
-        self._branches[game.path] = {"position": position, "game": main}
-        self._show_game(game)
-        return start
+    def _game_state(self, game: HumanGame) -> Json:
+        record, branch = game.record, None
+        if origin := origin_of(record):
+            position = {"file": origin.file, "round": origin.round, "count": origin.cards}
+            place = place_text(record, origin.round, origin.cards)
+            branch = {
+                "position": position | {"seat": game.seat},
+                "game": origin.game,
+                "text": place,
+            }
+        shown = game_settings(record) | {"frame": frame(record, game.index, None, game.seat)}
+        return self._state(game.path, "play", shown) | shown | {
+            "address": {"game": str(game.path)},
+            "agent": game.opponent.name,
+            "can_review": record.is_finished(0),
+            "has_played": bool(own_plays(record, game.seat)),
+            "branch": branch,
+        }  # fmt: skip
 
-    def _review(self, file: Path) -> None:
-        if self._opened and file == self._opened.file and file not in self._games:
-            self._replay = self._opened
-            return
-        record = (
-            self._game.record if self._game and file == self._game.path else saved_games.read(file)
-        )
-        if saved_games.human_seat(record) is not None:
-            # A replay of the round in progress would show its hidden cards.
-            if not record.is_finished(0):
-                raise InputError("No round has been finished yet.")
-            record = record.cut(len(record.scores) - 2)
-        self._replay = Replay(file, record)
+    def _replay_state(self, replay: Replay) -> Json:
+        file, record, is_cut = replay
+        return self._state(file, "replay", record) | game_settings(record) | {
+            "address": {"file": str(file)}, "rounds": len(record.rounds), "is_cut": is_cut,
+        }  # fmt: skip
 
-    def _continue(self, file: Path) -> None:
-        if file in self._games and not self._games[file].is_outdated:
-            self._show_game(self._games[file])
-            return
-        record = saved_games.read(file)
+    def _listed(self, name: Any) -> Path:
+        return saved_games.listed_file(name, [GAMES, self._folder], self._named)
+
+    def _game(self, name: Any, opponent: Opponent | None = None) -> HumanGame:
+        """The game in the file `name`, against its own agent unless there is an `opponent`."""
+        record = saved_games.read(file := self._listed(name))
         if (seat := saved_games.human_seat(record)) is None:
             raise InputError(f"You have no seat in {file}. Review it, and play on from there.")
-        opponent = self._opponents.recorded(record, 1 - seat)
-        self._show_game(HumanGame(record, seat, opponent, file))
+        try:
+            opponent = opponent or self._opponents.recorded(record, 1 - seat)
+        except InputError as error:
+            message = f"{file} cannot go on against {record.players[1 - seat]}: {error}."
+            raise _NoOpponentError(message) from None
+        self._played[file.resolve()] = game = HumanGame(record, seat, opponent, file)
+        return game
 
-    def _show_game(self, game: HumanGame) -> None:
-        self._games[game.path] = self._game = game
-        self._replay = None
+    def _replay(self, name: Any) -> Replay:
+        file = self._listed(name)
+        # `turnover replay` shows all of its file, until that game is played on here.
+        is_open = file.resolve() in {self._named[0].resolve()} - self._played.keys()
+        record = saved_games.read(file, names_cards=is_open)
+        if is_open or saved_games.human_seat(record) is None or record.is_finished(-1):
+            return Replay(file, record, False)
+        # A replay of the round in progress would show its hidden cards.
+        if not record.is_finished(0):
+            raise InputError(f"No round of {file} has been finished yet, so it has no replay.")
+        return Replay(file, record.cut(len(record.rounds) - 2), True)
 
-    def _current_opponent(self) -> Opponent:
-        return self._game.opponent if self._game else self._opponents.first
+    def _new_game(self, request: Request) -> HumanGame:
+        """What the request leaves out is standard."""
+        opponent = self._opponents.named(request.get("opponent", self._opponents.first.name))
+        terms = {key: request[key] for key in ("episode", "target") if key in request}
+        if not isinstance(size := request.get("size", {}), dict):
+            raise InputError("size must be a table of options")
+        if (stake := request.get("stake")) is not None:
+            stake = GameOptions(stake=stake).stake
+        record = seeded_record(random_seed(), [()], checked_size(size), **terms, stake=stake)
+        return HumanGame(record, 0, opponent, new_record_file(self._folder))
 
-    def _known_files(self) -> list[Path]:
-        return [*([self._opened.file] if self._opened else []), *self._games]
+    def _play_on(self, request: Request) -> tuple[Record, HumanGame]:
+        """The record up to a position of a replay, and a side game from there."""
+        record, index = self._replayed_round(request, request.get("round"))
+        count = integer("count", request.get("count"), 0, len(record.rounds[index].cards))
+        seat, opponent, main = (
+            integer("seat", request.get("seat"), 0, 1),
+            self._opponents.first,
+            None,
+        )
+        with suppress(InputError):  # the tab has left no game, or that game is gone
+            left = self._game(request.get("left"))
+            # From a side game of a side game, the way back still leads to the first game.
+            earlier = origin_of(left.record)
+            opponent, main = left.opponent, (earlier and earlier.game) or str(left.path)
+        # With the seed, its next round would show the cards of the game that is still going on.
+        start = opponent.seated(replace(record.cut(index, count), seed=None), seat)
+        start = with_origin(start, Origin(request["file"], index, count, main))
+        return start, HumanGame(start, seat, opponent, new_record_file(self._folder))
 
-    def _restart_command(self) -> str:
-        if self._game:
-            return saved_games.resume_command(self._game, self._flags)
-        assert self._replay
-        agent = ["--agent", self._opponents.first.name]
-        return saved_games.replay_command(self._replay.file, [*agent, *self._flags])
-
-    def _version(self) -> str:
-        """A digest of what the page shows. It is the same after a restart with the same game."""
-        if self._replay:
-            file, record = self._replay
-            shown = ["replay", file.resolve(), [played.cards for played in record.rounds]]
-        else:
-            game = self._current_game()
-            shown = ["play", game.path.resolve(), frame(game.record, game.index, None, game.seat)]
-        return hashlib.sha256(ascii(shown).encode()).hexdigest()[:16]
-
-    def _check_version(self, version: Any) -> None:
-        if version != self._version():
-            raise StaleError
-
-    def _current_game(self) -> HumanGame:
-        if self._replay or not self._game:
-            raise InputError("No game is being played.")
-        return self._game
-
-    def _game_at_turn(self, version: Any) -> HumanGame:
-        self._check_version(version)
-        self._current_game().require_turn()
-        return self._current_game()
-
-    def _replayed_round(self, version: Any, index: Any) -> tuple[Record, int]:
+    def _shown_game(self, request: Request) -> HumanGame:
+        """The game that `request` names, if the page shows it as it is."""
         with self._lock:
-            self._check_version(version)
-            if not self._replay:
+            if "game" not in request:
+                raise InputError("No game is being played.")
+            try:
+                game = self._game(request["game"])
+            except InputError:
+                raise StaleError from None  # the page then asks what is wrong
+            if request.get("version") != self._game_state(game)["version"]:
+                raise StaleError
+            return game
+
+    def _replayed_round(self, request: Request, index: Any) -> tuple[Record, int]:
+        with self._lock:
+            if "file" not in request:
                 raise InputError("No game is being replayed.")
-            record = self._replay.record
-        return record, integer("round", index, 0, len(record.rounds) - 1)
+            try:
+                replay = self._replay(request["file"])
+            except InputError:
+                raise StaleError from None
+            if request.get("version") != self._replay_state(replay)["version"]:
+                raise StaleError
+        return replay.record, integer("round", index, 0, len(replay.record.rounds) - 1)

@@ -1,24 +1,26 @@
 """Finds saved games, and says how to continue them."""
 
+import re
 import shlex
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from turnover_agents.core.names import code_names
-from turnover_cli.output.paths import GAMES
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import HUMAN
 from turnover_cli.table.wording import display_names
 from turnover_env import Record, load_record
 from turnover_env.errors import InputError
 from turnover_env.records.record import Takeover
+from turnover_env.records.record_text import MAX_FILE_BYTES, parse_record
+from turnover_env.text_files import read_text
 
-MAX_LISTED = 50
-_MAX_READ = 500  # files of a folder; it may hold many that are not records
+PAGE = 50  # games in one part of the list
+_CARD = re.compile(r"(?<!as in )\b[2-9TJQKA][CDHS]\b")
 
 
 def human_seat(record: Record) -> int | None:
@@ -39,13 +41,10 @@ def was_played(record: Record) -> bool:
 
 
 def record_files(folders: Iterable[Path], more: Iterable[Path] = ()) -> list[Path]:
-    """The files that may be records: `more`, and the newest in `folders`. Newest first."""
-    listed = _newest_first(file for folder in folders for file in folder.glob("*.txt"))
+    """The files that may be records: `more`, and those in `folders`. Newest first."""
+    listed = [file for folder in folders for file in folder.glob("*.txt")]
     # Of two spellings of one path, the one in `more` is kept.
-    return _newest_first({file.resolve(): file for file in [*listed[:_MAX_READ], *more]}.values())
-
-
-def _newest_first(files: Iterable[Path]) -> list[Path]:
+    files = {file.resolve(): file for file in [*listed, *more]}.values()
     return sorted(filter(Path.is_file, files), key=lambda file: -file.stat().st_mtime_ns)
 
 
@@ -63,49 +62,68 @@ def last_played(folder: Path) -> Path:
         raise InputError(f"{error}. To resume another game, name it with --out FILE") from None
 
 
-def listed_file(name: Any, folder: Path, known: Sequence[Path]) -> Path:
-    """The file that the page calls `name`. The page can open no file outside the list."""
-    for file in [*known, *record_files([GAMES, folder], known)]:
-        if str(file) == name:
+def listed_file(name: Any, folders: Iterable[Path], named: Iterable[Path]) -> Path:
+    """The file that the page calls `name`. It must be in one of `folders`, or be `named`."""
+    with suppress(TypeError, ValueError, OSError, RuntimeError):  # not a possible path
+        file = Path(name)
+        is_inside = file.suffix == ".txt" and file.parent.resolve() in map(Path.resolve, folders)
+        if (is_inside or file.resolve() in map(Path.resolve, named)) and file.is_file():
             return file
     raise InputError(f"There is no saved game {str(name)[:200]}.")
 
 
-def read(file: Path) -> Record:
-    """The record in `file`. The cause of an error is left out, since it may name hidden cards."""
+def read(file: Path, *, names_cards: bool = False) -> Record:
+    """The record that `file` holds now. By default, an error names no card of a human's game."""
     try:
-        return load_record(file)
-    except (InputError, OSError):
-        command = replay_command(file)
-        raise InputError(f"{file} cannot be read as a game. To see why, run: {command}") from None
-
-
-def summaries(folder: Path, always: Sequence[Path]) -> list[dict[str, Any]]:
-    """A row for each saved game. A game without a move has one only if it is in `always`."""
-    files = record_files([GAMES, folder], always)
-    rows = ((file, _summary(file, file.stat().st_mtime_ns)) for file in files)
-    shown = (row for file, row in rows if row and (row["is_begun"] or file in always))
-    return list(islice(shown, MAX_LISTED))
-
-
-@lru_cache(maxsize=2 * _MAX_READ)
-def _summary(file: Path, modified_ns: int) -> dict[str, Any] | None:
-    """A game's row in the list, or None if `file` is no record. It holds no card."""
+        text = read_text(file, "game record", MAX_FILE_BYTES)
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}") from None
     try:
-        record = load_record(file)
-    except (InputError, OSError):
-        return None
+        return _parsed(text)
+    except InputError as error:
+        is_secret = not names_cards and re.search(rf"(?im):\s*{HUMAN}\s*$", text)
+        cause = _CARD.sub("??", str(error)) if is_secret else str(error)
+        raise InputError(f"{file}: {cause}") from None
+
+
+_parsed = lru_cache(maxsize=8)(parse_record)
+
+
+def summaries(folders: Iterable[Path], named: Sequence[Path], skip: int) -> dict[str, Any]:
+    """A row for each of the next `games` after `skip` files, and the `skip` for any older ones.
+
+    A game without a move has a row only if it is `named`.
+    """
+    files = record_files(folders, named)
+    rows: list[dict[str, Any]] = []
+    while skip < len(files) and len(rows) < PAGE:
+        file, skip = files[skip], skip + 1
+        row = _summary(file, (stat := file.stat()).st_mtime_ns, stat.st_size)
+        rows += [row] * (row.get("is_begun", True) or file in named)
+    return {"games": rows, "skip": skip if skip < len(files) else None}
+
+
+@lru_cache(maxsize=20 * PAGE)
+def _summary(file: Path, modified_ns: int, length: int) -> dict[str, Any]:
+    """A game's row in the list, or its `error`. It holds no hidden card."""
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(modified_ns / 1e9))
+    try:
+        record = read(file)
+    except InputError as error:
+        return {"file": str(file), "time": when, "error": str(error)}
     seat, p = human_seat(record), record.positions[-1][-1]
-    scores = record.scores[-1] if record.terms.is_match else (p.tricks0, p.tricks1)
     order = slice(None, None, -1 if seat else 1)  # the human comes first
+    has_scores = record.terms.is_match and (record.is_finished(0) or any(record.starting_scores))
     return {
         "file": str(file),
-        "time": time.strftime("%Y-%m-%d %H:%M", time.localtime(modified_ns / 1e9)),
+        "time": when,
         "seat": seat or 0,
         "players": display_names(record.players)[order],
-        "scores": scores[order],
+        "scores": record.scores[-1][order] if has_scores else None,
+        "tricks": (p.tricks0, p.tricks1)[order],
         "target": record.target if record.terms.is_match else None,
         "stake": record.stake,
+        "size": str(record.size) if record.size.stated() else None,
         "round": len(record.rounds) - 1,
         "taken_over_in": record.takeovers[-1].round if record.takeovers else None,
         "is_over": record.is_over,

@@ -59,7 +59,9 @@ def make_app(page_state: PageState) -> Flask:
         try:
             return work(*arguments, **options)
         except StaleError:
-            return {"error": "The game had moved on in another tab. This is how it stands."}, 409
+            return {
+                "error": "The game had changed, in another tab or on disk. This is how it is."
+            }, 409
         except InputError as error:
             return {"error": str(error)}, 422
         except OSError as error:
@@ -77,35 +79,22 @@ def make_app(page_state: PageState) -> Flask:
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/state")
-    def state() -> Any:
-        return answer(page_state.state)
-
-    @app.get("/api/hint")
-    def hint() -> Any:
-        return answer(page_state.hint, request.args.get("version"))
-
-    @app.get("/api/chances")
-    def chances() -> Any:
-        return answer(page_state.chances, request.args.get("version"))
-
-    @app.get("/api/summary")
-    def summary() -> Any:
-        return answer(page_state.summary, request.args.get("version"))
+    @app.get("/api/<any(hint, chances, summary):question>")
+    def advice(question: str) -> Any:
+        return answer(getattr(page_state, question), request.args)
 
     @app.get("/api/games")
     def games() -> Any:
-        return answer(page_state.saved_games)
+        return answer(page_state.saved_games, number("skip") or 0)
 
     @app.get("/api/frames")
     def frames() -> Any:
-        asked = request.args.get("version"), number("round"), number("seat")
+        asked = request.args, number("round"), number("seat")
         return answer(page_state.frames, *asked, reveal=request.args.get("reveal") == "true")
 
     @app.get("/api/opinions")
     def opinions() -> Any:
-        asked = request.args.get("version"), number("round")
-        return answer(page_state.opinions, *asked)
+        return answer(page_state.opinions, request.args, number("round"))
 
     @app.post("/api/<action>")
     def act(action: str) -> Any:

@@ -9,6 +9,7 @@ from turnover_cli.output.messages import printable
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.frames import BACK, Frame, frame, frames_since
 from turnover_cli.table.human_game import HumanGame
+from turnover_cli.table.opponents import own_plays
 from turnover_env import Record, describe_rules, parse_card
 from turnover_env.cards import card_label
 from turnover_env.errors import InputError
@@ -132,6 +133,8 @@ class Terminal:
             self._say(line)
 
     def _review(self) -> None:
+        if not own_plays(self._game.record, self._game.seat):
+            raise InputError("You played no card in this round.")
         self._say("Judging your plays...")
         summary = self._coach.summary(self._game.record, self._game.seat, wait=True)
         for line in (summary["text"], *(play["text"] for play in summary["plays"])):

@@ -70,6 +70,13 @@ def result_text(record: Record, index: int, names: Sequence[str]) -> str:
     return " ".join(sentences)
 
 
+def place_text(record: Record, index: int, count: int) -> str:
+    """The point after `count` cards of round `index`, as in `round 2, trick 5`."""
+    if record.is_finished(index) and count >= len(record.rounds[index].cards):
+        return f"the end of round {index + 1}"
+    return f"round {index + 1}, trick {count // 2 + 1}"
+
+
 def takeover_text(record: Record, takeover: Takeover) -> str:
     """Who took which seat at `takeover`."""
     before, after = takeover.players, record.players_at(takeover.round, takeover.cards)
@@ -89,7 +96,9 @@ def _outcome(what: str, points: Sequence[int], names: Sequence[str]) -> str:
     """The result from the human's side, or else from the winner's."""
     seat = names.index(YOU) if YOU in names else points.index(max(points))
     own, other = points[seat], points[1 - seat]
-    verb = "win" if own > other else "lose" if own < other else "draw"
+    if own == other:
+        return f"The {what} is drawn, {own}\N{EN DASH}{other}."
+    verb = "win" if own > other else "lose"
     return f"{_subject(names[seat], verb)} the {what}, {own}\N{EN DASH}{other}."
 
 

@@ -15,7 +15,7 @@ from turnover_agents.analysis.review import review
 from turnover_cli.table import background, coach, server
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import Opponent
-from turnover_cli.table.page_state import PageState, Replay
+from turnover_cli.table.page_state import PageState
 from turnover_cli.table.wording import display_names, result_text
 from turnover_env import card_name, format_record, load_record, parse_card
 from turnover_env.cards import card_label
@@ -26,29 +26,41 @@ pytestmark = pytest.mark.usefixtures("run")  # an empty working directory, witho
 
 
 class Page:
+    """One tab. It names the record of the last state that it was given."""
+
     def __init__(self, folder, agent="greedy", opened=None, **terms):
-        opponent, self.file = Opponent(agent, 0), folder / "game.txt"
-        game = None if opened else HumanGame(random_record(1, 0, **terms), 0, opponent, self.file)
-        opened = opened and Replay(folder / "opened.txt", opened)
-        self.app = server.make_app(PageState(opponent, folder, game=game, opened=opened))
+        opponent, self.file, self.address = Opponent(agent, 0), folder / "game.txt", {}
+        if opened:
+            (first := folder / "opened.txt").write_text(format_record(opened))
+        else:
+            first = HumanGame(random_record(1, 0, **terms), 0, opponent, self.file)
+        self.app = server.make_app(PageState(opponent, first))
         self.client = self.app.test_client()
 
     @property
     def state(self):
-        return self.client.get("/api/state").json
+        return self.open(**self.address).json
+
+    def open(self, **address):
+        answer = self.client.post("/api/open", json={k: str(v) for k, v in address.items()})
+        if answer.json["mode"] != "none":
+            self.address = answer.json["address"]
+        return answer
 
     def get(self, name, **query):
-        return self.client.get(f"/api/{name}", query_string=self._with_version(query))
+        return self.client.get(f"/api/{name}", query_string=self.shown() | query)
 
     def post(self, action, **body):
-        return self.client.post(f"/api/{action}", json=self._with_version(body))
+        answer = self.client.post(f"/api/{action}", json=self.shown() | body)
+        self.address = answer.json.get("address", self.address)
+        return answer
 
     def finish_round(self):
         while legal := self.state["frame"]["legal"]:
             self.post("play", card=legal[0])
 
-    def _with_version(self, values):
-        return {"version": self.state["version"], **values}
+    def shown(self):
+        return {"version": self.state["version"], **self.address}
 
 
 def cards_in(response):
@@ -67,17 +79,17 @@ def test_no_hidden_card_is_sent_before_the_round_ends(tmp_path):
             plain.play(card)
         hidden = set(map(card_name, plain.hands[1] + plain.face_down(0) + plain.face_down(1)))
         answers += [
-            page.get("state"),
+            page.open(),
             page.get("hint"),
-            page.post("review", file=str(page.file)),
+            page.open(file=page.file),
             page.post("next"),
         ]
         answers += [
-            page.get(name, round=0, seat=1, reveal="true") for name in ("frames", "opinions")
+            page.get(name, file=str(page.file), round=0, seat=1, reveal="true")
+            for name in ("frames", "opinions")
         ]
         answers += [page.get(name) for name in ("chances", "summary", "games")]
-        answers += [page.post(action, file=str(page.file)) for action in ("review", "back")]
-        answers += [page.post("play-on", round=0, count=0, seat=1)]
+        answers += [page.post("play-on", file=str(page.file), round=0, count=0, seat=1)]
         assert not hidden & set().union(*map(cards_in, answers))
         # Nor does a refusal tell a card in the other hand from one that lies face down.
         assert (
@@ -85,16 +97,16 @@ def test_no_hidden_card_is_sent_before_the_round_ends(tmp_path):
         )
         assert legal == list(map(card_name, plain.legal()))
         answers = [page.post("play", card=legal[-1])]
-    assert "??" not in page.get("state").text
+    assert "??" not in page.open().text
 
 
 def test_a_review_leaves_out_the_round_in_progress(tmp_path):
     page = Page(tmp_path)
     page.finish_round()
     page.post("next")
-    assert page.post("review", file=str(page.file)).json["rounds"] == 1
+    assert page.open(file=page.file).json["rounds"] == 1
     assert page.get("frames", round=1, seat=0, reveal="true").status_code == 422
-    assert page.post("back", file=str(page.file)).json["frame"]["round"] == 1
+    assert page.open(game=page.file).json["frame"]["round"] == 1
 
 
 def test_a_match_for_a_stake_is_played_and_saved(tmp_path):
@@ -106,7 +118,7 @@ def test_a_match_for_a_stake_is_played_and_saved(tmp_path):
     ahead = np.sign(np.diff(record.scores, axis=0) @ [1, -1]).sum()
     assert ahead and [side["winnings"] for side in sides] == [5 * ahead, -5 * ahead]
     assert page.post("next").status_code == 422
-    assert page.post("new").json["stake"] == 5 and load_record(page.file) == record
+    assert page.post("new", stake=5).json["stake"] == 5 and load_record(page.file) == record
 
 
 def test_a_hint_is_the_agents_policy_from_the_persons_seat(tmp_path):
@@ -196,27 +208,39 @@ def test_saved_games_are_listed_and_only_those_can_be_opened(tmp_path):
     (folder / "damaged.txt").write_text(format_record(mine).replace("AS", "KS"))
     page, old = Page(folder), str(folder / "old.txt")
     rows = {row["file"]: row for row in page.get("games").json["games"]}
-    assert set(rows) == {str(folder / name) for name in ("game.txt", "old.txt", "code.txt")}
+    assert set(rows) == {
+        str(folder / name) for name in ("game.txt", "old.txt", "code.txt", "damaged.txt")
+    }
+    assert not cards_in(page.get("games"))
     assert (rows[old]["players"], rows[old]["scores"]) == (
         ["You", "expert"],
         [*mine.scores[1][::-1]],
     )
     refusals = {
         "code.txt": "imports nothing",
-        "damaged.txt": "cannot be read",
+        "damaged.txt": "damaged.txt: line ",
         "../elsewhere.txt": "no saved game",
     }
     for name, message in refusals.items():
-        answer = page.post("back", file=str(folder / name))
+        answer = page.open(game=folder / name)
         assert message in answer.json["error"] and not cards_in(answer)
-    assert page.post("review", file=old).json["rounds"] == 1
-    state = page.post("back", file=old).json
+    assert page.open(file=old).json["rounds"] == 1
+    state = page.open(game=old).json
     assert (state["agent"], state["frame"]["seat"], state["frame"]["round"]) == ("expert", 1, 1)
 
 
 @pytest.mark.parametrize(
     "choices",
-    [{"opponent": "this:s"}, {"opponent": []}, {"target": 0}, {"stake": "5"}, {"stake": 0}],
+    [
+        {"opponent": "this:s"},
+        {"opponent": []},
+        {"target": 0},
+        {"stake": "5"},
+        {"stake": 0},
+        {"size": 3},
+        {"size": {"piles": 1}},
+        {"opponent": "search", "size": {"trump": "none"}},
+    ],
 )
 def test_a_new_game_with_bad_choices_is_refused(choices, tmp_path):
     page = Page(tmp_path)
@@ -264,7 +288,7 @@ def test_a_result_explains_the_money_and_a_tie_at_the_target():
 
 def test_of_many_equal_requests_one_is_played(tmp_path):
     page = Page(tmp_path)
-    body = {"version": page.state["version"], "card": page.state["frame"]["legal"][0]}
+    body = {**page.shown(), "card": page.state["frame"]["legal"][0]}
     with ThreadPoolExecutor(8) as pool:
         answers = pool.map(lambda _: page.app.test_client().post("/api/play", json=body), range(8))
     assert sorted(answer.status_code for answer in answers) == [200] + [409] * 7
@@ -282,18 +306,19 @@ def test_of_many_equal_requests_one_is_played(tmp_path):
         ({"headers": {"Sec-Fetch-Site": "cross-site"}}, 403),
         ({"content_type": "text/plain"}, 415),
         ({"json": []}, 400),
-        ({"json": {"card": "AS"}}, 409),
+        ({"json": {"card": "AS"}}, 422),
+        ({"json": {"game": "game.txt", "card": "AS"}}, 409),
         ({"json": {"card": "A" * 5000}}, 413),
     ],
 )
 def test_a_refused_request_changes_nothing(request_, status, tmp_path):
     page = Page(tmp_path)
     before = page.state
-    body = {"version": before["version"], "card": before["frame"]["legal"][0]}
+    body = {**page.shown(), "card": before["frame"]["legal"][0]}
     assert page.client.post("/api/play", **{"json": body, **request_}).status_code == status
     assert page.state == before
     if status == 403:
-        assert page.client.get("/api/state", **request_).status_code == 403
+        assert page.client.get("/api/games", **request_).status_code == 403
 
 
 @pytest.mark.parametrize("card", [None, 7, "", "ZZ", ["AS"]])
@@ -301,14 +326,45 @@ def test_what_is_no_card_is_refused(card, tmp_path):
     assert "not a card" in Page(tmp_path).post("play", card=card).json["error"]
 
 
-def test_a_move_that_cannot_be_saved_is_not_made(tmp_path):
+def test_a_move_is_not_made_once_the_file_has_changed(tmp_path):
     page = Page(tmp_path)
-    before = page.state
-    page.file.write_text("another program's work")
-    assert "changed" in page.post("play", card=before["frame"]["legal"][0]).json["error"]
-    assert (page.state, page.file.read_text()) == (before, "another program's work")
-    page.file.write_text(format_record(replace(random_record(1, 8), players=("you", "greedy"))))
-    assert page.post("back", file=str(page.file)).json["frame"]["count"] >= 8
+    body = {**page.shown(), "card": page.state["frame"]["legal"][0]}
+    other = format_record(replace(random_record(1, 8), players=("you", "greedy")))
+    for text in "another program's work", other:
+        page.file.write_text(text)
+        assert page.client.post("/api/play", json=body).status_code == 409
+        assert (
+            "line 1" in page.state["error"] if text != other else page.state["frame"]["count"] >= 8
+        )
+    assert load_record(page.file).cut(0, 8).rounds == random_record(1, 8).rounds
+
+
+@pytest.mark.parametrize("name", [None, 3, [], "", "a\0.txt", "x" * 3000, "../opened.txt", "."])
+def test_what_is_no_saved_game_cannot_be_opened(name, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "opened.txt").write_text(format_record(random_record(0)))
+    answer = Page(tmp_path / "mine").client.post("/api/open", json={"file": name})
+    assert answer.json["error"].startswith("There is no saved game")
+
+
+def test_one_agent_plays_each_tabs_game_by_its_own_rules(tmp_path):
+    page = Page(tmp_path)
+    games = [page.post("new", size={"trump": trump}).json["file"] for trump in ("none", "spades")]
+    for _ in range(13):
+        for game in games:
+            page.post("play", card=page.open(game=game).json["frame"]["legal"][0])
+    for game, trump in zip(games, (None, reference.SPADES), strict=True):
+        record = load_record(game)
+        plain = reference.Round(record.rounds[0].deck, record.dealer, trump=record.size.trump)
+        for card in record.rounds[0].cards:
+            assert plain.mover == 0 or card == reference.greedy(plain.legal(), plain.led, trump)
+            plain.play(card)
+
+
+def test_a_draw_is_nobodys():
+    records = (random_record(seed, episode="round") for seed in range(99))
+    record = next(record for record in records if record.scores[-1] == (13, 13))
+    assert result_text(record, 0, ["quick", "bob"]) == "The round is drawn, 13\N{EN DASH}13."
 
 
 def test_it_listens_on_loopback_and_names_a_busy_port():
@@ -333,6 +389,6 @@ def test_a_replay_shows_either_seat_or_all_and_plays_on(tmp_path):
     assert len(page.get("opinions", round=1).json["opinions"]) == len(frames) - 1
     state = page.post("play-on", round=1, count=9, seat=1).json
     branch = load_record(state["file"])
-    assert branch.cut(1, 9) == record.cut(1, 9).taken_over((QUICK_JUDGE, "you"))
+    assert replace(branch.cut(1, 9), notes=()) == record.cut(1, 9).taken_over((QUICK_JUDGE, "you"))
     assert state["frame"]["mover"] == 1
-    assert page.post("review", file=state["branch"]["position"]["file"]).json["mode"] == "replay"
+    assert page.open(file=state["branch"]["position"]["file"]).json["mode"] == "replay"

@@ -2,8 +2,13 @@
 
 export const readAddress = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
+// The game that this tab last showed. The history keeps it, so it outlasts a reload.
+export const lastGame = () => history.state?.game;
+
 // With `isJump`, the browser's Back button returns to the present address.
 export function writeAddress(values, isJump = false) {
   const hash = `#${new URLSearchParams(values)}`;
-  if (hash !== location.hash) history[isJump ? "pushState" : "replaceState"](null, "", hash);
+  const game = values.game ?? lastGame();
+  if (hash === location.hash && game === lastGame()) return;
+  history[isJump && hash !== location.hash ? "pushState" : "replaceState"]({ game }, "", hash);
 }

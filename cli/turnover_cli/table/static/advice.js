@@ -1,17 +1,21 @@
 // What the coach says during a game: the chances, a hint, and the summary of a round.
 import { get, poll } from "./api.js";
 import { button, byId, make, prose, say, showProgress } from "./dom.js";
-import { go, report, state } from "./session.js";
+import { enqueue, go, report, shown, state } from "./session.js";
 import { badge } from "./table.js";
 
 // Counts the positions shown, so that an answer about an earlier one is ignored.
 let position = 0;
 let hintedPosition = -1;
+let chancesOf = ""; // the round that the chances on the page are of
 
 export function clearAdvice() {
   position += 1;
   byId("advice").replaceChildren();
   byId("chances").classList.add("outdated");
+  const round = `${state.file} ${state.frame.round}`;
+  if (round !== chancesOf) byId("chances").replaceChildren();
+  chancesOf = round;
 }
 
 // A function that says whether the page still shows the present position.
@@ -22,8 +26,10 @@ function whileShown() {
 
 export function showAdvice() {
   byId("chances").hidden = state.frame.round_over;
+  if (state.frame.round_over && !state.has_played) return;
   (state.frame.round_over ? showSummary : showChances)().catch((error) => {
-    byId("advice").textContent = error.message;
+    if (error.isStale) enqueue(() => report(error));
+    else byId("advice").textContent = error.message;
   });
 }
 
@@ -47,7 +53,7 @@ function drawChances(found) {
 
 async function showChances() {
   byId("advice").replaceChildren(make("p", "quiet", "Hint shows what your best cards are worth."));
-  const found = await poll("chances", { version: state.version }, whileShown());
+  const found = await poll("chances", shown(), whileShown());
   if (found) drawChances(found);
 }
 
@@ -58,7 +64,7 @@ export async function showHint() {
   hintedPosition = position;
   say("Working out a hint…", "waiting");
   try {
-    const hint = await get("hint", { version: state.version });
+    const hint = await get("hint", shown());
     if (!isWanted()) return;
     for (const [rank, option] of hint.options.entries()) badge(option.card, option.badge, rank === 0);
     say(hint.headline);
@@ -69,17 +75,17 @@ export async function showHint() {
       ...hint.notes.map((note) => make("p", "quiet", prose(note))),
     );
   } catch (error) {
-    if (isWanted()) report(error);
+    if (isWanted()) enqueue(() => report(error));
   } finally {
     if (isWanted()) hintedPosition = -1;
   }
 }
 
 async function showSummary() {
-  const { file, frame, version } = state;
+  const { file, frame } = state;
   const progress = (share) => showProgress("advice", "Judging your plays…", share);
   progress(0);
-  const summary = await poll("summary", { version }, whileShown(), progress);
+  const summary = await poll("summary", shown(), whileShown(), progress);
   if (!summary) return;
   const plays = summary.plays.map(({ count, text }) =>
     make("li", "", button(text, () => go({ file, round: frame.round, seat: frame.seat, count }))),

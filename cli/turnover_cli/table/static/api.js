@@ -32,7 +32,7 @@ export async function poll(name, query, isWanted, onProgress = () => {}) {
       onProgress(answer.progress);
     }
   } catch (error) {
-    if (isWanted() && !error.isStale) throw error;
+    if (isWanted()) throw error;
     return null;
   }
 }

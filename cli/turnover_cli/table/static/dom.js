@@ -49,4 +49,3 @@ export function signed(number, digits) {
 }
 
 export const baseName = (file) => file.split(/[/\\]/).at(-1);
-export const roundAndTrick = ({ round, count }) => `round ${round + 1}, trick ${(count >> 1) + 1}`;

@@ -1,10 +1,11 @@
 // Turns clicks and keys into actions.
+import { lastGame } from "./address.js";
 import { showHint } from "./advice.js";
 import { clickedShare } from "./chart.js";
-import { showGames, showNewGame } from "./dialogs.js";
+import { showGames, showNewGame, showProblem, showRules } from "./dialogs.js";
 import { byId, say } from "./dom.js";
 import { clickCard, moveFocus, showGame, thinking } from "./play.js";
-import { cursor, move, moveToShare, showReplay } from "./replay.js";
+import { cursor, move, moveToShare, showReplay, step } from "./replay.js";
 import { act, enqueue, go, start, state } from "./session.js";
 
 let usesKeys = false;
@@ -27,11 +28,11 @@ const CLICKS = {
   review: reviewGame,
   new: showNewGame,
   "show-games": showGames,
-  "show-rules": () => byId("rules").showModal(),
-  "play-on": () => act("play-on", { round: cursor.round, count: cursor.count, seat: cursor.seat }, "Starting a side game…"),
+  "show-rules": showRules,
+  "play-on": () => act("play-on", { round: cursor.round, count: cursor.count, seat: cursor.seat, left: lastGame() }, "Starting a side game…"),
   first: () => move({ count: 0 }),
-  previous: () => move({ count: cursor.count - 1 }),
-  following: () => move({ count: cursor.count + 1 }),
+  previous: () => step(-1),
+  following: () => step(1),
   last: () => move({ count: Infinity }),
   chart: (event) => moveToShare(clickedShare(event)),
 };
@@ -58,6 +59,7 @@ addEventListener("keydown", (event) => {
 
 // The button that each key presses, by mode.
 const KEYS = {
+  none: { r: "show-rules" },
   play: { h: "hint", n: "next", r: "show-rules" },
   replay: { arrowleft: "previous", arrowright: "following", home: "first", end: "last", r: "show-rules" },
 };
@@ -76,6 +78,7 @@ addEventListener("keydown", (event) => {
 });
 
 start({
+  none: showProblem,
   replay: showReplay,
   async play() {
     await showGame();

@@ -2,20 +2,21 @@
 import { writeAddress } from "./address.js";
 import { get, poll } from "./api.js";
 import { drawChart } from "./chart.js";
-import { button, byId, make, roundAndTrick, say, showProgress, signed, waitFor } from "./dom.js";
-import { enqueue, state } from "./session.js";
-import { badge, drawTable, label, subjectAndVerb } from "./table.js";
+import { button, byId, make, say, showProgress, signed, waitFor } from "./dom.js";
+import { enqueue, report, shown, state } from "./session.js";
+import { BACK, badge, drawTable, label, subjectAndVerb } from "./table.js";
 
 export const cursor = { file: "", round: 0, seat: 0, reveal: false, count: 0 };
 let loaded = { key: null, frames: [] };
 let judged = { key: null, review: null };
+let notice = null; // why the cursor is not where the address said, until it moves
 
 const MAX_CARDS = 52;
 const clamp = (value, last) => Math.max(0, Math.min(Math.round(Number(value)) || 0, last));
 const roundKey = () => `${state.version} ${cursor.round}`;
 const viewKey = () => `${roundKey()} ${cursor.seat} ${cursor.reveal}`;
 const opinions = () => judged.review?.opinions ?? [];
-const marked = () => opinions().flatMap((opinion, count) => (opinion.is_marked ? [count] : []));
+const marked = () => judged.review?.worst ?? [];
 
 export async function showReplay(_, address, isJump) {
   const rounds = Array.from({ length: state.rounds }, (_, i) => new Option(i + 1, i));
@@ -23,8 +24,8 @@ export async function showReplay(_, address, isJump) {
   byId("next").hidden = true;
   byId("players").replaceChildren(...state.players.map((name, seat) => make("li", "", `Seat ${seat}: ${name}`)));
   byId("takeovers").replaceChildren(
-    ...state.takeovers.map(({ round, count, text }) =>
-      make("li", "", button(`In ${roundAndTrick({ round, count })}: ${text}`, () => jumpTo({ round, count }))),
+    ...state.takeovers.map(({ round, count, place, text }) =>
+      make("li", "", button(`At ${place}: ${text}`, () => jumpTo({ round, count }))),
     ),
   );
   if (!judged.review) judged = { key: null, review: null };
@@ -35,18 +36,34 @@ export async function showReplay(_, address, isJump) {
     reveal: String(address.reveal) === "true",
     count: clamp(address.count, MAX_CARDS),
   });
+  const isBeyond = address.round >= state.rounds;
+  if (isBeyond) cursor.count = MAX_CARDS;
   writeAddress(cursor, isJump);
   await catchUp();
+  if (!isBeyond || state.mode !== "replay") return;
+  const why = state.is_cut ? "is still being played, so its cards stay hidden" : "is not in the record";
+  notice = `Round ${+address.round + 1} ${why}. This is the end of round ${state.rounds}.`;
+  draw();
 }
 
 // Moves the cursor. No input is lost while frames are loading, since only the cursor counts.
 export function move(changes, isJump = false) {
+  notice = null;
   Object.assign(cursor, changes);
   const isLoaded = loaded.key === viewKey();
   cursor.count = clamp(cursor.count, isLoaded ? loaded.frames.length - 1 : MAX_CARDS);
   writeAddress(cursor, isJump);
   if (isLoaded) draw();
   else enqueue(catchUp);
+}
+
+// One card forward or back, which may lead into another round.
+export function step(cards) {
+  const count = cursor.count + cards;
+  const isPast = loaded.key === viewKey() && count >= loaded.frames.length;
+  if (isPast && cursor.round + 1 < state.rounds) move({ round: cursor.round + 1, count: 0 });
+  else if (count < 0 && cursor.round > 0) move({ round: cursor.round - 1, count: MAX_CARDS });
+  else move({ count });
 }
 
 function jumpTo(position) {
@@ -59,7 +76,7 @@ export const moveToShare = (share) => move({ count: share * (loaded.frames.lengt
 async function catchUp() {
   while (state.mode === "replay" && loaded.key !== viewKey()) {
     const [key, { round, seat, reveal }] = [viewKey(), cursor];
-    const { frames } = await waitFor(get("frames", { version: state.version, round, seat, reveal }), "Loading…");
+    const { frames } = await waitFor(get("frames", { ...shown(), round, seat, reveal }), "Loading…");
     loaded = { key, frames };
   }
   if (state.mode === "replay") move({});
@@ -72,9 +89,10 @@ async function judge() {
   const progress = (share) => showProgress("judging", "Judging the plays…", share);
   progress(0);
   try {
-    mine.review = await poll("opinions", { version: state.version, round: cursor.round }, isWanted, progress);
+    mine.review = await poll("opinions", { ...shown(), round: cursor.round }, isWanted, progress);
   } catch (error) {
-    byId("judging").textContent = error.message;
+    if (error.isStale) enqueue(() => report(error));
+    else byId("judging").textContent = error.message;
   }
   if (!mine.review) return;
   byId("judging").replaceChildren();
@@ -111,6 +129,20 @@ function describe(frame) {
   return opinion?.seat === cursor.seat ? `${event} Expected margin: ${signed(opinion.margin, 1)} tricks.` : event;
 }
 
+// Shows the card that was played and the better one, even from a hidden hand.
+function drawMistake(before) {
+  const frame = structuredClone(before);
+  const [played, better] = [loaded.frames[frame.count + 1].trick.at(-1).card, opinions()[frame.count].best];
+  const { hand, piles } = frame.sides[frame.mover];
+  for (const card of [played, better]) {
+    if (!hand.includes(card) && !piles.some(({ up }) => up === card)) hand[hand.indexOf(BACK)] = card;
+  }
+  if (frame.trick.length === 2) frame.trick = [];
+  drawTable(state, frame);
+  badge(played, "played");
+  badge(better, "better", true);
+}
+
 function draw() {
   if (judged.key !== roundKey()) judge();
   const frame = loaded.frames[cursor.count];
@@ -123,12 +155,10 @@ function draw() {
   byId("play-on").disabled = frame.game_over;
   byId("judgement").hidden = !judged.review;
   byId("chart-title").textContent = `Expected margin of the near side, by ${judged.review?.judge}`;
-  drawTable(state, frame);
-  if (marked().includes(cursor.count)) {
-    badge(loaded.frames[cursor.count + 1].trick.at(-1).card, "played");
-    badge(opinions()[cursor.count].best, "better", true);
-  }
+  if (marked().includes(cursor.count)) drawMistake(frame);
+  else drawTable(state, frame);
   drawChart(margins(), marked(), takeovers.map(({ count }) => count), cursor.count);
   const takeover = takeovers.find(({ count }) => count === cursor.count);
-  say(takeover ? `${describe(frame)} ${takeover.text}` : describe(frame));
+  if (notice) say(notice, "error");
+  else say(takeover ? `${describe(frame)} ${takeover.text}` : describe(frame));
 }

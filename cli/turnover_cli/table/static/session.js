@@ -1,7 +1,7 @@
 // Keeps the page, its address and the server in step. Requests that change the state run in turn.
-import { readAddress, writeAddress } from "./address.js";
-import { get, post } from "./api.js";
-import { baseName, byId, make, roundAndTrick, say, waitFor } from "./dom.js";
+import { lastGame, readAddress, writeAddress } from "./address.js";
+import { post } from "./api.js";
+import { baseName, byId, make, say, waitFor } from "./dom.js";
 
 const RETRY_MS = 1500;
 
@@ -18,8 +18,16 @@ export function start(modeViews) {
     enqueue(() => follow(address, false));
   };
   addEventListener("popstate", followAddress);
-  document.addEventListener("visibilitychange", () => document.hidden || enqueue(refresh));
+  document.addEventListener("visibilitychange", () => document.hidden || checkQuietly());
+  addEventListener("focus", checkQuietly);
   followAddress();
+}
+
+// It does not make the page busy, since the click that gave the focus may be a card.
+function checkQuietly() {
+  if (!state || isBusy()) return;
+  const { version } = state;
+  open(readAddress()).then((latest) => version === state.version && latest.version !== version && enqueue(refresh), () => {});
 }
 
 export function enqueue(work) {
@@ -39,28 +47,21 @@ export function act(action, details, waitingText) {
   enqueue(() => request(action, details, waitingText));
 }
 
+// What a request about the present state starts with: its record, and the version that is shown.
+export const shown = () => ({ ...state.address, version: state.version });
+
 export async function request(action, details, waitingText) {
-  const answer = await waitFor(post(action, { version: state.version, ...details }), waitingText);
+  const answer = await waitFor(post(action, { ...shown(), ...details }), waitingText);
   await show(answer, {}, true);
 }
 
 // Opens a game or a position of a replay. See address.js.
 export const go = (address) => enqueue(() => follow(address, true));
 
+const open = ({ game, file }) => post("open", game === undefined ? { file } : { game });
+
 async function follow(address, isJump) {
-  const [mode, action] = address.game ? ["play", "back"] : ["replay", "review"];
-  const file = address.game ?? address.file;
-  let latest = await waitFor(get("state"), "Loading…");
-  // A jump reads the file again, in case something else has changed it.
-  if (file && (isJump || latest.mode !== mode || latest.file !== file)) {
-    try {
-      latest = await waitFor(post(action, { file }), `Opening ${baseName(file)}…`);
-    } catch (error) {
-      if (!error.isOffline) await show(latest, {}, false);
-      throw error;
-    }
-  }
-  await show(latest, address, isJump);
+  await show(await waitFor(open(address), "Loading…"), address, isJump);
 }
 
 async function show(latest, address, isJump) {
@@ -68,20 +69,21 @@ async function show(latest, address, isJump) {
   state = latest;
   byId("offline").hidden = true;
   for (const part of document.querySelectorAll("[data-mode]")) {
-    part.hidden = part.dataset.mode !== state.mode;
+    part.hidden = !part.dataset.mode.split(" ").includes(state.mode);
   }
-  showPlace();
   if (isOtherView) scrollTo(0, 0);
-  if (state.mode === "play") writeAddress({ game: state.file }, isJump);
+  // A record that cannot be shown keeps its position, for when it has been repaired.
+  if (state.mode !== "replay") writeAddress(state.mode === "play" ? state.address : { ...address, ...state.address }, isJump);
+  showPlace();
   await views[state.mode](state, address, isJump);
 }
 
 // Names the open file, and offers the ways back from a replay or a side game.
 function showPlace() {
   const { mode, file, branch } = state;
-  const mainGame = mode === "replay" ? state.game : branch?.game;
-  const origin = branch && `${baseName(branch.position.file)}, ${roundAndTrick(branch.position)}`;
-  const place = mode === "replay" ? baseName(file) : origin ? `Side game from ${origin}` : "";
+  const mainGame = mode === "replay" ? lastGame() : branch?.game;
+  const origin = branch && `Side game from ${baseName(branch.position.file)}, ${branch.text}`;
+  const place = mode === "replay" ? baseName(file) : (origin ?? "");
   Object.assign(byId("place-name"), { textContent: place, title: place });
   byId("place").hidden = !place;
   Object.assign(byId("back"), { hidden: !mainGame, onclick: () => go({ game: mainGame }) });
@@ -91,20 +93,19 @@ function showPlace() {
   document.title = `${baseName(file)} · Turnover Bridge`;
 }
 
-// Shows the server's state if it is not the page's. `message` says why, unless the server is new.
+// Shows this tab's record as it is now, if that has changed. `message` says why.
 async function refresh(message) {
-  const [old, latest] = [state, await get("state")];
-  const isUnchanged = latest.version === old?.version;
-  if (isUnchanged && byId("offline").hidden) return;
-  await show(latest, isUnchanged || !old ? readAddress() : {}, true);
-  if (isUnchanged || !old) return;
-  if (latest.server !== old.server) say(`The server was started again, with ${baseName(latest.file)}.`);
-  else if (message) say(message, "error");
+  const address = readAddress();
+  const latest = await open(address);
+  const isChanged = latest.version !== state?.version;
+  if (isChanged || !byId("offline").hidden) await show(latest, address, false);
+  if (isChanged && message && latest.mode !== "none") say(message, "error");
 }
 
 export async function report(error) {
   if (error.isStale) return refresh(error.message).catch(report);
   say(error.message, "error");
+  if (state?.mode === "none") byId("problem-text").textContent = error.message;
   if (!error.isOffline || !state || !byId("offline").hidden) return;
   const words = state.command.split(/( )/).map((word) => (word === " " ? word : make("span", "", word)));
   byId("command").replaceChildren(...words);
@@ -116,5 +117,5 @@ export async function report(error) {
 
 function retry() {
   if (byId("offline").hidden) return;
-  setTimeout(() => get("state").then(() => enqueue(refresh), () => {}).then(retry), RETRY_MS);
+  setTimeout(() => open(readAddress()).then(() => enqueue(refresh), () => {}).then(retry), RETRY_MS);
 }

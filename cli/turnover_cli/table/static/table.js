@@ -1,7 +1,7 @@
 // Draws one frame of a game. See frames.py for what a frame holds.
 import { byId, make, signed } from "./dom.js";
 
-const BACK = "??";
+export const BACK = "??";
 // U+FE0E keeps phones from drawing a suit as an emoji.
 const SYMBOLS = { C: "♣\uFE0E", D: "♦\uFE0E", H: "♥\uFE0E", S: "♠\uFE0E" };
 const SUITS = { C: "clubs", D: "diamonds", H: "hearts", S: "spades" };
@@ -89,6 +89,10 @@ function drawSide(section, state, frame, seat, { stage, canPlay }) {
 // `stage` is "waiting" until the server has answered a card, "taking" while a complete trick is
 // shown and no card is turned yet, and then "turning".
 export function drawTable(state, frame, { stage = null, canPlay = false } = {}) {
+  const { piles, hand_cards: hand } = state.size;
+  const columns = { "--row": Math.max(piles, 12), "--half-row": piles > 12 ? 7 : 6, "--line": Math.max(piles + hand, 14) };
+  for (const [name, count] of Object.entries(columns)) byId("table").style.setProperty(name, count);
+  byId("table").classList.toggle("large-hands", hand > 2);
   drawSide(byId("far"), state, frame, 1 - frame.seat, { stage, canPlay });
   drawSide(byId("near"), state, frame, frame.seat, { stage, canPlay });
   const isWhole = frame.trick.length === 2 && stage !== "waiting";
@@ -103,7 +107,8 @@ export function drawTable(state, frame, { stage = null, canPlay = false } = {}) 
   );
   byId("facts").replaceChildren(
     make("span", "", `Round ${frame.round + 1}`),
-    make("span", "", `${SYMBOLS.S} trump`),
+    make("span", "", state.size.trump === "none" ? "No trump" : `${SYMBOLS.S} trump`),
+    ...(state.size.follow === "hand" ? [make("span", "", "Only the hand follows")] : []),
     ...(state.stake ? [make("span", "pot", `Pot ${2 * state.stake}`)] : []),
   );
 }
