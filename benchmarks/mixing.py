@@ -1,11 +1,11 @@
 """What pure play gives up in each small game: python -m benchmarks.mixing
 
-A pure strategy is chosen for each subgame and seat: the least exploitable one that CFR+ passes by.
-So a gap is an upper bound. With `--prove SECONDS`, an integer program looks for a better strategy,
-and bounds the gap from below.
+The best pure strategy of each subgame and seat comes from an integer program, unless one that CFR+
+passes by is as good as the equilibrium. A program that runs out of time leaves a range.
 """
 
-from itertools import product
+from collections import Counter
+from itertools import permutations, product
 
 import numpy as np
 import typer
@@ -13,12 +13,13 @@ from scipy import optimize, sparse
 
 from turnover_agents.exact.cfr import Solver
 from turnover_agents.exact.sequence_form import reach, respond
-from turnover_agents.exact.tree import Tree, all_rows, build_subgame
+from turnover_agents.exact.tree import Rows, Tree, all_rows, build_subgame
 from turnover_cli.output.tables import print_table
+from turnover_env.cards import RANKS, SUITS, members
 from turnover_env.size import CHOICES, Size
 
 # Without a pile or without a hand card, no card is one player's secret, and pure play is optimal.
-LAYOUTS = (2, 3, 1, 1), (3, 2, 1, 1), (2, 4, 1, 2), (4, 2, 1, 2), (2, 5, 1, 3), (2, 5, 2, 1)
+LAYOUTS = (2, 3, 1, 1), (3, 2, 1, 1), (2, 4, 1, 2), (4, 2, 1, 2)
 _TOLERANCE = 1e-4
 
 
@@ -41,7 +42,7 @@ def search_pure(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         pure = [likeliest(tree, policy), likeliest(tree, solver.regrets)]
         wins = [respond(tree, reach(tree, each))[0] for each in pure]
         best = np.min([best, *wins], axis=0)
-        if min(mixed.mean(), best.mean()) < _TOLERANCE:
+        if mixed.mean() < _TOLERANCE:
             return mixed, wins[0], best
 
 
@@ -77,27 +78,36 @@ def bound_pure(tree: Tree, seat: int, seconds: float) -> tuple[float, float]:
 def gaps(tree: Tree, seconds: float) -> tuple[float, float, float]:
     """The exploitability of CFR+'s likeliest cards, and bounds on that of the best pure play."""
     mixed, plain, high = search_pure(tree)
-    low = np.maximum(-mixed[::-1], -high[::-1])  # no strategy does better than the game's value
+    # No strategy does better than the game's value, which lies between these two bounds.
+    low = np.maximum(-mixed[::-1], -high[::-1])
     for seat in (0, 1):
-        if seconds and high[1 - seat] - low[1 - seat] > 4 * _TOLERANCE:
+        if high[1 - seat] - low[1 - seat] > 4 * _TOLERANCE:
             least, most = bound_pure(tree, seat, seconds)
             low[1 - seat], high[1 - seat] = max(low[1 - seat], least), min(high[1 - seat], most)
     return plain.mean(), max(low.mean(), 0), high.mean()
 
 
-def main(cards: int = 8, subgames: int = 14, prove: float = 0, seed: int = 0) -> None:
-    """Measure every game of this many CARDS, in up to SUBGAMES random ones of its subgames."""
+def distinct_subgames(size: Size) -> Counter[Rows]:
+    """One of the subgames that differ only in the order of the side suits, and their number."""
+    sides = range(SUITS - size.suits, SUITS - (size.trump == "spades"))
+    orders = [dict(zip(sides, order, strict=True)) for order in permutations(sides)]
+
+    def renamed(row: int, order: dict[int, int]) -> int:
+        return sum(1 << RANKS * order.get(c // RANKS, c // RANKS) + c % RANKS for c in members(row))
+
+    return Counter(min((renamed(a, o), renamed(b, o)) for o in orders) for a, b in all_rows(size))
+
+
+def main(seconds: float = 20) -> None:
+    """Measure every game of up to 8 cards, with up to SECONDS for each integer program."""
     table = []
     games = product(LAYOUTS, CHOICES["follow"], CHOICES["trump"], ("win", "tricks"))
     for layout, follow, trump, reward in games:
-        if len((size := Size(*layout, follow, trump)).cards) != cards:
-            continue
-        every = all_rows(size)
-        chosen = np.random.default_rng(seed).permutation(len(every))[:subgames]
-        found = np.array([gaps(build_subgame(size, every[n], reward).tree, prove) for n in chosen])
-        error = 1.96 * found[:, 2].std(ddof=1) * (1 / len(chosen) - 1 / len(every)) ** 0.5
-        table.append([f"{size}, {reward}", *(f"{x:.4f}" for x in (*found.mean(axis=0), error))])
-    print_table(["game", "likeliest card", "best pure, at least", "at most", "± sampling"], table)
+        subgames = distinct_subgames(size := Size(*layout, follow, trump))
+        found = [gaps(build_subgame(size, rows, reward).tree, seconds) for rows in subgames]
+        means = np.average(found, axis=0, weights=list(subgames.values()))
+        table.append([f"{size}, {reward}", *(f"{mean:.4f}" for mean in means)])
+    print_table(["game", "likeliest card", "best pure play, at least", "at most"], table)
 
 
 if __name__ == "__main__":

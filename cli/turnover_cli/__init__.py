@@ -4,9 +4,11 @@
 
 Every object has `format_version` (1). A key that ends in `_ci` is a 95% interval, as `[low, high]`.
 
-**`eval`** has `agent`, `seed`, the game (`episode`, `target`, `stake`, `scores` and its size) and
+**`eval`** has `agent`, `seed`, the game (`episode`, `target`, `stake`, `scores`, its size and rules) and
 `results`. Each result has the fields of `turnover_agents.Result` but `agent`, `episode` and
 `games`. With `--sprt` it also has `sprt`, with the fields of `turnover_agents.Verdict`.
+
+**`grade`** has `seed`, and the fields of `turnover_agents.Grade`.
 
 **`tournament`** has the game, `deals`, `seed`, `time_limit`, `results` for each ordered pair, and
 `ratings`, each with `agent`, `rating`, `rating_ci` and its `faults` by cause.
@@ -14,8 +16,11 @@ Every object has `format_version` (1). A key that ends in `_ci` is a 95% interva
 **`exploit`** has `agent`, `start_from`, `reward`, `steps`, the size, a `result`, and a `curve` of
 `step`, `cpu_seconds`, `margin` and `margin_ci`.
 
-**`compare`** has `groups`, `axis`, `at`, `baseline`, `statistic`, `results` and `curves`. A result
-has `group`, `runs`, `metric`, the runs' mean `step` and `cpu_seconds`, `mean`, `iqm` and with a
+**`exploitability`** has `agent`, the size, `reward`, `exploitability`, and that of `uniform` play.
+
+**`compare`** has `groups`, `axis`, `at`, `baseline`, `statistic`, `results`, `references` and
+`curves`. A reference has `agent`, `metric`, `value` and `value_ci`. A result has
+`group`, `runs`, `metric`, the runs' mean `step` and `cpu_seconds`, `mean`, `iqm` and with a
 baseline `difference`, each with its `_ci`, and `seeds`: each run's `seed`, `run`, `value` and
 `step`. A curve has `group`, `metric`, up to 200 points in `x`, `value`, `low` and `high`, and each
 run's values in `seeds`.

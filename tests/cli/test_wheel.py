@@ -25,5 +25,6 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     found = subprocess.check_output([sys.executable, "-c", code], text=True, **away).splitlines()
     assert [path.startswith(str(tmp_path / "site")) for path in found] == [True, True]
     assert turnover("train", "smoke", "--out", "run", *settings(), **away).returncode == 0
+    assert turnover("grade", "greedy", "--positions", 5, **away).returncode == 0
     scored = turnover("eval", "quick", "run", "--deals", 20, "--json", **away)
     assert json.loads(scored.stdout)["results"][0]["margin"] > 3

@@ -8,7 +8,7 @@ from open_spiel.python.algorithms.exploitability import exploitability as their_
 
 import turnover_env
 import turnover_env.openspiel
-from helpers import AGENTS, ROOT, SIX
+from helpers import AGENTS, ROOT, SIX, VARIANTS
 from turnover_agents import evaluate, exploitability, load_agent
 
 
@@ -28,10 +28,10 @@ def test_openspiels_random_sim_test_passes(parameters):
     assert str(pickle.loads(pickle.dumps(game))) == str(game)
 
 
-@pytest.mark.parametrize("reward", ["win", "tricks"])
-def test_it_is_the_same_game_as_the_env(reward, rng):
-    game = pyspiel.load_game("turnover_bridge", {"reward": reward})
-    env = turnover_env.env(episode="round", reward=reward)
+@pytest.mark.parametrize("parameters", [{}, {"reward": "tricks"}, *VARIANTS], ids=str)
+def test_it_is_the_same_game_as_the_env(parameters, rng):
+    game = pyspiel.load_game("turnover_bridge", parameters)
+    env = turnover_env.env(episode="round", **parameters)
     for _ in range(3):
         paid = np.zeros(2)
         for state in random_states(game, rng):
@@ -47,8 +47,9 @@ def test_it_is_the_same_game_as_the_env(reward, rng):
         assert state.returns() == paid.tolist() and env.terminations["player_0"]
 
 
-def test_a_resampled_state_looks_the_same_to_its_player_alone(rng):
-    changed, game = [], pyspiel.load_game("turnover_bridge")
+@pytest.mark.parametrize("parameters", [{}, VARIANTS[-1]], ids=str)
+def test_a_resampled_state_looks_the_same_to_its_player_alone(parameters, rng):
+    changed, game = [], pyspiel.load_game("turnover_bridge", parameters)
     for state in (state for _ in range(4) for state in random_states(game, rng)):
         for seat in (0, 1):
             twin = state.resample_from_infostate(seat, rng.random)
@@ -61,17 +62,17 @@ def test_a_resampled_state_looks_the_same_to_its_player_alone(rng):
     assert np.mean(changed) > 0.2
 
 
-@pytest.mark.parametrize("name", ["random", "quick"])
-def test_openspiels_best_response_agrees_with_ours(name):
-    game, agent = pyspiel.load_game("turnover_bridge", SIX), load_agent(name)
+@pytest.mark.parametrize("rules", [{}, {"reward": "tricks", "follow": "hand", "trump": "none"}])
+@pytest.mark.parametrize("name", ["random", "quick", "nash"])
+def test_openspiels_best_response_agrees_with_ours(name, rules):
+    game, agent = pyspiel.load_game("turnover_bridge", SIX | rules), load_agent(name)
+    ours = exploitability(agent, **SIX, **rules)  # which also tells the agent the rules
     table = policy.TabularPolicy(game)
     seen = np.array([state.information_state_tensor() for state in table.states], np.float32)
     table.action_probability_array = agent.probabilities(seen, table.legal_actions_mask).astype(
         float
     )
-    assert their_exploitability(game, table) == pytest.approx(
-        exploitability(agent, **SIX), abs=1e-6
-    )
+    assert their_exploitability(game, table) == pytest.approx(ours, abs=1e-6)
 
 
 def test_the_ismcts_bot_plays_our_agents(monkeypatch):

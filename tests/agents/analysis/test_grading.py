@@ -26,7 +26,7 @@ class Cheat:
 
 def test_a_numbered_exam_never_changes():
     digests = {n: hashlib.sha256(f.read_bytes()).hexdigest() for n, f in shipped_exams().items()}
-    assert digests == {"exam-1": "@EXAMSUM@"}
+    assert digests == {"exam-1": "4856ebd0cca2f9c91d976255a8c5d6d1409e9fa2135fb9cd07c64587738da5c3"}
 
 
 def test_the_file_is_written_as_it_is_read():

@@ -107,9 +107,7 @@ _GAME_KEY_CHANGES: dict[str, dict[str, Any]] = {
         "description": "What a round pays under the `stake` reward. Learning does not depend on "
         "its size."
     },
-    "suits": {
-        "description": "Suits in the deck. This and the next three keys make a smaller game."
-    },
+    "suits": {"description": "Suits in the deck. The next three keys set the rest of the layout."},
 }
 
 

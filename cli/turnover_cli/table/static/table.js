@@ -90,7 +90,7 @@ function drawSide(section, state, frame, seat, { stage, canPlay }) {
 // shown and no card is turned yet, and then "turning".
 export function drawTable(state, frame, { stage = null, canPlay = false } = {}) {
   const { piles, hand_cards: hand } = state.size;
-  const columns = { "--row": Math.max(piles, 12), "--half-row": piles > 12 ? 7 : 6, "--line": Math.max(piles + hand, 14) };
+  const columns = { "--row": Math.max(piles, 12), "--half-row": piles % 6 === 1 ? 7 : 6, "--line": Math.max(piles + hand, 14) };
   for (const [name, count] of Object.entries(columns)) byId("table").style.setProperty(name, count);
   byId("table").classList.toggle("large-hands", hand > 2);
   drawSide(byId("far"), state, frame, 1 - frame.seat, { stage, canPlay });
