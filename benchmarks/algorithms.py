@@ -1,7 +1,7 @@
-"""The shipped algorithms at equal CPU time: python -m benchmarks.algorithms OUT
+"""The shipped algorithms at equal CPU time: python -m benchmarks.algorithms GAME OUT
 
-Each gets three seeds at its best learning rate. `--tune NAME` chooses that rate again, from one run
-at each of three rates, on a seed that is not used otherwise.
+Each gets three seeds at its best learning rate. `--tune NAME` chooses that rate again, from one
+shorter run at each of three rates, on a seed that is not used otherwise.
 """
 
 from dataclasses import dataclass
@@ -12,75 +12,86 @@ import typer
 
 from benchmarks.harness import isolated
 from benchmarks.training import steps_per_cpu_second
+from turnover_env.errors import one_of
 from turnover_train import Config, compare, load_config, sweep
 from turnover_train.runtime import hardware
 
-PRESETS = {"ppo": "quick", "mmd": "mmd", "dmc": "dmc", "nfsp": "nfsp", "td": "td"}
 LEARNING_RATES = (0.003, 0.01, 0.03)
-TUNING_SEED, SEEDS, MEASUREMENTS = 100, 3, 3
-SHARED = {"device": "cpu", "threads": 1, "report_deals": 0}
-POLICY_KEYS = {"width": 32, "minibatch": 2048, "weight_decay": 0.03}
-TD_KEYS = {"reward": "tricks"}  # the only one that it learns
+TUNING_SEED, TUNING_SECONDS, SEEDS = 100, 20, 3
+_SHARED = {"device": "cpu", "threads": 1, "report_deals": 0}
+_POLICY = _SHARED | {"width": 32, "minibatch": 2048, "weight_decay": 0.03}
+ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "ppo": ("quick", _POLICY),
+    "mmd": ("mmd", _POLICY),
+    "dmc": ("dmc", _POLICY),
+    "nfsp": ("nfsp", _POLICY),
+    "rnad": ("quick", _POLICY | {"algorithm": "examples.rnad:RNaD"}),
+    "td": ("td", _SHARED),
+}
 
 
 @dataclass(frozen=True)
 class Task:
     seconds: float
+    measurements: int
     metric: str
     sign: int  # 1 if a higher value of the metric is better, else -1
     keys: dict[str, Any]
-    rates: dict[str, float]  # as `--tune` chose them
+    rates: dict[str, float]  # of the algorithms that take part
+    references: tuple[str, ...] = ()
 
 
-_EIGHT_CARDS = {"suits": 4, "ranks": 2, "piles": 1, "hand_cards": 2, "reward": "win"}
+# Of the games in `benchmarks.mixing`, pure play gives up the most in this one.
+_MIXING = {"suits": 2, "ranks": 4, "piles": 1, "hand_cards": 2, "follow": "hand"}
 TASKS = {
     "full": Task(
-        60,
-        "margin/expert",
-        1,
-        {"eval_opponents": ["expert"], "eval_deals": 500},
-        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.03},
+        seconds=60,
+        measurements=3,
+        metric="margin/expert",
+        sign=1,
+        keys={"eval_opponents": ["expert"], "eval_deals": 500},
+        rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.03},
     ),
     "small": Task(
-        20,
-        "exact/exploitability",
-        -1,
-        _EIGHT_CARDS | {"eval_opponents": []},
-        {"ppo": 0.01, "mmd": 0.01, "dmc": 0.03, "nfsp": 0.03, "td": 0.03},
+        seconds=90,
+        measurements=8,
+        metric="exact/exploitability",
+        sign=-1,
+        keys=_MIXING | {"reward": "tricks", "eval_opponents": []},
+        rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.03, "nfsp": 0.03, "rnad": 0.01},
+        references=("nash",),
     ),
 }
 
 
-def run(task: Task, out: Path, tuned: list[str]) -> None:
-    jobs, rates = hardware.default_threads(), dict(task.rates)
-    keys = {
-        name: SHARED | task.keys | (TD_KEYS if name == "td" else POLICY_KEYS) for name in PRESETS
-    }
-    speeds = {name: isolated(steps_per_cpu_second, PRESETS[name], keys[name]) for name in PRESETS}
+def main(game: str, out: Path, tune: list[str] | None = None) -> None:
+    """Train on GAME, which is full or small, in the new folder OUT, which also gets the curves."""
+    one_of("GAME", game, tuple(TASKS))
+    task, jobs = TASKS[game], hardware.default_threads()
+    rates = dict(task.rates)
+    plans = {name: (ALGORITHMS[name][0], ALGORITHMS[name][1] | task.keys) for name in rates}
+    speeds = {name: isolated(steps_per_cpu_second, *plan) for name, plan in plans.items()}
 
-    def config(name: str, points: int, **more: Any) -> Config:
-        steps = round(task.seconds * speeds[name])
-        return load_config(
-            PRESETS[name], steps=steps, eval_every=steps // points, **keys[name], **more
-        )
+    def config(name: str, seconds: float, points: int, **more: Any) -> Config:
+        steps, (preset, keys) = round(seconds * speeds[name]), plans[name]
+        return load_config(preset, steps=steps, eval_every=steps // points, **keys, **more)
 
-    for name in tuned:
-        trial, grid = config(name, 1, seed=TUNING_SEED), {"learning_rate": LEARNING_RATES}
-        tuning = compare(sweep(trial, out / name, grid=grid, jobs=jobs).groups, metrics=task.metric)
-        print(tuning, flush=True)
+    for name in tune or ():
+        trial = config(name, TUNING_SECONDS, 1, seed=TUNING_SEED)
+        groups = sweep(trial, out / name, grid={"learning_rate": LEARNING_RATES}, jobs=jobs).groups
+        print(tuning := compare(groups, metrics=task.metric), flush=True)
         scores = (task.sign * result["mean"] for result in tuning.results)
         rates[name] = max(zip(scores, LEARNING_RATES, strict=True))[1]
-    chosen = {name: config(name, MEASUREMENTS, learning_rate=rates[name]) for name in PRESETS}
+    chosen = {
+        name: config(name, task.seconds, task.measurements, learning_rate=rate)
+        for name, rate in rates.items()
+    }
     groups = sweep(chosen, out / "final", seeds=SEEDS, jobs=jobs).groups
-    final = compare(groups, metrics=task.metric, axis="cpu", baseline="ppo")
+    final = compare(
+        groups, metrics=task.metric, axis="cpu", baseline="ppo", references=task.references
+    )
     final.plot(out / "curves.png")
     print(rates, final, sep="\n", flush=True)
-
-
-def main(out: Path, tune: list[str] | None = None) -> None:
-    """Train in the new folder OUT, which also gets the curves."""
-    for name, task in TASKS.items():
-        run(task, out / name, tune or [])
 
 
 if __name__ == "__main__":

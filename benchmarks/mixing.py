@@ -106,7 +106,7 @@ def main(seconds: float = 20) -> None:
         subgames = distinct_subgames(size := Size(*layout, follow, trump))
         found = [gaps(build_subgame(size, rows, reward).tree, seconds) for rows in subgames]
         means = np.average(found, axis=0, weights=list(subgames.values()))
-        table.append([f"{size}, {reward}", *(f"{mean:.4f}" for mean in means)])
+        table.append([f"{size}, {reward}", *(f"{mean:z.4f}" for mean in means)])
     print_table(["game", "likeliest card", "best pure play, at least", "at most"], table)
 
 

@@ -26,6 +26,7 @@ MODULES = {
 # Where the public constants and type aliases are defined.
 VARIABLE_SOURCES = (
     "turnover_env.observation",
+    "turnover_agents.core.protocol",
     "turnover_train.rollout.rollout",
     "turnover_train.algorithms.base",
 )

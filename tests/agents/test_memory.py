@@ -23,7 +23,7 @@ from turnover_cli.table.opponents import Opponent
 from turnover_env import decode_observation, load_record
 from turnover_env.cards import members
 from turnover_env.options import GameOptions
-from turnover_env.rules import legal_cards
+from turnover_env.rules import STANDARD, legal_cards
 from turnover_train import Config, train
 from with_memory import Counter
 
@@ -117,7 +117,7 @@ def test_the_table_shows_a_resumed_agent_the_turns_that_it_missed(tmp_path):
         game = HumanGame(record, 0, Opponent(COUNTER, 0), tmp_path / "g.txt")
         for _ in range(3):
             game.opponent.likeliest(game.record)
-            game.play(members(legal_cards(game.record.positions[-1][-1]))[0])
+            game.play(members(legal_cards(game.record.positions[-1][-1], STANDARD))[0])
         record = load_record(tmp_path / "g.txt")
     assert len(record.rounds[0].cards) >= 20
 

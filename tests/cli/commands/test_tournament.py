@@ -8,8 +8,7 @@ import pytest
 
 from helpers import contents
 from turnover_agents import evaluate
-from turnover_agents.evaluation import faults as faults_module
-from turnover_agents.evaluation import tournament
+from turnover_agents.evaluation import isolation, tournament
 
 CLASS = """
 import fcntl, os, time
@@ -62,7 +61,7 @@ def clock(monkeypatch, tmp_path):
         return clock.seconds
 
     clock = SimpleNamespace(monotonic=monotonic, seconds=0)
-    monkeypatch.setattr(faults_module, "time", clock)
+    monkeypatch.setattr(isolation, "time", clock)
     return clock
 
 
