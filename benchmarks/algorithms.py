@@ -50,7 +50,7 @@ TASKS = {
         metric="margin/expert",
         sign=1,
         keys={"eval_opponents": ["expert"], "eval_deals": 500},
-        rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.03},
+        rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.01},
     ),
     "small": Task(
         seconds=90,

@@ -10,10 +10,10 @@ from turnover_train import compare, load_config, sweep
 from turnover_train.runtime import hardware
 
 EXAMPLE = "examples/history_transformer.toml"
-KEYS = {"device": "cpu", "threads": 1, "report_deals": 0, "eval_deals": 1000}
+KEYS = {"device": "cpu", "threads": 1, "report_deals": 0, "eval_deals": 1000, "precision": "float32"}
 
 
-def main(out: Path, seconds: float = 60) -> None:
+def main(out: Path, seconds: float = 90) -> None:
     """Train three seeds of each in the new folder OUT.
 
     Without history, one group has equal CPU time, and another an equal number of cards.

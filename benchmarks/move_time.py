@@ -12,7 +12,7 @@ from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
 
 ROUNDS = 10
-PLAYERS = "rollout", "ismcts", "search"
+PLAYERS = "rollout", "ismcts", "search", "expectimax"
 
 
 def milliseconds(name: str) -> list[float]:
@@ -54,7 +54,7 @@ def main(players: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     rows = []
     for name in players or PLAYERS:
         times = isolated(milliseconds, name)
-        batch = isolated(batch_milliseconds, name, 4 if name in PLAYERS else 256)
+        batch = isolated(batch_milliseconds, name, 256 if "expectimax" in name else 4)
         figures = np.mean(times), *np.percentile(times, [50, 99, 100]), batch
         rows.append([name, str(len(times)), *(f"{figure:.1f}" for figure in figures)])
     print_table(

@@ -11,22 +11,25 @@ from turnover_train import Minibatch
 
 
 class HistoryReader(nn.Module):
-    """Summarizes the tokens of each round in one vector (N, width)."""
+    """A transformer layer in which the four suits (N, 4, width) attend to the round's tokens.
+
+    Attention among the 78 tokens themselves would take several times as long.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.card, self.kind = nn.Embedding(53, width), nn.Embedding(7, width)
         self.place = nn.Parameter(0.1 * torch.randn(1, 78, width))
-        self.start = nn.Parameter(torch.zeros(1, 1, width))  # so that no sequence is empty
-        self.layer = nn.TransformerEncoderLayer(width, 2, 2 * width, dropout=0, batch_first=True)
+        self.layer = nn.TransformerDecoderLayer(
+            width, 2, 2 * width, dropout=0, batch_first=True, norm_first=True
+        )
 
-    def forward(self, observations: Tensor) -> Tensor:
+    def forward(self, suits: Tensor, observations: Tensor) -> Tensor:
         cards, kinds = history_tokens(observations)
         tokens = self.card(cards) + self.kind(kinds) + self.place
-        tokens = torch.cat([self.start.expand(len(tokens), -1, -1), tokens], dim=1)
-        is_padding = nn.functional.pad(kinds == 0, (1, 0))
-        read = self.layer(tokens, src_key_padding_mask=is_padding) * ~is_padding[:, :, None]
-        return read.sum(dim=1) / (~is_padding).sum(dim=1, keepdim=True)
+        is_padding = kinds == 0
+        is_padding[:, 0] = False  # so that no sequence is empty
+        return self.layer(suits, tokens, memory_key_padding_mask=is_padding)
 
 
 class Net(nn.Module):
@@ -45,9 +48,9 @@ class Net(nn.Module):
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         table, suits, cards = self.encoder(observations)
         suits = self.suit(suits).relu()
-        context = self.table(torch.cat([table, suits[:, :3].sum(dim=1), suits[:, 3]], dim=1))
         if self.reader:
-            context = context + self.reader(observations)
+            suits = self.reader(suits, observations)
+        context = self.table(torch.cat([table, suits[:, :3].sum(dim=1), suits[:, 3]], dim=1))
         self.context = context = context.relu()  # kept for `extra_loss`, which has the same rows
         suits = self.mix(torch.cat([suits, context[:, None].expand_as(suits)], dim=2))
         cards = self.card(cards) + suits.repeat_interleave(13, dim=1)

@@ -4,9 +4,9 @@
 
 Every object has `format_version` (1). A key that ends in `_ci` is a 95% interval, as `[low, high]`.
 
-**`eval`** has `agent`, `seed`, the game (`episode`, `target`, `stake`, `scores`, its size and rules) and
-`results`. Each result has the fields of `turnover_agents.Result` but `agent`, `episode` and
-`games`. With `--sprt` it also has `sprt`, with the fields of `turnover_agents.Verdict`.
+**`eval`** has `agent`, `seed`, the game (`episode`, `target`, `stake`, `scores`, its size and
+rules) and `results`. Each result has the fields of `turnover_agents.Result` but `agent`, `episode`
+and `games`. With `--sprt` it also has `sprt`, with the fields of `turnover_agents.Verdict`.
 
 **`grade`** has `seed`, and the fields of `turnover_agents.Grade`.
 

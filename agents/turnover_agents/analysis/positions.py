@@ -93,8 +93,7 @@ def analyze(
             searches with the default options. Every legal card is tried in all `budget` deals.
         seed: Fixes the sampled deals. The agent's own random stream is not used.
         infer_hand: Whether to weight the opponent's possible hands by its latest plays, assuming
-            that it plays as the network does. If false, and always for a value network, all
-            possible hands are equally likely.
+            that it plays as the network does. If false, all possible hands are equally likely.
         **size: The game's options, as for `evaluate`. Other rules than the standard are refused.
 
     Raises:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_agents.search.beliefs import ALL_HANDS, draw_hands, weigh_hands
 from turnover_agents.search.equivalent_cards import representatives
 from turnover_agents.search.lookahead import try_cards
@@ -223,8 +222,7 @@ class CardSearch:
         rng: np.random.Generator,
     ) -> _Trial:
         """Weigh the opponent's hands, and list the cards with `priors` (N, 52) above 0."""
-        infers = self.infers_hand and isinstance(self.model, NetworkAgent)  # which has a policy
-        network = self.model.network if infers else None
+        network = self.model.network if self.infers_hand else None
         hands, weights = weigh_hands(network, rows, self.hands, rng)
         cards = np.argsort(-priors, axis=1, kind="stable")[:, : (priors > 0).sum(axis=1).max()]
         priors, alive = (np.take_along_axis(each, cards, axis=1) for each in (priors, tried))

@@ -19,7 +19,7 @@ from turnover_env import Positions
 from turnover_env.cards import CARDS
 from turnover_env.devices import checked_device
 from turnover_env.engine.sampling import sample_worlds
-from turnover_env.errors import count
+from turnover_env.errors import count, one_of
 from turnover_env.options import GameOptions
 from turnover_env.positions import positions_of
 
@@ -37,6 +37,7 @@ class ExpectimaxAgent(Searcher):
         network: A checkpoint of `td`, or a loaded network.
         seed: Fixes the sampled hands.
         budget: The most hands that are considered.
+        infer_hand: Whether to weight them by the opponent's latest replies.
         device: Where the network runs, by default the CPU for a checkpoint.
     """
 
@@ -45,9 +46,12 @@ class ExpectimaxAgent(Searcher):
         network: Path | ValueNetwork,
         seed: int | None = None,
         budget: int = 26,
+        infer_hand: bool = True,
         device: str | torch.device | None = None,
     ) -> None:
         self._budget = count("budget", budget, 1, ALL_HANDS)
+        one_of("infer_hand", infer_hand, (True, False))
+        self._infers_hand = infer_hand
         if not isinstance(network, ValueNetwork):
             network = cast(ValueNetwork, checkpoint.load(network).network)
         self.network = network if device is None else network.to(checked_device(device))
@@ -90,9 +94,10 @@ class ExpectimaxAgent(Searcher):
     def _averages(self, rows: np.ndarray, measure: Measure, columns: int) -> np.ndarray:
         """The mean (N, columns) of `measure` over the possible hands, for observations `rows`."""
         found, step = np.empty((len(rows), columns)), max(_WORLDS // self._budget, 1)
+        model = self.network if self._infers_hand else None
         for _, group in by_size(rows):
             for part in np.split(group, range(step, len(group), step)):
-                hands, weights = weigh_hands(None, rows[part], self._budget, self._rng)
+                hands, weights = weigh_hands(model, rows[part], self._budget, self._rng)
                 row, hand = np.nonzero(weights)
                 worlds = positions_of(sample_worlds(rows[part], hands, self._rng))[
                     weights.ravel() > 0

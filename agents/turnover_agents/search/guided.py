@@ -68,7 +68,7 @@ class SearchAgent(Searcher):
         if isinstance(network, NetworkAgent):
             self.model = NetworkAgent(network.network, seed=0, deterministic=True)
         elif depth is None and not module:
-            self.model = ExpectimaxAgent(network.network, seed=0)
+            self.model = ExpectimaxAgent(network.network, seed=0, infer_hand=False)
         else:
             raise InputError("search with a value network takes no depth and no module")
         self.search = CardSearch(

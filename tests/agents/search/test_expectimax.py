@@ -95,7 +95,7 @@ def test_values_are_means_over_all_hands_of_the_best_reply(cards, network, rng):
         worst = np.full(len(worlds), np.inf)
         np.minimum.at(worst, parents, network.margins(ends, step.player[0]))
         expected[card] = worst.mean()
-    agent = load_agent(network, seed=0, budget=325)
+    agent = load_agent(network, seed=0, budget=325, infer_hand=False)
     np.testing.assert_allclose(
         agent.action_values(step.observation, step.action_mask)[0], expected, atol=2e-4
     )

@@ -135,8 +135,9 @@ def test_search_improves_on_a_weak_network(tiny_run):
     assert evaluate(searcher, f"{tiny_run},deterministic=true", deals=40).margin_ci[0] > 0
 
 
-def test_the_opponents_play_makes_its_real_hand_likelier(rng):
-    model, env = load_agent("quick", seed=0), BatchEnv(60, episode="round", autoreset=False)
+@pytest.mark.parametrize("name", ["quick", "expectimax"])
+def test_the_opponents_play_makes_its_real_hand_likelier(name, rng):
+    model, env = load_agent(name, seed=0), BatchEnv(60, episode="round", autoreset=False)
     step = env.reset(seed=0)
     for _ in range(24):
         step = env.step(model.act(step.observation, step.action_mask))

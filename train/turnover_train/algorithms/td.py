@@ -65,9 +65,9 @@ class TD(Algorithm):
         env = BatchEnv(rows // self.config.horizon, autoreset=False, **asdict(self.config.game))
         env.reset(seed=self._seed())
         if hands := self.options.hands:
-            self._agent = load_agent(
-                self.network, seed=self._seed(), budget=hands, device=self.device
-            )
+            # A position has no history, so its value is that of play that infers nothing.
+            options = {"budget": hands, "infer_hand": False, "device": self.device}
+            self._agent = load_agent(self.network, seed=self._seed(), **options)
         steps = [step for trick in iter(lambda: self._trick(env), []) for step in trick]
         errors, finals = np.zeros(env.num_games, np.float32), env.positions().tricks @ [1, -1]
         columns = []
