@@ -21,7 +21,10 @@ def command(
 
     player = load_agent(record := describe(agent), seed=0)
     if not isinstance(player, NetworkAgent):
-        raise InputError(f"{agent!r} is not a network: name a checkpoint, a run folder or champion")
+        raise InputError(
+            f"{agent!r} is not a network that plays by itself: an agent that searches or follows "
+            "rules, as those of td do, cannot be exported"
+        )
     player.network.cpu()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is missing
     with atomic_file(out) as file:

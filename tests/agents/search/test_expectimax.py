@@ -145,3 +145,5 @@ def test_what_needs_a_policy_refuses_a_value_network(file, run):
         load_agent(f"search,network={file},depth=3")
     result = run("train", "smoke", "--set", f"start_from={file}")
     assert result.exit_code == 2 and "has a ValueNetwork" in result.stderr
+    result = run("export", file, "--out", "value.onnx")
+    assert result.exit_code == 2 and "as those of td do" in result.stderr
