@@ -58,7 +58,7 @@ TASKS = {
         metric="exact/exploitability",
         sign=-1,
         keys=_MIXING | {"reward": "tricks", "eval_opponents": []},
-        rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.03, "nfsp": 0.03, "rnad": 0.01},
+        rates=dict.fromkeys(("ppo", "mmd", "dmc", "nfsp", "rnad"), 0.03),
         references=("nash",),
     ),
 }

@@ -68,7 +68,7 @@ def margins_of_seeing(agent: Any, seat: int, layout: dict[str, Any], deals: int)
 
 
 @app.command()
-def secrecy(out: Path, deals: int = 1000, steps: int = 1_200_000, jobs: int = 0) -> None:
+def secrecy(out: Path, deals: int = 600, steps: int = 800_000, jobs: int = 0) -> None:
     """Train `td` for each size of hand in the folder OUT, and let one side see the other's."""
     layouts = {f"hands-{n}": {"piles": 13 - n // 2, "hand_cards": n} for n in (2, 6, 12)}
     configs = {name: load_config("td", steps=steps, **KEYS, **g) for name, g in layouts.items()}
