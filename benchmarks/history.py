@@ -10,7 +10,8 @@ from turnover_train import compare, load_config, sweep
 from turnover_train.runtime import hardware
 
 EXAMPLE = "examples/history_transformer.toml"
-KEYS = {"device": "cpu", "threads": 1, "report_deals": 0, "eval_deals": 1000, "precision": "float32"}
+KEYS = {"device": "cpu", "precision": "float32", "threads": 1}
+KEYS |= {"report_deals": 0, "eval_deals": 1000}
 
 
 def main(out: Path, seconds: float = 90) -> None:
