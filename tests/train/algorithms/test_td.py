@@ -31,8 +31,9 @@ def test_a_run_resumes_exactly_and_counts_its_cards(changes, tmp_path):
 
 
 def test_it_learns_the_exact_values_of_a_small_game(tmp_path):
-    keys = {"width": 16, "context": 16, "games": 256, "minibatch": 256, "steps": 40_000}
-    train(load_config("td", threads=1, **keys, **SIX), tmp_path)
+    keys = {"width": 32, "context": 32, "games": 256, "minibatch": 256, "learning_rate": 0.04}
+    unmeasured = {"eval_every": 0, "report_deals": 0}
+    train(load_config("td", steps=40_000, threads=1, **keys, **unmeasured, **SIX), tmp_path)
     env = BatchEnv(200, episode="round", **SIX)
     env.reset(seed=0)
     openings = env.positions().shown()
