@@ -6,7 +6,9 @@ TORCH ?= torch==2.13.0
 CONFIG ?= quick
 # Test processes, with one thread each. `make test JOBS=0` runs in a single one, for a debugger.
 JOBS ?= auto
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
+# In a test that asks for more threads, waiting ones must not spin on cores that are all in use.
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
+	$(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
 .PHONY: train test test-outside test-browser test-gpu test-manual lint docs bench install
 
