@@ -53,7 +53,7 @@ TASKS = {
         rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.01},
     ),
     "small": Task(
-        seconds=90,
+        seconds=360,
         measurements=8,
         metric="exact/exploitability",
         sign=-1,
