@@ -68,15 +68,19 @@ def margins_of_seeing(agent: Any, seat: int, layout: dict[str, Any], deals: int)
 
 
 @app.command()
-def secrecy(out: Path, deals: int = 600, steps: int = 800_000, jobs: int = 0) -> None:
+def secrecy(out: Path, jobs: int = 0) -> None:
     """Train `td` for each size of hand in the folder OUT, and let one side see the other's."""
     layouts = {f"hands-{n}": {"piles": 13 - n // 2, "hand_cards": n} for n in (2, 6, 12)}
-    configs = {name: load_config("td", steps=steps, **KEYS, **g) for name, g in layouts.items()}
-    trained, rows = sweep(configs, out, jobs=jobs or hardware.default_threads(), resume=True), []
-    for name, (run,) in trained.groups.items():
-        agent = load_agent(run, seed=SEED)
-        pairs = [margins_of_seeing(agent, seat, layouts[name], deals) for seat in (0, 1)]
-        rows.append([name, with_interval(np.mean(pairs, axis=0))])
+    configs = {name: load_config("td", **KEYS, **game) for name, game in layouts.items()}
+    trained = sweep(configs, out, jobs=jobs or hardware.default_threads(), resume=True)
+
+    def cell(source: str | Path, layout: dict[str, Any]) -> str:
+        agent = load_agent(source, seed=SEED)
+        pairs = [margins_of_seeing(agent, seat, layout, DEALS) for seat in (0, 1)]
+        return with_interval(np.mean(pairs, axis=0))
+
+    rows = [[name, cell(run, layouts[name])] for name, (run,) in trained.groups.items()]
+    rows.append(["hands-2, by expectimax", cell("expectimax", {})])
     print_table(["game", "margin of the side that sees"], rows)
 
 
