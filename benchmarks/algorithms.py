@@ -50,10 +50,10 @@ TASKS = {
         metric="margin/expert",
         sign=1,
         keys={"eval_opponents": ["expert"], "eval_deals": 500},
-        rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.01},
+        rates={"ppo": 0.01, "mmd": 0.01, "dmc": 0.01, "nfsp": 0.03, "td": 0.03},
     ),
     "small": Task(
-        seconds=360,
+        seconds=300,
         measurements=8,
         metric="exact/exploitability",
         sign=-1,
