@@ -1,3 +1,5 @@
+import random
+import secrets
 import signal
 import sys
 from dataclasses import replace
@@ -16,6 +18,15 @@ from turnover_train import Config, train
 torch.set_num_threads(1)
 # A shell's background job ignores Ctrl-C, which the tests of interruptions send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Deals and agents that get no seed ask the operating system for one, through these two names.
+_entropy = random.Random()
+secrets.randbits = np.random.bit_generator.randbits = _entropy.getrandbits
+
+
+def pytest_runtest_setup(item):
+    """Gives each test the same random numbers in every run, whichever tests came before it."""
+    _entropy.seed(item.nodeid)
+    torch.manual_seed(_entropy.getrandbits(63))
 
 
 @pytest.fixture

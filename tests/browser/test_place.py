@@ -31,7 +31,7 @@ def test_a_side_game_leads_back_to_the_replay_and_to_the_match(serve, visit, tmp
 
 
 def test_a_stopped_server_is_restarted_with_the_command_shown(commands, visit, tmp_path):
-    address = commands.start("play", "greedy", "--out", "my match.txt")
+    address = commands.start("play", "greedy", "--seed", 1, "--out", "my match.txt")
     page, unaware = visit(address), visit(address)
     # The first server is stopped while its coach is loading. The later ones need not load it.
     page.context.route("**/api/chances*", lambda route: route.abort())

@@ -24,7 +24,7 @@ def play(run):
 
 def test_a_round_is_played_by_typing(play):
     typed, words = "hint\nwhat\n" + EVERY_CARD * 26, "--episode round --stake 2 --out g.txt"
-    done = play(typed, QUICK_JUDGE, *words.split())
+    done = play(typed, QUICK_JUDGE, "--seed", 1, *words.split())  # the first card is a choice
     record = load_record("g.txt")
     assert done.exit_code == 0 and record.is_over
     assert "the round, {}-{}.".format(*record.scores[-1]) in done.stdout
