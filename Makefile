@@ -10,13 +10,20 @@ JOBS ?= auto
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 	$(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
-.PHONY: train test test-outside test-browser test-gpu test-manual lint docs bench install
+.PHONY: train test test-slow test-crossing test-outside test-browser test-gpu test-manual lint docs bench install
 
 train: install
 	$(BIN)/turnover train $(CONFIG) $(ARGS)
 
 test: install
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+# The tests that start processes, compile or learn.
+test-slow: install
+	$(PYTEST) -m slow $(ARGS)
+
+test-crossing: $(VENV)/.outside
+	$(PYTEST) tests/crossing $(ARGS)
 
 test-outside: $(VENV)/.outside
 	$(PYTEST) tests/outside $(ARGS)

@@ -1,28 +1,32 @@
 """How well a network predicts the pot in held-out games: python -m benchmarks.calibration NAME"""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import typer
 
+from benchmarks.rules import GAMES
 from turnover_agents import load_agent, match_equity
 from turnover_agents.evaluation.arena import evaluation_stream
 from turnover_agents.evaluation.intervals import ratio_error
 from turnover_agents.search.match_equity import MARGINS, MatchEquityTable
 from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
+from turnover_env.errors import one_of
 from turnover_env.rules import TRICKS
+from turnover_env.size import Size
 
 BINS = 10
 SCORES = (0, 0), (10, 0), (60, 50), (85, 85), (90, 85), (88, 90)
 
 
-def self_play(agent: Any, rounds: int, seed: int) -> tuple[np.ndarray, ...]:
+def self_play(agent: Any, rounds: int, seed: int, size: Size) -> tuple[np.ndarray, ...]:
     """For every move, its round, the mover's predicted chance of the pot and final margin (M,).
 
     The first `rounds` moves are the opening leads.
     """
-    env = BatchEnv(rounds, episode="round", reward="tricks", autoreset=False)
+    env = BatchEnv(rounds, episode="round", reward="tricks", autoreset=False, **asdict(size))
     step, margins, moves = env.reset(seed=evaluation_stream(seed)), np.zeros((rounds, 2)), []
     while len(live := np.flatnonzero(step.action_mask.any(axis=1))):
         chances = agent.outcome_probabilities(step.observation[live]) @ (MARGINS > 0)
@@ -35,10 +39,11 @@ def self_play(agent: Any, rounds: int, seed: int) -> tuple[np.ndarray, ...]:
     return games, chances, margins[games, seats]
 
 
-def main(name: str, rounds: int = 10_000, seed: int = 2026) -> None:
+def main(name: str, rounds: int = 10_000, seed: int = 2026, game: str = "standard") -> None:
     """Compare NAME's predictions in self-play, and its match equities, with what happened."""
-    agent = load_agent(name, seed=seed)
-    games, chances, margins = self_play(agent, rounds, seed)
+    one_of("game", game, GAMES)
+    agent, size = load_agent(name, seed=seed), Size(**GAMES[game])
+    games, chances, margins = self_play(agent, rounds, seed, size)
     bins, rows = np.minimum(chances * BINS, BINS - 1).astype(int), []
     for index in np.unique(bins):
         inside = bins == index
@@ -56,7 +61,7 @@ def main(name: str, rounds: int = 10_000, seed: int = 2026) -> None:
     for scores in SCORES:
         needed, other = 100 - np.array([scores]).T
         equities = (
-            match_equity(scores, deals_next=False, agent=agent),
+            match_equity(scores, deals_next=False, agent=agent, **asdict(size)),
             observed(needed, other, np.array([False]))[0],
         )
         rows.append(["{}-{}".format(*scores), *(f"{equity:.3f}" for equity in equities)])

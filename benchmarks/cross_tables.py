@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import typer
 
 from turnover_agents import evaluate
-from turnover_agents.core.agent_record import shipped_network
+from turnover_agents.core.agent_record import describe
 from turnover_agents.core.files import write_atomically
 from turnover_cli.output.tables import with_interval
 from turnover_train.runtime import hardware
@@ -52,7 +52,7 @@ class Pairing(NamedTuple):
 def play(pairing: Pairing, out: Path) -> dict[str, Any]:
     """The result as `Result.to_dict` gives it, from the folder `out` if it is there already."""
     # `search` plays with the latest network, so its results hold only for that one.
-    network = [str(shipped_network("search"))] if pairing.row == "search" else []
+    network = [describe("search").network] if pairing.row == "search" else []
     path = out / f"{'_'.join([*pairing, *network, str(pairing.deals)])}.json"
     if not path.exists():
         result = evaluate(*pairing[:2], episode=pairing.episode, deals=pairing.deals, seed=SEED)

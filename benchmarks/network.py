@@ -24,7 +24,7 @@ def inference(rows: int) -> float:
     """Positions per CPU-second of `champion`."""
     import torch
 
-    from turnover_agents.core.names import checkpoint_file
+    from turnover_agents.core.checkpoint_files import checkpoint_file
     from turnover_agents.networks import feature_kernels  # noqa: F401 (as in a long run)
     from turnover_agents.networks.checkpoint import load
     from turnover_env import BatchEnv

@@ -1,6 +1,10 @@
-"""Transfer between games, and what a secret hand is worth: python -m benchmarks.rules"""
+"""Transfer between games, one network for all, and what secrecy is worth.
+
+python -m benchmarks.rules --help
+"""
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +14,7 @@ from scipy import stats
 
 from turnover_agents import evaluate, load_agent
 from turnover_agents.evaluation.arena import evaluation_stream
-from turnover_cli.output.tables import print_table
+from turnover_cli.output.tables import measured, print_table
 from turnover_env import BatchEnv
 from turnover_train import load_config, sweep
 from turnover_train.runtime import hardware
@@ -32,11 +36,32 @@ def with_interval(values: Any) -> str:
     return f"{np.mean(values):+.2f} ±{half:.2f}"
 
 
+def train_quick(out: Path, games: Iterable[str], jobs: int) -> dict[str, list[Path]]:
+    """The runs of `quick` under each of `games`. Those that `out` already holds are reused."""
+    configs = {name: load_config("quick", **KEYS, **GAMES[name]) for name in games}
+    trained = sweep(configs, out, seeds=SEEDS, jobs=jobs or hardware.default_threads(), resume=True)
+    return {name: trained.groups[name] for name in configs}
+
+
+@app.command()
+def general(out: Path, agent: str = "expectimax-2", seed: int = 2029, jobs: int = 0) -> None:
+    """Score AGENT in three other games, against `expert` and against `quick` trained for each."""
+    rows = []
+    for name, runs in train_quick(out, ["follow-hand", "no-trump", "hands-12"], jobs).items():
+        game = GAMES[name]
+        expert = evaluate(agent, "expert", deals=2 * DEALS, seed=seed, **game)
+        margins = [
+            evaluate(agent, run, deals=DEALS, seed=seed + 1 + n, **game).margin
+            for n, run in enumerate(runs)
+        ]
+        rows.append([name, measured(expert, "margin"), with_interval(margins)])
+    print_table(["game", "against expert", "against quick"], rows)
+
+
 @app.command()
 def transfer(out: Path, jobs: int = 0) -> None:
     """Train `quick` under each game in the folder OUT, and score it against `expert` under each."""
-    configs = {name: load_config("quick", **KEYS, **game) for name, game in GAMES.items()}
-    trained = sweep(configs, out, seeds=SEEDS, jobs=jobs or hardware.default_threads(), resume=True)
+    groups = train_quick(out, GAMES, jobs)
     warnings.filterwarnings("ignore", ".* was trained on")
 
     def cell(runs: list[Path], game: dict[str, Any]) -> str:
@@ -47,9 +72,7 @@ def transfer(out: Path, jobs: int = 0) -> None:
         )
         return with_interval([result.margin for result in results])
 
-    rows = (
-        [name, *(cell(runs, g) for g in GAMES.values())] for name, runs in trained.groups.items()
-    )
+    rows = ([name, *(cell(runs, g) for g in GAMES.values())] for name, runs in groups.items())
     print_table(["trained under", *GAMES], rows)
 
 
@@ -80,7 +103,7 @@ def secrecy(out: Path, jobs: int = 0) -> None:
         return with_interval(np.mean(pairs, axis=0))
 
     rows = [[name, cell(run, layouts[name])] for name, (run,) in trained.groups.items()]
-    rows.append(["hands-2, by expectimax", cell("expectimax", {})])
+    rows.append(["hands-2, by expectimax-1", cell("expectimax-1", {})])
     print_table(["game", "margin of the side that sees"], rows)
 
 

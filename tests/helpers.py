@@ -135,10 +135,10 @@ def trainer_of(**changes):
     return Trainer(Config(**{**TINY, **changes}), Cluster(), pick_device("cpu"))
 
 
-def position_text(seen, listed="Unseen", size=FULL):
+def position_text(seen, listed="Unseen"):
     """An observation as a person would type it. A match is written as one to 1,000."""
     view = turnover_env.decode_observation(seen)
-    size, led = size_of(view, size), [view.led] * (view.led is not None)
+    size, led = size_of(seen), [view.led] * (view.led is not None)
     played = [play.card for play in view.plays]
     visible = {*view.hand, *view.row, *view.opponent_row, *played}
     covering = [*view.covering, *led * view.led_uncovered]

@@ -174,6 +174,8 @@ class Episode:
             "opponent_points_needed": needed[other],
             "deck_suits": tuple(sorted({suit(card) for card in r.deck})),
             "deck_ranks": tuple(sorted({rank(card) for card in r.deck})),
+            "follow": r.follow,
+            "trump": r.trump,
         }
 
 

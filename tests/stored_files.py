@@ -9,7 +9,7 @@ import pytest
 
 from helpers import metrics
 from turnover_agents import load_agent
-from turnover_env import BatchEnv
+from turnover_env import BatchEnv, upgrade_observations
 from turnover_train import train
 
 # A later release may correct an interval. The tests of coverage judge those.
@@ -47,9 +47,13 @@ def output(run, words):
 
 
 def assert_same_training(name, agent, **options):
+    assert_same_metrics_after_resuming(name)
+    assert_answers(f"{name}/finished", agent, **options)
+
+
+def assert_same_metrics_after_resuming(name):
     before = metrics(Path(name))
     train(None, name, resume=True)
-    assert_answers(f"{name}/finished", agent, **options)
     rows = metrics(Path(name))
     assert rows[: len(before)] == before
     expected = map(json.loads, Path(f"{name}-finished.jsonl").read_text().splitlines())
@@ -59,8 +63,10 @@ def assert_same_training(name, agent, **options):
             assert row[tag] == pytest.approx(old[tag], abs=2e-3), tag
 
 
-def assert_same_steps():
-    env, steps = BatchEnv(4, target=20, reward="tricks"), dict(np.load("snapshot-steps.npz"))
+def assert_same_steps(**rules):
+    env = BatchEnv(4, target=20, reward="tricks", **rules)
+    steps = dict(np.load("snapshot-steps.npz"))
+    steps |= {name: upgrade_observations(steps[name], **rules) for name in ("observation", "state")}
     env.restore(np.load("snapshot.npz"))
     for index, cards in enumerate(steps.pop("cards")):
         found = {**vars(env.step(cards)), "state": env.state()}
@@ -73,6 +79,8 @@ def assert_same_data(run, words):
     assert run(*words.split()).exit_code == 0
     with h5py.File("old.h5") as old, h5py.File("data.h5") as new:
         for name, value in old.attrs.items():
-            assert np.array_equal(new.attrs[name], value), name
+            assert name == "observation_version" or np.array_equal(new.attrs[name], value), name
+        rules = {name: new.attrs[name] for name in ("follow", "trump")}
         for name, column in old.items():
-            np.testing.assert_array_equal(new[name][:], column[:], name, strict=True)
+            rows = upgrade_observations(column, **rules) if "observations" in name else column[:]
+            np.testing.assert_array_equal(new[name][:], rows, name, strict=True)

@@ -8,12 +8,18 @@ import pettingzoo
 from turnover_env.aec import TurnoverEnv
 from turnover_env.batch import BatchEnv, BatchStep
 from turnover_env.cards import card_name, parse_card
-from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, STATE_SIZE
+from turnover_env.observation import (
+    LAYOUT,
+    OBSERVATION_SIZE,
+    OBSERVATION_VERSION,
+    RULE_FLAGS,
+    STATE_SIZE,
+)
 from turnover_env.positions import Children, Positions
 from turnover_env.prompts import describe, describe_rules
 from turnover_env.records.record import Record
 from turnover_env.records.record_text import format_record, load_record
-from turnover_env.view import Play, View, decode_observation
+from turnover_env.view import Play, View, decode_observation, upgrade_observations
 
 if TYPE_CHECKING:
     from turnover_env.torch_batch import TorchBatchEnv
@@ -24,6 +30,7 @@ __all__ = [
     "LAYOUT",
     "OBSERVATION_SIZE",
     "OBSERVATION_VERSION",
+    "RULE_FLAGS",
     "STATE_SIZE",
     "BatchEnv",
     "BatchStep",
@@ -42,6 +49,7 @@ __all__ = [
     "load_record",
     "parse_card",
     "raw_env",
+    "upgrade_observations",
 ]
 
 # Imported on first use, since it loads torch.

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS, RANKS, SUITS, Ints, card_masks
 
-OBSERVATION_VERSION = 1
+OBSERVATION_VERSION = 2
 """The version of the layout. Checkpoints and datasets store it."""
 
 _PLANES = (
@@ -49,6 +49,13 @@ LAYOUT = MappingProxyType(
     }
 )
 """The slice of each part of an observation, by name."""
+RULE_FLAGS = MappingProxyType(
+    {"trump": LAYOUT["deck_suits"].stop - 1, "follow": LAYOUT["deck_ranks"].stop - 1}
+)
+"""For each rule option, the index of the flag that is 1 if it has its standard value.
+
+Every deck has spades and aces, so the last flags of `deck_suits` and `deck_ranks` are free.
+"""
 OBSERVATION_SIZE = sum(_SIZES.values())
 """The length of an observation."""
 STATE_SIZE = OBSERVATION_SIZE + 4 * CARDS
@@ -104,6 +111,16 @@ def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[I
         p.played & p.hands,
         rest,
     )
+
+
+def variant_of(spades_are_trump: Ints, rows_follow: Ints) -> Ints:
+    """The variant of the rules, from an observation's two `RULE_FLAGS` as integers."""
+    return rules.NO_TRUMP * (1 - spades_are_trump) + rules.HAND_FOLLOWS * (1 - rows_follow)
+
+
+def variants(observations: np.ndarray) -> np.ndarray:
+    """The variant of the rules, int64 (N,), in each of `observations` (N, D)."""
+    return variant_of(*(observations[:, index] != 0 for index in RULE_FLAGS.values()))
 
 
 def time_of(count: Ints) -> Ints:

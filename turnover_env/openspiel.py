@@ -207,16 +207,16 @@ def state_from_observation(
         sampler: Returns a random float in [0, 1), which seeds the choice of the hidden cards.
 
     Raises:
-        ValueError: The observation has a wrong shape, or is from a game of another size.
+        ValueError: The observation has a wrong shape, or is from a game of another size or rules.
     """
     view = decode_observation(observation)
-    if (size := size_of(view, game.options.size)) != game.options.size:
+    if (size := size_of(observation)) != game.options.size:
         raise InputError(f"the observation is of a game of {size}, not {game.options.size}")
     # Imported here, since it loads numba.
     from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 
     rng = np.random.default_rng(int(sampler() * 2**53))
-    world = sample_worlds(np.array([observation], np.float32), np.array([[ANY_HAND]]), rng, size)
+    world = sample_worlds(np.array([observation], np.float32), np.array([[ANY_HAND]]), rng)
     p, by_player = rules.Position(*world.fields[:, 0].tolist()), []
     non_dealer_cards = ~p.owned if p.mover == p.dealer else p.owned
     for own in (non_dealer_cards, ~non_dealer_cards):

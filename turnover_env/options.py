@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from turnover_env import rules
 from turnover_env.cards import Ints
 from turnover_env.errors import InputError, count, one_of
-from turnover_env.size import CHOICES, FULL, Size
+from turnover_env.size import CHOICES, FULL, Size, checked_size
 
 EPISODES = ("match", "round")
 MAX_TARGET = 10_000
@@ -55,8 +55,12 @@ class GameOptions:
     )
     suits: int = _option(FULL.suits, "Suits in the deck.", ge=1, le=FULL.suits)
     ranks: int = _option(FULL.ranks, "Ranks in each suit.", ge=1, le=FULL.ranks)
-    piles: int = _option(FULL.piles, "Piles in each row.", ge=0, le=rules.MAX_PILES)
-    hand_cards: int = _option(FULL.hand_cards, "Cards in each hand.", ge=0, le=rules.MAX_HAND_CARDS)
+    piles: int = _option(
+        None, "Piles in each row: 12, or as many as hand_cards leaves.", ge=0, le=rules.MAX_PILES
+    )
+    hand_cards: int = _option(
+        None, "Cards in each hand: 2, or as many as piles leaves.", ge=0, le=rules.MAX_HAND_CARDS
+    )
     follow: str = _option(
         FULL.follow, "Which cards must follow suit: all that are playable, or only the hand.",
         choices=CHOICES["follow"],
@@ -64,7 +68,8 @@ class GameOptions:
     trump: str = _option(FULL.trump, "The trump suit.", choices=CHOICES["trump"])
 
     def __post_init__(self) -> None:
-        _ = self.size  # checks that the four sizes fit together
+        for name in "piles", "hand_cards":
+            object.__setattr__(self, name, getattr(self.size, name))
         for option in fields(self):
             name, value, limits = option.name, getattr(self, option.name), option.metadata
             if option.type is str:
@@ -82,7 +87,9 @@ class GameOptions:
     @cached_property
     def size(self) -> Size:
         """The six options that decide how a round is dealt and played."""
-        return Size(**{name: getattr(self, name) for name in asdict(FULL)})
+        options = {name: getattr(self, name) for name in asdict(FULL)}
+        left_out = [name for name in ("piles", "hand_cards") if options[name] is None]
+        return checked_size({name: options[name] for name in options if name not in left_out})
 
     @property
     def is_match(self) -> bool:

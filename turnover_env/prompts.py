@@ -1,6 +1,7 @@
 """The rules and an observation as plain text, for people and for language models."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from turnover_env import rules
 from turnover_env.cards import SUIT_NAMES, card_name, members
 from turnover_env.options import GameOptions
 from turnover_env.size import FULL
-from turnover_env.view import Play, View, decode_observation, size_of
+from turnover_env.view import Play, View, decode_observation, require_shown, size_of
 
 _FOLLOW = {
     "playable": "The other player must follow suit, with a card of the same suit, if there is one.",
@@ -55,12 +56,14 @@ def describe(observation: ArrayLike, **options: Any) -> str:
 
     Args:
         observation: float32 (D,): one player's observation of one game.
-        **options: The game's, as for `describe_rules`. The legal cards depend on `follow`.
+        **options: Optional, as for `describe_rules`. They must agree with the observation.
 
     Raises:
-        ValueError: It has another shape, or an option is invalid.
+        ValueError: It has another shape, or an option is invalid or contradicts it.
     """
-    view, variant = decode_observation(observation), GameOptions(**options).size.variant
+    view, size = decode_observation(observation), size_of(observation)
+    require_shown(size, options)
+    GameOptions(**options | asdict(size))  # refuses an invalid option
     seen = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
     tricks = [
         f"{_play(a)} {_play(b)}" for a, b in zip(view.plays[::2], view.plays[1::2], strict=False)
@@ -76,10 +79,10 @@ def describe(observation: ArrayLike, **options: Any) -> str:
         "Your row (* lies on a face-down card)": _cards(view.row, view.covering),
         "Opponent's row": _cards(view.opponent_row, view.covering),
         "Cards in opponent's hand": f"{view.opponent_hand_size}{voids}",
-        "Unseen (face down or in that hand)": _cards(set(size_of(view).cards) - seen),
+        "Unseen (face down or in that hand)": _cards(set(size.cards) - seen),
         "Led": view.led is not None and _play(view.plays[-1]) + "*" * view.led_uncovered,
         "You are to lead" if view.led is None else "You are to follow": view.to_move
-        and f"your legal cards are {_cards(_legal(view, variant))}",
+        and f"your legal cards are {_cards(_legal(view, size.variant))}",
     }
     return "\n".join(f"{key}: {text}" for key, text in lines.items() if text)
 

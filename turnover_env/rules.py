@@ -19,6 +19,7 @@ from typing import NamedTuple
 from turnover_env.cards import ALL_CARDS, CARDS, CLUBS, RANKS, SPADES, SUITS, Ints
 
 STANDARD, NO_TRUMP, HAND_FOLLOWS = 0, 1, 2
+VARIANTS = 4  # every sum of those flags
 PILES, MAX_PILES = 12, 13
 HAND_CARDS, MAX_HAND_CARDS = 2, 12
 MAX_LEGAL = 19  # with 7 piles and 12 hand cards

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from turnover_env import rules
 from turnover_env.cards import RANKS, SUITS
-from turnover_env.errors import InputError, integer, one_of, suggestion
+from turnover_env.errors import InputError, count, integer, one_of, suggestion
 
 LIMITS = {
     "suits": (1, SUITS),
@@ -58,11 +59,6 @@ class Size:
         always = LIMITS if self.tricks < rules.TRICKS else ()
         return {k: v for k, v in asdict(self).items() if k in always or v != getattr(Size, k)}
 
-    def require_standard_play(self, who: str) -> None:
-        """Raises an InputError that names `who`, unless `follow` and `trump` are standard."""
-        if others := [f"{k} = {v}" for k, v in self.stated().items() if k in CHOICES]:
-            raise InputError(f"{who} knows only the standard rules, and not {' or '.join(others)}")
-
     @cached_property
     def variant(self) -> int:
         """`follow` and `trump`, as the functions of `rules` take them."""
@@ -87,19 +83,61 @@ class Size:
 
     @cached_property
     def flags(self) -> int:
-        """The observation's flags for this deck: a bit for each suit, then one for each rank."""
-        suits, ranks = (1 << self.suits) - 1, (1 << self.ranks) - 1
-        return suits << SUITS - self.suits | ranks << SUITS + RANKS - self.ranks
+        """The observation's `deck_suits` and `deck_ranks` as bits, with its two `RULE_FLAGS`."""
+        suits = sum(1 << suit for suit in range(SUITS - self.suits, SUITS - 1))
+        ranks = sum(1 << rank for rank in range(RANKS - self.ranks, RANKS - 1))
+        suits |= (self.trump == "spades") << SUITS - 1
+        ranks |= (self.follow == "playable") << RANKS - 1
+        return suits | ranks << SUITS
 
 
 FULL = Size()
 
 
+@cache
+def every_layout() -> dict[tuple[int, int], list[Size]]:
+    """Every way to lay out each deck under the standard rules, by its suits and ranks."""
+    layouts: dict[tuple[int, int], list[Size]] = {}
+    ranges = (range(low, high + 1) for low, high in LIMITS.values())
+    for suits, ranks, piles, hand_cards in product(*ranges):
+        if suits * ranks == 4 * piles + 2 * hand_cards:
+            layouts.setdefault((suits, ranks), []).append(Size(suits, ranks, piles, hand_cards))
+    return layouts
+
+
+def with_whole_layout(options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options`, in which `piles` or `hand_cards` is worked out if only the other one is given."""
+    given = [name for name in ("piles", "hand_cards") if name in options]
+    if len(given) != 1:
+        return dict(options)
+    suits, ranks, number = (
+        count(name, options.get(name, getattr(FULL, name)), *LIMITS[name])
+        for name in ("suits", "ranks", *given)
+    )
+    layouts = every_layout().get((suits, ranks), [])
+    if not layouts:
+        raise InputError(f"{suits} suits of {ranks} ranks cannot be dealt equally to two players")
+    for layout in layouts:
+        if getattr(layout, given[0]) == number:
+            return {"piles": layout.piles, "hand_cards": layout.hand_cards, **options}
+    possible = ", ".join(map(str, sorted(getattr(layout, given[0]) for layout in layouts)))
+    raise InputError(
+        f"with {suits * ranks} cards, {given[0]} must be one of {possible}, not {number}"
+    )
+
+
+def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`options` with `changes`. A new `piles` or `hand_cards` drops the old value of both."""
+    is_new_layout = "piles" in changes or "hand_cards" in changes
+    dropped = ("piles", "hand_cards") if is_new_layout else ()
+    return {name: value for name, value in options.items() if name not in dropped} | dict(changes)
+
+
 def checked_size(options: Mapping[str, Any]) -> Size:
     """The size that a function's `**size` arguments give. Raises InputError for other names."""
-    for name in options.keys() - asdict(FULL).keys():
-        raise InputError(f"unknown argument {name!r}{suggestion(name, asdict(FULL))}")
-    return Size(**options)
+    if unknown := sorted(options.keys() - asdict(FULL).keys()):
+        raise InputError(f"unknown argument {unknown[0]!r}{suggestion(unknown[0], asdict(FULL))}")
+    return Size(**with_whole_layout(options))
 
 
 def stored_size(stored: Mapping[str, Any]) -> Size:

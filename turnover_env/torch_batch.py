@@ -58,9 +58,9 @@ class TorchBatchEnv:
         compiled: bool | None = None,
         **options: Any,
     ) -> None:
-        self._options = GameOptions(**options)
-        size = self._options.size
-        self._host = BatchState(num_games, self._options, compiled=False)
+        self.options = GameOptions(**options)
+        size = self.options.size
+        self._host = BatchState(num_games, self.options, compiled=False)
         self.num_games = n = self._host.num_games
         self.device = checked_device(device)
         if self.device.type == "mps":
@@ -104,7 +104,7 @@ class TorchBatchEnv:
                 `illegal` is "raise". No game is changed then.
         """
         self._host.require_started()
-        s, options, variant = self._state, self._options, self._options.size.variant
+        s, options, variant = self._state, self.options, self.options.size.variant
         cards = self._per_game("actions", actions, torch.int64)
         moving = self._everywhere if where is None else self._per_game("where", where, torch.bool)
         if options.illegal == "raise":
@@ -198,10 +198,10 @@ class TorchBatchEnv:
         return kernels.position(self._state).mover.clone()
 
     def _hidden_from(self, seat: Tensor) -> Tensor:
-        return self._run(kernels.hidden_cards, self._state, seat, self._options.size.deck)
+        return self._run(kernels.hidden_cards, self._state, seat, self.options.size.deck)
 
     def _observe(self, seat: Tensor) -> tuple[Tensor, Tensor]:
-        sets, scalars = self._run(kernels.summarize, self._state, seat, self._options)
+        sets, scalars = self._run(kernels.summarize, self._state, seat, self.options)
         return self._run(kernels.expand, sets, self._state.times, scalars)
 
     def _make_step(

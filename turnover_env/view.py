@@ -1,14 +1,24 @@
-"""An observation, decoded back to cards and numbers."""
+"""An observation, decoded back to cards and numbers, and the game that it shows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turnover_env.errors import InputError
-from turnover_env.observation import LAYOUT, OBSERVATION_SIZE, TIME_SCALE, decode_points
+from turnover_env.cards import RANKS, SUITS
+from turnover_env.errors import InputError, one_of
+from turnover_env.observation import (
+    LAYOUT,
+    OBSERVATION_SIZE,
+    RULE_FLAGS,
+    STATE_SIZE,
+    TIME_SCALE,
+    decode_points,
+)
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import FULL, Size
+from turnover_env.size import CHOICES, Size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +60,8 @@ class View:
         points_needed: The points that the score lacks to reach the target; 0 outside a match.
         deck_suits: The suits in the deck, in 0..3.
         deck_ranks: The ranks in the deck, in 0..12.
+        follow: The game's option of that name: "playable" or "hand".
+        trump: Likewise: "spades" or "none".
     """
 
     hand: tuple[int, ...]
@@ -73,14 +85,71 @@ class View:
     opponent_points_needed: int
     deck_suits: tuple[int, ...]
     deck_ranks: tuple[int, ...]
+    follow: str
+    trump: str
 
 
-def size_of(view: View, rules_of: Size = FULL) -> Size:
-    """The size of the game that `view` comes from. A view does not show `follow` or `trump`."""
-    suits, ranks = len(view.deck_suits), len(view.deck_ranks)
-    hand_cards = len(view.hand) + sum(play.own and play.from_hand for play in view.plays)
-    piles = (suits * ranks // 2 - hand_cards) // 2
-    return Size(suits, ranks, piles, hand_cards, rules_of.follow, rules_of.trump)
+def by_size(observations: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
+    """Each game among `observations` (N, D), with its rules, and the indices of its rows."""
+
+    def part(name: str) -> np.ndarray:
+        return observations[:, LAYOUT[name]] != 0
+
+    dealt_to_hand = part("hand") | part("from_hand") & part("played")
+    numbers = np.column_stack(
+        [
+            1 + part("deck_suits")[:, :-1].sum(axis=1),
+            1 + part("deck_ranks")[:, :-1].sum(axis=1),
+            dealt_to_hand.sum(axis=1),
+            observations[:, RULE_FLAGS["follow"]] == 0,
+            observations[:, RULE_FLAGS["trump"]] == 0,
+        ]
+    )
+    keys = numbers @ 64 ** np.arange(numbers.shape[1])[::-1]
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    for group, (suits, ranks, hand_cards, follow, trump) in enumerate(numbers[firsts].tolist()):
+        piles = (suits * ranks // 2 - hand_cards) // 2
+        rules = CHOICES["follow"][follow], CHOICES["trump"][trump]
+        yield Size(suits, ranks, piles, hand_cards, *rules), np.flatnonzero(groups == group)
+
+
+def size_of(observation: ArrayLike) -> Size:
+    """The game, with its rules, that one `observation` (D,) shows."""
+    ((size, _),) = by_size(np.asarray(observation)[None])
+    return size
+
+
+def require_shown(size: Size, options: Mapping[str, Any]) -> None:
+    """Raises an InputError if a caller's `options` contradict the `size` of an observation."""
+    for name, shown in asdict(size).items():
+        if options.get(name) not in (None, shown):
+            message = f"the observation is of a game with {name} = {shown}, not {options[name]}"
+            if name in CHOICES and shown == CHOICES[name][0]:
+                message += ". If it was stored in layout 1, pass it through upgrade_observations"
+            raise InputError(message)
+
+
+def upgrade_observations(
+    observations: ArrayLike, *, follow: str = "playable", trump: str = "spades"
+) -> np.ndarray:
+    """A copy of observations of layout version 1, which does not show the rules, in today's layout.
+
+    Args:
+        observations: An array (..., D), or states (..., S).
+        follow: That option of the game that they come from.
+        trump: Likewise.
+
+    Raises:
+        ValueError: The array has another shape, or an option is invalid.
+    """
+    upgraded = np.array(observations)
+    if upgraded.shape[-1:] not in ((OBSERVATION_SIZE,), (STATE_SIZE,)):
+        raise InputError(f"observations have shape (..., {OBSERVATION_SIZE}), not {upgraded.shape}")
+    for name, value in ("follow", follow), ("trump", trump):
+        one_of(name, value, CHOICES[name])
+        if value != CHOICES[name][0]:
+            upgraded[..., RULE_FLAGS[name]] = 0
+    return upgraded
 
 
 def decode_observation(observation: ArrayLike) -> View:
@@ -148,6 +217,7 @@ def decode_observation(observation: ArrayLike) -> View:
         match=bool(number("match")),
         points_needed=points("points_needed"),
         opponent_points_needed=points("opponent_points_needed"),
-        deck_suits=members("deck_suits"),
-        deck_ranks=members("deck_ranks"),
+        deck_suits=tuple(sorted({*members("deck_suits"), SUITS - 1})),
+        deck_ranks=tuple(sorted({*members("deck_ranks"), RANKS - 1})),
+        **{name: CHOICES[name][int(values[index] == 0)] for name, index in RULE_FLAGS.items()},
     )

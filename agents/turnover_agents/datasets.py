@@ -1,6 +1,5 @@
 """Games between two agents as transitions in an HDF5 file, for offline RL and imitation."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -10,12 +9,12 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
-from turnover_agents.core.agent_record import describe, warn_of_other_game
+from turnover_agents.core.agent_record import describe
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.interrupts import signals_held
 from turnover_agents.core.seat import Seat
 from turnover_agents.evaluation import arena
-from turnover_agents.loading import load_agent
+from turnover_agents.loading import take_seat
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
@@ -39,18 +38,17 @@ def write_transitions(
     """Write a new HDF5 file with `agents` in seats 0 and 1. Returns the number of transitions."""
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
-    records = [describe(os.fspath(name)) for name in agents]
+    records = [describe(name, episode.size) for name in agents]
     choosers = [
-        Seat(load_agent(record, seed=arena.agent_seed(stream, seat)), record.name)
+        take_seat(record, episode, arena.agent_seed(stream, seat))
         for seat, record in enumerate(records)
     ]
-    warn_of_other_game(agents, episode.size)
     attributes = {
         "format": "turnover-bridge transitions",
         "format_version": FORMAT_VERSION,
         "observation_version": OBSERVATION_VERSION,
-        "agents": [os.fspath(name) for name in agents],
-        "networks": [record.shipped_network or "" for record in records],
+        "agents": [record.name for record in records],
+        "networks": [record.shipped_networks or "" for record in records],
         "checksums": [record.short_checksum for record in records],
         "games": games,
         "seed": np.uint64(seed),

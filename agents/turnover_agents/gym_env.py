@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 
 from turnover_agents.core.opponent_turns import opponent_turns
-from turnover_agents.core.seat import ONE_SLOT, Seat
+from turnover_agents.core.seat import ONE_SLOT
 from turnover_agents.core.validation import reseed
-from turnover_agents.loading import Player, as_agent, name_of
+from turnover_agents.loading import Player, take_seat
 from turnover_env.aec import TurnoverEnv
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import integer, one_of
@@ -59,7 +59,8 @@ class TurnoverGymEnv(gymnasium.Env):
         self._env = TurnoverEnv(illegal=illegal, render_mode=render_mode, **options)
         one_of("flat_observation", flat_observation, (True, False))
         self._is_flat = flat_observation
-        self._opponent = Seat(as_agent(opponent, None), name_of(opponent))
+        self.options = self._env.options
+        self._opponent = take_seat(opponent, self.options, None)
         self.render_mode = render_mode
         self._has_warned = False
         self.observation_space = observation_space(flat=flat_observation)
@@ -85,7 +86,7 @@ class TurnoverGymEnv(gymnasium.Env):
         super().reset(seed=seed)
         if seed is not None:
             reseed(self._opponent.agent, "opponent", seed)
-        self._opponent.start(ONE_SLOT, self._env.options)
+        self._opponent.start(ONE_SLOT, self.options)
         self._let_opponent_play()
         return self._observe(forfeit=0)
 

@@ -11,10 +11,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from turnover_agents.core.opponent_turns import opponent_turns
-from turnover_agents.core.seat import Seat
 from turnover_agents.core.validation import reseed
 from turnover_agents.gym_env import FORFEIT_WARNING
-from turnover_agents.loading import Player, as_agent, name_of
+from turnover_agents.loading import Player, take_seat
 from turnover_env import BatchEnv, BatchStep
 from turnover_env.cards import CARDS
 from turnover_env.errors import count, integer, one_of
@@ -76,7 +75,8 @@ class TurnoverVectorEnv(VectorEnv):
         self._is_flat = flat_observation
         self._seat = integer("seat", seat, 0, 1)
         self._games = BatchEnv(num_envs, illegal=illegal, autoreset=False, **options)
-        self._opponent = Seat(as_agent(opponent, None), name_of(opponent))
+        self.options = self._games.options
+        self._opponent = take_seat(opponent, self.options, None)
         self.num_envs = n = self._games.num_games
         self.single_observation_space = observation_space(flat=flat_observation)
         self.single_action_space = spaces.Discrete(CARDS)
@@ -155,7 +155,7 @@ class TurnoverVectorEnv(VectorEnv):
         step = self._games.reset(seed, options, where=where)
         self._over[where], self._last_tricks[where], self._steps[where] = False, 0, 0
         self._seed(seed)
-        self._opponent.start(np.arange(self.num_envs)[where], self._games.options)
+        self._opponent.start(np.arange(self.num_envs)[where], self.options)
         return step
 
     def _seed(self, seed: Any) -> None:

@@ -1,27 +1,22 @@
-"""Loads an agent from its name, or from a torch module."""
+"""Loads an agent from its description, and seats it for a game."""
 
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
+from turnover_agents.core import kinds
 from turnover_agents.core.agent_record import AgentRecord
-from turnover_agents.core.checkpoint_header import holds_value_network
+from turnover_agents.core.agent_spec import AgentSpec, is_agent, name_text, network_file, parse
+from turnover_agents.core.kinds import Kind
 from turnover_agents.core.mixture import Mixture
-from turnover_agents.core.names import (
-    NASH,
-    checkpoint_file,
-    code_names,
-    is_factory,
-    mixture_members,
-    split_options,
-)
 from turnover_agents.core.protocol import Agent
-from turnover_agents.core.seat import ONE_SLOT, Seat
-from turnover_agents.core.user_code import ObjectName, import_named, signature_error
+from turnover_agents.core.seat import Seat
+from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.user_code import import_named, signature_error
 from turnover_agents.core.validation import reseed
-from turnover_agents.heuristics.baselines import GreedyAgent, RandomAgent
-from turnover_agents.heuristics.expert import ExpertAgent
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, count, one_of
 from turnover_env.options import GameOptions
@@ -32,11 +27,12 @@ if TYPE_CHECKING:
     from turnover_agents.networks.network import Network
 
 # An agent, or anything that `load_agent` takes.
-Player: TypeAlias = Union[Agent, str, os.PathLike[str], "nn.Module", AgentRecord]
+Player: TypeAlias = Union[Agent, str, os.PathLike[str], "nn.Module", AgentRecord, AgentSpec]
+_KIND_OF_NETWORK = {"policy": kinds.POLICY, "value": kinds.VALUE}
 
 
 def load_agent(
-    name: "str | os.PathLike[str] | nn.Module | AgentRecord",
+    name: "str | os.PathLike[str] | nn.Module | AgentRecord | AgentSpec",
     *,
     seed: int | None = None,
     deterministic: bool = False,
@@ -56,7 +52,8 @@ def load_agent(
         **options: Passed to the agent. A network takes `device` (the CPU by default), and the
             searching agents take `budget`. The checkpoint of a user's own network needs `module`,
             which is the class or the `module:Class` to import. A torch module takes
-            `trained_heads`, as `save_agent` does.
+            `trained_heads`, as `save_agent` does. The `network` of `search` and the `prior` of
+            `expectimax` may be a name, a torch module or a loaded network.
 
     Returns:
         A new agent.
@@ -65,39 +62,28 @@ def load_agent(
         ValueError: If the name is unknown, the checkpoint is damaged, an option is not accepted,
             or the factory's result has no `act` method.
     """
-    network = ""
-    if isinstance(name, AgentRecord):
-        network, name = name.located().network, name.name
-    if isinstance(name, ObjectName):  # an object in a training config
-        reseed(agent := as_agent(name.target, seed), "object", str(seed))
-        return agent
-    if isinstance(name, str) and (members := mixture_members(name)):
-        agents = [
-            load_agent(each, seed=seed, deterministic=deterministic, **options)
-            for _, each in members
+    spec = name.located().spec if isinstance(name, AgentRecord) else parse(name)
+    if spec.kind == kinds.OBJECT:
+        if not isinstance(name, AgentRecord):
+            raise InputError(f"this {spec.text} is an agent already, and needs no loading")
+        reseed(spec.target, "object", str(seed))  # a run's records may hold objects
+        return spec.target
+    if spec.kind == kinds.MIXTURE:
+        seats = [
+            Seat(load_agent(member, seed=seed, deterministic=deterministic, **options), member.text)
+            for member in spec.members
         ]
-        seats = [Seat(agent, each) for agent, (_, each) in zip(agents, members, strict=True)]
-        return cast(Agent, Mixture(seats, [float(weight) for weight, _ in members], seed))
-    base, inline_options = split_options(name_of(name))
-    options = {"seed": seed, **options, **inline_options}
-    if network and base == "search":
-        options["network"] = network
+        return cast(Agent, Mixture(seats, list(map(float, spec.weights)), seed))
+    is_network = spec.is_network or spec.kind == kinds.MODULE
+    if is_network and ("network" in options or "network" in spec.written):
+        raise InputError(f"agent {spec.text!r} is a network already, so it takes no network")
+    options = {"seed": seed, **options, **spec.options}
     if deterministic:
         options.setdefault("deterministic", deterministic)
     if options["seed"] is not None:
         options["seed"] = count("seed", options["seed"], 0, MAX_SEED)
     one_of("deterministic", options.get("deterministic", False), (True, False))
-    is_named = isinstance(name, str | os.PathLike)
-    factory = _factory(base, network) if is_named else _module_factory(name)
-    # Every agent accepts `deterministic`, but only factories with that parameter receive it.
-    if "deterministic" in options and signature_error(factory, options):
-        del options["deterministic"]
-    if reason := signature_error(factory, options):
-        raise InputError(f"agent {base!r} {reason}")
-    agent = factory(**options)
-    if not callable(getattr(agent, "act", None)):
-        raise InputError(f"{base!r} gave a {type(agent).__name__}, which has no act() method")
-    return agent
+    return _create(spec, options)
 
 
 def mixture(
@@ -115,94 +101,87 @@ def mixture(
 
 
 def name_of(player: Player) -> str:
+    """The name that was given, or the class name of an object."""
     if isinstance(player, AgentRecord):
         return player.name
-    return os.fspath(player) if isinstance(player, str | os.PathLike) else type(player).__name__
+    if isinstance(player, AgentSpec):
+        return player.text
+    return name_text(player) if isinstance(player, str | os.PathLike) else type(player).__name__
 
 
 def as_agent(player: Player, seed: int | None) -> Agent:
     """`player` itself if it is an agent, or else what `load_agent` makes of it with `seed`."""
     given: Any = player
-    return given if callable(getattr(given, "act", None)) else load_agent(given, seed=seed)
+    return given if is_agent(given) else load_agent(given, seed=seed)
 
 
-def check_rules(player: str | AgentRecord, options: GameOptions) -> None:
-    """Raises an InputError if a shipped agent cannot play this game. No user's code is run."""
-    if members := mixture_members(name := name_of(player)):
-        for _, member in members:
-            check_rules(member, options)
-        return
-    may_refuse = options.size.variant or split_options(name)[0] == NASH
-    if may_refuse and not (code_names(name) or isinstance(name, ObjectName)):
-        Seat(load_agent(player, seed=0), name).start(ONE_SLOT, options)
+def take_seat(
+    player: Player,
+    options: GameOptions,
+    seed: int | None,
+    seat_class: type[Seat] = Seat,
+) -> Seat:
+    """Load `player` for games with these `options`.
+
+    An agent that cannot play them raises an InputError. One that was trained for others warns.
+    """
+    seat = seat_class(as_agent(player, seed), name_of(player))
+    if isinstance(seat.agent, ShippedAgent):
+        seat.agent.check_game(options.size)
+    return seat
 
 
 def network_agent(network: "Network", seed: int | None = None) -> Agent:
     """The agent that plays with `network` itself, and not with a copy."""
-    from turnover_agents.networks.network_agent import NetworkAgent
-    from turnover_agents.networks.value_network import ValueNetwork
-
-    if not isinstance(network, ValueNetwork):
-        return NetworkAgent(network, seed=seed)
-    from turnover_agents.search.expectimax import ExpectimaxAgent
-
-    return ExpectimaxAgent(network, seed)
+    return _shipped_factory(_KIND_OF_NETWORK[network.kind])(network, seed=seed)
 
 
-def _module_factory(module: object) -> Callable[..., Agent]:
+def _create(spec: AgentSpec, options: dict[str, Any]) -> Agent:
+    kind, label = spec.kind, spec.source or spec.text
+    sources: dict[str, Any] = {}
+    if kind == kinds.MODULE:
+        sources["network"] = _copied(spec.target, options.pop("trained_heads", None))
+        kind = _KIND_OF_NETWORK[sources["network"].kind]
+    for key in kind.network_options:
+        if (given := options.pop(key, None)) is not None:
+            sources[key] = _network_source(given)
+    factory = import_named(spec.source) if kind.runs_code else _shipped_factory(kind)
+    factory = partial(factory, **sources) if sources else factory
+    # Every agent accepts `deterministic`, but only factories with that parameter receive it.
+    if "deterministic" in options and signature_error(factory, options):
+        del options["deterministic"]
+    if reason := signature_error(factory, options):
+        raise InputError(f"agent {label!r} {reason}")
+    agent = factory(**options)
+    if not is_agent(agent):
+        raise InputError(f"{label!r} gave a {type(agent).__name__}, which has no act() method")
+    return agent
+
+
+def _shipped_factory(kind: Kind) -> Callable[..., Agent]:
+    module, attribute = kind.factory.split(":")
+    return getattr(import_module(f"{__package__}.{module}"), attribute)
+
+
+def _network_source(given: Any) -> "Path | Network":
+    """The checkpoint or the network that an option such as `network` stands for."""
+    if isinstance(given, str | os.PathLike):
+        return network_file(name_text(given))
+    if isinstance(given, ShippedAgent):
+        return given.only_network()
+    return _copied(given, None)
+
+
+def _copied(module: object, trained_heads: Sequence[str] | None) -> "Network":
     from torch import nn
 
-    from turnover_agents.networks.live_modules import copy_as_network, module_agent
-    from turnover_agents.networks.value_network import ValueNetwork
+    from turnover_agents.networks.live_modules import copy_as_network
 
     if isinstance(module, type):
         raise InputError(f"{module.__name__} is a class: pass an instance of it")
-    if callable(getattr(module, "act", None)) and not isinstance(module, nn.Module):
-        raise InputError(f"this {type(module).__name__} is an agent already, and needs no loading")
     if not isinstance(module, nn.Module):
         raise InputError(
             f"{type(module).__name__} is not an agent: it has no act() method, and is neither a "
             "name nor a torch module"
         )
-    if isinstance(module, ValueNetwork):
-        from turnover_agents.search.expectimax import ExpectimaxAgent
-
-        return partial(ExpectimaxAgent, cast(ValueNetwork, copy_as_network(module, None, None)))
-    return partial(module_agent, module)
-
-
-def _factory(name: str, network: str) -> Callable[..., Agent]:
-    # Search loads numba and networks load torch, so each is imported only when it is named.
-    match name:
-        case "random":
-            return RandomAgent
-        case "greedy":
-            return lambda seed: GreedyAgent()
-        case "expert":
-            return lambda seed: ExpertAgent()
-        case "rollout" | "ismcts":
-            from turnover_agents.search.classic import IsmctsAgent, RolloutAgent
-
-            return RolloutAgent if name == "rollout" else IsmctsAgent
-        case "search":
-            from turnover_agents.search.guided import SearchAgent
-
-            return SearchAgent
-        case "nash":
-            from turnover_agents.exact.nash import NashAgent
-
-            return NashAgent
-        case "llm":
-            from turnover_agents.text.llm import llm_agent
-
-            return llm_agent
-    if is_factory(name):
-        return import_named(name)
-    path = checkpoint_file(network or name)
-    if holds_value_network(path):
-        from turnover_agents.search.expectimax import ExpectimaxAgent
-
-        return partial(ExpectimaxAgent, path)
-    from turnover_agents.networks.network_agent import load_network_agent
-
-    return partial(load_network_agent, path)
+    return copy_as_network(module, None, trained_heads)

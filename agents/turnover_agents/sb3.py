@@ -31,6 +31,7 @@ class TurnoverVecEnv(VecEnv):
 
     def __init__(self, num_envs: int, **options: Any) -> None:
         self._games = games = TurnoverVectorEnv(num_envs, autoreset_mode="SameStep", **options)
+        self.options = games.options
         self._seed: int | None = None
         super().__init__(games.num_envs, games.single_observation_space, games.single_action_space)
 

@@ -39,13 +39,13 @@ class TextEnv:
     ) -> None:
         one_of("reward", reward, ("tricks", "win", "loss"))
         paid = "win" if reward == "win" else "tricks"
-        self._options = GameOptions(episode="round", reward=paid, **asdict(checked_size(size)))
-        self._env, self._judge = TurnoverGymEnv(opponent=opponent, **asdict(self._options)), None
+        self.options = GameOptions(episode="round", reward=paid, **asdict(checked_size(size)))
+        self._env, self._judge = TurnoverGymEnv(opponent=opponent, **asdict(self.options)), None
         if reward == "loss":
             from turnover_agents.analysis.positions import as_searcher  # loads torch and numba
 
-            self._options.size.require_standard_play("the judge")
             self._judge = as_searcher(judge)
+            self._judge.check_game(self.options.size)
 
     def reset(self, seed: int | None = None, **row: Any) -> str:
         """Deal the round of `seed`, a column of the dataset. Returns the rules and the position.
@@ -59,7 +59,7 @@ class TextEnv:
         self._paid, self._refusals, self._is_over = 0.0, 0, False
         self._choices: list[tuple[np.ndarray, int]] = []
         request = "Call the tool `play` for each of your cards, until the round is over."
-        return f"{describe_rules(**asdict(self._options))}\n{request}\n\n{self._next_choice()}"
+        return f"{describe_rules(**asdict(self.options))}\n{request}\n\n{self._next_choice()}"
 
     def play(self, card: str) -> str:
         """Play one of your legal cards.
@@ -87,7 +87,7 @@ class TextEnv:
     def get_reward(self) -> float:
         """The reward of the rollout so far, as if it ended here."""
         tricks = self._info["tricks"], self._info["opponent_tricks"]
-        result = self._paid + (0 if self._is_over else float(self._options.forfeit(*tricks, 0, 0)))
+        result = self._paid + (0 if self._is_over else float(self.options.forfeit(*tricks, 0, 0)))
         if self._judge is None:
             return result
         from turnover_agents.analysis.positions import analyze
@@ -112,4 +112,4 @@ class TextEnv:
         if self._is_over:
             own, other = self._info["last_tricks"], self._info["opponent_last_tricks"]
             return f"The round is over. You took {own} tricks, and the opponent {other}."
-        return describe(self._seen["observation"], **asdict(self._options))
+        return describe(self._seen["observation"])

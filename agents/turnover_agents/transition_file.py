@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from turnover_agents.datasets import CHUNK, FORMAT_VERSION
-from turnover_env import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION
+from turnover_env import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, upgrade_observations
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
 from turnover_env.observation import decode_points
@@ -50,10 +50,8 @@ class TransitionFile:
 
     def __init__(self, path: str, game: GameOptions) -> None:
         self._path, self._is_match = user_path(path).absolute(), game.is_match
-        wanted: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "observation_version": OBSERVATION_VERSION,
-        }
+        self._rules = {name: getattr(game, name) for name in CHOICES}
+        wanted: dict[str, Any] = {"format_version": FORMAT_VERSION}
         wanted |= {"episode": game.episode, "reward": game.reward, **asdict(game.size)}
         wanted |= {"stake": game.stake} if game.reward == "stake" else {}
         with _opened(self._path) as file:
@@ -62,6 +60,11 @@ class TransitionFile:
             for name, value in wanted.items():
                 if (found := stored.get(name)) != value:
                     raise InputError(f"{path} has {name} = {found}, and the run needs {value}")
+            if (layout := stored.get("observation_version")) not in (1, OBSERVATION_VERSION):
+                raise InputError(
+                    f"{path} has observation_version = {layout}, and this release reads up to "
+                    f"{OBSERVATION_VERSION}"
+                )
             self._check_columns(file)
             self._chunks = math.ceil(self._rows / CHUNK)
             spaced = np.unique(np.linspace(0, self._chunks - 1, _CHECKED_CHUNKS).astype(int))
@@ -127,6 +130,7 @@ class TransitionFile:
         returns = _sums_to_the_end(rewards, terminals, gamma).astype(np.float32)
         margins = _sums_to_the_end(margins * round_ends, round_ends, 1).astype(np.int64)
         targets = {"returns": returns[: stop - start], "margins": margins[: stop - start]}
+        seen = upgrade_observations(seen, **self._rules)  # which leaves today's layout as it is
         return part | {"observations": seen, "actions": actions, **targets}
 
     def _round_ends(

@@ -16,7 +16,8 @@ and `games`. With `--sprt` it also has `sprt`, with the fields of `turnover_agen
 **`exploit`** has `agent`, `start_from`, `reward`, `steps`, the size, a `result`, and a `curve` of
 `step`, `cpu_seconds`, `margin` and `margin_ci`.
 
-**`exploitability`** has `agent`, the size, `reward`, `exploitability`, and that of `uniform` play.
+**`exploitability`** has `agent`, `agent_network`, `agent_nash_reward`, the size, `reward`,
+`exploitability`, and that of `uniform` play.
 
 **`compare`** has `groups`, `axis`, `at`, `baseline`, `statistic`, `results`, `references` and
 `curves`. A reference has `agent`, `metric`, `value` and `value_ci`. A result has
@@ -25,7 +26,7 @@ baseline `difference`, each with its `_ci`, and `seeds`: each run's `seed`, `run
 `step`. A curve has `group`, `metric`, up to 200 points in `x`, `value`, `low` and `high`, and each
 run's values in `seeds`.
 
-**`analyze`** has `agent` and `seed`, and leaves out a measure that does not apply.
+**`analyze`** has `agent`, `agent_network` and `seed`, and leaves out a measure that does not apply.
 
 - For a position: `measure`, `best`, `is_solved` and `opponent_holds`, as in
   `turnover_agents.Analysis`, and `cards`, best first. Each has `card`, `policy`, and the measures

@@ -1,17 +1,19 @@
 """Declarations of the flags and arguments that several commands share."""
 
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, fields
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from turnover_agents.core.agent_record import games_of_runs
 from turnover_cli.output.exit_status import exit_statuses
+from turnover_cli.output.messages import note
 from turnover_env.errors import InputError, whole_number
 from turnover_env.options import GameOptions
-from turnover_env.size import Size
+from turnover_env.size import FULL, Size, checked_size, overridden
 from turnover_env.text_files import user_path
 
 Command = Callable[..., None]
@@ -61,23 +63,22 @@ def conditions(
     return given(episode=episode, stake=stake) | for_match
 
 
-def game_flags(*, optional: bool = False, **defaults: Any) -> Callable[[Command], Command]:
+def game_flags(**defaults: Any) -> Callable[[Command], Command]:
     """Replace a command's `**keywords` with flags for the game's size and the options named here.
 
-    The flags are made from the fields of `GameOptions`. `defaults` replaces their defaults. With
-    `optional`, a flag that is left out is None, so that a resumed game can keep its own.
+    The flags are made from the fields of `GameOptions`. One that is left out is None, and
+    `defaults` are only for the help.
     """
     names, parameters = {size.name for size in fields(Size)} | defaults.keys(), []
     for field in (field for field in fields(GameOptions) if field.name in names):
-        default = defaults.get(field.name, field.default)
-        text = field.metadata["description"] + f" Default: {default}." * optional
+        text = field.metadata["description"]
+        if field.default is not None:
+            text += f" Default: {defaults.get(field.name, field.default)}."
         choices = field.metadata.get("choices", ["X"])
         flag = count(text) if field.type is int else option("|".join(choices), text)
-        parameter = Parameter(field.name, Parameter.KEYWORD_ONLY)
+        annotation = Annotated[field.type, flag]  # type: ignore[name-defined]
         parameters.append(
-            parameter.replace(
-                default=None if optional else default, annotation=Annotated[field.type, flag]
-            )
+            Parameter(field.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         )
 
     def decorate(command: Command) -> Command:
@@ -88,8 +89,28 @@ def game_flags(*, optional: bool = False, **defaults: Any) -> Callable[[Command]
     return decorate
 
 
+def chosen_size(values: Mapping[str, Any], agents: Iterable[str], default: Size = FULL) -> Size:
+    """The game that the `values` of `game_flags` choose, as changes to `default`.
+
+    Without any such flag, it is the game that the runs among `agents` were trained on.
+    """
+    if changes := given(**{name: values.get(name) for name in asdict(default)}):
+        return checked_size(overridden(asdict(default), changes))
+    runs = games_of_runs(agents)
+    if len(set(runs.values())) > 1:
+        games = "; ".join(f"{run} on {size}" for run, size in runs.items())
+        raise InputError(
+            f"these were trained on different games: {games}. Choose one with --suits, --ranks, "
+            "--piles, --hand-cards, --follow or --trump"
+        )
+    size = next(iter(runs.values()), default)
+    if size != default:
+        note(f"The game has {size}, as in the training of {', '.join(runs)}.")
+    return size
+
+
 AGENT_HELP = "A shipped name, a checkpoint, a run folder or module:factory, then any ,key=value."
-STRONGEST_HELP = "Default: the strongest shipped network."
+STRONGEST_HELP = "Default: champion, or in other games expectimax."
 Agent = Annotated[str, argument("AGENT", AGENT_HELP)]
 Out = Annotated[Path | None, path("DIR", "The output folder. Default: a new one under runs/.")]
 Resume = Annotated[

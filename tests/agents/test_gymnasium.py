@@ -145,6 +145,7 @@ def test_a_game_whose_seed_is_none_goes_on_with_its_decks():
         assert data_equivalence(native.reset(seed=seeds), plain.reset(seed=seeds), exact=True)
 
 
+@pytest.mark.slow
 def test_the_long_id_works_in_a_process_that_has_imported_nothing():
     code = f"import gymnasium; gymnasium.make('turnover_agents:{ID}').reset()"
     subprocess.run([sys.executable, "-c", code], check=True)

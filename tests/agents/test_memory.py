@@ -16,7 +16,7 @@ from turnover_agents import (
     tournament,
 )
 from turnover_agents.core.agent_record import describe
-from turnover_agents.core.names import code_names
+from turnover_agents.core.agent_spec import parse
 from turnover_agents.gym_vector import TurnoverVectorEnv
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import Opponent
@@ -65,6 +65,7 @@ def test_numbers_and_order_do_not_link_the_halves_of_a_pair():
     assert len(numbers) == 60 and abs(np.corrcoef(np.array(list(numbers.values())).T)[0, 1]) < 0.4
 
 
+@pytest.mark.slow
 def test_tournaments_keep_memories_even_when_another_game_ends_the_process(tmp_path):
     plain = tournament([COUNTER, "greedy"], deals=12, **SIX).results[COUNTER, "greedy"]
     assert np.array_equal(plain.games, evaluate(COUNTER, "greedy", deals=12, **SIX).games)
@@ -125,6 +126,7 @@ def test_the_table_shows_a_resumed_agent_the_turns_that_it_missed(tmp_path):
 @pytest.mark.parametrize(
     "opponents", [{SAVED: 0.5}, {f"1*{SAVED}+2*random": 0.5}, {SAVED: 0.4, "random": 0.001}]
 )
+@pytest.mark.slow
 def test_a_run_against_a_memory_resumes_exactly(opponents, tmp_path):
     config = Config(**TINY | MATCH, opponents=opponents)
     train(config, tmp_path / "whole")
@@ -174,7 +176,9 @@ def test_a_mixture_draws_one_member_for_each_episode_by_weight():
 def test_a_mixture_is_recorded_by_its_members():
     name = f"0.5*quick,deterministic=true+.5*{COUNTER}"
     record = describe(name)
-    assert record.lasting_name == name.replace("quick", "quick-2") and code_names(name) == [COUNTER]
+    assert record.lasting_name == name.replace("quick", "quick-2") and parse(name).code_names() == [
+        COUNTER
+    ]
     assert record.short_checksum == describe(record.lasting_name).short_checksum
     assert record.short_checksum != describe(name.replace("quick", "quick-1")).short_checksum
 

@@ -126,7 +126,7 @@ def test_a_new_game_starts_from_the_standard_one_and_the_rules_are_its_own(serve
     page.select_option("[name=follow]", "hand")
     page.select_option("[name=trump]", "none")
     has(press(page, "#deal"), "#facts", "No trump")
-    has(page, "#advice", "The judge knows only the standard rules")
+    has(page, "#chances", "Chance to win the round")
     text = press(page, "#show-rules").inner_text("#rules")
     assert all(part in text for part in ("hand of 12", "no trump", "If the hand has none"))
     assert "spades are trump" not in text

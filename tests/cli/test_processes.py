@@ -24,6 +24,8 @@ from turnover_agents.networks import checkpoint
 from turnover_train import Config, train
 from turnover_train.trainer import Trainer
 
+pytestmark = pytest.mark.slow
+
 POOL = {"steps": 2560, "checkpoint_every": 512, "pool_share": 0.25, "pool_every": 256}
 # The command line, but the fifth update waits for its input to close. A signal that is sent before
 # that arrives during training, however fast or slow the machine is.

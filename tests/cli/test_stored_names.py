@@ -10,8 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from helpers import TINY, random_record, settings
+from turnover_agents.core.checkpoint_files import checkpoint_file
 from turnover_agents.core.code_files import check_stored_code, code_checksum
-from turnover_agents.core.names import checkpoint_file
 from turnover_cli.app import app
 from turnover_env import format_record, load_record
 from turnover_train import Config, compare, sweep, train
@@ -133,6 +133,7 @@ def test_a_tournament_refuses_edited_code(run):
     assert refused(run(*words, "expert"), "the code of 'mine:Lowest' has changed")
 
 
+@pytest.mark.slow
 def test_a_sweep_refuses_code_that_is_edited_between_seeds(monkeypatch):
     def one_by_one(jobs, runs, inputs):
         for run, config in runs.items():
@@ -151,6 +152,7 @@ def test_a_sweep_refuses_code_that_is_edited_between_seeds(monkeypatch):
     assert not sweep(None, "s", resume=True, progress=False).failures
 
 
+@pytest.mark.slow
 def test_runs_with_other_code_or_opponents_are_never_pooled():
     config = Config(**MEASURED, algorithm="mine:Mine", eval_opponents=["w.safetensors", "greedy"])
     for seed, network in enumerate(["quick-1", "quick-2"]):

@@ -4,7 +4,11 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from helpers import ROOT, settings, turnover
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):
@@ -19,7 +23,8 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     assert shipped == written
     away = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path / "site")}}
     code = (
-        "from turnover_agents.loading import checkpoint_file; print(checkpoint_file('quick'));"
+        "from turnover_agents.core.checkpoint_files import checkpoint_file;"
+        "print(checkpoint_file('quick'));"
         "from turnover_train.config.files import presets; print(presets()['quick'])"
     )
     found = subprocess.check_output([sys.executable, "-c", code], text=True, **away).splitlines()

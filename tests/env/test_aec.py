@@ -57,6 +57,7 @@ def test_the_registry_entry_takes_options():
     assert np.array_equal(env.state(), started(3, episode="round").state())
 
 
+@pytest.mark.slow
 def test_importing_the_env_or_the_agents_loads_neither_torch_nor_numba():
     code = "import sys, turnover_env, turnover_agents; print({'torch', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
@@ -284,6 +285,7 @@ def test_a_game_is_the_same_with_and_without_numba(options, monkeypatch):
     np.testing.assert_equal(steps(True), steps(False))
 
 
+@pytest.mark.slow
 def test_numba_is_loaded_only_once_an_env_has_kept_stepping():
     code = """
 import sys, turnover_env

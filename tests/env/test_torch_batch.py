@@ -25,6 +25,7 @@ def test_supplied_decks_and_small_games_are_the_same_too(size):
     play_twins(24, 160, decks=2, target=20 if not size else 5, reward="tricks", **size)
 
 
+@pytest.mark.slow
 def test_each_kernel_compiles_as_one_graph(monkeypatch):
     def whole(kernel):
         return torch.compile(kernel, fullgraph=True, dynamic=False, backend="eager")
@@ -89,6 +90,7 @@ def test_a_missing_device_is_named(device, message):
         TorchBatchEnv(2, device=device)
 
 
+@pytest.mark.slow
 def test_importing_the_package_loads_no_torch():
     code = "import sys, turnover_env; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

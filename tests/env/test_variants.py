@@ -97,8 +97,8 @@ def test_records_positions_and_texts_keep_the_game(game):
     assert parse_record(format_record(record)) == record
     for seen, mask in zip(*positions(games=2, steps=30, **game), strict=True):
         legal = " ".join(map(card_name, np.flatnonzero(mask)[::-1]))
-        assert describe(seen, **game).endswith(f"your legal cards are {legal}")
-        typed, size = parse_position(position_text(seen, size=Size(**game)))
+        assert describe(seen).endswith(f"your legal cards are {legal}")
+        typed, size = parse_position(position_text(seen))
         assert size == Size(**game)
         assert describe(typed, **game).endswith(f"your legal cards are {legal}")
 

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import settings
 from turnover_agents import evaluate, load_agent
-from turnover_agents.core import names
+from turnover_agents.core import checkpoint_files, kinds
 from turnover_agents.core.agent_record import describe
 
 # Published figures rest on these weights.
@@ -27,8 +27,8 @@ def release(tmp_path, monkeypatch, tiny_run):
     """Ships `quick-1` alone. Calling it adds `quick-10`, with other weights."""
     folder = tmp_path / "shipped"
     folder.mkdir()
-    shutil.copy(names.checkpoint_file("quick-1"), folder)
-    monkeypatch.setattr(names, "shipped_folder", lambda *_: folder)
+    shutil.copy(checkpoint_files.checkpoint_file("quick-1"), folder)
+    monkeypatch.setattr(checkpoint_files, "shipped_folder", lambda *_: folder)
     return lambda: shutil.copy(tiny_run / "agent.safetensors", folder / "quick-10.safetensors")
 
 
@@ -45,21 +45,23 @@ def remove_key(file, key):
 
 
 def test_a_numbered_network_never_changes():
-    assert {name: describe(name).weights for name in names.numbered_checkpoints()} == CHECKSUMS
+    assert {
+        name: describe(name).weights for name in checkpoint_files.numbered_checkpoints()
+    } == CHECKSUMS
 
 
 def test_a_name_without_a_number_is_the_latest(release):
-    shutil.copy(file := names.checkpoint_file("quick"), file.with_stem("quick-2"))
+    shutil.copy(file := checkpoint_files.checkpoint_file("quick"), file.with_stem("quick-2"))
     release()
-    assert names.checkpoint_file("quick").stem == "quick-10"
-    assert names.distinct_names()[-3:] == ["quick", "quick-1", "quick-2"]
+    assert checkpoint_files.checkpoint_file("quick").stem == "quick-10"
+    assert kinds.distinct_names()[-3:] == ["quick", "quick-1", "quick-2"]
 
 
 def test_results_record_which_network_played(run, release):
     result = evaluate("quick,deterministic=true", "search,network=quick,budget=1", deals=2)
     assert (result.agent_network, result.opponent_network) == ("quick-1", "quick-1")
     result = evaluate(load_agent("quick"), "greedy", deals=2)
-    assert (result.agent_network, result.opponent_network) == (None, None)
+    assert (result.agent_network, result.opponent_network) == ("quick-1", None)
     release()
     (result,) = report(run, "eval", "quick", "quick-1", "--deals", 2)["results"]
     assert (result["agent_network"], result["opponent_network"]) == ("quick-10", "quick-1")
@@ -81,6 +83,7 @@ def test_a_tournament_keeps_its_network(run, release, from_release_1):
     assert expected["results"][0]["agent_network"] == "quick-1"
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_opponent(run, release):
     words = "exploit", "quick", *settings(), "--deals", 20, "--resume", "--out"
     report(run, *words, "before", "--steps", 200)

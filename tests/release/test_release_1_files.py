@@ -36,6 +36,7 @@ def test_the_champion_gives_the_same_answers():
 
 
 @pytest.mark.parametrize(("name", "module"), MODULES.items())
+@pytest.mark.slow
 def test_a_stopped_run_plays_and_resumes_to_the_same_end(name, module):
     for file in Path(name).rglob("*.safetensors"):
         assert_answers(name, file, module=module)

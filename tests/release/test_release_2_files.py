@@ -62,11 +62,13 @@ def test_a_saved_copy_keeps_its_margin_head():
 
 
 @pytest.mark.parametrize("name", ["pool-run", "module-run", "own-run", "policy-run", "dmc-run"])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_end(name):
     assert_same_training(name, NAMES.get(name, name))
 
 
 @pytest.mark.parametrize("name", ["nfsp-run", "imitation-run"])
+@pytest.mark.slow
 def test_a_run_of_a_corrected_algorithm_goes_on(name):
     before = metrics(Path(name))
     config = train(None, name, resume=True)
@@ -99,6 +101,7 @@ def test_the_data_command_writes_the_same_file(run):
     assert_same_data(run, OUTPUTS["data"]["words"])
 
 
+@pytest.mark.slow
 def test_a_tournament_resumes_and_a_sweep_takes_a_seed(run):
     old = OUTPUTS["tournament"]["json"]
     assert_holds(output(run, "tournament --out tournament --resume --json"), old)

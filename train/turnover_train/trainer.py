@@ -2,24 +2,19 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from turnover_agents import load_agent
 from turnover_agents.core.agent_record import AgentRecord
-from turnover_agents.core.seat import ONE_SLOT, Seat, has_memory
+from turnover_agents.core.seat import ONE_SLOT
 from turnover_agents.core.validation import reseed
+from turnover_agents.loading import take_seat
 from turnover_agents.networks.checkpoint import Shape, build_network, new_network, prefixed, under
-from turnover_agents.networks.features import set_features_rules
 from turnover_agents.networks.network import Network
-from turnover_agents.networks.suit_network import NetworkConfig
 from turnover_agents.networks.torch_state import seeded
-from turnover_agents.networks.user_network import UserNetworkConfig
-from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
 from turnover_train.algorithms.base import Algorithm, Context, is_part_of
@@ -50,42 +45,33 @@ def deal_seed(seed: int, rank: int) -> int:
     return derive_seed("training", seed, rank)
 
 
-def _shape(config: Config) -> Shape:
-    deterministic = algorithm_class(config).deterministic
-    sizes = {"width": config.width, "context": config.context, "blocks": config.blocks}
-    if algorithm_class(config).network_class is ValueNetwork:
-        if config.module or config.module_options:
-            raise InputError(f"{config.algorithm} trains a ValueNetwork, so it takes no module")
-        return ValueConfig(**sizes, predicts_outcome=config.outcome_weight > 0)
-    if config.module:
-        return UserNetworkConfig(
-            module=config.module, options=config.module_options, deterministic=deterministic
-        )
-    own: dict[str, Any] = sizes | {
-        "sees_score": config.episode == "match",
-        "predicts_outcome": config.outcome_weight > 0,
-        "deterministic": deterministic,
-    }
-    free = [field.name for field in fields(NetworkConfig) if field.name not in own]
-    own |= config.module_options
-    for name in config.module_options.keys() - free:
-        raise InputError(
-            f"module_options needs a module: the built-in network has no option {name}"
-        )
-    return NetworkConfig(**own)
+class Start(NamedTuple):
+    """The network that a run begins with, or resumes from."""
+
+    shape: Shape
+    weights: Mapping[str, Tensor]
+    trained_heads: tuple[str, ...]
+
+    @classmethod
+    def of(cls, network: Network) -> "Start":
+        return cls(network.config, network.state_dict(), network.trained_heads)
 
 
-def _first_network(config: Config, weights: Mapping[str, Tensor] | None) -> Network:
-    """A network of random weights, or of `weights` with any heads added or dropped."""
-    shape = _shape(config)
+def _first_network(config: Config, start: Start | None) -> Network:
+    """A network of random weights, or of those of `start` with any heads added or dropped."""
+    shape = algorithm_class(config).network_shape(config, algorithm_options(config))
+    if start:
+        shape = shape.continuing(start.shape)
     with seeded(derive_seed("weights", config.seed), torch.device("cpu")):
         network = new_network(shape)
-    if not weights:
+    if not start:
         return network
-    fresh = network.state_dict()
+    weights = start.weights
     if not config.module:
-        weights = {name: weights.get(name, initial) for name, initial in fresh.items()}
-    return build_network(shape, weights)
+        weights = {name: weights.get(name, fresh) for name, fresh in network.state_dict().items()}
+    network = build_network(shape, weights)
+    network.trained_heads = tuple(h for h in network.head_weights() if h in start.trained_heads)
+    return network
 
 
 class Trainer:
@@ -100,11 +86,10 @@ class Trainer:
         config: Config,
         cluster: Cluster,
         device: torch.device,
-        weights: Mapping[str, Tensor] | None = None,
+        start: Start | None = None,
         agents: Mapping[str, AgentRecord] | None = None,
-        trained_heads: Sequence[str] = (),
     ) -> None:
-        """`agents` has the records of the config's agents. `trained_heads` describes `weights`."""
+        """`agents` has the records of the config's agents."""
         if config.games % cluster.size:
             raise InputError(
                 f"games = {config.games} must be a multiple of the {cluster.size} ranks"
@@ -113,9 +98,7 @@ class Trainer:
         self.step = self.updates = 0
         self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
         self._last_step = 0
-        self.network = _first_network(config, weights).set_rules(config.size).to(device)
-        heads = self.network.head_weights()
-        self.network.trained_heads = tuple(head for head in heads if head in trained_heads)
+        self.network = _first_network(config, start).to(device)
         seed = deal_seed(config.seed, cluster.rank)
         self._simulator = simulator = make_simulator(
             config, config.games // cluster.size, seed, device
@@ -132,10 +115,12 @@ class Trainer:
     def _set_up_algorithm(self, agents: Mapping[str, AgentRecord]) -> Algorithm:
         config, options, device = self.config, algorithm_options(self.config), self.network.device
         names, seed = options.agent_names(), derive_seed("algorithm", config.seed)
-        loaded = {name: load_agent(agents.get(name, name), seed=0) for name in names}
-        for name, agent in loaded.items():
-            if not has_memory(agent):
-                Seat(agent, name).start(ONE_SLOT, config.game)
+        loaded = {}
+        for name in names:
+            seat = take_seat(agents.get(name, name), config.game, 0)
+            if not seat.has_memory:
+                seat.start(ONE_SLOT, config.game)
+            loaded[name] = seat.agent
         context = Context(
             config, options, self.network, loaded, self._optimizer, self._simulator, self.cluster
         )
@@ -143,9 +128,6 @@ class Trainer:
             algorithm = algorithm_class(config)(context)
             algorithm._begin_update(0, seed)
             algorithm.setup()
-        for part in vars(algorithm).values():
-            if isinstance(part, torch.nn.Module):
-                set_features_rules(part, config.size)
         return algorithm
 
     def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Any], Any]:

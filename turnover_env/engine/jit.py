@@ -23,7 +23,8 @@ for _function in (
     rules.following_cards, rules.replies,
     rules.legal_cards, rules.play, rules.turn_up, rules.turned_cards, rules.majority,
     rules.round_over,
-    observation.any_of, observation.flags, observation.time_of, observation.scalars,
+    observation.any_of, observation.flags, observation.variant_of, observation.time_of,
+    observation.scalars,
 ):  # fmt: skip
     register_jitable(_function)
 

@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD, RANKS, SUITS
 from turnover_env.engine.bits import any_one, lowest, size
-from turnover_env.observation import LAYOUT, TIME_SCALE, TIMES
+from turnover_env.observation import LAYOUT, RULE_FLAGS, TIME_SCALE, TIMES, variant_of
 
 (
     _HAND, _ROW, _OPPONENT_ROW, _COVERING, _PLAYED, _OPPONENT_PLAYED, _FROM_HAND, _VOIDS,
@@ -25,6 +25,8 @@ from turnover_env.observation import LAYOUT, TIME_SCALE, TIMES
     )
 )  # fmt: skip
 
+_TRUMP_FLAG, _FOLLOW_FLAG = RULE_FLAGS["trump"], RULE_FLAGS["follow"]
+
 
 class Knowledge(NamedTuple):
     """All that the observer knows of a round."""
@@ -35,6 +37,7 @@ class Knowledge(NamedTuple):
     secret_size: int
     covers: int  # set: the cards that lie, or lay, on a card still face down
     length: int  # the tricks in a whole round
+    variant: int
 
 
 @register_jitable
@@ -70,9 +73,12 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
                     beneath[top] = card
 
     voids = _set(observation, _VOIDS, 2 * SUITS)
-    deck, ranks = 0, _set(observation, _DECK + SUITS, RANKS)
+    # Every deck has spades and aces.
+    suits = _set(observation, _DECK, SUITS) | 1 << SUITS - 1
+    ranks = _set(observation, _DECK + SUITS, RANKS) | 1 << RANKS - 1
+    deck = 0
     for suit in range(SUITS):
-        if observation[_DECK + suit]:
+        if suits >> suit & 1:
             deck |= ranks << RANKS * suit
     unseen = maybe_secret = deck ^ playable ^ played
     for suit in range(SUITS):
@@ -86,7 +92,8 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
     covers = _set(observation, _COVERING) | int(observation[_LED_UNCOVERED]) << last
     # Both hands were dealt the same number of cards.
     secret_size = size(hands & own) - size(hands & ~own)
-    return Knowledge(position, unseen, maybe_secret, secret_size, covers, size(deck) // 2)
+    variant = variant_of(int(observation[_TRUMP_FLAG]), int(observation[_FOLLOW_FLAG]))
+    return Knowledge(position, unseen, maybe_secret, secret_size, covers, size(deck) // 2, variant)
 
 
 @register_jitable

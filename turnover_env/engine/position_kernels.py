@@ -15,8 +15,11 @@ def distinct_cards(p: rules.Position, secret: int, variant: int) -> int:
     """The legal cards, with only the lowest of each group of equivalent cards.
 
     Two cards are equivalent if they have the same suit, no card still in play ranks between them,
-    both or neither cover a face-down card, and both or neither are in the set `secret`.
+    both or neither cover a face-down card, and both or neither are in the set `secret`. Where
+    only the hand follows suit, a hand card always differs from a row card.
     """
+    if variant & rules.HAND_FOLLOWS:
+        secret = p.hands
     cards = rest = rules.legal_cards(p, variant)
     in_play = ALL_CARDS ^ p.played | (p.count & 1) << p.last
     while rest:

@@ -7,8 +7,7 @@ from turnover_env.engine.games import FIELDS, Games
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import any_hand, read, redeal
 from turnover_env.observation import LAYOUT, TIMES
-from turnover_env.size import FULL, Size
-from turnover_env.view import decode_observation, size_of
+from turnover_env.view import size_of
 
 ANY_HAND = -1  # in place of a hand: draw one uniformly
 _POINTS = slice(LAYOUT["points_needed"].start, LAYOUT["opponent_points_needed"].stop)
@@ -36,16 +35,13 @@ def _sample(
     return fields, beneath, times
 
 
-def sample_worlds(
-    observations: np.ndarray, hands: np.ndarray, rng: np.random.Generator, rules_of: Size = FULL
-) -> Games:
+def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Generator) -> Games:
     """N * K games that are consistent with `observations`, with the observer in seat 0.
 
     Args:
-        observations: float32 (N, D), all of one size of game.
+        observations: float32 (N, D), all of one game.
         hands: int64 (N, K): the opponent's hand in each game, as a set, or `ANY_HAND`.
         rng: Shuffles the face-down cards.
-        rules_of: Has the games' `follow` and `trump`.
     """
     count = hands.shape[1]
     fields, beneath, times = _sample(observations, hands, rng)
@@ -56,7 +52,7 @@ def sample_worlds(
         points=observations[:, _POINTS].astype(np.float64).repeat(count, axis=0),
         is_match=observations[:, LAYOUT["match"].start].repeat(count) != 0,
         live=np.ones(hands.size, np.int64),
-        size=size_of(decode_observation(observations[0]), rules_of),
+        size=size_of(observations[0]),
         compiled=True,
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 from turnover_env.cards import card_name, parse_card
 from turnover_env.errors import InputError
 from turnover_env.options import GameOptions
-from turnover_env.size import CHOICES, LIMITS, Size
+from turnover_env.size import CHOICES, LIMITS, Size, checked_size
 
 # The headings of a game's size and rules, each with its parser.
 SIZE_KEYS: dict[str, Callable[[str], Any]] = {
@@ -88,7 +88,7 @@ def size_from(facts: Mapping[str, Any], lines: Mapping[Any, int]) -> Size:
     """The size of game that the headings `facts` give. `lines` has the line of each heading."""
     given = [key for key in SIZE_KEYS if key in facts]
     try:
-        return Size(**{key.replace(" ", "_"): facts[key] for key in given})
+        return checked_size({key.replace(" ", "_"): facts[key] for key in given})
     except InputError as error:
         numbers = ", ".join(map(str, sorted(lines[key] for key in given if key not in CHOICES)))
         raise InputError(f"line{'s' * (len(given) > 1)} {numbers}: {error}") from None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnover_agents.core.names import shipped_folder, split_number
+from turnover_agents.core.checkpoint_files import shipped_folder, split_number
 from turnover_env import Record, card_name, parse_card
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError, count, one_of

@@ -8,12 +8,11 @@ import numpy as np
 
 from turnover_agents.analysis.decisions import KINDS, role_and_stage
 from turnover_agents.analysis.exam import last_observations, load_exam
-from turnover_agents.core.agent_record import shipped_network, warn_of_other_game
 from turnover_agents.core.protocol import FORFEIT
 from turnover_agents.core.seat import Seat
-from turnover_agents.evaluation.arena import pinned
 from turnover_agents.evaluation.intervals import Interval, ratio
-from turnover_agents.loading import Player, as_agent, name_of
+from turnover_agents.evaluation.lineups import lineup_of, pinned
+from turnover_agents.loading import Player, take_seat
 from turnover_env import Record, rules
 from turnover_env.cards import card_mask
 from turnover_env.engine.dealing import MAX_SEED
@@ -38,7 +37,7 @@ class Grade:
     agent: str
     """The agent's name, or its class name if it was given as an object."""
     agent_network: str | None
-    """The shipped network that it played with, or None."""
+    """The network that it played with, as in `Result`."""
     exam: str
     """The exam's name, such as `"exam-1"`."""
     judge: str
@@ -79,14 +78,15 @@ def grade(
         ValueError: An argument is invalid, or the agent returns anything but legal cards or
             `FORFEIT`.
     """
-    paper, player = load_exam(exam, positions), pinned(agent)
-    seat = Seat(as_agent(player, integer("seed", seed, 0, MAX_SEED)), name_of(player))
-    warn_of_other_game([player], FULL)
+    paper = load_exam(exam, positions)
+    game = paper.records[0].terms
+    player = pinned(agent, game)
+    seat = take_seat(player, game, integer("seed", seed, 0, MAX_SEED))
     by_card, every = paper.losses, np.arange(len(paper.records))
     cards, legal = np.empty_like(every), np.isfinite(by_card).astype(np.int8)
     for slots in np.split(every, range(_AT_ONCE, len(every), _AT_ONCE)):
         records = [paper.records[slot] for slot in slots]
-        seat.start(slots, records[0].terms)
+        seat.start(slots, game)
         if seat.has_memory:
             _show_earlier_turns(seat, records, slots)
         answers = seat.answer(last_observations(records), legal[slots], slots)
@@ -101,8 +101,8 @@ def grade(
     if not answered.all():
         groups["without_forfeits"] = answered
     return Grade(
-        agent=name_of(player),
-        agent_network=shipped_network(player),
+        agent=seat.name,
+        agent_network=lineup_of(player, game).network,
         exam=paper.name,
         judge=paper.judge,
         kinds={

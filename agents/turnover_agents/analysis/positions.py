@@ -1,14 +1,17 @@
 """What each card of a position is worth, and what a score is worth."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_agents.loading import Player, as_agent, name_of
+from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.search.card_values import CardSearch
+from turnover_agents.search.expectimax import ExpectimaxAgent
 from turnover_agents.search.guided import SearchAgent
-from turnover_agents.search.objectives import EQUITY, MEASURES, Model, in_match
+from turnover_agents.search.objectives import EQUITY, MEASURES, in_match
 from turnover_agents.search.sampled_deals import legal_masks, playable_rows
 from turnover_env import LAYOUT
 from turnover_env.cards import CARDS
@@ -17,6 +20,7 @@ from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer
 from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
+from turnover_env.view import by_size, require_shown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +74,16 @@ def as_searcher(agent: Player) -> SearchAgent:
     That takes a few tenths of a second, so keep the result for repeated calls.
     """
     loaded = as_agent(agent, 0)
-    if isinstance(loaded, Model):
-        return SearchAgent(0, loaded)
-    if not isinstance(loaded, SearchAgent):
+    if isinstance(loaded, SearchAgent):
+        return loaded
+    if not can_judge(loaded):
         raise InputError(f"{name_of(agent)} cannot analyze: name `search` or a trained network")
-    return loaded
+    return SearchAgent(0, loaded.only_network())
+
+
+def can_judge(agent: object) -> TypeGuard[SearchAgent | NetworkAgent | ExpectimaxAgent]:
+    """Whether `agent` is `search` or a network."""
+    return isinstance(agent, SearchAgent | NetworkAgent | ExpectimaxAgent)
 
 
 def analyze(
@@ -94,23 +103,42 @@ def analyze(
         seed: Fixes the sampled deals. The agent's own random stream is not used.
         infer_hand: Whether to weight the opponent's possible hands by its latest plays, assuming
             that it plays as the network does. If false, all possible hands are equally likely.
-        **size: The game's options, as for `evaluate`. Other rules than the standard are refused.
+        **size: Optional, as for `evaluate`. They must agree with the observations.
 
     Raises:
         ValueError: There is no observation, one is not of a player who is to move in a round in
             progress, or the agent has no network.
     """
-    checked_size(size).require_standard_play("the judge")
     rows = playable_rows(np.atleast_2d(observations))
     if not len(rows):
         raise InputError("there must be at least one observation")
     for row in np.flatnonzero(rows[:, LAYOUT["to_move"].start] == 0):
         raise InputError(f"observation {row} is not of the player who is to move")
     rng = np.random.default_rng(integer("seed", seed, 0, MAX_SEED))
-    searcher, legal = as_searcher(agent), legal_masks(rows)
-    searcher.model.seed(seed)
-    search = searcher.search.for_analysis(infers_hand=infer_hand)
-    policy = searcher.priors(rows, legal)
+    searcher = as_searcher(agent)
+    for game, _ in by_size(rows):
+        require_shown(game, size)
+        checked_size(size | asdict(game))  # refuses an unknown argument
+        searcher.check_game(game)
+    parts, groups = [], []
+    for search, group in searcher.searches(rows):
+        search.model.seed(seed)
+        parts.append(_analyze(search.for_analysis(infers_hand=infer_hand), rows[group], rng))
+        groups.append(group)
+    order = np.concatenate(groups).argsort()
+
+    def joined(values: list[Any]) -> Any:
+        if isinstance(values[0], dict):
+            return {key: joined([each[key] for each in values]) for key in values[0]}
+        return np.concatenate(values)[order]
+
+    names = [field.name for field in fields(Analysis)]
+    return Analysis(**{name: joined([getattr(part, name) for part in parts]) for name in names})
+
+
+def _analyze(search: CardSearch, rows: np.ndarray, rng: np.random.Generator) -> Analysis:
+    legal = legal_masks(rows)
+    policy = search.model.priors(rows, legal)
     found = search.evaluate(rows, policy, legal, rng)
 
     every, goals = np.arange(len(rows)), search.objective.measures(rows)
@@ -162,6 +190,7 @@ def match_equity(
     if np.shape(scores) != (2,):
         raise InputError(f"scores must be a pair, not {scores!r}")
     needed = np.array([[target - integer("a score", s, 0, inputs.MAX_SCORE)] for s in scores])
-    (game := checked_size(size)).require_standard_play("the judge")
-    table = as_searcher(agent).search.objective.table(game)
+    game, searcher = checked_size(size), as_searcher(agent)
+    searcher.check_game(game)
+    table = searcher.search_for(game).objective.table(game)
     return float(table(needed[0], needed[1], np.array([bool(deals_next)]))[0])

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from turnover_agents.analysis.mistakes import MIN_LOSS, is_clear, measures_at_stake
-from turnover_agents.analysis.positions import as_searcher
-from turnover_agents.core.names import STRONGEST_NETWORK
+from turnover_agents.analysis.positions import as_searcher, can_judge
 from turnover_agents.core.protocol import Agent
-from turnover_agents.search.guided import SearchAgent
-from turnover_agents.search.objectives import EQUITY, MARGIN, MEASURES, POT, Model
+from turnover_agents.search.card_values import CardSearch
+from turnover_agents.search.objectives import EQUITY, MARGIN, MEASURES, POT
 from turnover_agents.search.sampled_deals import legal_masks
 from turnover_env import Record
 from turnover_env.cards import CARDS
@@ -61,18 +60,18 @@ def review(
     luck does not count as a loss.
 
     Args:
-        agent: `search` or a network. For any other agent, the strongest network judges.
+        agent: `search` or a network. For any other agent, `search` judges.
         record: The game.
         index: The round.
         seed: Fixes the sampled deals.
         progress: Called with the number of plays that have just been assessed.
     """
-    record.size.require_standard_play("the judge")
-    has_network = isinstance(agent, SearchAgent | Model)
-    searcher = as_searcher(agent if has_network else STRONGEST_NETWORK)
+    searcher = as_searcher(agent if can_judge(agent) else "search")
+    searcher.check_game(record.size)
+    search = searcher.search_for(record.size)
     game, cards = record.game_at(index, 0), record.rounds[index].cards
     rng = np.random.default_rng(seed)
-    searcher.model.seed(seed)
+    search.model.seed(seed)
     reviews: list[PlayReview] = []
     for start in range(0, len(cards), _PLAYS_AT_ONCE):
         part, seats, rows = cards[start : start + _PLAYS_AT_ONCE], [], []
@@ -80,7 +79,7 @@ def review(
             seats.append(game.position.mover)
             rows.append(game.observe(seats[-1]))
             game.play(card)
-        reviews += _assess(searcher, record, np.stack(rows), seats, np.array(part), rng)
+        reviews += _assess(search, record, np.stack(rows), seats, np.array(part), rng)
         if progress:
             progress(len(part))
     for seat in (0, 1):
@@ -96,7 +95,7 @@ def severity(play: PlayReview) -> tuple[bool, str, float]:
 
 
 def _assess(
-    searcher: SearchAgent,
+    search: CardSearch,
     record: Record,
     rows: np.ndarray,
     seats: list[int],
@@ -104,12 +103,12 @@ def _assess(
     rng: np.random.Generator,
 ) -> Iterator[PlayReview]:
     """Assess the cards `played` (N,) in the observations `rows` (N, D)."""
-    model, objective, legal = searcher.model, searcher.search.objective, legal_masks(rows)
-    policy, utilities = searcher.priors(rows, legal), objective.utilities(rows, record.size)
+    model, objective, legal = search.model, search.objective, legal_masks(rows)
+    policy, utilities = model.priors(rows, legal), objective.utilities(rows, record.size)
     names = (MEASURES if record.terms.is_match else MEASURES[:EQUITY])[: utilities.shape[1]]
     counted = [*measures_at_stake(record), MEASURES[objective.measures(rows)[0]]]
     at_stake = [names.index(name) for name in dict.fromkeys(counted) if name in names[1:]]
-    best, gaps, errors = _compare(searcher, rows, policy, played, len(names), rng)
+    best, gaps, errors = _compare(search, rows, policy, played, len(names), rng)
 
     margins, estimates = model.expected_margin(rows), np.empty((len(rows), 0))
     if objective.has_outcomes:
@@ -144,7 +143,7 @@ def _assess(
 
 
 def _compare(
-    searcher: SearchAgent,
+    search: CardSearch,
     rows: np.ndarray,
     policy: np.ndarray,
     played: np.ndarray,
@@ -155,16 +154,14 @@ def _compare(
 
     `gaps[n, a, b]` is how much the best card in measure a gains in measure b.
     """
-    search, legal = searcher.search, legal_masks(rows)
+    legal = legal_masks(rows)
     best, (gaps, errors) = (
         played[:, None].repeat(measures, 1),
         np.zeros((2, len(rows), measures, measures)),
     )
     if len(free := np.flatnonzero(legal.sum(axis=1) > 1)):
         first = replace(search, budget=(search.budget + 1) // 2)
-        best[free] = first.best_by_measure(
-            rows[free], policy[free], legal[free], searcher.width, rng
-        )[:, :measures]
+        best[free] = first.best_by_measure(rows[free], policy[free], legal[free], rng)[:, :measures]
     # Measured again in new deals, since the highest of several noisy means is too high.
     if len(other := np.flatnonzero((best != played[:, None]).any(axis=1))):
         cards, every = np.column_stack([played, best])[other], np.arange(len(other))[:, None]

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import safetensors
 
+from turnover_env.size import Size, stored_size
+
 METADATA_KEY = "turnover_bridge"
 NETWORK_PREFIX = "network/"
 
@@ -81,3 +83,13 @@ def _has_moved(matrix: np.ndarray) -> bool:
 def holds_value_network(file: Path) -> bool:
     """Whether a checkpoint's agent is `expectimax`, and not a policy network."""
     return read_header(file).get("network", {}).get("kind") == "value"
+
+
+def trained_game(header: Mapping[str, Any]) -> Size | None:
+    """The one game that a checkpoint was trained for. None if it is unknown, or is every game."""
+    try:
+        config = header["config"]
+        is_general = config.get("algorithm_options", {}).get("every_game") is True
+        return None if is_general else stored_size(config)
+    except (AttributeError, KeyError, TypeError, ValueError):  # only a run stores its game
+        return None

@@ -11,30 +11,30 @@ from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 
-from turnover_agents.core.names import LLM, split_options
-from turnover_agents.core.user_code import ObjectName, import_named
+from turnover_agents.core.agent_spec import parse
+from turnover_agents.core.user_code import Code, code_name, import_named
 from turnover_env.errors import InputError
 
 _OWN_PACKAGES = "turnover_env", "turnover_agents", "turnover_train", "turnover_cli"
 
 
-def code_checksum(name: str) -> str:
+def code_checksum(code: Code) -> str:
     """The SHA-256 of the `sources` of `module:attribute`, or "" if it has none."""
     # Line endings are left out, since a checkout may change them.
-    texts = [b"\n".join(source.splitlines()) for source in sources(name)]
+    texts = [b"\n".join(source.splitlines()) for source in sources(code)]
     return hashlib.sha256(b"\0".join(texts)).hexdigest() if texts else ""
 
 
-def sources(name: str) -> list[bytes]:
+def sources(code: Code) -> list[bytes]:
     """The file that `module:attribute` names, and the user's files that it imports.
 
     This project's own code is left out, so that an upgrade does not count as an edit.
     """
-    module = name.partition(":")[0]
+    module = code_name(code).partition(":")[0]
     if module == "__main__":
         # The rest of a script or a notebook changes with every seed and folder.
         with suppress(OSError, TypeError, InputError):
-            return [inspect.getsource(import_named(name)).encode()]
+            return [inspect.getsource(import_named(code)).encode()]
         return []
     found: dict[str, bytes] = {}
     waiting, package = [module], module.partition(".")[0]
@@ -54,13 +54,13 @@ def check_stored_code(name: str, folder: Path, remedy: str) -> None:
 
     It is the user's own if it is defined in a file of the working directory, outside `folder`.
     """
-    if split_options(name)[0] == LLM:
+    if parse(name).kind.calls_server:
         raise InputError(
             f"{folder} names the server of {name}, and a stored one is not called. If you trust "
             f"it, {remedy}"
         )
     module, _, attribute = name.partition(":")
-    if not (isinstance(name, ObjectName) or _is_own(module, attribute.split("."), folder, set())):
+    if not _is_own(module, attribute.split("."), folder, set()):
         raise InputError(
             f"{folder} names the code {name}, which is not in a file of the working directory "
             f"outside that folder. A stored name is not imported. If you trust it, {remedy}"

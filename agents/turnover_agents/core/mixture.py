@@ -2,18 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 
 from turnover_agents.core.protocol import FORFEIT
 from turnover_agents.core.seat import Seat
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import reseed
 from turnover_env.errors import InputError
 from turnover_env.options import GameOptions
+from turnover_env.size import Size
 
 
-class Mixture:
+class Mixture(ShippedAgent):
     """`members` play whole episodes, with chances in proportion to `weights`."""
+
+    _slots: dict[int, int]  # by a game's number: its slot in the members' seats
+    _drawn: np.ndarray  # by slot: the member that plays it
 
     def __init__(
         self, members: Sequence[Seat], weights: Sequence[float], seed: int | None = None
@@ -23,9 +30,24 @@ class Mixture:
                 "a mixture needs a weight of 0 or more for each agent, and one above 0"
             )
         self.members, self.weights = list(members), np.array(weights) / sum(weights)
-        self._slots: dict[int, int] = {}  # by a game's number: its slot in the members' seats
-        self._drawn = np.zeros(0, np.int64)  # by slot: the member that plays it
+        self._forget_games()
         self.seed(seed)
+
+    def for_seat(self) -> Self:
+        seated = copy(self)
+        seated.members = [Seat(member.agent, member.name) for member in self.members]
+        seated._forget_games()
+        return seated
+
+    def check_game(self, size: Size) -> None:
+        for agent in self._shipped_members():
+            agent.check_game(size)
+
+    def networks(self, size: Size) -> list[str]:
+        return [name for agent in self._shipped_members() for name in agent.networks(size)]
+
+    def nash_rewards(self, options: GameOptions) -> list[str]:
+        return [each for agent in self._shipped_members() for each in agent.nash_rewards(options)]
 
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
@@ -33,6 +55,7 @@ class Mixture:
             reseed(member.agent, "member", str(n), index)
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
+        self.check_game(options.size)
         self._options = options
         for game in games.tolist():
             self._slots.setdefault(game, len(self._slots))
@@ -62,6 +85,12 @@ class Mixture:
             prefix = f"{index}/"
             own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
             member.load_state(self._slots_of(games)[drawn == index], own)
+
+    def _shipped_members(self) -> list[ShippedAgent]:
+        return [seat.agent for seat in self.members if isinstance(seat.agent, ShippedAgent)]
+
+    def _forget_games(self) -> None:
+        self._slots, self._drawn = {}, np.zeros(0, np.int64)
 
     def _assign(self, games: np.ndarray, drawn: np.ndarray) -> None:
         self._drawn[slots := self._slots_of(games)] = drawn

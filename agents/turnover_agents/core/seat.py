@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from turnover_agents.core.protocol import FORFEIT
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_env import card_name
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
@@ -26,7 +27,10 @@ class Seat:
     """An agent in one seat of some games. `slots` (N,) are the caller's indices of those games."""
 
     def __init__(self, agent: Any, name: str) -> None:
-        self.agent, self.name = agent, name
+        # An agent that keeps what it is told of a game has a copy for each seat, so that one object
+        # can play different games at once.
+        self.agent: Any = agent.for_seat() if isinstance(agent, ShippedAgent) else agent
+        self.name = name
         self.has_memory, self._first = has_memory(agent), next(_FIRST_NUMBERS)
 
     def start(self, slots: np.ndarray, options: GameOptions) -> None:

@@ -6,29 +6,12 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from turnover_env.errors import InputError
 
 IMPORT_NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
-
-
-class ObjectName(str):
-    """The name of a class or an agent that was given from Python, with that object as `target`.
-
-    Files store only the text. Within a process the name always leads to the same object, even if
-    that cannot be imported, or if a notebook has since defined another of the same name.
-    """
-
-    target: Any
-
-    def __new__(cls, text: str, target: Any = None) -> Self:
-        name = super().__new__(cls, text)
-        name.target = target
-        return name
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
+Code = str | Callable[..., Any]  # a class or a function, or its `module:attribute`
 
 
 def code_name(code: Any) -> Any:
@@ -38,13 +21,13 @@ def code_name(code: Any) -> Any:
     if not hasattr(code, "__qualname__"):
         raise InputError(f"expected a class or a function, not a {type(code).__name__} object")
     parts = (re.sub(r"[^\w.]", "", part) for part in (code.__module__, code.__qualname__))
-    return ObjectName(":".join(parts), code)
+    return ":".join(parts)
 
 
-def import_named(name: str) -> Callable[..., Any]:
-    """The function or class that `module:attribute` names."""
-    if isinstance(name, ObjectName):
-        return name.target
+def import_named(name: Code) -> Callable[..., Any]:
+    """The function or class that `module:attribute` names, or `name` itself if it is one."""
+    if callable(name):
+        return name
     if not (isinstance(name, str) and IMPORT_NAME.fullmatch(name)):
         raise InputError(f"{name!r} should have the form module:name, as in my_file:MyClass")
     module, attribute = name.split(":")
@@ -69,10 +52,12 @@ def import_named(name: str) -> Callable[..., Any]:
     return found
 
 
-def signature_error(factory: Callable[..., Any], options: Mapping[str, Any]) -> str | None:
-    """The reason why `factory(**options)` does not fit its signature, or None if it fits."""
+def signature_error(
+    factory: Callable[..., Any], options: Mapping[str, Any], *, positional: int = 0
+) -> str | None:
+    """Why `options`, after some `positional` arguments, do not fit `factory`. None if they fit."""
     try:
-        inspect.signature(factory).bind(**options)
+        inspect.signature(factory).bind(*[None] * positional, **options)
     except TypeError as error:
         return f"cannot be made with the options [{', '.join(options)}]: {error}"
     except ValueError:  # a compiled callable with no signature

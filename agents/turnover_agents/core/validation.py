@@ -1,7 +1,6 @@
 """Validates the inputs of an agent, and its policy, and draws from a policy."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,15 +45,17 @@ def reseed(agent: Agent, *labels: int | str) -> None:
         seed(derive_seed(*labels) % 2**32)
 
 
-def policy_of(
-    agent: Any, name: str, options: GameOptions, samples: int = 1
-) -> Callable[..., np.ndarray]:
+def policy_of(seat: Seat, options: GameOptions, samples: int = 1) -> Callable[..., np.ndarray]:
     """A function from observations and masks to the agent's checked probabilities (N, 52).
 
     For an agent that states none, they are the frequencies of its cards in `samples` calls.
     """
-    if (seat := Seat(agent, name)).has_memory:
-        raise InputError(f"agent {name!r} has a memory, so its play in one position is no policy")
+    agent, name = seat.agent, seat.name
+    if seat.has_memory:
+        raise InputError(
+            f"agent {name!r} has a memory, so its play in one position is no policy. Use an agent "
+            "that plays from the observation alone, which has every card played in the round"
+        )
     seat.start(ONE_SLOT, options)
 
     def sampled(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:

@@ -1,21 +1,22 @@
 """Plays two agents against each other on paired deals."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from turnover_agents.core.agent_record import AgentRecord, describe, warn_of_other_game
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Chooser, StrictSeat
+from turnover_agents.evaluation.lineups import lineup_of, pinned
 from turnover_agents.evaluation.results import Result, game_dtype, summarize
-from turnover_agents.loading import Player, as_agent, name_of
+from turnover_agents.loading import Player, name_of, take_seat
 from turnover_env import BatchEnv, BatchStep, Record, rules
 from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
+from turnover_env.options import GameOptions
 from turnover_env.records.record import seeded_record
 
 MAX_DEALS = 10_000_000
@@ -95,16 +96,27 @@ def play_pairs(
 ) -> Result:
     """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams."""
     counts = batch_sizes(checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES))
+    players = pinned_pair(agent, opponent, conditions)
     batches = pair_batches(
-        (agent, opponent),
+        players,
         conditions,
         counts=counts,
         stream=stream,
         progress=progress,
         on_game=on_game,
     )
-    games = np.concatenate(list(batches))
-    return summarize(games, name_of(agent), name_of(opponent), conditions, (agent, opponent))
+    return result_of(np.concatenate(list(batches)), players, conditions)
+
+
+def pinned_pair(agent: Player, opponent: Player, conditions: Conditions) -> tuple[Player, Player]:
+    """Both players, `pinned`. So both seats get the same weights, even from a run in progress."""
+    return pinned(agent, conditions.game), pinned(opponent, conditions.game)
+
+
+def result_of(games: np.ndarray, players: tuple[Player, Player], conditions: Conditions) -> Result:
+    """The result of the `games`, GAME (deals, 2), of two `pinned` players."""
+    agent, opponent = (lineup_of(player, conditions.game) for player in players)
+    return summarize(games, agent, opponent, conditions)
 
 
 def evaluation_stream(seed: int) -> int:
@@ -125,11 +137,6 @@ def agent_seed(stream: int, *labels: int) -> int:
     return derive_seed("agent", stream, *labels) % 2**32
 
 
-def pinned(player: Player) -> Player:
-    """The record of a named agent. Any other player is returned as it is."""
-    return describe(os.fspath(player)) if isinstance(player, str | os.PathLike) else player
-
-
 def record_label(player: Player) -> tuple[str, str]:
     """The name and the checksum that a game record gives a `pinned` player."""
     if isinstance(player, AgentRecord):
@@ -137,8 +144,8 @@ def record_label(player: Player) -> tuple[str, str]:
     return name_of(player), ""
 
 
-def strict_seat(player: Player, seed: int) -> Chooser:
-    return StrictSeat(as_agent(player, seed), name_of(player))
+def strict_seat(player: Player, options: GameOptions, seed: int) -> Chooser:
+    return take_seat(player, options, seed, StrictSeat)
 
 
 def choose_cards(
@@ -160,21 +167,21 @@ def pair_batches(
     stream: int,
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
-    make_chooser: Callable[[Player, int], Chooser] = strict_seat,
+    make_chooser: Callable[[Player, GameOptions, int], Chooser] = strict_seat,
 ) -> Iterator[np.ndarray]:
     """For each of `counts`, play that many more deals of `stream` and yield GAME (count, 2).
 
-    The rows are from the first player's point of view.
+    The rows are from the point of view of the first of the `pinned` players.
     """
-    # So that both seats get the same weights, even from a run that is still training.
-    players = pinned(players[0]), pinned(players[1])
     labels = [record_label(player) for player in players]
     # Each seat gets its own instances, so that an agent cannot remember a deal from the other seat.
     seatings = [
-        [make_chooser(p, agent_seed(stream, seat, i)) for i, p in enumerate(players)]
+        [
+            make_chooser(p, conditions.game, agent_seed(stream, seat, i))
+            for i, p in enumerate(players)
+        ]
         for seat in (0, 1)
     ]
-    warn_of_other_game(players, conditions.game.size)
     start = 0
     for deals in counts:
         games = np.zeros((deals, 2), game_dtype(conditions))

@@ -1,6 +1,6 @@
 """The kind of game that an evaluation plays."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from turnover_env.engine import inputs
@@ -12,7 +12,7 @@ from turnover_env.size import checked_size
 class Conditions:
     """A game's options, and the scores of seats 0 and 1 at the start of a match."""
 
-    game: GameOptions  # its reward is "stake" if the games are for money
+    game: GameOptions  # its reward is the main figure, so that agents can play for that
     scores: tuple[int, int] = (0, 0)
 
     @classmethod
@@ -26,9 +26,15 @@ class Conditions:
         **size: Any,
     ) -> "Conditions":
         """The conditions for these arguments of `evaluate`. Raises InputError for a wrong one."""
-        money: dict[str, Any] = {} if stake is None else {"reward": "stake", "stake": stake}
-        game = GameOptions(episode=episode, target=target, **money, **asdict(checked_size(size)))
+        paid: dict[str, Any] = {"reward": "tricks" if episode == "round" else "win"}
+        if stake is not None:
+            paid = {"reward": "stake", "stake": stake}
+        game = GameOptions(episode=episode, target=target, **paid, **asdict(checked_size(size)))
         return cls(game, inputs.starting_scores(scores, game))
+
+    def for_share(self) -> "Conditions":
+        """These conditions, where the main figure is the share of wins."""
+        return self if self.stake else replace(self, game=replace(self.game, reward="win"))
 
     @property
     def stake(self) -> float | None:

@@ -1,22 +1,20 @@
 """Exact best responses to an agent, in one round of a small game."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from turnover_agents.core.agent_record import warn_of_other_game
 from turnover_agents.core.mixture import Mixture
 from turnover_agents.core.protocol import Agent
-from turnover_agents.core.seat import ONE_SLOT
+from turnover_agents.core.seat import Seat
 from turnover_agents.core.validation import policy_of
 from turnover_agents.exact.cfr import exact_options
 from turnover_agents.exact.limits import require_small
 from turnover_agents.exact.nash import Table, TableAgent
 from turnover_agents.exact.sequence_form import reach, respond
 from turnover_agents.exact.tree import Rows, Subgame, all_rows, build_subgame
-from turnover_agents.loading import Player, as_agent, name_of
+from turnover_agents.loading import Player, take_seat
 from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
 from turnover_env.size import Size
@@ -70,34 +68,40 @@ def best_response(
     It asks `agent` as it meets each pair of rows, so an agent object must not change meanwhile.
     """
     options = exact_options(reward, size)
-    plan = _checked_plan(agent, options, samples, seed)
+    return _BestResponse(_checked_plan(agent, options, samples, seed), options, seed)
 
-    @cache
-    def table(game: Size, rows: Rows) -> Table:
-        if game != options.size:
-            raise InputError(f"this best response is for {options.size}, and not for {game}")
-        subgame = build_subgame(game, rows, reward)
-        return Table.of(subgame, respond(subgame.tree, plan(subgame))[1])
 
-    response = TableAgent(table, seed)
-    response.start_games(ONE_SLOT, options)
-    return response
+class _BestResponse(TableAgent):
+    def __init__(self, plan: Plan, options: GameOptions, seed: int) -> None:
+        self._plan, self._options = plan, options
+        self._tables: dict[Rows, Table] = {}
+        self.seed(seed)
+
+    def check_game(self, size: Size) -> None:
+        if size != self._options.size:
+            raise InputError(f"this best response is for {self._options.size}, and not for {size}")
+
+    def table(self, size: Size, rows: Rows) -> Table:
+        self.check_game(size)
+        if rows not in self._tables:
+            subgame = build_subgame(size, rows, self._options.reward)
+            self._tables[rows] = Table.of(subgame, respond(subgame.tree, self._plan(subgame))[1])
+        return self._tables[rows]
 
 
 def _checked_plan(player: Player, options: GameOptions, samples: int, seed: int) -> Plan:
     require_small(options.size)
     samples = count("samples", samples, 1, MAX_SAMPLES)
-    plan = _plan(as_agent(player, seed), name_of(player), options, samples)
-    warn_of_other_game([player], options.size)
-    return plan
+    return _plan(take_seat(player, options, seed), options, samples)
 
 
-def _plan(agent: Any, name: str, options: GameOptions, samples: int) -> Plan:
+def _plan(seat: Seat, options: GameOptions, samples: int) -> Plan:
+    agent = seat.agent
     if isinstance(agent, Mixture):
         # A member plays a whole round, so it is the reach probabilities that are averaged.
-        plans = [_plan(seat.agent, seat.name, options, samples) for seat in agent.members]
+        plans = [_plan(member, options, samples) for member in agent.members]
         return lambda subgame: agent.weights @ [plan(subgame) for plan in plans]
-    chances = policy_of(agent, name, options, samples)
+    chances = policy_of(seat, options, samples)
     known: dict[int, int] = {}  # by position: its row in `policies`
     policies = np.empty((0, len(options.size.cards)))
 

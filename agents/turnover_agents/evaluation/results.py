@@ -1,14 +1,13 @@
 """The outcome of an evaluation, and its statistics."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from turnover_agents.core.agent_record import shipped_network
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval, ratio
+from turnover_agents.evaluation.lineups import Lineup
 from turnover_env import rules
 from turnover_env.size import Size
 
@@ -85,11 +84,16 @@ class Result(Summary):
     opponent: str
     """The opponent's name, in the same form."""
     agent_network: str | None = None
-    """The shipped network that the agent played with, such as `"champion-1"`.
+    """The network that the agent played with, such as `"champion-1"`. Several are joined by `+`.
 
-    It is None if the agent has no such network, or was given as an object.
+    A path that is in the agent's name is left out. It is None if that leaves no network, or if the
+    weights are not those of a checkpoint.
     """
     opponent_network: str | None = None
+    """The same for the opponent."""
+    agent_nash_reward: str | None = None
+    """If the agent is `nash`, what its equilibrium was solved for: `"tricks"` or `"win"`."""
+    opponent_nash_reward: str | None = None
     """The same for the opponent."""
     episode: str
     """`"round"` or `"match"`."""
@@ -151,6 +155,8 @@ class Result(Summary):
             **{name: role.to_dict() for name, role in roles.items() if role},
             "agent_network": self.agent_network,
             "opponent_network": self.opponent_network,
+            "agent_nash_reward": self.agent_nash_reward,
+            "opponent_nash_reward": self.opponent_nash_reward,
         }
 
 
@@ -181,17 +187,8 @@ def _summary_fields(games: np.ndarray, conditions: Conditions) -> dict[str, Any]
     return fields
 
 
-def summarize(
-    games: np.ndarray,
-    agent: str,
-    opponent: str,
-    conditions: Conditions,
-    players: Sequence[object] = (None, None),
-) -> Result:
-    """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1.
-
-    `players` are what the agent and the opponent were loaded from.
-    """
+def summarize(games: np.ndarray, agent: Lineup, opponent: Lineup, conditions: Conditions) -> Result:
+    """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1."""
 
     def role(rows: np.ndarray) -> Summary | None:
         if conditions.game.is_match:
@@ -202,10 +199,12 @@ def summarize(
     is_mixed = 0 < len(clean) < len(games)
     dealt = games["seat"] == games["dealer"]
     return Result(
-        agent=agent,
-        opponent=opponent,
-        agent_network=shipped_network(players[0]),
-        opponent_network=shipped_network(players[1]),
+        agent=agent.name,
+        opponent=opponent.name,
+        agent_network=agent.network,
+        opponent_network=opponent.network,
+        agent_nash_reward=agent.nash_reward,
+        opponent_nash_reward=opponent.nash_reward,
         episode=conditions.game.episode,
         deals=len(games),
         wins=int((games["outcome"] > 0).sum()),

@@ -10,8 +10,8 @@ import numpy as np
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import log_likelihood, ratio_error
-from turnover_agents.evaluation.results import Result, deal_totals, summarize
-from turnover_agents.loading import Player, name_of
+from turnover_agents.evaluation.results import Result, deal_totals
+from turnover_agents.loading import Player
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
 from turnover_env.size import FULL
@@ -155,8 +155,11 @@ def sequential_test(
     """
     hypotheses = Hypotheses(margin=margin, share=share, error=error)
     conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **size)
+    if share is not None:
+        conditions = conditions.for_share()
+    players = arena.pinned_pair(agent, opponent, conditions)
     batches = arena.pair_batches(
-        (agent, opponent),
+        players,
         conditions,
         counts=look_sizes(arena.checked_deals(deals)),
         stream=arena.evaluation_stream(seed),
@@ -164,7 +167,7 @@ def sequential_test(
         on_game=on_game,
     )
     decision, evidence, games = decide(batches, hypotheses)
-    result = summarize(games, name_of(agent), name_of(opponent), conditions, (agent, opponent))
+    result = arena.result_of(games, players, conditions)
     return Verdict(
         decision=decision, log_likelihood_ratio=evidence, hypotheses=hypotheses, result=result
     )

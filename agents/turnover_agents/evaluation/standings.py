@@ -12,6 +12,7 @@ from turnover_agents.evaluation import ratings
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Fault
 from turnover_agents.evaluation.intervals import Interval
+from turnover_agents.evaluation.lineups import lineup_of
 from turnover_agents.evaluation.results import STAKED_GAME, Result, summarize
 
 
@@ -62,9 +63,10 @@ def tabulate(
     `agents` maps each entrant to its record.
     """
     results = {}
+    lineups = {name: lineup_of(record, conditions.game) for name, record in agents.items()}
     for (a, b), played in zip(combinations(agents, 2), games, strict=True):
-        results[a, b] = summarize(played, a, b, conditions, (agents[a], agents[b]))
-        results[b, a] = summarize(_swap_players(played), b, a, conditions, (agents[b], agents[a]))
+        results[a, b] = summarize(played, lineups[a], lineups[b], conditions)
+        results[b, a] = summarize(_swap_players(played), lineups[b], lineups[a], conditions)
     points = np.array([(played["outcome"] + 1).sum(axis=1) / 2 for played in games])
     entries = []
     for agent, rating, (low, high) in zip(agents, *ratings.rate(points, len(agents)), strict=True):

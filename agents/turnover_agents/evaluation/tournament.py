@@ -19,22 +19,25 @@ from turnover_agents.core.agent_record import (
     describe,
     read_records,
     release_1_records,
+    with_nash_reward,
 )
+from turnover_agents.core.agent_spec import name_text, parse
 from turnover_agents.core.code_files import check_stored_code
 from turnover_agents.core.files import locked, write_atomically
-from turnover_agents.core.names import code_names
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Chooser, GuardedSeat
 from turnover_agents.evaluation.isolation import IsolatedAgent
 from turnover_agents.evaluation.results import game_dtype
 from turnover_agents.evaluation.standings import Standings, tabulate
-from turnover_agents.loading import check_rules, load_agent
+from turnover_agents.loading import take_seat
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError, count, integer
+from turnover_env.options import GameOptions
+from turnover_env.size import overridden
 from turnover_env.text_files import user_path
 
-FORMAT_VERSION = 3  # adds the agents' records
+FORMAT_VERSION = 4  # adds `nash_reward` to the agents' records
 MAX_AGENTS = 100
 _MANIFEST = "tournament.json"
 
@@ -96,9 +99,9 @@ def tournament(
         )
     with TemporaryDirectory() if out is None else nullcontext(out) as path:
         folder = user_path(path)
-        checked = Terms.of(**(stored(folder).get("terms", {}) if resume else {}) | terms)
+        checked = Terms.of(**overridden(stored(folder).get("terms", {}) if resume else {}, terms))
         return run_tournament(
-            [os.fspath(agent) for agent in agents],
+            [name_text(agent) for agent in agents],
             checked,
             folder,
             resume=resume,
@@ -152,6 +155,8 @@ def stored(folder: Path) -> dict[str, Any]:
             records = (
                 release_1_records(manifest["agents"]) if entries is None else read_records(entries)
             )
+            if version < 4:
+                records = with_nash_reward(records, "win")
             return {"agents": manifest["agents"], "terms": terms.keywords(), "records": records}
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
@@ -165,19 +170,25 @@ def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, Age
     integer("the number of agents", len(agents), 2, MAX_AGENTS)
     if pairings * terms.deals > arena.MAX_DEALS:
         raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
-    trusted = {code for name in named for code in code_names(name)}
-    for name in agents:
-        for code in set(code_names(name)) - trusted:
+    specs = {name: parse(name) for name in agents}
+    trusted = {code for name in named for code in specs[name].code_names()}
+    for name, spec in specs.items():
+        for code in set(spec.code_names()) - trusted:
             check_stored_code(code, folder, f"name the agent {name} again in the command")
     _refuse_changes(earlier.values(), folder)
+    game = terms.conditions.game
     records = {
-        name: earlier[name].located() if name in earlier else describe(name) for name in agents
+        name: earlier[name].located() if name in earlier else describe(spec, game.size)
+        for name, spec in specs.items()
     }
-    for name, record in records.items():
+    for record in records.values():
         # Under a time limit, a user's code never runs in this process.
-        if terms.time_limit is None or not code_names(name):
-            load_agent(record, seed=0)
-        check_rules(record, terms.conditions.game)
+        if terms.time_limit is None or not record.spec.code_names():
+            take_seat(record, game, 0)
+            continue
+        for leaf in record.spec.leaves():
+            if not leaf.code_names():
+                take_seat(leaf, game, 0)
     return records
 
 
@@ -225,9 +236,9 @@ def _play_pairing(
     _refuse_changes(records, folder)
     with ExitStack() as stack:
 
-        def make_chooser(record: Any, seed: int) -> Chooser:
+        def make_chooser(record: Any, options: GameOptions, seed: int) -> Chooser:
             if terms.time_limit is None:
-                return GuardedSeat(load_agent(record, seed=seed), record.name)
+                return take_seat(record, options, seed, GuardedSeat)
             process = IsolatedAgent(record, seed, move_seconds=terms.time_limit)
             return stack.enter_context(closing(process))
 

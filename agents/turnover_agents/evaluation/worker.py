@@ -9,11 +9,11 @@ from typing import IO
 
 import numpy as np
 
-from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.core.agent_record import read_records
 from turnover_agents.core.protocol import ServiceError
 from turnover_agents.evaluation.faults import GuardedSeat
 from turnover_agents.evaluation.isolation import READY, READY_WITH_MEMORY, REQUEST, SERVICE_FAILED
-from turnover_agents.loading import load_agent
+from turnover_agents.loading import take_seat
 from turnover_env.options import GameOptions
 
 
@@ -25,7 +25,8 @@ def _read_requests(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> 
 
 
 def main(stored: str, seed: str, options: str) -> None:
-    record, game = AgentRecord(**json.loads(stored)), GameOptions(**json.loads(options))
+    entry, game = json.loads(stored), GameOptions(**json.loads(options))
+    (record,) = read_records({entry["name"]: entry}).values()
     # Move the pipes off stdin and stdout, so that an agent may print or read input safely.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -33,7 +34,7 @@ def main(stored: str, seed: str, options: str) -> None:
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests, waiting), daemon=True).start()
     try:
-        seat = GuardedSeat(load_agent(record, seed=int(seed)), record.name)
+        seat = take_seat(record, game, int(seed), GuardedSeat)
     except Exception as error:
         sys.exit(f"agent {record.name!r} did not load: {type(error).__name__}: {error}")
     answers.write(bytes([READY_WITH_MEMORY if seat.has_memory else READY]))

@@ -1,20 +1,22 @@
 """Agents that look their play up in an exact policy. A subgame is solved when it is first met."""
 
-from collections.abc import Callable
+from copy import copy
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from turnover_agents.core.rules_aware import RulesAware
+from turnover_agents.core.kinds import round_reward
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import checked, sample
 from turnover_agents.exact.cfr import TOLERANCE, Solver, checked_tolerance
 from turnover_agents.exact.limits import require_small
 from turnover_agents.exact.tree import Rows, Subgame, build_subgame, locate
-from turnover_agents.search.sampled_deals import by_size, playable_rows
+from turnover_agents.search.sampled_deals import playable_rows
 from turnover_env.errors import InputError, one_of
 from turnover_env.options import GameOptions
 from turnover_env.size import Size
+from turnover_env.view import by_size
 
 _KEPT = 2048  # subgames, which is more than a game within the limit has
 
@@ -40,19 +42,21 @@ class Table(NamedTuple):
             not len(self.keys)
             or ((self.keys[at] != keys) | (self.counts[at] != legal.sum(1))).any()
         ):
-            raise InputError("this position is not in the solved game: check follow and trump")
+            raise InputError("this position is not in the solved game")
         return self.policy[self.starts[at, None] + legal.cumsum(axis=1) - 1] * legal
 
 
-class TableAgent(RulesAware):
-    """Plays by the `tables` of each size of game and pair of rows."""
+class TableAgent(ShippedAgent):
+    """Plays by a `table` for each game and pair of rows."""
 
-    def __init__(self, tables: Callable[[Size, Rows], Table], seed: int | None) -> None:
-        self._tables = tables
-        self.seed(seed)
+    def table(self, size: Size, rows: Rows) -> Table:
+        raise NotImplementedError
 
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
+
+    def check_game(self, size: Size) -> None:
+        require_small(size)
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         return sample(self.probabilities(observations, action_masks), self._rng)
@@ -61,12 +65,12 @@ class TableAgent(RulesAware):
         """The policy (N, 52)."""
         seen, legal = checked(observations, action_masks)
         policy, free = legal.astype(np.float64), np.flatnonzero(legal.sum(axis=1) > 1)
-        for size, group in by_size(seen := playable_rows(seen[free]), self._rules_of):
+        for size, group in by_size(seen := playable_rows(seen[free])):
             require_small(size)
             found = locate(seen[group], size.deck)
             for subgame in np.unique(found[:, 2]):
                 is_in = found[:, 2] == subgame
-                table = self._tables(size, tuple(found[is_in][0, :2].tolist()))
+                table = self.table(size, tuple(found[is_in][0, :2].tolist()))
                 own = free[group[is_in]]
                 policy[own] = table.look_up(found[is_in, 3], legal[own])
         return policy / np.maximum(policy.sum(axis=1, keepdims=True), 1e-30)
@@ -77,7 +81,8 @@ class NashAgent(TableAgent):
 
     Args:
         seed: Fixes the cards that it draws.
-        reward: "win" or "tricks". By default it is "tricks" only if the game pays for those.
+        reward: "win" or "tricks". By default it is the `round_reward` of the game that is
+            started, and "win" before any is.
         tolerance: The most exploitability that is left.
     """
 
@@ -85,14 +90,24 @@ class NashAgent(TableAgent):
         self, seed: int | None = None, reward: str | None = None, tolerance: float = TOLERANCE
     ) -> None:
         one_of("reward", reward, (None, "win", "tricks"))
-        self._paid, tolerance = "win", checked_tolerance(tolerance)
-        super().__init__(lambda *game: _equilibrium(*game, reward or self._paid, tolerance), seed)
+        self._chosen, self._tolerance = reward, checked_tolerance(tolerance)
+        self._reward = reward or "win"
+        self.seed(seed)
+
+    def for_seat(self) -> Self:
+        """A copy for one seat, since an observation does not show what the game pays for."""
+        return copy(self)
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Learn the rules and the reward, or refuse a game that is too large."""
-        require_small(options.size)
+        """Take the game's reward, unless one was chosen. Refuses a game that is too large."""
         super().start_games(games, options)
-        self._paid = "tricks" if options.reward == "tricks" else "win"
+        (self._reward,) = self.nash_rewards(options)
+
+    def nash_rewards(self, options: GameOptions) -> list[str]:
+        return [self._chosen or round_reward(options)]
+
+    def table(self, size: Size, rows: Rows) -> Table:
+        return _equilibrium(size, rows, self._reward, self._tolerance)
 
 
 @lru_cache(maxsize=_KEPT)

@@ -4,10 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from turnover_agents.core.rules_aware import RulesAware
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import checked
 from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS, RANKS, card_mask, card_masks
+from turnover_env.observation import variants
 
 _RANK = np.arange(CARDS) % RANKS
 
@@ -25,7 +26,7 @@ def _greedy_scores(variant: int) -> np.ndarray:
     return np.vstack([2 * RANKS * (1 + beats(variant)) - prices, 1 + _RANK]).astype(np.int8)
 
 
-class RandomAgent:
+class RandomAgent(ShippedAgent):
     """Uniform over the legal cards."""
 
     ignores_history = True
@@ -50,21 +51,28 @@ class RandomAgent:
         return legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
 
 
-class RuleAgent(RulesAware):
+class RuleAgent(ShippedAgent):
     """A deterministic agent that plays the legal card of highest score, the lowest if tied."""
 
     ignores_history = True
 
+    def __init__(self, seed: int | None = None) -> None:
+        """Every agent takes a seed. This one makes no random choice."""
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
-    def scores(self, observations: np.ndarray) -> np.ndarray:
-        """A score (N, 52) for each card."""
+    def scores(self, observations: np.ndarray, variant: int) -> np.ndarray:
+        """A score (N, 52) for each card, in games that all have the rules `variant`."""
         raise NotImplementedError
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         rows, legal = checked(observations, action_masks)
-        return np.where(legal, self.scores(rows), np.float32("-inf")).argmax(axis=1)
+        scores, by_row = np.empty(legal.shape, np.float32), variants(rows)
+        for variant in np.flatnonzero(np.bincount(by_row)).tolist():
+            group = by_row == variant
+            scores[group] = self.scores(rows if group.all() else rows[group], variant)
+        return np.where(legal, scores, np.float32("-inf")).argmax(axis=1)
 
     def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         chosen = self.act(observations, action_masks)[:, None] == np.arange(CARDS)
@@ -77,7 +85,7 @@ class GreedyAgent(RuleAgent):
     When it follows, every trump counts as higher than every other card.
     """
 
-    def scores(self, observations: np.ndarray) -> np.ndarray:
+    def scores(self, observations: np.ndarray, variant: int) -> np.ndarray:
         following = observations[:, LAYOUT["following"].start] > 0
         led = observations[:, LAYOUT["led"]].argmax(axis=1)
-        return _greedy_scores(self._rules_of.variant)[np.where(following, led, CARDS)]
+        return _greedy_scores(variant)[np.where(following, led, CARDS)]

@@ -73,7 +73,9 @@ class _Table:
 
         self.hand, self.theirs = cards("hand"), cards("opponent_row")
         self.mine, self.covering = self.hand + cards("row"), cards("covering")
-        deck = columns[LAYOUT["deck_ranks"]][:, None] * columns[LAYOUT["deck_suits"]]
+        suits, ranks = (columns[LAYOUT[name]].copy() for name in ("deck_suits", "deck_ranks"))
+        suits[-1] = ranks[-1] = 1  # every deck has spades and aces
+        deck = ranks[:, None] * suits
         self.unseen = deck - self.mine - self.theirs - cards("played") - cards("opponent_played")
         self.maybe_secret = self.unseen * (1 - columns[LAYOUT["opponent_voids"]])
         self._candidates = self.maybe_secret.sum(axis=(0, 1))
@@ -93,25 +95,26 @@ class _Table:
 class ExpertAgent(RuleAgent):
     """Scores cards from the opponent's row, the unseen cards and what each play uncovers."""
 
-    def __init__(self, weights: Weights | None = None) -> None:
+    def __init__(self, weights: Weights | None = None, seed: int | None = None) -> None:
+        super().__init__(seed)
         self._weights = weights or Weights()
 
-    def scores(self, observations: np.ndarray) -> np.ndarray:
+    def scores(self, observations: np.ndarray, variant: int) -> np.ndarray:
         following = observations[:, LAYOUT["following"].start] > 0
         scores = np.empty((len(observations), CARDS), np.float32)
         for rows, score in ((following, self._replies), (~following, self._leads)):
             if rows.any():
-                scores[rows] = score(observations[rows])
+                scores[rows] = score(observations[rows], variant)
         return scores
 
-    def _replies(self, observations: np.ndarray) -> np.ndarray:
-        t, w = _Table(observations, self._rules_of.variant), self._weights
+    def _replies(self, observations: np.ndarray, variant: int) -> np.ndarray:
+        t, w = _Table(observations, variant), self._weights
         price = self._prices(t, t.mine, t.theirs) + w.secret * t.hand
-        wins = beats(self._rules_of.variant)[observations[:, LAYOUT["led"]].argmax(axis=1)]
+        wins = beats(variant)[observations[:, LAYOUT["led"]].argmax(axis=1)]
         return np.float32(w.reply_trick) * wins - price.T.reshape(-1, CARDS)
 
-    def _leads(self, observations: np.ndarray) -> np.ndarray:
-        t, w = _Table(observations, self._rules_of.variant), self._weights
+    def _leads(self, observations: np.ndarray, variant: int) -> np.ndarray:
+        t, w = _Table(observations, variant), self._weights
         price = self._prices(t, t.mine, t.theirs) + w.secret * t.hand
         surplus = t.mine.sum(axis=0) - t.theirs.sum(axis=0)
         bonus = np.where(

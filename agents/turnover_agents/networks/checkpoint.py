@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from turnover_agents.core.checkpoint_files import checkpoint_name
 from turnover_agents.core.checkpoint_header import (
     METADATA_KEY,
     NETWORK_PREFIX,
@@ -20,7 +20,6 @@ from turnover_agents.core.checkpoint_header import (
     read_header,
 )
 from turnover_agents.core.files import write_atomically
-from turnover_agents.core.names import numbered_checkpoints
 from turnover_agents.core.user_code import IMPORT_NAME, code_name
 from turnover_agents.networks.network import Network, Origin
 from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
@@ -29,9 +28,8 @@ from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig
 from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env import OBSERVATION_VERSION
 from turnover_env.errors import InputError
-from turnover_env.size import stored_size
 
-FORMAT_VERSION = 2  # adds `trained_heads`, and the structure of an algorithm's state
+FORMAT_VERSION = 3  # adds `sees_rules` to a value network, and `observation_version` to a module
 Shape = NetworkConfig | ValueConfig | UserNetworkConfig
 _KINDS: dict[Any, str] = {NetworkConfig: "suits", ValueConfig: "value", UserNetworkConfig: "user"}
 
@@ -67,10 +65,12 @@ def serialize(
     network: Network, metadata: Mapping[str, Any], extras: Mapping[str, Tensor] | None = None
 ) -> bytes:
     """The content of a checkpoint file."""
+    names = [field.name for field in fields(network.config) if field.name != "factory"]
+    shape = {name: getattr(network.config, name) for name in names}
     header = {
         "format_version": FORMAT_VERSION,
         "observation_version": OBSERVATION_VERSION,
-        "network": {"kind": _KINDS[type(network.config)], **asdict(network.config)},
+        "network": {"kind": _KINDS[type(network.config)], **shape},
         "trained_heads": network.trained_heads,
         **metadata,
     }
@@ -92,7 +92,7 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
     A user's network is rebuilt from `module`, a class or its name. The name stored in the file is
     never imported.
     """
-    module_name: str = code_name(module)
+    module_name = code_name(module)
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = _metadata(path, file.metadata())
@@ -108,7 +108,7 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
             "If you changed them on purpose, remove sha256 from its metadata"
         )
     try:
-        shape = _shape(metadata["network"])
+        shape = _shape(metadata["network"], metadata["observation_version"])
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is a damaged checkpoint: {error}") from None
     if isinstance(shape, UserNetworkConfig):
@@ -118,7 +118,7 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
                 f"by itself. If you trust that code, name it with module={shape.module}, or from "
                 "Python pass the class as module"
             )
-        shape = replace(shape, module=module_name)
+        shape = replace(shape, module=module_name, factory=module if callable(module) else None)
     elif module:
         raise InputError(f"{path} holds the built-in network, so it takes no module")
     try:
@@ -128,15 +128,18 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
         raise InputError(f"{path} {problem}: {error}") from None
     heads = (metadata if "trained_heads" in metadata else read_header(path)).get("trained_heads")
     network.trained_heads = tuple(h for h in network.head_weights() if h in (heads or ()))
-    with suppress(KeyError, TypeError, ValueError):  # only a run stores its game
-        network.set_rules(stored_size(metadata["config"]))
     network.origin = Origin(
-        path.stem if path in numbered_checkpoints().values() else str(path),
+        checkpoint_name(path),
         weights_checksum(network),
         {key: metadata[key] for key in ("config", "step") if key in metadata},
     )
     extras = {name: t for name, t in tensors.items() if not name.startswith(NETWORK_PREFIX)}
     return Checkpoint(network, metadata, extras)
+
+
+def as_network(source: Network | Path, module: str | Callable[..., Any] = "") -> Network:
+    """`source` if it is a network, or else the one in that checkpoint file."""
+    return source if isinstance(source, Network) else load(source, module).network
 
 
 @default_torch_state()
@@ -178,6 +181,17 @@ def weights_checksum(network: Network) -> str:
     return _checksum(prefixed(NETWORK_PREFIX, network.state_dict()))
 
 
+def unchanged_origin(network: Network) -> Origin | None:
+    """The checkpoint that `network` was loaded from, unless its weights have changed since."""
+    origin = network.origin
+    return origin if origin and origin.weights == weights_checksum(network) else None
+
+
+def origin_names(*networks: Network) -> list[str]:
+    """The names of the checkpoints whose weights these networks have."""
+    return [origin.name for origin in map(unchanged_origin, networks) if origin]
+
+
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
     flat = {name: t.cpu().contiguous().reshape(-1) for name, t in tensors.items()}
     return checksum({name: t.view(torch.uint8).numpy() for name, t in flat.items()})
@@ -211,13 +225,15 @@ def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
     return metadata
 
 
-def _shape(entry: Mapping[str, Any]) -> Shape:
-    fields: dict[str, Any] = {name: value for name, value in entry.items() if name != "kind"}
+def _shape(entry: Mapping[str, Any], observation_version: int) -> Shape:
+    given: dict[str, Any] = {name: value for name, value in entry.items() if name != "kind"}
     if entry["kind"] == _KINDS[UserNetworkConfig]:
         if not IMPORT_NAME.fullmatch(entry["module"]):
             raise InputError("the name of its module is not of the form module:name")
-        return UserNetworkConfig(**fields)
+        return UserNetworkConfig(
+            **{"observation_version": observation_version, **given}, factory=None
+        )
     for kind, name in _KINDS.items():
         if entry["kind"] == name:
-            return TypeAdapter(kind).validate_python(asdict(kind(**fields)))
+            return TypeAdapter(kind).validate_python(asdict(kind(**given)))
     raise InputError(f"its network is of the unknown kind {entry['kind']!r}")

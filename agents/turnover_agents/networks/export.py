@@ -3,6 +3,7 @@
 import json
 import warnings
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,11 @@ from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.networks.network_agent import TIE, NetworkAgent
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env import OBSERVATION_VERSION, BatchEnv
+from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
-from turnover_env.size import Size
+from turnover_env.size import CHOICES
 
-FORMAT_VERSION = 2  # of the model's inputs, outputs and metadata
+FORMAT_VERSION = 3  # of the model's inputs, outputs and metadata
 CHECKED_BATCH_SIZES = (1, 2, 7, 256)
 _INPUT, _OUTPUTS = "observations", ("logits", "values")
 _OPSET = 18
@@ -63,30 +65,32 @@ def export_onnx(agent: NetworkAgent, record: AgentRecord) -> tuple[bytes, float]
     observations = torch.from_numpy(_positions(max(CHECKED_BATCH_SIZES)))
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch's, about itself
         network = _Ranked(agent.network).eval() if agent.deterministic else agent.network
-        model = _convert(network, observations[:3], _metadata(record, agent.network.rules_of))
+        model = _convert(network, observations[:3], _metadata(record))
     return model, _largest_difference(model, agent, observations)
 
 
-def _metadata(record: AgentRecord, size: Size) -> dict[str, str]:
+def _metadata(record: AgentRecord) -> dict[str, str]:
     """A model is passed on, so it gets no path of the user's."""
-    name = Path(record.lasting_name.partition(",")[0]).name
-    agent = record.to_dict() | {"name": name, "network": record.shipped_network or ""}
+    name = Path(record.spec.source).name
+    agent = record.to_dict() | {"name": name, "network": record.shipped_networks or ""}
     return {
         "format_version": str(FORMAT_VERSION),
         "observation_version": str(OBSERVATION_VERSION),
         "agent": json.dumps(agent),
-        "trump": size.trump,
     }
 
 
 def _positions(count: int) -> np.ndarray:
-    """Observations (count, 560) from every stage of random matches, in random order."""
-    games, rng = BatchEnv(4, episode="match"), np.random.default_rng(0)
-    steps = [games.reset(seed=0)]
-    while len(steps) * games.num_games < count:
-        masks = steps[-1].action_mask
-        steps.append(games.step((masks * (1 + rng.random(masks.shape))).argmax(axis=1)))
-    return rng.permutation(np.concatenate([step.observation for step in steps]))[:count]
+    """Observations (count, 560) from random matches under each rule set, in random order."""
+    rng = np.random.default_rng(0)
+    rows: list[np.ndarray] = []
+    for follow, trump in product(CHOICES["follow"], CHOICES["trump"]):
+        game = BatchEnv(1, episode="match", follow=follow, trump=trump)
+        step = game.reset(seed=len(rows))
+        for _ in range(count // 4):
+            rows.append(step.observation[0])
+            step = game.step((step.action_mask * (1 + rng.random(CARDS))).argmax(axis=1))
+    return rng.permutation(np.array(rows))
 
 
 def _convert(network: torch.nn.Module, example: torch.Tensor, metadata: dict[str, str]) -> bytes:

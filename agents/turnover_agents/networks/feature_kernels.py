@@ -22,10 +22,11 @@ from turnover_agents.networks.features import (
     Features,
     Featurizer,
 )
-from turnover_env import LAYOUT, OBSERVATION_SIZE, rules
+from turnover_env import LAYOUT, OBSERVATION_SIZE, RULE_FLAGS, rules
 from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.engine.jit import compiled
 from turnover_env.errors import InputError
+from turnover_env.observation import variant_of
 from turnover_env.rules import TRICKS_TO_WIN
 
 _SUITS, _RANKS, _LED, _VOIDS, _OPPONENT_VOIDS, _MATCH, _TRICKS, _OPPONENT_TRICKS = (
@@ -35,15 +36,14 @@ _SUITS, _RANKS, _LED, _VOIDS, _OPPONENT_VOIDS, _MATCH, _TRICKS, _OPPONENT_TRICKS
         "tricks", "opponent_tricks",
     )
 )  # fmt: skip
+_TRUMP_FLAG, _FOLLOW_FLAG = RULE_FLAGS["trump"], RULE_FLAGS["follow"]
 _PLANES = tuple((LAYOUT[name].start, shift) for name, shift in PLANE_SHIFTS.items())
 _COUNTS_AT, _MARKS_AT = RANKS * KINDS, RANKS * KINDS + KINDS
 _DIGIT_LIMITS, _DIGIT_STARTS = np.array(DIGIT_VALUES) - 1, np.cumsum(DIGIT_VALUES) - DIGIT_VALUES
 
 
 @compiled
-def _encode_suits(
-    observations: np.ndarray, variant: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The suits' features (N, 4, SUIT_FEATURES), and each card's surroundings and slot (N, 52)."""
     n = len(observations)
     suits = np.zeros((n, SUITS, SUIT_FEATURES), np.float32)
@@ -51,8 +51,13 @@ def _encode_suits(
     kinds = np.empty(CARDS, np.float32)
     for row in range(n):
         seen = observations[row]
-        for card in range(CARDS):
-            kinds[card] = UNSEEN * seen[_SUITS + card // RANKS] * seen[_RANKS + card % RANKS]
+        variant = variant_of(int(seen[_TRUMP_FLAG]), int(seen[_FOLLOW_FLAG]))
+        for suit in range(SUITS):
+            # Every deck has spades and aces.
+            ace = UNSEEN * (np.float32(1) if suit == SUITS - 1 else seen[_SUITS + suit])
+            for rank in range(RANKS - 1):
+                kinds[suit * RANKS + rank] = ace * seen[_RANKS + rank]
+            kinds[suit * RANKS + RANKS - 1] = ace
         for start, shift in _PLANES:
             plane = seen[start : start + CARDS]
             for card in range(CARDS):
@@ -150,7 +155,7 @@ def encode(featurizer: Featurizer, observations: Tensor, hidden_cards: Tensor | 
     if observations.ndim != 2 or observations.shape[1] != OBSERVATION_SIZE:
         raise InputError(f"observations must be (N, {OBSERVATION_SIZE}), not {observations.shape}")
     rows = observations.contiguous().numpy()
-    suits, cards, slots = _encode_suits(rows, featurizer.variant)
+    suits, cards, slots = _encode_suits(rows)
     terms = featurizer.columns, featurizer.first_round, featurizer.shown
     table, lead = _encode_table(rows, suits, *(each.numpy() for each in terms))
     hidden = np.empty((len(rows), SUITS, 0), np.float32)

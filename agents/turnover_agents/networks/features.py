@@ -12,12 +12,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from turnover_env import LAYOUT, rules
+from turnover_env import LAYOUT, RULE_FLAGS, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP
 from turnover_env.engine.work_meter import WorkMeter
+from turnover_env.errors import one_of
 from turnover_env.observation import encode_points
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import Size
+from turnover_env.size import CHOICES
 
 # The kinds of card that a slot can hold; 0 is none. A row card that covers another counts one more.
 _HAND, _ROW, _OPPONENT_ROW, _LED, UNSEEN = 1, 2, 4, 6, 7
@@ -101,7 +102,6 @@ class Featurizer(nn.Module):
         self.one_hot = constant(torch.eye(KINDS + 1)[:, 1:])
         self.kind_counts = constant(torch.tensor(KIND_COUNTS))
         self.spades = constant((torch.arange(SUITS) == TRUMP).float())
-        self.variant = rules.STANDARD
 
     def forward(self, observations: Tensor, hidden_cards: Tensor | None = None) -> Features:
         """The features of `observations` (N, D).
@@ -115,7 +115,12 @@ class Featurizer(nn.Module):
         def field(name: str) -> Tensor:
             return observations[:, LAYOUT[name]]
 
-        kinds = (UNSEEN * field("deck_suits"))[:, :, None] * field("deck_ranks")[:, None]
+        def in_deck(name: str) -> Tensor:
+            # Every deck has spades and aces.
+            return nn.functional.pad(field(name)[:, :-1], (0, 1), value=1.0)
+
+        has_trump = observations[:, RULE_FLAGS["trump"], None]
+        kinds = (UNSEEN * in_deck("deck_suits"))[:, :, None] * in_deck("deck_ranks")[:, None]
         for name, shift in PLANE_SHIFTS.items():
             kinds.view(n, CARDS).add_(field(name), alpha=shift)
         kinds = kinds.long()
@@ -130,7 +135,7 @@ class Featurizer(nn.Module):
         tally = (1 << 4 * kinds).sum(2, keepdim=True)  # a digit for each kind
         counts = (tally >> digit_places[1 : KINDS + 1] & 15).float()  # (N, 4, 7), by kind less one
         marks = [
-            self.spades.expand(n, SUITS) * (not self.variant & rules.NO_TRUMP),
+            self.spades * has_trump,
             field("voids"),
             field("opponent_voids"),
             (counts[..., 0] + counts[..., 1] + counts[..., 2]).clamp(max=1),  # has the suit
@@ -147,7 +152,10 @@ class Featurizer(nn.Module):
         cards = above & ABOVE_DIGITS | (up_to - own) & BELOW_DIGITS | nearby << NEARBY_SHIFT
         numbers = torch.arange(CARDS, device=device)
         led = (field("led") * numbers).sum(1, keepdim=True).long()
-        wins = rules.beaters(led, self.variant) * field("following").long() >> numbers & 1
+        beaters = torch.where(
+            has_trump > 0, rules.beaters(led, rules.STANDARD), rules.beaters(led, rules.NO_TRUMP)
+        )
+        wins = beaters * field("following").long() >> numbers & 1
         return Features(
             table=torch.cat(table, dim=1),
             suits=torch.cat(suits, dim=2),
@@ -172,13 +180,6 @@ class Featurizer(nn.Module):
         by_suit = places.view(n, 3, SUITS, RANKS).transpose(1, 2)
         by_slot = places.new_zeros(n, SUITS, 3, RANKS)
         return by_slot.scatter_add_(3, slots[:, :, None].expand_as(by_slot), by_suit).flatten(2)
-
-
-def set_features_rules(module: nn.Module, size: Size) -> None:
-    """Make every `Featurizer` inside `module` follow the rules of `size`."""
-    for part in module.modules():
-        if isinstance(part, Featurizer):
-            part.variant = size.variant
 
 
 def unpack(cards: Tensor) -> Tensor:
@@ -209,7 +210,8 @@ class FeatureEncoder(nn.Module):
 
     Args:
         sees_score: Whether the table's features include the score of a match.
-        trump: The game's. Our trainer and our agents set it themselves.
+        trump: Has no effect, since each observation shows its own. The modules of stored
+            checkpoints may pass it.
     """
 
     table_size = TABLE_FEATURES
@@ -221,8 +223,8 @@ class FeatureEncoder(nn.Module):
 
     def __init__(self, *, sees_score: bool = False, trump: str = "spades") -> None:
         super().__init__()
+        one_of("trump", trump, CHOICES["trump"])
         self._featurizer = Featurizer(sees_score=sees_score)
-        set_features_rules(self, Size(trump=trump))
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The features of the table, of each suit and of each card.

@@ -8,9 +8,9 @@ from dataclasses import asdict, replace
 from typing import Any, cast
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.user_code import code_name, signature_error
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network
@@ -20,7 +20,6 @@ from turnover_agents.networks.torch_state import default_torch_state
 from turnover_agents.networks.user_network import UserNetwork, UserNetworkConfig
 from turnover_agents.networks.value_network import ValueNetwork
 from turnover_env import BatchEnv
-from turnover_env.devices import checked_device
 from turnover_env.errors import InputError, one_of
 from turnover_env.text_files import user_path
 
@@ -54,8 +53,8 @@ def save_agent(
             Nothing is written then.
     """
     deterministic = isinstance(module, NetworkAgent) and module.deterministic
-    if isinstance(module, NetworkAgent) or _is_expectimax(module):
-        module = cast(Network, module.network)
+    if isinstance(module, ShippedAgent):
+        module = module.only_network()
     if not isinstance(module, nn.Module):
         raise InputError(f"save_agent takes a torch module, not a {type(module).__name__}")
     network = copy_as_network(module, module_options, trained_heads)
@@ -71,25 +70,6 @@ def save_agent(
     checkpoint.save(user_path(path), network, network.origin.training if network.origin else {})
 
 
-def _is_expectimax(agent: object) -> bool:
-    return isinstance(getattr(agent, "network", None), ValueNetwork) and not isinstance(
-        agent, nn.Module
-    )
-
-
-def module_agent(
-    module: nn.Module,
-    *,
-    seed: int | None = None,
-    deterministic: bool = False,
-    device: str | torch.device = "cpu",
-    trained_heads: Sequence[str] | None = None,
-) -> NetworkAgent:
-    """An agent that plays with a copy of `module`."""
-    network = copy_as_network(module, None, trained_heads).to(checked_device(device))
-    return NetworkAgent(network, seed=seed, deterministic=deterministic)
-
-
 @default_torch_state()
 def copy_as_network(
     module: nn.Module, options: Mapping[str, Any] | None, heads: Sequence[str] | None
@@ -100,7 +80,7 @@ def copy_as_network(
     kept = (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
     module = copy.deepcopy(module, {id(x): x.detach() for x in kept if not x.is_leaf}).cpu()
     network = _as_network(module, options).eval()
-    if network.origin and network.origin.weights != checkpoint.weights_checksum(network):
+    if network.origin and not checkpoint.unchanged_origin(network):
         network.origin, network.trained_heads = None, ()  # other code has trained it since
     if heads is not None:
         for head in (heads := [heads] if isinstance(heads, str) else heads):
@@ -123,17 +103,17 @@ def _as_network(module: nn.Module, options: Mapping[str, Any] | None) -> Network
         raise InputError(f"module_options must be a dict of JSON values: {error}") from None
     deterministic = isinstance(module, SuitNetwork) and module.config.deterministic
     name = code_name(type(module))
-    config = UserNetworkConfig(module=name, options=stored, deterministic=deterministic)
+    config = UserNetworkConfig(
+        module=name, options=stored, deterministic=deterministic, factory=type(module)
+    )
     return UserNetwork(config, module)
 
 
 def check_rebuilding(network: Network) -> None:
     """Raises an InputError unless a checkpoint of `network` would load and play the same."""
     rebuilt = checkpoint.build_network(network.config, network.state_dict()).to(network.device)
-    if isinstance(network, ValueNetwork):  # which has no state but its weights
+    if network.kind == "value":  # which has no state but its weights
         return
-    if network.rules_of.variant:
-        rebuilt.set_rules(network.rules_of)
     step = BatchEnv(3).reset(seed=0)
     before, after = (
         NetworkAgent(each, seed=0).probabilities(step.observation, step.action_mask)

@@ -1,16 +1,17 @@
 """What the trainer, the players and search need of a network."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from turnover_agents.networks.features import set_features_rules
+from turnover_agents.core.checkpoint_header import trained_game
 from turnover_env import BatchEnv, TorchBatchEnv
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import FULL, Size
+from turnover_env.size import Size
 
 MARGIN_SCALE = 4.0  # tricks; about the spread of what a round still has to pay
 OUTCOMES = 2 * TRICKS_TO_WIN + 1  # a round's final margins, from -14 to 14
@@ -46,17 +47,18 @@ class Network(nn.Module):
     trained_heads: tuple[str, ...] = ()  # of "margin" and "outcome"
     origin: Origin | None = None
     has_extra_loss = False
-    rules_of: Size = FULL  # the game that it is playing
+    kind = "policy"  # or "value": which agent and which model for search are made of it
+    reads_hidden_cards = False  # whether `features` takes `BatchEnv.hidden_cards()`
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def set_rules(self, size: Size) -> Self:
-        """Compute the features for this game, since an observation does not show its trump."""
-        self.rules_of = size
-        set_features_rules(self, size)
-        return self
+    def warn_of_other_game(self, size: Size) -> None:
+        """Warn if the network's checkpoint says that it was trained for another game."""
+        if self.origin and (trained := trained_game(self.origin.training)) not in (None, size):
+            message = f"{self.origin.name} was trained on {trained}, and here plays {size}"
+            warnings.warn(message, stacklevel=2)
 
     def predict(
         self, features: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False

@@ -1,34 +1,36 @@
 """A network as a player."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import checked, observation_rows, sample
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network, Output, joined, log_policy
 from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetwork
-from turnover_agents.networks.value_network import ValueNetwork
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError
-from turnover_env.options import GameOptions
+from turnover_env.size import Size
 
 # Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
 TIE = 1e-4  # logits that are this close count as equal
 
 
-class NetworkAgent:
+class NetworkAgent(ShippedAgent):
     """Samples from a network's policy, or with `deterministic` plays its likeliest card."""
 
     def __init__(
         self, network: Network, *, seed: int | None = None, deterministic: bool = False
     ) -> None:
-        if isinstance(network, ValueNetwork):
+        if network.kind != "policy":
             name = network.origin.name if network.origin else "this"
             raise InputError(
                 f"{name} is a value network from td, and a policy network is needed here"
@@ -50,8 +52,14 @@ class NetworkAgent:
         self._rng = np.random.default_rng(n)
         (self._module_seeds,) = self._rng.spawn(1)
 
-    def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        self.network.set_rules(options.size)
+    def check_game(self, size: Size) -> None:
+        self.network.warn_of_other_game(size)
+
+    def networks(self, size: Size) -> list[str]:
+        return checkpoint.origin_names(self.network)
+
+    def only_network(self) -> Network:
+        return self.network
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         policy = self.probabilities(observations, action_masks)
@@ -103,14 +111,14 @@ class NetworkAgent:
         return joined(parts, lambda tensors: torch.cat(tensors).cpu())
 
 
-def load_network_agent(
-    path: Path,
+def policy_agent(
+    network: Network | Path,
     *,
     seed: int | None = None,
     deterministic: bool = False,
-    module: str = "",
+    module: str | Callable[..., Any] = "",
     device: str | torch.device = "cpu",
 ) -> NetworkAgent:
-    """The agent in a checkpoint file."""
-    network = checkpoint.load(path, module).network.to(checked_device(device))
-    return NetworkAgent(network, seed=seed, deterministic=deterministic)
+    """The agent of a policy network, or of the one in a checkpoint file."""
+    loaded = checkpoint.as_network(network, module).to(checked_device(device))
+    return NetworkAgent(loaded, seed=seed, deterministic=deterministic)

@@ -25,7 +25,6 @@ from turnover_agents.networks.network import MARGIN_SCALE, OUTCOMES, Network, Ou
 from turnover_env import BatchEnv, TorchBatchEnv, rules
 from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.errors import count
-from turnover_env.size import FULL
 
 MAX_SIZE = 1 << 16
 _CARD_WIDTH = 32
@@ -48,6 +47,10 @@ class NetworkConfig:
     def fewest_weights(self) -> int:
         """A lower bound on the network's weights."""
         return self.blocks * (self.width**2 + self.context**2)
+
+    def continuing(self, stored: "NetworkConfig") -> "NetworkConfig":
+        """This shape, for training that starts from a network of the shape `stored`."""
+        return self
 
 
 class _Block(nn.Module):
@@ -85,6 +88,8 @@ class SuitNetwork(Network):
         predicts_outcome: Whether there is a head for the distribution of the final margin.
         deterministic: Whether an agent always plays the highest logit, as for action values.
     """
+
+    reads_hidden_cards = True
 
     def __init__(
         self,
@@ -164,8 +169,8 @@ class SuitNetwork(Network):
         if legal is None:
             logits = features.table.new_zeros(features.cards.shape)
         else:
-            most = max(game.piles + game.hand_cards for game in (self.rules_of, FULL))
-            logits = self._logits(suits, features, *_listed(legal, most * fixed_shapes))
+            padded_to = rules.MAX_LEGAL if fixed_shapes else 0
+            logits = self._logits(suits, features, *_listed(legal, padded_to))
             logits = logits * legal if fixed_shapes else logits
         return self.heads(suits, context, features, logits)
 

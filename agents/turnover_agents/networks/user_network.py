@@ -1,7 +1,8 @@
 """A user's torch module as a network. docs/extending.md gives its side of the contract."""
 
 from collections import namedtuple
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -9,9 +10,10 @@ from torch import Tensor, nn
 
 from turnover_agents.core.user_code import import_named, signature_error
 from turnover_agents.networks.features import Features
+from turnover_agents.networks.layout_1 import Layout1Caller, in_layout_1
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
 from turnover_agents.networks.suit_network import SuitNetwork
-from turnover_env import LAYOUT, OBSERVATION_SIZE, BatchEnv, TorchBatchEnv
+from turnover_env import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, BatchEnv, TorchBatchEnv
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
@@ -23,9 +25,18 @@ _TRICKS, _OPPONENT_TRICKS, _TO_MOVE = (
 
 @dataclass(frozen=True, kw_only=True)
 class UserNetworkConfig:
+    """All that is needed to rebuild a user's network around its weights."""
+
     module: str  # module:attribute
     options: dict[str, Any]
     deterministic: bool = False
+    observation_version: int = OBSERVATION_VERSION  # the layout that its weights were trained on
+    # The class, if it was given from Python. It may not be importable, and no file stores it.
+    factory: Callable[..., Any] | None = field(default=None, compare=False)
+
+    def continuing(self, stored: "UserNetworkConfig") -> "UserNetworkConfig":
+        """This shape, for the layout that the first network, `stored`, was trained on."""
+        return replace(self, observation_version=stored.observation_version)
 
 
 class Inputs(NamedTuple):
@@ -39,7 +50,7 @@ SuitInputs = namedtuple("SuitInputs", Inputs._fields + Features._fields)  # type
 
 def make_module(config: UserNetworkConfig) -> nn.Module:
     """A new module. This imports `config.module`, so that name must be one that the user gave."""
-    factory = import_named(config.module)
+    factory = config.factory or import_named(config.module)
     if reason := signature_error(factory, config.options):
         raise InputError(f"{config.module} {reason}")
     module = factory(**config.options)
@@ -70,6 +81,7 @@ class UserNetwork(Network):
         self._is_built_in = type(module).forward is SuitNetwork.forward
         self.has_extra_loss = hasattr(module, "extra_loss")
         self._check_weights()
+        self._layout_1 = Layout1Caller(module) if config.observation_version == 1 else None
         # The margin, from the lead in tricks and the value. These are exact for the tricks reward
         # in rounds, and training fits them to any other.
         self.margin_weights = nn.Parameter(torch.tensor([1.0, MARGIN_SCALE]))
@@ -101,11 +113,25 @@ class UserNetwork(Network):
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """The module's logits (N, 52) and values (N,), with their shapes checked."""
-        answer = self.module(observations.clone())  # a module may change its input in place
+        answer = self._call(self.module, observations)
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
             raise InputError(f"{self.config.module} must return a pair: logits and values")
         n = observations.shape[0]
         return self._checked("logits", answer[0], n, CARDS), self._checked("values", answer[1], n)
+
+    def extra_loss(self, columns: dict[str, Any], as_batch: Callable[[Any], Any]) -> Any:
+        """The module's `extra_loss` for the minibatch that `as_batch` makes of `columns`."""
+        if self._layout_1 is None or "observations" not in columns:
+            return self.module.extra_loss(as_batch(columns))
+        old = {key: in_layout_1(columns[key]) for key in Inputs._fields if key in columns}
+        batch = as_batch(columns | old)
+        return self._layout_1.call(self.module.extra_loss, batch, columns["observations"])
+
+    def _call(self, method: Callable[[Tensor], Any], rows: Tensor) -> Any:
+        """One of the module's methods on a copy of `rows`, since it may change them in place."""
+        if self._layout_1 is None:
+            return method(rows.clone())
+        return self._layout_1.call(method, in_layout_1(rows), rows)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         is_suit_network = isinstance(self.module, SuitNetwork)
@@ -138,7 +164,7 @@ class UserNetwork(Network):
         logits, value = self(seen)
         guess = value
         if states.shape[1] and self._has_critic:
-            answer = self.module.critic(states.clone())
+            answer = self._call(self.module.critic, states)
             for_seat0 = self._checked("critic's values", answer, seen.shape[0])
             value = for_seat0 * (2 * states[:, _TO_MOVE] - 1)
         else:

@@ -4,6 +4,8 @@ A position has five keys: one for each suit, and one for the round. A trick chan
 each distinct key is encoded only once in a batch. A key stands for a list of one-hot features.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from turnover_env import rules
@@ -30,15 +32,32 @@ _SLOTS, _FROM_TOP, _FROM_BOTTOM, _LENGTHS, _HIDDEN, _COVERS, _OTHER_COVERS, SECR
     np.cumsum([0, *_SUIT_PARTS[:-1]]).tolist()
 )
 SUIT_FEATURES = sum(_SUIT_PARTS)
+_VARIANT_SHIFT = 4 * RANKS  # a suit's key has four sets of ranks, and then the rules' variant
 # A round's key has digits of 4 bits. The first six are features: for each player, the tricks still
 # needed, the cards about to be turned, and the face-down cards. Then come each one's secret cards,
-# and a digit that is 1 once the round is over.
-ROUND_DIGITS, FEATURE_DIGITS = 9, 6
+# a digit that is 1 once the round is over, one that is 1 if its length is odd, and the variant.
+ROUND_DIGITS, FEATURE_DIGITS = 11, 6
 ROUND_FEATURES = 16 * FEATURE_DIGITS
 
 
+class RoundDigits(NamedTuple):
+    """The digits (N,) of round keys. A name with `other_` is the follower's."""
+
+    needed: Any
+    other_needed: Any
+    turning: Any
+    other_turning: Any
+    face_down: Any
+    other_face_down: Any
+    secrets: Any
+    other_secrets: Any
+    is_over: Any
+    is_odd: Any
+    variant: Any
+
+
 @compiled
-def keys_of(fields: np.ndarray, deck: int, length: int) -> np.ndarray:
+def keys_of(fields: np.ndarray, deck: int, length: int, variant: int) -> np.ndarray:
     """The keys, int64 (N, 5), of the positions `fields` (F, N)."""
     keys = np.empty((fields.shape[1], SUITS + 1), np.int64)
     for game in range(len(keys)):
@@ -47,7 +66,7 @@ def keys_of(fields: np.ndarray, deck: int, length: int) -> np.ndarray:
         secret = p.playable & p.hands
         sets = p.playable & own, p.playable & other, p.playable & p.tops, face_down | secret
         for suit in range(SUITS):
-            key = 0
+            key = variant << _VARIANT_SHIFT
             for index in range(len(sets)):
                 key |= (sets[index] >> RANKS * suit & CLUBS) << RANKS * index
             keys[game, suit] = key
@@ -57,7 +76,7 @@ def keys_of(fields: np.ndarray, deck: int, length: int) -> np.ndarray:
             waiting_to_turn(p, deck, own), waiting_to_turn(p, deck, other),
             size(face_down & own), size(face_down & other),
             size(secret & own), size(secret & other),
-            1 if rules.round_over(tricks, other_tricks, length) else 0,
+            1 if rules.round_over(tricks, other_tricks, length) else 0, length % 2, variant,
         )  # fmt: skip
         key = 0
         for index in range(len(digits)):
@@ -95,18 +114,21 @@ def packed(keys: np.ndarray) -> np.ndarray:
         for rank in range(RANKS - 1, -1, -1):
             card = key >> rank & column
             result = result << (card != 0) | card
-        found[index] = result
+        found[index] = result | key >> _VARIANT_SHIFT << _VARIANT_SHIFT
     return found
 
 
 @compiled
 def suit_features(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The features of the suits `keys` (U,) in one list, and where each suit's begin (U,)."""
+    """The features of the suits `keys` (U,) in one list, and where each suit's begin (U,).
+
+    Each variant has its own range of `SUIT_FEATURES` numbers.
+    """
     features, starts = np.empty(len(keys) * (5 * RANKS + 4), np.int64), np.empty_like(keys)
     end, longest = 0, _LENGTHS_COUNTED - 1
     for index, key in enumerate(keys):
         own, other = key & CLUBS, key >> RANKS & CLUBS
-        covers, unseen = key >> 2 * RANKS & CLUBS, key >> 3 * RANKS
+        covers, unseen = key >> 2 * RANKS & CLUBS, key >> 3 * RANKS & CLUBS
         starts[index], slot, above, below = end, 0, 0, size(own | other)
         for rank in range(RANKS - 1, -1, -1):
             if (own | other) >> rank & 1:
@@ -130,6 +152,8 @@ def suit_features(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         features[end + 2] = _COVERS + size(own & covers)
         features[end + 3] = _OTHER_COVERS + size(other & covers)
         end += 4
+        for place in range(starts[index], end):
+            features[place] += SUIT_FEATURES * (key >> _VARIANT_SHIFT)
     return features[:end], starts
 
 

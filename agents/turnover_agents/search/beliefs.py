@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from turnover_agents.networks.network import Network
-from turnover_agents.networks.value_network import ValueNetwork
-from turnover_agents.search.predictions import log_policies
+from turnover_agents.search.model import Model
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS
 from turnover_env.engine.bits import lowest, size
@@ -14,12 +12,10 @@ from turnover_env.engine.knowledge import any_hand, read
 from turnover_env.engine.numba_kernels import position_at
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.observation import TIMES
-from turnover_env.positions import positions_of
 
 ALL_HANDS = 325  # the most hands of two cards that the opponent could have
 _RECENT_PLAYS = 6  # how many of the opponent's latest plays are used
 _SMOOTHING = 0.05  # added to each play's probability, since the opponent may differ from the model
-_TEMPERATURE = 0.2  # tricks: turns a value network's values into the chances of a reply
 
 
 @compiled
@@ -40,7 +36,7 @@ def possible_hands(observation: np.ndarray) -> np.ndarray:
 
 @compiled
 def _replay(
-    fields: np.ndarray, beneath: np.ndarray, times: np.ndarray, with_leads: bool
+    fields: np.ndarray, beneath: np.ndarray, times: np.ndarray, variant: int, with_leads: bool
 ) -> np.ndarray:
     """Seat 1's latest choices in each game, as rows of (game, card, the position's fields)."""
     found, size = np.empty((len(times) * _RECENT_PLAYS, 2 + FIELDS), np.int64), 0
@@ -59,14 +55,14 @@ def _replay(
                 for index in range(FIELDS):
                     row[2 + index] = p[index]
                 choices += 1
-            p = rules.play(p, card, np.int64(beneath[game, card]), rules.STANDARD)
+            p = rules.play(p, card, np.int64(beneath[game, card]), variant)
         size += min(choices, _RECENT_PLAYS)
     return found[:size]
 
 
 def past_choices(worlds: Games, *, with_leads: bool = True) -> tuple[np.ndarray, np.ndarray, Games]:
     """Seat 1's latest plays: the world's index (P,), the card (P,) and the game before each."""
-    found = _replay(worlds.fields, worlds.beneath, worlds.times, with_leads)
+    found = _replay(worlds.fields, worlds.beneath, worlds.times, worlds.size.variant, with_leads)
     then = worlds.take(found[:, 0])
     then.fields[:] = found[:, 2:].T
     then.times[then.times > then.position.count[:, None]] = 0
@@ -120,52 +116,25 @@ def _spread_hands(hands: np.ndarray, count: int, rng: np.random.Generator) -> np
 
 
 def weigh_hands(
-    network: Network | None, rows: np.ndarray, limit: int, rng: np.random.Generator
+    model: Model | None, rows: np.ndarray, limit: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `limit` possible hands (N, K) for each of the observations `rows`, and their chances.
 
-    The opponent is assumed to play as `network` does. With None, all hands are equally likely.
+    The opponent is assumed to play as `model` says. With None, all hands are equally likely.
     Where there are fewer than K hands, the last entries have a chance of 0.
     """
-    # Each hand costs a policy network several passes, so it gets no hand twice.
-    has_policy = not isinstance(network, ValueNetwork | None)
-    hands, counts = _some_hands(rows, limit, not has_policy, rng)
+    hands, counts = _some_hands(rows, limit, model is None or model.may_repeat_hands, rng)
     hands = np.ascontiguousarray(hands[:, : counts.max()])
     weights = (np.arange(hands.shape[1]) < counts[:, None]).astype(np.float64)
-    if network is not None:
+    if model is not None:
         doubtful = np.flatnonzero(weights * (counts > 1)[:, None])
         worlds = sample_worlds(rows, hands, rng).take(doubtful)
-        # A value network would have to try every reply to every lead, for little more evidence.
-        world, card, then = past_choices(worlds, with_leads=has_policy)
+        world, card, then = past_choices(worlds, with_leads=model.explains_leads)
         chances, free = np.ones(len(card)), np.flatnonzero(np.bitwise_count(then.legal()[0]) > 1)
-        if isinstance(network, ValueNetwork):
-            roots = doubtful[world[free]] // hands.shape[1]
-            chances[free] = _reply_chances(network, then.take(free), card[free], roots)
-        else:
-            chances[free] = np.exp(log_policies(network, then, free)[range(len(free)), card[free]])
+        roots = doubtful[world[free]] // hands.shape[1]
+        chances[free] = model.play_chances(then.take(free), card[free], roots)
         np.multiply.at(weights.reshape(-1), doubtful[world], chances + _SMOOTHING)
     return hands, weights / weights.sum(axis=1, keepdims=True)
-
-
-def _reply_chances(
-    network: ValueNetwork, games: Games, cards: np.ndarray, roots: np.ndarray
-) -> np.ndarray:
-    """The chance (P,) that each follower plays its one of `cards`, or an equivalent card.
-
-    `roots` (P,) numbers the observation that each game was sampled from. Those that give the
-    follower the same legal cards in the suit led and in trumps are valued only once.
-    """
-    p = games.position
-    suits = rules.suit_cards(rules.suit_of(p.last)) | rules.trumps(rules.STANDARD)
-    _, options = np.unique(games.legal()[0] & suits, return_inverse=True)
-    keys = (roots * CARDS + p.count) * len(options) + options
-    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-    values = network.card_values(positions_of(games)[firsts])
-    odds = np.exp((values - np.nanmax(values, axis=1, keepdims=True)) / _TEMPERATURE)
-    # Only the lowest of equivalent cards has a value.
-    is_below = np.arange(CARDS) <= cards[firsts, None]
-    played = (np.isfinite(odds) * is_below * np.arange(CARDS)).argmax(axis=1)
-    return (odds[range(len(odds)), played] / np.nansum(odds, axis=1))[copies]
 
 
 def draw_hands(

@@ -9,14 +9,14 @@ import numpy as np
 
 from turnover_agents.search.beliefs import ALL_HANDS, draw_hands, weigh_hands
 from turnover_agents.search.equivalent_cards import representatives
-from turnover_agents.search.lookahead import try_cards
-from turnover_agents.search.objectives import MARGIN, Model, Objective
-from turnover_agents.search.sampled_deals import by_size
+from turnover_agents.search.model import Model
+from turnover_agents.search.objectives import MARGIN, Objective
 from turnover_agents.search.solver import solve
 from turnover_env import LAYOUT, observation
 from turnover_env.cards import CARDS, NO_CARD, card_masks
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.size import Size
+from turnover_env.view import by_size
 
 # A card below this probability is not searched. It is low because policies are overconfident.
 _MIN_PROBABILITY = 1e-6
@@ -74,8 +74,8 @@ class CardSearch:
     model: Model
     objective: Objective
     budget: int  # the most deals in which a card is tried
-    depth: int
     hands: int  # the most hands of the opponent that are considered
+    width: int  # the most cards that are tried for a move
     infers_hand: bool = True  # whether the opponent's plays are evidence about its hand
 
     def for_analysis(self, *, infers_hand: bool = True) -> "CardSearch":
@@ -83,18 +83,13 @@ class CardSearch:
         return replace(self, budget=max(self.budget, 2), hands=ALL_HANDS, infers_hand=infers_hand)
 
     def choose(
-        self,
-        rows: np.ndarray,
-        policy: np.ndarray,
-        legal: np.ndarray,
-        width: int,
-        rng: np.random.Generator,
+        self, rows: np.ndarray, policy: np.ndarray, legal: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """The best card (N,) among the `width` likeliest, for observations `rows` (N, D).
 
         It spends no deals on a card that is clearly worse. `policy` (N, 52) is the network's.
         """
-        priors, tried = _likeliest(rows, policy, legal, width)
+        priors, tried = _likeliest(rows, policy, legal, self.width)
         cards = priors.argmax(axis=1)
         for size, part in self._parts(rows):
             candidates = np.where(_is_ending(rows[part], size)[:, None], priors[part], tried[part])
@@ -103,15 +98,10 @@ class CardSearch:
         return cards
 
     def best_by_measure(
-        self,
-        rows: np.ndarray,
-        policy: np.ndarray,
-        legal: np.ndarray,
-        width: int,
-        rng: np.random.Generator,
+        self, rows: np.ndarray, policy: np.ndarray, legal: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """The best card (N, Q) in each measure, among those that `choose` would try."""
-        tried = _likeliest(rows, policy, legal, width)[1]
+        tried = _likeliest(rows, policy, legal, self.width)[1]
         for size, part in self._parts(rows):
             tried[part] |= legal[part] & _is_ending(rows[part], size)[:, None]
         return np.nanargmax(self.evaluate(rows, policy, tried, rng).means, axis=1)
@@ -222,8 +212,8 @@ class CardSearch:
         rng: np.random.Generator,
     ) -> _Trial:
         """Weigh the opponent's hands, and list the cards with `priors` (N, 52) above 0."""
-        network = self.model.network if self.infers_hand else None
-        hands, weights = weigh_hands(network, rows, self.hands, rng)
+        evidence = self.model if self.infers_hand else None
+        hands, weights = weigh_hands(evidence, rows, self.hands, rng)
         cards = np.argsort(-priors, axis=1, kind="stable")[:, : (priors > 0).sum(axis=1).max()]
         priors, alive = (np.take_along_axis(each, cards, axis=1) for each in (priors, tried))
         samples = np.zeros((*cards.shape, utilities.shape[1], self.budget))
@@ -283,12 +273,10 @@ class CardSearch:
         (row, place), count = np.nonzero(alive), dealt.shape[1]
         # The cards of a row get the same deals, which reduces the variance of their differences.
         deals = (row[:, None] * count + np.arange(count)).ravel()
-        margins, outcomes = try_cards(
-            self.model.network,
+        margins, outcomes = self.model.values_after(
             sample_worlds(rows, dealt, rng).take(deals),
-            row.repeat(count),
             cards[row, place].repeat(count),
-            depth=self.depth,
+            row.repeat(count),
             with_outcomes=utilities.shape[1] > 1,
         )
         values = np.zeros((*cards.shape, utilities.shape[1], count))

@@ -21,26 +21,24 @@ _EXPLORATION = 6.0  # UCB's constant, in tricks; about the spread of a playout's
 
 
 @compiled
-def _rollouts(
-    observation: np.ndarray, budget: int, variant: int, rng: np.random.Generator
-) -> np.ndarray:
+def _rollouts(observation: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
     """Each card's total margin (52,). All cards get the same deals, which reduces variance."""
     beneath, totals = np.empty(CARDS, np.int8), np.zeros(CARDS)
     known = read(observation, beneath, np.empty(TIMES, np.uint8))
     for _ in range(budget):
         p = redeal(known, any_hand(known, rng), beneath, rng)
-        cards = rules.legal_cards(p, variant)
+        cards = rules.legal_cards(p, known.variant)
         while cards:
             card = lowest(cards)
             cards ^= 1 << card
-            after = rules.play(p, card, np.int64(beneath[card]), variant)
-            totals[card] += play_out(after, beneath, known.length, variant)
+            after = rules.play(p, card, np.int64(beneath[card]), known.variant)
+            totals[card] += play_out(after, beneath, known.length, known.variant)
     return totals
 
 
 @compiled
 def _tree_search(
-    observation: np.ndarray, budget: int, variant: int, rng: np.random.Generator, branching: bool
+    observation: np.ndarray, budget: int, rng: np.random.Generator, branching: bool
 ) -> np.ndarray:
     """Each card's visits (52,) in single-observer ISMCTS. Its edges hold the statistics."""
     beneath = np.empty(CARDS, np.int8)
@@ -54,7 +52,7 @@ def _tree_search(
         p = redeal(known, any_hand(known, rng), beneath, rng)
         node = depth = untried = 0
         while not (untried or rules.round_over(p.tricks0, p.tricks1, known.length)):
-            legal = rules.legal_cards(p, variant)
+            legal = rules.legal_cards(p, known.variant)
             untried, options = legal & ~tried[node], legal & tried[node]
             card, best = 0, -np.inf
             while options:
@@ -71,12 +69,12 @@ def _tree_search(
                 edges[node, card] = last_edge = last_edge + 1
                 tried[node] |= 1 << card
             path[depth], sides[depth] = edges[node, card], 1 - 2 * p.mover
-            before, p = p, rules.play(p, card, np.int64(beneath[card]), variant)
+            before, p = p, rules.play(p, card, np.int64(beneath[card]), known.variant)
             turned = rules.turned_cards(before, p) if branching else 0
             if not (untried or rules.round_over(p.tricks0, p.tricks1, known.length)):
                 node = nodes.setdefault((path[depth], turned), len(nodes))
             depth += 1
-        margin = play_out(p, beneath, known.length, variant)
+        margin = play_out(p, beneath, known.length, known.variant)
         for index in range(depth):
             visits[path[index]] += 1
             totals[path[index]] += sides[index] * margin
@@ -88,11 +86,11 @@ class _CompiledSearcher(Searcher):
         self._method, self._budget = method, count("budget", budget, 1, MAX_BUDGET)
         # Compiled now, so that it does not count against the time for a move.
         seen = playable_rows(BatchEnv(1).reset(seed=0).observation)[0]
-        method(seen, 1, rules.STANDARD, np.random.default_rng(0))
+        method(seen, 1, np.random.default_rng(0))
         self.seed(seed)
 
     def _search(self, rows: np.ndarray, legal: np.ndarray) -> Iterable[np.ndarray]:
-        return (self._method(row, self._budget, self._rules_of.variant, self._rng) for row in rows)
+        return (self._method(row, self._budget, self._rng) for row in rows)
 
 
 class RolloutAgent(_CompiledSearcher):

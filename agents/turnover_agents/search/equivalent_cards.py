@@ -20,9 +20,10 @@ def representatives(rows: np.ndarray, policy: np.ndarray, by_secrecy: bool = Fal
     found = np.empty((len(rows), CARDS), np.int64)
     beneath, times = np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)
     for row in range(len(rows)):
-        p = read(rows[row], beneath, times).position
-        legal = rules.legal_cards(p, rules.STANDARD)
-        firsts = distinct_cards(p, p.hands * by_secrecy, rules.STANDARD)
+        known = read(rows[row], beneath, times)
+        p = known.position
+        legal = rules.legal_cards(p, known.variant)
+        firsts = distinct_cards(p, p.hands * by_secrecy, known.variant)
         best, first = np.arange(CARDS), 0  # by the lowest card of each group
         for card in range(CARDS):
             found[row, card] = card

@@ -2,32 +2,26 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from turnover_agents.core.validation import checked
 from turnover_agents.networks import checkpoint
-from turnover_agents.networks.network import OUTCOMES
+from turnover_agents.networks.network import Network
+from turnover_agents.networks.network_agent import NetworkAgent, policy_agent
 from turnover_agents.networks.value_network import ValueNetwork
-from turnover_agents.search.beliefs import ALL_HANDS, weigh_hands
-from turnover_agents.search.equivalent_cards import representatives
-from turnover_agents.search.sampled_deals import by_size, playable_rows
+from turnover_agents.search.beliefs import ALL_HANDS
+from turnover_agents.search.sampled_deals import playable_rows
 from turnover_agents.search.searcher import Searcher
-from turnover_env import Positions
-from turnover_env.cards import CARDS
+from turnover_agents.search.value_model import HANDS, ValueModel, with_exact_ties
 from turnover_env.devices import checked_device
-from turnover_env.engine.sampling import sample_worlds
-from turnover_env.errors import count, one_of
-from turnover_env.options import GameOptions
-from turnover_env.positions import positions_of
+from turnover_env.errors import InputError, count, one_of
+from turnover_env.size import Size
 
-# From M worlds, with the observer in seat 0, and the row (M,) that each is of: values (M, K).
-Measure = Callable[[Positions, np.ndarray], np.ndarray]
-
-_TIE = 1e-4  # tricks
-_WORLDS = 2048  # at once, which bounds memory
+_PRIOR_WEIGHT = 0.04  # tricks per nat
+_TINY = 1e-30  # stands in for a legal card's probability of 0
 
 
 class ExpectimaxAgent(Searcher):
@@ -38,70 +32,74 @@ class ExpectimaxAgent(Searcher):
         seed: Fixes the sampled hands.
         budget: The most hands that are considered.
         infer_hand: Whether to weight them by the opponent's latest replies.
-        device: Where the network runs, by default the CPU for a checkpoint.
+        prior: A policy network, or its checkpoint. 0.04 times its log-probability of each card is
+            added to that card's value.
+        module: The `file:Class` of that prior, if it is a user's own module.
+        device: Where the networks run, by default the CPU for a checkpoint.
     """
 
     def __init__(
         self,
-        network: Path | ValueNetwork,
+        network: Network | Path,
         seed: int | None = None,
-        budget: int = 26,
+        budget: int = HANDS,
         infer_hand: bool = True,
+        prior: Network | Path | None = None,
+        module: str | Callable[..., Any] = "",
         device: str | torch.device | None = None,
     ) -> None:
-        self._budget = count("budget", budget, 1, ALL_HANDS)
+        hands = count("budget", budget, 1, ALL_HANDS)
         one_of("infer_hand", infer_hand, (True, False))
-        self._infers_hand = infer_hand
-        if not isinstance(network, ValueNetwork):
-            network = cast(ValueNetwork, checkpoint.load(network).network)
-        self.network = network if device is None else network.to(checked_device(device))
+        if module and prior is None:
+            raise InputError("a value network takes no module, unless that is its prior's")
+        self.network = cast(ValueNetwork, checkpoint.as_network(network))
+        if device is not None:
+            self.network.to(checked_device(device))
+        self.prior: NetworkAgent | None = None
+        if prior is not None:
+            self.prior = policy_agent(prior, module=module, device=self.network.device)
+        self._model = ValueModel(self.network, hands=hands, infers_hand=infer_hand)
         self.seed(seed)
 
-    def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Refuse other rules than the standard ones."""
-        options.size.require_standard_play("expectimax")
+    def seed(self, n: int | None) -> None:
+        """Restart the random streams."""
+        self._model.seed(n)
+        if self.prior:
+            self.prior.seed(n)
+
+    def check_game(self, size: Size) -> None:
+        self.network.warn_of_other_game(size)
+        if self.prior:
+            self.prior.check_game(size)
+
+    def networks(self, size: Size) -> list[str]:
+        prior = self.prior.networks(size) if self.prior else []
+        return [*checkpoint.origin_names(self.network), *prior]
+
+    def only_network(self) -> Network:
+        if self.prior:
+            raise InputError("one network is needed here, so leave out the prior")
+        return self.network
 
     def action_values(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
-        """The expected final margin (N, 52) after each card, and NaN for one that is not legal."""
+        """The expected final margin (N, 52) after each card, with any prior's term added.
+
+        It is NaN for a card that is not legal.
+        """
         rows, legal = checked(observations, action_masks)
-        values = self._search(playable_rows(rows), legal)
-        same = representatives(rows, np.zeros(legal.shape, np.float32), True)
-        return np.where(legal, np.take_along_axis(values, same, axis=1), np.nan)
+        return np.where(legal, self._search(playable_rows(rows), legal), np.nan)
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The final margin (N,) in this round, for observers who are to move."""
-        self.network.require_trained("margin", "expected_margin")
-        return self._averages(playable_rows(observations), self._card_values, CARDS).max(axis=1)
+        return self._model.expected_margin(observations)
 
     def outcome_probabilities(self, observations: np.ndarray) -> np.ndarray:
         """The chance (N, 29) of each final margin from -14 to 14, for observers who are to move."""
-        self.network.require_trained("outcome", "outcome_probabilities")
-        rows = playable_rows(observations)
-        best = self._averages(rows, self._card_values, CARDS).argmax(axis=1)
-        return self._averages(
-            rows, lambda worlds, row: self.network.outcomes(worlds.play(best[row]), 0), OUTCOMES
-        )
+        return self._model.outcome_probabilities(observations)
 
     def _search(self, rows: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        values = self._averages(rows, self._card_values, CARDS)
-        best = values.max(axis=1, keepdims=True)
-        # Cards that mirror each other differ only by rounding, which depends on the batch.
-        return np.where(values > best - _TIE, best, values)
-
-    def _card_values(self, worlds: Positions, rows: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(self.network.card_values(worlds), copy=False, nan=-np.inf)
-
-    def _averages(self, rows: np.ndarray, measure: Measure, columns: int) -> np.ndarray:
-        """The mean (N, columns) of `measure` over the possible hands, for observations `rows`."""
-        found, step = np.empty((len(rows), columns)), max(_WORLDS // self._budget, 1)
-        model = self.network if self._infers_hand else None
-        for _, group in by_size(rows):
-            for part in np.split(group, range(step, len(group), step)):
-                hands, weights = weigh_hands(model, rows[part], self._budget, self._rng)
-                row, hand = np.nonzero(weights)
-                worlds = positions_of(sample_worlds(rows[part], hands, self._rng))[
-                    weights.ravel() > 0
-                ]
-                weighted = measure(worlds, part[row]) * weights[row, hand, None]
-                found[part] = np.add.reduceat(weighted, np.flatnonzero(hand == 0))
-        return found
+        values = self._model.card_values(rows, legal)
+        if self.prior is None:
+            return values
+        policy = np.maximum(self.prior.probabilities(rows, legal), _TINY)
+        return with_exact_ties(values + _PRIOR_WEIGHT * np.log(policy))

@@ -1,27 +1,42 @@
 """A network with search at play time."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from turnover_agents.core.checkpoint_header import holds_value_network
-from turnover_agents.core.names import STRONGEST_NETWORK, checkpoint_file
-from turnover_agents.networks.network_agent import NetworkAgent, load_network_agent
+from turnover_agents.core.checkpoint_files import (
+    STRONGEST_NETWORK,
+    checkpoint_file,
+    default_network,
+)
+from turnover_agents.networks import checkpoint
+from turnover_agents.networks.network import OUTCOMES, Network
 from turnover_agents.search.card_values import CardSearch
-from turnover_agents.search.expectimax import ExpectimaxAgent
-from turnover_agents.search.objectives import Model, Objective
+from turnover_agents.search.model import Model
+from turnover_agents.search.objectives import Objective
+from turnover_agents.search.policy_model import PolicyModel
+from turnover_agents.search.sampled_deals import playable_rows
 from turnover_agents.search.searcher import Searcher
+from turnover_agents.search.value_model import ValueModel
 from turnover_env import BatchEnv, rules
 from turnover_env.cards import CARDS
-from turnover_env.errors import InputError, count
-from turnover_env.options import GameOptions
+from turnover_env.devices import checked_device
+from turnover_env.errors import count
+from turnover_env.size import FULL, Size
+from turnover_env.view import by_size
 
 MAX_BUDGET = 10_000
-_DEPTH = 8
-_TEMPERATURE = 0.1  # tricks: turns the values of `expectimax` into probabilities
+_MODELS: dict[str, Callable[..., Model]] = {"policy": PolicyModel, "value": ValueModel}
+
+
+def new_model(network: Network, depth: int | None = None) -> Model:
+    """`network` as a guide for search."""
+    return _MODELS[network.kind](network, depth)
 
 
 class SearchAgent(Searcher):
@@ -31,7 +46,8 @@ class SearchAgent(Searcher):
 
     Args:
         seed: Fixes the sampled deals.
-        network: A checkpoint, a run folder, the name of a shipped network, or a loaded one.
+        network: A checkpoint, or a loaded network. By default it is `champion` in the standard
+            game or with a `depth`, and otherwise `expectimax`.
         budget: The most deals in which one card is tried.
         width: The most cards that are tried.
         depth: The cards that the network plays after each, before it estimates the result: 8 by
@@ -45,77 +61,101 @@ class SearchAgent(Searcher):
     def __init__(
         self,
         seed: int | None = None,
-        network: str | Path | Model = STRONGEST_NETWORK,
+        network: Network | Path | None = None,
         budget: int = 128,
         width: int = 5,
         depth: int | None = None,
-        module: str = "",
+        module: str | Callable[..., Any] = "",
         objective: str | None = None,
-        device: str | torch.device = "cpu",
+        device: str | torch.device | None = None,
     ) -> None:
-        budget = count("budget", budget, 1, MAX_BUDGET)
-        cards = _DEPTH if depth is None else count("depth", depth, 0, CARDS)
-        self.width = count("width", width, 1, rules.MAX_LEGAL)
-        if not isinstance(network, Model):
-            file = checkpoint_file(str(network))
-            if holds_value_network(file):
-                network = ExpectimaxAgent(file, device=device)
-            else:
-                network = load_network_agent(file, module=module, device=device)
-        network.network.require_trained("margin", "search")
-        network.network.rules_of.require_standard_play("search")
-        self.model: Model
-        if isinstance(network, NetworkAgent):
-            self.model = NetworkAgent(network.network, seed=0, deterministic=True)
-        elif depth is None and not module:
-            self.model = ExpectimaxAgent(network.network, seed=0, infer_hand=False)
-        else:
-            raise InputError("search with a value network takes no depth and no module")
-        self.search = CardSearch(
-            model=self.model,
-            objective=Objective(self.model, objective),
-            budget=budget,
-            depth=cards,
-            hands=(budget + 1) // 2,
-        )
-        self._compile()
+        self._budget = count("budget", budget, 1, MAX_BUDGET)
+        self._width = count("width", width, 1, rules.MAX_LEGAL)
+        self._depth, self._module, self._objective = depth, module, objective
+        self._device = None if device is None else checked_device(device)
+        if network is None and depth is not None:
+            network = checkpoint_file(STRONGEST_NETWORK)
+        self._given = network
+        self._searches: dict[str, CardSearch] = {}  # by default network, or under "" for `network`
         self.seed(seed)
+        self.search_for(FULL)  # so that a wrong option is refused at once
 
     def seed(self, n: int | None) -> None:
         """Restart the random streams."""
         super().seed(n)
-        self.model.seed(None if n is None else n + 1)
+        self._model_seed = None if n is None else n + 1
+        for search in self._searches.values():
+            search.model.seed(self._model_seed)
 
-    def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Refuse other rules than the standard ones."""
-        options.size.require_standard_play("search")
+    def search_for(self, size: Size) -> CardSearch:
+        """The search that it uses in this game. A default network is loaded when first needed."""
+        default = default_network(size) if self._given is None else ""
+        if default not in self._searches:
+            source = checkpoint_file(default) if self._given is None else self._given
+            self._searches[default] = self._new_search(checkpoint.as_network(source, self._module))
+        return self._searches[default]
+
+    def searches(self, rows: np.ndarray) -> Iterator[tuple[CardSearch, np.ndarray]]:
+        """Each search that the observations `rows` (N, D) need, and the indices of its rows."""
+        groups: dict[int, tuple[CardSearch, list[np.ndarray]]] = {}
+        for size, group in by_size(rows):
+            search = self.search_for(size)
+            groups.setdefault(id(search), (search, []))[1].append(group)
+        for search, parts in groups.values():
+            yield search, np.sort(np.concatenate(parts))
+
+    def check_game(self, size: Size) -> None:
+        self.search_for(size).model.network.warn_of_other_game(size)
+
+    def networks(self, size: Size) -> list[str]:
+        return checkpoint.origin_names(self.search_for(size).model.network)
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
-        """The network's own estimate, without search."""
-        return self.model.expected_margin(observations)
+        """The network's own estimate (N,), without search."""
+        rows = playable_rows(observations)
+        margins = np.empty(len(rows), np.float32)
+        for search, group in self.searches(rows):
+            margins[group] = search.model.expected_margin(rows[group])
+        return margins
 
     def outcome_probabilities(self, observations: np.ndarray) -> np.ndarray:
-        """The network's own prediction, without search."""
-        return self.model.outcome_probabilities(observations)
-
-    def priors(self, rows: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        """The network's probability (N, 52) for each card, which decides those that are tried."""
-        if isinstance(self.model, NetworkAgent):
-            return self.model.probabilities(rows, legal)
-        values = self.model.action_values(rows, legal) / _TEMPERATURE
-        return torch.from_numpy(np.nan_to_num(values, nan=-np.inf)).softmax(dim=1).numpy()
-
-    def _compile(self) -> None:
-        """Run the compiled parts once, so that this does not count against the time for a move."""
-        import_module("turnover_agents.networks.feature_kernels")  # networks use it once loaded
-        search, rng = replace(self.search, budget=1, depth=1, hands=2), np.random.default_rng(0)
-        ending = BatchEnv(1, episode="round", suits=2, ranks=3, piles=1, hand_cards=1)
-        for env in BatchEnv(1), ending:
-            step = env.reset(seed=0)
-            policy = self.priors(step.observation, step.action_mask)
-            search.evaluate(step.observation, policy, step.action_mask != 0, rng)
+        """The network's own prediction (N, 29), without search."""
+        rows = playable_rows(observations)
+        outcomes = np.empty((len(rows), OUTCOMES), np.float32)
+        for search, group in self.searches(rows):
+            outcomes[group] = search.model.outcome_probabilities(rows[group])
+        return outcomes
 
     def _search(self, rows: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        policy = self.priors(rows, legal)
-        cards = self.search.choose(rows, policy, legal, self.width, self._rng)
+        cards = np.empty(len(rows), np.int64)
+        for search, group in self.searches(rows):
+            policy = search.model.priors(rows[group], legal[group])
+            cards[group] = search.choose(rows[group], policy, legal[group], self._rng)
         return cards[:, None] == np.arange(CARDS)
+
+    def _new_search(self, network: Network) -> CardSearch:
+        network.require_trained("margin", "search")
+        if self._device is not None:
+            network.to(self._device)
+        model = new_model(network, self._depth)
+        search = CardSearch(
+            model=model,
+            objective=Objective(model, self._objective),
+            budget=self._budget,
+            hands=(self._budget + 1) // 2,
+            width=self._width,
+        )
+        _compile(search)
+        model.seed(self._model_seed)
+        return search
+
+
+def _compile(search: CardSearch) -> None:
+    """Run the compiled parts once, so that this does not count against the time for a move."""
+    import_module("turnover_agents.networks.feature_kernels")  # networks use it once it is loaded
+    small, rng = replace(search, budget=1, hands=2), np.random.default_rng(0)
+    ending = BatchEnv(1, episode="round", suits=2, ranks=3, piles=1, hand_cards=1)
+    for env in BatchEnv(1), ending:
+        step = env.reset(seed=0)
+        policy = small.model.priors(step.observation, step.action_mask != 0)
+        small.evaluate(step.observation, policy, step.action_mask != 0, rng)

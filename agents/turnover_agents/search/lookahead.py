@@ -1,19 +1,17 @@
-"""Values cards by letting a network play on from them, in many sampled deals at once."""
+"""Values cards by letting a policy network play on from them, in many sampled deals at once."""
 
 import numpy as np
 
 from turnover_agents.networks.network import Network
-from turnover_agents.networks.value_network import ValueNetwork
 from turnover_agents.search.match_equity import MARGINS
 from turnover_agents.search.predictions import final_results, log_policies
-from turnover_env import observation, rules
+from turnover_env import observation
 from turnover_env.cards import NO_CARD
 from turnover_env.engine.bits import lowest
 from turnover_env.engine.games import Games
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.numba_kernels import position_at
 from turnover_env.engine.position_kernels import distinct_cards
-from turnover_env.positions import positions_of
 
 _MIXER = 0x5851F42D4C957F2D  # an odd multiplier, for hashing
 
@@ -31,12 +29,7 @@ def try_cards(
 
     `worlds` are changed. `roots` (M,) numbers the observation that each was sampled from.
     Returns seat 0's expected final margin (M,) and its distribution (M, 29), as `final_results`.
-    A value network looks to the end of the trick instead.
     """
-    if isinstance(network, ValueNetwork):
-        after = positions_of(worlds).play(cards)
-        unknown = np.zeros((len(cards), len(MARGINS)), np.float32)
-        return network.margins(after, 0), network.outcomes(after, 0) if with_outcomes else unknown
     for ply in range(depth + 1):
         if ply:
             cards = _likeliest(network, worlds, roots)
@@ -54,7 +47,9 @@ def try_cards(
 
 def _likeliest(network: Network, worlds: Games, roots: np.ndarray) -> np.ndarray:
     """The network's likeliest card (M,) in each live world. It sees each observation only once."""
-    cards, keys = _forced_cards(worlds.fields, worlds.times, worlds.live, roots)
+    cards, keys = _forced_cards(
+        worlds.fields, worlds.times, worlds.live, roots, worlds.size.variant
+    )
     free = np.flatnonzero(cards == NO_CARD)
     _, firsts, copies = np.unique(keys[free], return_index=True, return_inverse=True)
     cards[free] = log_policies(network, worlds, free[firsts]).argmax(axis=1)[copies]
@@ -63,7 +58,7 @@ def _likeliest(network: Network, worlds: Games, roots: np.ndarray) -> np.ndarray
 
 @compiled
 def _forced_cards(
-    fields: np.ndarray, times: np.ndarray, live: np.ndarray, roots: np.ndarray
+    fields: np.ndarray, times: np.ndarray, live: np.ndarray, roots: np.ndarray, variant: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The card (M,) of each mover whose cards are all equivalent, or else NO_CARD.
 
@@ -73,7 +68,7 @@ def _forced_cards(
     words = times.view(np.int64)
     for game in np.flatnonzero(live):
         p = position_at(fields, game)
-        options = distinct_cards(p, 0, rules.STANDARD)
+        options = distinct_cards(p, 0, variant)
         if not options & options - 1:
             cards[game] = lowest(options)
             continue

@@ -4,15 +4,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from turnover_agents.networks.network_agent import NetworkAgent
-from turnover_agents.search.expectimax import ExpectimaxAgent
 from turnover_agents.search.match_equity import MARGINS, MatchEquityTable, final_tricks
+from turnover_agents.search.model import Model
 from turnover_env import LAYOUT, BatchEnv
 from turnover_env.errors import one_of
 from turnover_env.observation import decode_points
 from turnover_env.size import Size
-
-Model = NetworkAgent | ExpectimaxAgent  # what guides a search
 
 # Tricks, the chance of taking the pot, the money won in stakes, and the chance of winning the match
 MEASURES = ("margin", "pot", "winnings", "equity")
@@ -37,7 +34,7 @@ class Objective:
     """
 
     def __init__(self, model: Model, name: str | None) -> None:
-        self._model, self._name = model, name
+        self.model, self._name = model, name
         self._tables: dict[Size, MatchEquityTable] = {}
         self.has_outcomes = "outcome" in model.network.trained_heads
         if name is not None:
@@ -73,7 +70,7 @@ class Objective:
         """What one trick is worth (N,): the slope of `utilities` (N, 29) at the likely margins."""
         if (utilities == MARGINS).all():
             return np.ones(len(rows))
-        outcomes = self._model.outcome_probabilities(rows)
+        outcomes = self.model.outcome_probabilities(rows)
         centered = MARGINS - (outcomes @ MARGINS)[:, None]
         variances = np.maximum((outcomes * centered**2).sum(axis=1), 1e-9)
         slopes = (outcomes * centered * utilities).sum(axis=1) / variances
@@ -82,12 +79,9 @@ class Objective:
     def table(self, size: Size) -> MatchEquityTable:
         """The match equity table for rounds that end as the network predicts at the first lead."""
         if size not in self._tables:
-            self._model.network.require_trained("outcome", "match equity")
+            self.model.network.require_trained("outcome", "match equity")
             openings = BatchEnv(_OPENINGS, episode="round", compiled=False, **asdict(size))
-            step = openings.reset(seed=0)
-            if isinstance(self._model, ExpectimaxAgent):  # the mean needs no sampled hands
-                outcomes = self._model.network.outcomes(openings.positions(), step.player)
-            else:
-                outcomes = self._model.outcome_probabilities(step.observation)
+            openings.reset(seed=0)
+            outcomes = self.model.opening_outcomes(openings)
             self._tables[size] = MatchEquityTable(outcomes.mean(axis=0), size.tricks)
         return self._tables[size]

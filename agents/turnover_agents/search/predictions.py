@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from turnover_agents.networks.network import Network, log_policy
-from turnover_agents.networks.suit_network import NetworkConfig
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_agents.search.match_equity import MARGINS
 from turnover_env.cards import CARDS
@@ -47,9 +46,9 @@ def final_results(
     cards here. With them, its estimate depends less on which cards happen to have been turned.
     """
     margins, outcomes = np.empty(len(chosen)), np.zeros((len(chosen), len(MARGINS)), np.float32)
-    device, is_built_in = network.device, isinstance(network.config, NetworkConfig)
+    device, sees_hidden = network.device, network.reads_hidden_cards
     for part, batch in _batches(network, games, chosen):
-        hidden = torch.from_numpy(batch.hidden_cards()).to(device) if is_built_in else None
+        hidden = torch.from_numpy(batch.hidden_cards()).to(device) if sees_hidden else None
         output = network.predict(
             network.features(torch.from_numpy(batch.observe()).to(device), hidden)
         )

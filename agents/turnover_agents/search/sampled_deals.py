@@ -1,6 +1,6 @@
 """Complete deals that are consistent with observations, as a BatchEnv."""
 
-from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,9 @@ from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.errors import InputError
-from turnover_env.observation import TIMES, decode_points
+from turnover_env.observation import TIMES, decode_points, variants
 from turnover_env.options import GameOptions
-from turnover_env.size import FULL, LIMITS, Size
-from turnover_env.view import decode_observation, size_of
+from turnover_env.view import by_size, require_shown
 
 
 @compiled
@@ -49,31 +48,12 @@ def playable_rows(observations: ArrayLike) -> np.ndarray:
 
 
 def legal_masks(rows: np.ndarray) -> np.ndarray:
-    """The legal cards, bool (N, 52), of the observers of `rows` (N, D), who are to move.
-
-    The rules are the standard ones.
-    """
-    own = (rows[:, LAYOUT["hand"]] + rows[:, LAYOUT["row"]] != 0) @ (1 << np.arange(CARDS))
+    """The legal cards, bool (N, 52), of the observers of `rows` (N, D), who are to move."""
+    hand, row = ((rows[:, LAYOUT[name]] != 0) @ (1 << np.arange(CARDS)) for name in ("hand", "row"))
     led = rows[:, LAYOUT["led"]]
     suit_led = rules.suit_cards(rules.suit_of(led.argmax(axis=1))) * led.any(axis=1)
-    return card_masks(rules.replies(own, 0, suit_led, rules.STANDARD)) != 0
-
-
-def _sizes(rows: np.ndarray) -> np.ndarray:
-    """A number (N,) for each observation's suits, ranks and hand cards as dealt."""
-    own_hand = rows[:, LAYOUT["hand"]] + rows[:, LAYOUT["from_hand"]] * rows[:, LAYOUT["played"]]
-    parts = rows[:, LAYOUT["deck_suits"]], rows[:, LAYOUT["deck_ranks"]], own_hand
-    return np.stack([part.sum(axis=1) for part in parts], axis=1) @ [256, 16, 1]
-
-
-def by_size(rows: np.ndarray, rules_of: Size = FULL) -> Iterator[tuple[Size, np.ndarray]]:
-    """Each size of game among the observations `rows` (N, D), and the indices of its rows."""
-    _, firsts, groups = np.unique(_sizes(rows), return_index=True, return_inverse=True)
-    for group, first in enumerate(firsts):
-        yield (
-            size_of(decode_observation(rows[first]), rules_of),
-            np.flatnonzero(groups == group),
-        )
+    by_variant = [rules.replies(hand | row, hand, suit_led, v) for v in range(rules.VARIANTS)]
+    return card_masks(np.choose(variants(rows), by_variant)) != 0
 
 
 def sample_deals(
@@ -81,27 +61,29 @@ def sample_deals(
 ) -> BatchEnv:
     """Sample the hidden cards of observations, uniformly among the deals that fit them.
 
-    The size of the game, the episode kind and the points needed come from the observations.
+    The size of the game, its rules, the episode kind and the points needed come from the
+    observations.
 
     Args:
         observations: float32 (D,) or (N, D), from rounds in progress.
         count: The number of deals for each observation.
         seed: Fixes the deals, and the decks of any later rounds.
-        **options: Go to `BatchEnv`. `autoreset` is False by default. Give the game's `follow` and
-            `trump`, which an observation does not show.
+        **options: Go to `BatchEnv`. `autoreset` is False by default.
 
     Returns:
         A `BatchEnv` of N * count games, with the observer in seat 0. Game `i` belongs to
         observation `i // count`. Its `current()` gives the step to play from.
 
     Raises:
-        ValueError: An observation is not from a round in progress, the observations differ in size
-            of game or episode kind, N * count is not in 1..2**20, or `target` is below the points
-            needed.
+        ValueError: An observation is not from a round in progress, the observations differ in their
+            game or episode kind, an option contradicts them, N * count is not in 1..2**20, or
+            `target` is below the points needed.
     """
     rows = playable_rows(np.atleast_2d(observations))
-    if len(np.unique(_sizes(rows))) != 1:
-        raise InputError("there must be at least one observation, and all of one size of game")
+    if len(list(by_size(rows))) != 1:
+        raise InputError(
+            "there must be at least one observation, and all of one size of game and one rule set"
+        )
     count = errors.count("count", count, 1, MAX_GAMES // len(rows))
     rng = np.random.default_rng(seed)
     worlds = sample_worlds(rows, np.full((len(rows), count), ANY_HAND), rng)
@@ -110,8 +92,12 @@ def sample_deals(
     is_match = bool(worlds.is_match.any())
     needed = decode_points(worlds.points)
     settings = {"target": int(needed.max(initial=100)), "autoreset": False, **options}
-    settings |= {name: getattr(worlds.size, name) for name in LIMITS}
+    require_shown(worlds.size, options)
+    settings |= asdict(worlds.size)
     if needed.max() > (target := GameOptions(target=settings["target"]).target):
         raise InputError(f"target must be at least the {needed.max()} points still needed")
-    score, episode = (target - needed) * is_match, "match" if is_match else "round"
+    episode = "match" if is_match else "round"
+    if (asked := settings.pop("episode", episode)) != episode:
+        raise InputError(f"the observation is of a {episode}, not a {asked}")
+    score = (target - needed) * is_match
     return env_from_games(worlds, score, int(rng.integers(2**63)), episode=episode, **settings)

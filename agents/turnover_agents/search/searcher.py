@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from turnover_agents.core.rules_aware import RulesAware
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import checked
 from turnover_agents.search.sampled_deals import playable_rows
 
 
-class Searcher(RulesAware):
+class Searcher(ShippedAgent):
     """Plays the legal card that its search scores highest. A forced card is not searched."""
 
     def seed(self, n: int | None) -> None:

@@ -44,6 +44,7 @@ def _value(
     beta: float,
     budget: np.ndarray,
     length: int,
+    variant: int,
     utility: np.ndarray,
 ) -> float:
     """Seat 0's expected `utility` after `card`, if that lies between `alpha` and `beta`.
@@ -62,18 +63,18 @@ def _value(
             seconds ^= 1 << second
             outcomes += 1
             budget[0] -= 1
-            after = rules.play(_with_cards_beneath(p, first, second), card, second, rules.STANDARD)
+            after = rules.play(_with_cards_beneath(p, first, second), card, second, variant)
             if rules.round_over(after.tricks0, after.tricks1, length) or budget[0] < 0:
                 total += utility[rules.TRICKS_TO_WIN + after.tricks0 - after.tricks1]
                 continue
             # Alpha and beta bound the average, so they hold only if there is one outcome.
             certain = outcomes == 1 and not (firsts or seconds)
             low, high = (alpha, beta) if certain else (-np.inf, np.inf)
-            cards, left = distinct_cards(after, 0, rules.STANDARD), pool & ~after.playable
+            cards, left = distinct_cards(after, 0, variant), pool & ~after.playable
             while cards and low < high:
                 option = lowest(cards)
                 cards ^= 1 << option
-                value = _value(after, option, left, low, high, budget, length, utility)
+                value = _value(after, option, left, low, high, budget, length, variant, utility)
                 if after.mover:
                     high = min(high, value)
                 else:
@@ -103,7 +104,7 @@ def solve(
         budget[0] += positions // len(hands) * (1 if index else min(len(hands), _FIRST_SHARES))
         for place, card in enumerate(cards):
             values[index, place] = _value(
-                p, card, pool, -np.inf, np.inf, budget, known.length, utility
+                p, card, pool, -np.inf, np.inf, budget, known.length, known.variant, utility
             )
         if budget[0] < 0:
             return values[:0]

@@ -4,12 +4,14 @@ import errno
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from turnover_agents.core.protocol import FORFEIT, ServiceError
+from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import checked
 from turnover_agents.text.call_log import CallLog
 from turnover_agents.text.replies import read_card
@@ -23,7 +25,7 @@ MAX_CONCURRENCY = 1024
 _REQUEST = 'Choose one of your legal cards. End your reply with "Answer:" and that card.'
 
 
-class TextAgent:
+class TextAgent(ShippedAgent):
     """Plays the card that `function(prompt)` names. The prompt has the rules and the position.
 
     A forced card costs no call. An unreadable or illegal reply gets one retry with the reason, and
@@ -55,8 +57,12 @@ class TextAgent:
         self._log = None if log is None else CallLog(user_path(log), settings or {}, resume=resume)
         self._options: GameOptions | None = None
 
+    def for_seat(self) -> Self:
+        """A copy for one seat, since an observation does not show what the game pays for."""
+        return copy(self)
+
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Learn the rules that the prompts state."""
+        """Learn the reward and the target that the prompts state."""
         self._options = options
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
@@ -74,9 +80,9 @@ class TextAgent:
     def prompt(self, observation: np.ndarray) -> str:
         """The prompt for one observation (D,)."""
         view = decode_observation(observation)
-        seen = {"episode": "match" if view.match else "round", **asdict(size_of(view))}
-        options = asdict(self._options) if self._options else seen
-        position = describe(observation, **options)
+        options = asdict(self._options) if self._options else {}
+        options |= {"episode": "match" if view.match else "round", **asdict(size_of(observation))}
+        position = describe(observation)
         return f"{describe_rules(**options)}\n\n{position}\n\n{_REQUEST}"
 
     def _choose(self, observation: np.ndarray, mask: np.ndarray) -> int:

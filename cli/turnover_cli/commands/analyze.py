@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from tqdm import tqdm
 
-from turnover_agents.core.agent_record import warn_of_other_game
+from turnover_agents.core.agent_record import describe
+from turnover_agents.evaluation.lineups import Lineup
 from turnover_cli import flags
 from turnover_cli.output import analysis_tables
 from turnover_cli.output.formats import json_report
 from turnover_cli.output.messages import note
+from turnover_cli.output.tables import print_lineups
 from turnover_env import Record, card_name, load_record
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer
@@ -52,10 +54,12 @@ def command(
     report = {"agent": agent, "seed": seed, **report}
     if as_json:
         print(json_report(**report), end="")
-    elif "cards" in report:
+        return
+    if "cards" in report:
         analysis_tables.print_position(report)
     else:
         analysis_tables.print_review(report, is_folder=path.is_dir())
+    print_lineups([Lineup(agent, report["agent_network"])])
 
 
 def _load_folder(folder: Path) -> dict[str, Record]:
@@ -68,17 +72,15 @@ def _load_folder(folder: Path) -> dict[str, Record]:
     return {file.name: load_record(file) for file in files}
 
 
-def _judge(agent: str, sizes: set[Size]) -> "SearchAgent":
+def _judge(agent: str, sizes: list[Size]) -> tuple["SearchAgent", str | None]:
+    """The judge for games of these `sizes`, and the shipped networks that it uses in them."""
     from turnover_agents.analysis.positions import as_searcher  # loads torch and numba
 
-    for size in sizes:
-        size.require_standard_play("the judge")
     searcher = as_searcher(agent)
-    for size in sizes:
-        warn_of_other_game([agent], size)
-    if not searcher.search.objective.has_outcomes:
+    if not all(searcher.search_for(size).objective.has_outcomes for size in sizes):
         note("Without a trained outcome head, there are no chances of the pot or the match.")
-    return searcher
+    networks = [describe(agent, size).shipped_networks for size in dict.fromkeys(sizes)]
+    return searcher, "+".join(dict.fromkeys(filter(None, networks))) or None
 
 
 def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str, Any]:
@@ -89,7 +91,7 @@ def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str,
     from turnover_agents import analyze
     from turnover_agents.search.objectives import MEASURES
 
-    judge = _judge(agent, {size})
+    judge, network = _judge(agent, [size])
     # A typed position does not give the opponent's plays in their order.
     found = analyze(seen, judge, seed=seed, infer_hand=False)
     names = ["policy", *(name + end for name in (*MEASURES, "loss") for end in ("", "_error"))]
@@ -98,6 +100,7 @@ def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str,
     cards.sort(key=lambda card: (card != found.best[0], values["loss"][card]))
     holds = found.opponent_holds[0]
     return {
+        "agent_network": network,
         "measure": str(found.measure[0]),
         "best": card_name(cards[0]),
         "is_solved": bool(found.is_solved[0]),
@@ -113,7 +116,7 @@ def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str,
 def _review(records: dict[str, Record], agent: str, seed: int, worst: int) -> dict[str, Any]:
     from turnover_agents.analysis import summary  # loads torch and numba
 
-    judge = _judge(agent, {record.size for record in records.values()})
+    judge, network = _judge(agent, [record.size for record in records.values()])
     total = sum(len(played.cards) for record in records.values() for played in record.rounds)
     with tqdm(total=total, unit=" plays", desc="judging", leave=False, disable=None) as bar:
         plays = [
@@ -122,6 +125,7 @@ def _review(records: dict[str, Record], agent: str, seed: int, worst: int) -> di
             for play in summary.judge_record(judge, record, name, seed=seed, progress=bar.update)
         ]
     return {
+        "agent_network": network,
         "records": len(records),
         "players": summary.player_losses(plays),
         "worst": [_play_fields(play) for play in summary.worst_plays(plays, worst)],

@@ -1,5 +1,6 @@
 """`turnover data`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +9,10 @@ from turnover_cli.output.messages import say
 from turnover_cli.output.progress import games_bar
 from turnover_env.options import GameOptions
 
+_DEFAULTS: dict[str, Any] = {"episode": "round", "reward": "tricks"}
 
-@flags.game_flags(episode="round", reward="tricks")
+
+@flags.game_flags(**_DEFAULTS)
 def command(
     agent: flags.Agent,
     opponent: Annotated[str, flags.argument("OPPONENT", "The agent in seat 1.")],
@@ -21,7 +24,9 @@ def command(
     """Write games as transitions, for offline RL and imitation."""
     from turnover_agents.datasets import write_transitions  # loads h5py
 
-    agents, episode = [agent, opponent], GameOptions(**game)
+    agents = [agent, opponent]
+    kind = _DEFAULTS | flags.given(episode=game["episode"], reward=game["reward"])
+    episode = GameOptions(**kind, **asdict(flags.chosen_size(game, agents)))
     with games_bar(games) as bar:
         count = write_transitions(
             out, agents, games=games, episode=episode, seed=seed, progress=bar.update

@@ -4,18 +4,20 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from turnover_agents import evaluate, load_agent, sequential_test
+from turnover_agents import evaluate, sequential_test
 from turnover_agents.core.files import atomic_file
-from turnover_agents.core.names import BASELINES
+from turnover_agents.core.kinds import BASELINES
 from turnover_agents.evaluation.arena import OnGame
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.sequential import DEFAULT_LIMIT
+from turnover_agents.loading import take_seat
 from turnover_cli import flags
 from turnover_cli.output.formats import json_report
 from turnover_cli.output.progress import games_bar
@@ -58,8 +60,10 @@ def command(
     **size: Any,
 ) -> None:
     """Score an agent on paired deals, with 95% intervals."""
+    names = opponents or BASELINES
+    size = asdict(flags.chosen_size(size, [agent, *names]))
     conditions = Conditions.of(**flags.conditions(episode, target, stake, scores), **size)
-    game, names = conditions.keywords(), opponents or BASELINES
+    game = conditions.keywords()
     test = flags.given(margin=sprt_margin, share=sprt_share, error=sprt_error)
     if {"margin", "share"} <= test.keys():
         raise InputError("choose one of --sprt-margin and --sprt-share")
@@ -70,7 +74,7 @@ def command(
     # What a user's agent prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
         for name in (agent, *names):
-            load_agent(name, seed=0)  # refuse a bad name before any game is played
+            take_seat(name, conditions.game, 0)  # refuse a bad name before any game is played
         with games_bar(None if sprt else 2 * deals * len(names)) as bar:
             outcomes = [
                 play(agent, name, deals=deals, seed=seed, progress=bar.update, on_game=save, **game)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from turnover_agents.core.names import STRONGEST_NETWORK
+from turnover_agents.core.checkpoint_files import default_network
 from turnover_cli import flags
 from turnover_cli.output.messages import say
 from turnover_cli.output.paths import GAMES, new_record_file
@@ -20,10 +20,9 @@ from turnover_env import Record, load_record
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, random_seed
 from turnover_env.errors import InputError, integer, suggestion
 from turnover_env.records.record import seeded_record
-from turnover_env.size import Size
 
 
-@flags.game_flags(optional=True)
+@flags.game_flags()
 def command(
     agent: Annotated[
         str | None, flags.argument("[AGENT]", f"{flags.AGENT_HELP} {flags.STRONGEST_HELP}")
@@ -55,14 +54,16 @@ def command(
         raise InputError(f"{path} already exists: continue it with --resume, or choose another")
     else:
         deals = random_seed() if seed is None else seed
-        record = seeded_record(deals, [()], Size(**size), **options)
+        record = seeded_record(
+            deals, [()], flags.chosen_size(size, [agent] if agent else []), **options
+        )
         seat = 0
     if seed is not None and record.terms.is_match:
         record = replace(record, seed=seed)
     seed = record.seed if seed is None else seed
     with nullcontext() if terminal else server.listen(port) as listener:
         agent_seed = None if seed is None else derive_seed("rival", seed) % 2**32
-        opponent = Opponent(agent or STRONGEST_NETWORK, agent_seed)
+        opponent = Opponent(agent or default_network(record.size), agent_seed)
         game = HumanGame(record, seat, opponent, path)
         say(f"The game is saved as it goes, in {path}")
         if listener:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from turnover_agents.core.names import STRONGEST_NETWORK
+from turnover_agents.core.checkpoint_files import default_network
 from turnover_cli import flags
 from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState
@@ -26,8 +26,8 @@ def command(
     """Step through a game record in the browser."""
     from turnover_cli.table import server  # loads flask
 
-    load_record(file)  # refuses a bad record before anything is served
+    record = load_record(file)  # refuses a bad record before anything is served
     with server.listen(port) as listener:
-        opponent = Opponent(agent or STRONGEST_NETWORK, None)
+        opponent = Opponent(agent or default_network(record.size), None)
         restart = server.restart_flags(listener, browser=not no_browser)
         server.serve(PageState(opponent, file, restart), listener, browser=not no_browser)

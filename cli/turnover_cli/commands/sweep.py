@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from turnover_agents.core.names import parse_value
+from turnover_agents.core.name_syntax import parse_value
 from turnover_cli import flags
 from turnover_cli.output.exit_status import FAILED, fail
 from turnover_cli.output.messages import note

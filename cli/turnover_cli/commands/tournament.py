@@ -3,12 +3,13 @@
 import shlex
 import sys
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
 
 from turnover_agents.core.files import write_atomically
-from turnover_agents.core.names import split_options
+from turnover_agents.core.name_syntax import split_agent
 from turnover_agents.evaluation.standings import Standings
 from turnover_agents.evaluation.tournament import Terms, roster, run_tournament, stored
 from turnover_cli import flags
@@ -24,13 +25,14 @@ from turnover_cli.output.tables import (
     with_interval,
 )
 from turnover_env.errors import InputError
+from turnover_env.size import overridden
 from turnover_env.text_files import user_path
 
 DEFAULT_TIME_LIMIT = 2.0
 _ISOLATE_HELP = "Run each agent in its own process, with a time limit. This is not a sandbox."
 
 
-@flags.game_flags(optional=True)
+@flags.game_flags()
 def command(
     agents: Annotated[list[str] | None, flags.argument("[AGENT]...", flags.AGENT_HELP)] = None,
     snapshots: Annotated[
@@ -57,9 +59,13 @@ def command(
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
     settings = stored(out).get("terms", {}) if resume else {}
-    settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit, **size)
-    settings |= flags.conditions(episode, target, stake, scores)
     agents = [*(agents or []), *(file for folder in snapshots or [] for file in _snapshots(folder))]
+    if settings:
+        settings = overridden(settings, flags.given(**size))
+    else:
+        settings = asdict(flags.chosen_size(size, agents))
+    settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit)
+    settings |= flags.conditions(episode, target, stake, scores)
     if isolate and settings.get("time_limit") is None:
         settings["time_limit"] = DEFAULT_TIME_LIMIT
     terms = Terms.of(**settings)
@@ -97,7 +103,7 @@ def _snapshots(run: str) -> list[str]:
     """The agents saved in a run. Any `,key=value` after the run's name is added to each."""
     from turnover_train.runs.run_folder import RunFolder  # loads torch
 
-    folder, _ = split_options(run)
+    folder = split_agent(run).source
     if files := RunFolder(user_path(folder)).snapshots():
         return [f"{file}{run.removeprefix(folder)}" for file in files]
     raise InputError(f"{folder} is not a run folder with snapshots")

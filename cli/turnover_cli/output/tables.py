@@ -12,6 +12,7 @@ from turnover_agents import Result
 from turnover_agents.core.text import one_line
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval
+from turnover_agents.evaluation.lineups import Lineup
 from turnover_agents.evaluation.results import Summary
 from turnover_agents.evaluation.sequential import Verdict
 from turnover_env.options import GameOptions
@@ -59,12 +60,27 @@ def describe(game: Conditions, deals: int) -> str:
     return f"{describe_game(game)}, {deals:,} paired deals"
 
 
+def print_lineups(lineups: Iterable[Lineup]) -> None:
+    """Say what each name such as `champion` or `nash` stood for, since that may change."""
+    distinct = dict.fromkeys(lineups)
+    networks = [
+        f"{name} = {network}"
+        for name, network, _ in distinct
+        if network and not all(part in name for part in network.split("+"))
+    ]
+    rewards = [f"{name} has reward={reward}" for name, _, reward in distinct if reward]
+    for heading, parts in ("Networks", networks), ("Equilibria", rewards):
+        if parts:
+            print(one_line(f"{heading}: {'; '.join(parts)}"))
+
+
 def print_networks(results: Iterable[Result]) -> None:
-    """Say which network each name such as `champion` stood for, since a release may change that."""
-    sides = [((r.agent, r.agent_network), (r.opponent, r.opponent_network)) for r in results]
-    networks = {name: network for pair in sides for name, network in pair if network}
-    if parts := [f"{name} = {each}" for name, each in networks.items() if each not in name]:
-        print(one_line(f"Networks: {'; '.join(parts)}"))
+    """`print_lineups` for both players of each result."""
+    lineups = []
+    for r in results:
+        lineups.append(Lineup(r.agent, r.agent_network, r.agent_nash_reward))
+        lineups.append(Lineup(r.opponent, r.opponent_network, r.opponent_nash_reward))
+    print_lineups(lineups)
 
 
 def _print_forfeits(results: Sequence[Result]) -> None:

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from turnover_agents import load_agent
-from turnover_agents.core.agent_record import describe, describe_as_in_release
-from turnover_agents.core.names import code_names, distinct_names, normalized
+from turnover_agents.core.agent_record import AgentRecord, describe, describe_as_in_release
+from turnover_agents.core.agent_spec import normalized, parse
+from turnover_agents.core.kinds import distinct_names
 from turnover_agents.core.seat import ONE_SLOT, Seat
-from turnover_agents.loading import check_rules
+from turnover_agents.loading import take_seat
 from turnover_env import Record
 from turnover_env.cards import card_mask
 from turnover_env.errors import InputError, one_of
 from turnover_env.options import GameOptions
+from turnover_env.size import FULL, Size
 
 HUMAN = "you"
 
@@ -21,36 +23,48 @@ class Opponent:
     """The agent that the human plays against."""
 
     def __init__(self, name: str, seed: int | None) -> None:
-        self.name, self.record = name, describe(name)
-        self._seed, self._unused = seed, [load_agent(self.record, seed=seed)]
+        self.name, self.spec, self._seed = name, parse(name), seed
+        self._records = {FULL: describe(self.spec)}
+        self._unused = [load_agent(self._records[FULL], seed=seed)]
         self._seats: dict[GameOptions, Seat] = {}
         # By a game's terms and first deck, and a seat: its slot, and the plays that were shown.
         self._shown: dict[tuple[Any, int], tuple[int, list[tuple[int, int, int]]]] = {}
 
+    def record_for(self, size: Size) -> AgentRecord:
+        """What the agent is in this game. Only the default network of `search` depends on that."""
+        if size not in self._records:
+            is_same = self.spec.networks(size) == self.spec.networks(FULL)
+            self._records[size] = self._records[FULL] if is_same else describe(self.spec, size)
+        return self._records[size]
+
     def seat_for(self, record: Record) -> Seat:
-        """Each kind of game has a copy of the agent, since an agent knows only the latest rules."""
+        """Each kind of game has a copy of the agent, since it may keep the latest options."""
         if record.terms not in self._seats:
-            check_rules(self.record, record.terms)
-            agent = self._unused.pop() if self._unused else load_agent(self.record, seed=self._seed)
-            self._seats[record.terms] = seat = Seat(agent, self.name)
+            player: Any = self.record_for(record.size)
+            if self._unused and player is self._records[FULL]:
+                player = self._unused.pop()
+            seat = take_seat(player, record.terms, self._seed)
+            seat.name = self.name
+            self._seats[record.terms] = seat
             if not seat.has_memory:
                 seat.start(ONE_SLOT, record.terms)
         return self._seats[record.terms]
 
     def seated(self, record: Record, human_seat: int) -> Record:
         """`record`, played on by the human and this agent."""
-        name, checksum = self.record.lasting_name, self.record.short_checksum
+        agent = self.record_for(record.size)
+        name, checksum = agent.lasting_name, agent.short_checksum
         if human_seat:
             return record.taken_over((name, HUMAN), (checksum, ""))
         return record.taken_over((HUMAN, name), ("", checksum))
 
     def plays_in(self, record: Record, seat: int) -> bool:
         """Whether this is the agent that `record` has in `seat`."""
+        agent = self.record_for(record.size)
         is_named = (
-            recorded_name(record.players[seat]).split()
-            == recorded_name(self.record.lasting_name).split()
+            recorded_name(record.players[seat]).split() == recorded_name(agent.lasting_name).split()
         )
-        return is_named and record.checksums[seat] in ("", self.record.short_checksum)
+        return is_named and record.checksums[seat] in ("", agent.short_checksum)
 
     def choose(self, record: Record) -> int:
         """The card that the agent plays at the end of `record`."""
@@ -113,7 +127,7 @@ class Opponents:
 def recorded_agent(record: Record, seat: int) -> str:
     """The name that loads the agent in `seat`. Refuses one that imports code, or has changed."""
     name = normalized(record.players[seat])
-    if code_names(name):
+    if parse(name).code_names():
         raise InputError(
             f"the game was against {name!r}, and a record imports nothing by itself. "
             "If you trust that code, name it as AGENT of turnover play"

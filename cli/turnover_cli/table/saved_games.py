@@ -9,7 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.core.names import code_names
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import HUMAN
 from turnover_cli.table.wording import display_names
@@ -135,7 +134,7 @@ def _summary(file: Path, modified_ns: int, length: int) -> dict[str, Any]:
 
 def resume_command(game: HumanGame, flags: Sequence[str]) -> str:
     """The shell command that continues `game`."""
-    agent = [game.opponent.name] if code_names(game.opponent.name) else []
+    agent = [game.opponent.name] if game.opponent.spec.code_names() else []
     return shlex.join(["turnover", "play", *agent, "--out", str(game.path), "--resume", *flags])
 
 

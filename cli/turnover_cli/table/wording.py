@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from turnover_agents.core.names import STRONGEST_NETWORK, shipped_checkpoints
+from turnover_agents.core.checkpoint_files import STRONGEST_NETWORK, with_number
 from turnover_cli.table.opponents import HUMAN
 from turnover_env import Record
 from turnover_env.records.record import Takeover
@@ -14,7 +14,7 @@ _MAX_NAME = 22  # characters
 
 def display_names(players: Sequence[str]) -> list[str]:
     """Two short names that differ. A long name keeps the part that differs from the other."""
-    default = f",network={shipped_checkpoints()[STRONGEST_NETWORK].stem}"
+    default = f",network={with_number(STRONGEST_NETWORK)}"
     names = [YOU if name.lower() == HUMAN else name.removesuffix(default) for name in players]
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False))))
     half = _MAX_NAME // 2

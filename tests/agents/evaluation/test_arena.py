@@ -6,6 +6,7 @@ import pytest
 
 from turnover_agents import evaluate, load_agent
 from turnover_agents.evaluation.conditions import Conditions
+from turnover_agents.evaluation.lineups import Lineup
 from turnover_agents.evaluation.results import GAME, summarize
 from turnover_env import LAYOUT, BatchEnv, format_record
 from turnover_env.records.record_text import parse_record
@@ -80,7 +81,7 @@ def test_intervals_cover_the_truth_95_times_in_100(longest, rng):
         games["tricks"] = rng.poisson(5 * rounds) + luck
         games["opponent_tricks"] = rng.poisson(3 * rounds)
         games["outcome"] = np.sign(luck + rng.integers(-4, 5, (100, 2)))
-        result = summarize(games, "a", "b", Conditions.of(episode="match"))
+        result = summarize(games, Lineup("a"), Lineup("b"), Conditions.of(episode="match"))
         (low, high), (least, most) = result.margin_ci, result.share_ci
         covered.append([low <= 2 <= high, least <= 0.5 <= most])
     # Most pairs split their points, for which the share's interval errs on the wide side.

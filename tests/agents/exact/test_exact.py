@@ -142,10 +142,10 @@ def test_nash_cannot_be_exploited_and_earns_the_games_value(game, reward):
     assert every_deal(nash, nash, game)[reward] == pytest.approx(value, abs=0.01)
 
 
-def test_nash_plays_either_seat_of_a_match_and_refuses_a_position_of_other_rules():
+def test_nash_plays_either_seat_of_a_match_and_reads_the_rules_from_a_position():
     assert evaluate("nash", "random", episode="match", target=9, deals=200, **SIX).share > 0.55
-    with pytest.raises(ValueError, match="check follow and trump"):
-        load_agent("nash").act(*positions(games=64, steps=6, follow="hand", **SIX))
+    seen, masks = positions(games=64, steps=6, follow="hand", **SIX)
+    assert masks[range(len(masks)), load_agent("nash").act(seen, masks)].all()
 
 
 def test_a_mixture_is_exploited_as_one_strategy():

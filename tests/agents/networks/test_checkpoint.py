@@ -23,7 +23,7 @@ def rewritten(source, path, change):
 
 def test_a_checkpoint_describes_itself(tiny_run):
     metadata = checkpoint.load(tiny_run / "agent.safetensors").metadata
-    assert (metadata["format_version"], metadata["observation_version"]) == (2, 1)
+    assert (metadata["format_version"], metadata["observation_version"]) == (3, 2)
     assert metadata["network"] == {
         "kind": "suits", "width": 8, "context": 8, "blocks": 1, "sees_score": False,
         "predicts_outcome": False, "deterministic": False,
@@ -60,8 +60,8 @@ def test_foreign_files_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m, t: m.update(format_version=3), "format version 3.*upgrade"),
-        (lambda m, t: m.update(observation_version=2), "observation version 2"),
+        (lambda m, t: m.update(format_version=4), "format version 4.*upgrade"),
+        (lambda m, t: m.update(observation_version=3), "observation version 3"),
         (lambda m, t: m.pop("network"), "damaged"),
         (
             lambda m, t: m["network"].update(width=9),

@@ -55,6 +55,7 @@ def test_forward_gives_the_agents_policy_and_scores_every_card():
     assert (logits != 0).all()
 
 
+@pytest.mark.slow
 def test_the_network_exports_with_a_dynamic_batch():
     network, seen = SuitNetwork(width=8, context=8), torch.from_numpy(positions(2, 20)[0])
     shapes = ({0: torch.export.Dim("batch")},)

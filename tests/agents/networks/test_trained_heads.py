@@ -21,7 +21,7 @@ def test_every_use_of_an_untrained_head_is_refused_by_name(tmp_path):
     )
     for use in uses:
         with pytest.raises(
-            ValueError, match=r"the margin head of .*agent.safetensors, which was not"
+            ValueError, match=r"the margin head of .*test_every_use.*, which was not"
         ):
             use()
 

@@ -5,11 +5,13 @@ import pytest
 
 from helpers import SIX, positions
 from turnover_agents import evaluate, load_agent
-from turnover_agents.search import card_values, lookahead
+from turnover_agents.search import lookahead, policy_model
 from turnover_agents.search.beliefs import weigh_hands
 from turnover_agents.search.equivalent_cards import representatives
+from turnover_agents.search.guided import new_model
 from turnover_env import LAYOUT, BatchEnv
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
+from turnover_env.size import FULL
 
 SEARCHERS = ["rollout,budget=5", "ismcts,budget=20", "search,budget=2,depth=2"]
 
@@ -78,13 +80,15 @@ def test_selection_spends_its_deals_on_close_cards(monkeypatch):
         luck = (-1.0) ** np.arange(len(cards)) * (cards == second)
         return luck + 0.1 * (cards == second) - 9 * (cards == third), np.zeros((len(cards), 29))
 
-    monkeypatch.setattr(card_values, "try_cards", try_cards)
+    monkeypatch.setattr(policy_model, "try_cards", try_cards)
     seen, mask = positions(1, 0)
     policy = mask / mask.sum()
     distinct = np.unique(representatives(seen, policy)[mask != 0])
     _, second, third = distinct[:3]
     policy[0, distinct[:3]] = 10
-    assert agent.search.choose(seen, policy, mask != 0, 3, np.random.default_rng(0)) == second
+    assert (
+        agent.search_for(FULL).choose(seen, policy, mask != 0, np.random.default_rng(0)) == second
+    )
     assert calls == [3 * 8, 2 * 8, 2 * 16, 2 * 32]
 
 
@@ -141,7 +145,7 @@ def test_the_opponents_play_makes_its_real_hand_likelier(name, rng):
     step = env.reset(seed=0)
     for _ in range(24):
         step = env.step(model.act(step.observation, step.action_mask))
-    hands, chances = weigh_hands(model.network, step.observation, 325, rng)
+    hands, chances = weigh_hands(new_model(model.network), step.observation, 325, rng)
     is_real = hands == (env.hidden_cards()[:, 0] @ (1 << np.arange(52)))[:, None]
     gains = np.log((chances * is_real).sum(axis=1) * np.count_nonzero(chances, axis=1))
     assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))

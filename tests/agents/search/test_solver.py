@@ -52,26 +52,28 @@ def card_values(plain, utility):
     return np.array([brute_force(deals, card, plain.mover, utility) for card in plain.legal()])
 
 
-def endings(rng, games, cards):
+def endings(rng, games, cards, **rules):
     """Random rounds with at most three face-down cards, each with its mover's observation."""
     decks = rng.permuted(np.tile(np.arange(52), (games, 1, 1)), axis=2)
-    env, moves = BatchEnv(games, episode="round", autoreset=False), []
+    env, moves = BatchEnv(games, episode="round", autoreset=False, **rules), []
     step = env.reset(options={"dealer": 0, "decks": decks})
     for _ in range(cards):
         moves.append(random_cards(step.action_mask, rng))
         step = env.step(moves[-1])
     face_down = env.hidden_cards()[:, 1:].sum(axis=(1, 2))
     for game in np.flatnonzero(step.action_mask.any(axis=1) & (face_down <= 3)):
-        plain = reference.Round(decks[game, 0].tolist(), 0)
+        plain = reference.Round(decks[game, 0].tolist(), 0, **rules)
         for move in moves:
             plain.play(int(move[game]))
         yield plain, step.observation[game]
 
 
-@pytest.mark.parametrize("cards", [44, 45])
-def test_the_solver_agrees_with_brute_force_for_any_utility(cards, rng):
+@pytest.mark.parametrize(
+    ("cards", "rules"), [(44, {}), (45, {}), (44, {"follow": "hand"}), (45, {"trump": "none"})]
+)
+def test_the_solver_agrees_with_brute_force_for_any_utility(cards, rules, rng):
     fractions = 0
-    for index, (plain, seen) in enumerate(islice(endings(rng, 150, cards), 20)):
+    for index, (plain, seen) in enumerate(islice(endings(rng, 150, cards, **rules), 20)):
         utility = MARGINS if index % 2 else rng.normal(size=29)
         hand = sum(1 << card for card in plain.hands[1 - plain.mover])
         position = seen, np.array(plain.legal()), np.array([hand]), utility
@@ -79,7 +81,7 @@ def test_the_solver_agrees_with_brute_force_for_any_utility(cards, rng):
         assert solve(*position, 10**7)[0] == pytest.approx(expected)
         assert solve(*position, 0).size == 0
         fractions += not np.isin(expected, utility).all()
-    assert fractions > 3, "chance must matter in enough of the endings"
+    assert fractions > (0 if rules else 3), "chance must matter in enough of the endings"
 
 
 # The king of spades takes the most tricks, but only the ten of diamonds is sure to win the round.

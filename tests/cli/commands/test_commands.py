@@ -16,6 +16,7 @@ from turnover_train import Config, load_config, train
 @pytest.mark.parametrize(
     "words", ["--help", "train --help", "eval greedy random --deals 2", "train smoke --set lr=1"]
 )
+@pytest.mark.slow
 def test_torch_is_loaded_only_when_needed(words):
     code = (
         "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules));"
@@ -110,7 +111,7 @@ def test_a_network_in_another_game_than_its_own_gets_one_warning(run):
         ["tournament", "six", "greedy", "random", "--deals", 2],
         ["exploit", "six", *settings(report_deals=2)],
     ):
-        done = run(*words)
+        done = run(*words, "--suits", 4)
         assert "with 52 cards" in done.stdout and done.stderr.count("warning") == 1
         assert "warning: six was trained on 6 cards" in done.stderr
 

@@ -131,6 +131,7 @@ def test_intervals_over_five_seeds_cover_the_truth(shares_deals, seed_spread, rn
     assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
 
 
+@pytest.mark.slow
 def test_each_seed_is_measured_on_its_own_deals(tmp_path):
     decks = set()
     for seed in (0, 1):
@@ -199,6 +200,7 @@ def test_bad_comparisons_are_refused(run, runs, words, message):
     assert done.exit_code == 2 and message in done.stderr
 
 
+@pytest.mark.slow
 def test_a_fixed_agent_is_a_reference_row_and_line(run, tmp_path):
     keys = {**TINY, **SIX, "eval_every": 256, "eval_opponents": ["random"], "eval_deals": 5}
     train(Config(**keys), tmp_path / "a")

@@ -103,6 +103,7 @@ def test_a_signal_inside_any_of_h5pys_writes_leaves_no_file(run, number, tmp_pat
 
 
 @pytest.mark.parametrize("room", [1000, 300_000])
+@pytest.mark.slow
 def test_a_full_disk_gets_one_message_and_leaves_no_file(room, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -13,6 +13,8 @@ from turnover_train.experiments import sweep as sweep_module
 from turnover_train.experiments.idle_keys import why_idle
 from turnover_train.runtime import hardware
 
+pytestmark = pytest.mark.slow
+
 MEASURED = {"eval_every": 256, "eval_deals": 2, "eval_opponents": ["greedy"]}
 # An opponent that loads, and then ends its process or raises, or stops the sweep.
 OPPONENT = """

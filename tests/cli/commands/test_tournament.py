@@ -112,6 +112,7 @@ def test_a_fault_in_a_match_loses_the_match(report):
         ("typo:make", {"load": 4}),
     ],
 )
+@pytest.mark.slow
 def test_isolated_agents_may_hang_die_or_fail_to_load(report, clock, name, expected):
     found = report("greedy", name, "--deals", 2, "--time-limit", 1)
     assert clock.seconds <= 2 * expected.get("timeout", 0)

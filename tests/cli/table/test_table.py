@@ -150,7 +150,7 @@ def test_chances_come_from_the_outcome_head(tmp_path, episode):
 
 
 def test_without_an_outcome_head_there_is_only_the_expected_margin(tmp_path, tiny_run, monkeypatch):
-    monkeypatch.setattr(coach, "STRONGEST_NETWORK", str(tiny_run))
+    monkeypatch.setattr(coach, "default_network", lambda size: str(tiny_run))
     chances = Page(tmp_path).get("chances").json
     assert (chances["round"], chances["match"]) == (None, None) and abs(chances["margin"]) <= 14
 
@@ -239,7 +239,7 @@ def test_saved_games_are_listed_and_only_those_can_be_opened(tmp_path):
         {"stake": 0},
         {"size": 3},
         {"size": {"piles": 1}},
-        {"opponent": "search", "size": {"trump": "none"}},
+        {"opponent": "search", "size": {"trump": "hearts"}},
     ],
 )
 def test_a_new_game_with_bad_choices_is_refused(choices, tmp_path):

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 KERNEL = """
 from turnover_env.engine.jit import compiled
 from package.constants import ANSWER

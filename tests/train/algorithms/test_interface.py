@@ -93,6 +93,7 @@ def last_state(run):
 @pytest.mark.parametrize(
     "name", ["ppo", "dmc", "nfsp", "teacher", "data", "example", "rnad", "own"]
 )
+@pytest.mark.slow
 def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
     more = {"opponents": {"random": 0.25}, "outcome_weight": 0.1, "steps": 640}
     config = Config(**TINY | cases[name] | more)
@@ -104,6 +105,7 @@ def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_state_and_buffers_resume_exactly_on_two_ranks(cases, tmp_path):
     cases = {name: cases[name] for name in ("nfsp", "td", "data", "own", "batch norm")}
     code = f"""

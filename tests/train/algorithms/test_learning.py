@@ -9,6 +9,8 @@ from turnover_agents.networks.network import Output, log_policy
 from turnover_train import Config, load_config, train
 from turnover_train.algorithms.muon import Muon, orthogonalize, orthogonalize_each
 
+pytestmark = pytest.mark.slow
+
 
 def loss_of(logits, old_logits, legal, advantage, actions=None, **settings):
     ppo = trainer_of(**settings).algorithm

@@ -14,6 +14,7 @@ TD = {**TINY, "algorithm": "td", "games": 4, "steps": 700, "outcome_weight": 0.1
 @pytest.mark.parametrize(
     "changes", [{}, {"algorithm_options": {"hands": 2}, "engine": "torch", "precision": "bfloat16"}]
 )
+@pytest.mark.slow
 def test_a_run_resumes_exactly_and_counts_its_cards(changes, tmp_path):
     config = Config(
         **TD | changes | {"eval_every": 10_000, "eval_deals": 2, "eval_opponents": ["random"]}
@@ -30,6 +31,7 @@ def test_a_run_resumes_exactly_and_counts_its_cards(changes, tmp_path):
     assert load_agent(tmp_path / "whole").network.trained_heads == ("margin", "outcome")
 
 
+@pytest.mark.slow
 def test_it_learns_the_exact_values_of_a_small_game(tmp_path):
     keys = {"width": 32, "context": 32, "games": 256, "minibatch": 256, "learning_rate": 0.04}
     unmeasured = {"eval_every": 0, "report_deals": 0}
@@ -88,3 +90,15 @@ def test_imitation_learns_from_the_values_of_all_legal_cards():
     trainer.play_and_learn(Stopwatch(algorithm.device))
     expected = (torch.arange(52) / 8).exp() * batches[0]["action_masks"]
     torch.testing.assert_close(batches[0]["policy"], expected / expected.sum(1, keepdim=True))
+
+
+@pytest.mark.slow
+def test_one_network_learns_every_game_and_keeps_its_weights_for_other_rules(tmp_path):
+    keys = TINY | {"algorithm": "td", "steps": 1, "games": 80, "outcome_weight": 0.01}
+    keys |= {"start_from": "expectimax-1", "algorithm_options": {"every_game": True}}
+    train(Config(**keys), tmp_path / "all")
+    learned = weights(tmp_path / "all")
+    assert all(learned[f"side_suits.rules.{rule}"].any() for rule in ("no_trump", "hand_follows"))
+    keys |= {"start_from": tmp_path / "all", "algorithm_options": {}, "trump": "none"}
+    train(Config(**keys), tmp_path / "one")
+    assert weights(tmp_path / "one").keys() == learned.keys()

@@ -100,6 +100,7 @@ class Grows(PPO):
 
 
 @pytest.mark.parametrize("algorithm", [Grows, Freezes])
+@pytest.mark.slow
 def test_state_that_changes_its_form_resumes_exactly(algorithm, tmp_path):
     config = Config(**TINY | {"steps": 640}, algorithm=algorithm)
     train(config, tmp_path / "whole")

@@ -1,6 +1,6 @@
 import pytest
 
-from turnover_agents.core.names import parse_value
+from turnover_agents.core.name_syntax import parse_value
 from turnover_train.experiments.slurm_options import checked_options
 
 

@@ -65,6 +65,7 @@ def test_every_metric_is_explained(run):
     assert [t for t in tags if f"`{t}`" not in page and f"`{t.split('/')[0]}/*`" not in page] == []
 
 
+@pytest.mark.slow
 def test_ratings_go_on_across_a_resumption(run, tmp_path):
     def stop(progress):
         if progress.step == 384:
@@ -93,6 +94,7 @@ def test_a_rating_is_the_mean_of_what_each_snapshot_implies(run):
         ({"reward": "stake", "stake": 500}, "winnings", "for a stake of 500"),
     ],
 )
+@pytest.mark.slow
 def test_a_run_is_measured_by_its_objective(game, tag, heading, tmp_path):
     keys = {**SIX, **game, "eval_every": 512, "eval_deals": 20, "report_deals": 20}
     words = ["train", "smoke", "--out", str(tmp_path), *settings(**keys)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,7 +14,9 @@ from torch import Tensor, nn
 from turnover_agents import Agent
 from turnover_agents.networks.checkpoint import new_network
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
-from turnover_agents.networks.suit_network import SuitNetwork
+from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
+from turnover_agents.networks.user_network import UserNetworkConfig
+from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env.errors import InputError
 from turnover_train.algorithms.batches import PartialMinibatch, row_count, select_rows
 from turnover_train.algorithms.optimizer import Optimizer
@@ -103,6 +106,40 @@ class Algorithm:
         self._own_steps = 0
         self._compiled: dict[tuple[Loss, Optimizer], tuple[Any, Any]] = {}
 
+    @classmethod
+    def network_shape(cls, config: Config, options: Any) -> Any:
+        """The description of the agent's network, from which the trainer builds it."""
+        sizes: dict[str, Any] = {
+            "width": config.width,
+            "context": config.context,
+            "blocks": config.blocks,
+        }
+        predicts_outcome = config.outcome_weight > 0
+        if cls.network_class is ValueNetwork:
+            if config.module or config.module_options:
+                raise InputError(f"{config.algorithm} trains a ValueNetwork, so it takes no module")
+            return ValueConfig(**sizes, predicts_outcome=predicts_outcome)
+        if config.module:
+            given = config.given(config.module)
+            return UserNetworkConfig(
+                module=config.module,
+                options=config.module_options,
+                deterministic=cls.deterministic,
+                factory=given if callable(given) else None,
+            )
+        own: dict[str, Any] = sizes | {
+            "sees_score": config.episode == "match",
+            "predicts_outcome": predicts_outcome,
+            "deterministic": cls.deterministic,
+        }
+        free = {field.name for field in fields(NetworkConfig)} - own.keys()
+        if unknown := sorted(config.module_options.keys() - free):
+            raise InputError(
+                f"module_options needs a module: the built-in network has no option {unknown[0]}"
+            )
+        own |= config.module_options
+        return NetworkConfig(**own)
+
     def setup(self) -> None:
         """Make the algorithm's state. Random numbers are the same on every rank here."""
 
@@ -144,7 +181,7 @@ class Algorithm:
 
     def new_network(self) -> Network:
         """Another network like `network`, with random weights."""
-        return new_network(self.network.config).set_rules(self.config.size).to(self.device)
+        return new_network(self.network.config).to(self.device)
 
     def new_optimizer(self, module: nn.Module, learning_rate: float | None = None) -> Optimizer:
         """An optimizer for `fit`: the config's for a network, and Adam for any other module.
@@ -267,9 +304,9 @@ class Algorithm:
         answer = loss(batch)
         total, metrics = (answer, {}) if isinstance(answer, Tensor) else answer
         inputs = dict(zip(("observations", "states"), batch.get("features", ()), strict=False))
-        module: Any = self.network.module
+        network: Any = self.network
         with self.autocast():
-            extra = module.extra_loss(PartialMinibatch(batch | inputs))
+            extra = network.extra_loss(batch | inputs, PartialMinibatch)
         if not (isinstance(extra, Tensor) and extra.ndim == 0):
             raise InputError(f"{self.config.module}'s extra_loss must return a tensor of shape ()")
         return total + extra.float(), {**metrics, "loss/extra": extra}

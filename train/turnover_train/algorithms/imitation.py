@@ -6,6 +6,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from turnover_agents.core.seat import Seat
 from turnover_agents.core.validation import policy_of
 from turnover_agents.networks.network import OUTCOMES
 from turnover_agents.transition_file import TransitionFile, file_checksum
@@ -63,7 +64,7 @@ class Imitation(Algorithm):
         else:
             name = self.options.teacher
             teacher: Any = self.agents[name]
-            self._ask = policy_of(teacher, name, self.config.game)
+            self._ask = policy_of(Seat(teacher, name), self.config.game)
             if self.options.temperature:
                 if not hasattr(teacher, "action_values"):
                     raise InputError(f"a temperature needs action_values, and {name} has none")

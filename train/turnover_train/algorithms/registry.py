@@ -13,7 +13,9 @@ def algorithm_class(config: Config) -> type[Algorithm]:
     """The class that `config.algorithm` names. This imports it."""
     name = config.algorithm
     found = import_named(
-        f"turnover_train.algorithms.{name}:{ALGORITHMS[name]}" if name in ALGORITHMS else name
+        f"turnover_train.algorithms.{name}:{ALGORITHMS[name]}"
+        if name in ALGORITHMS
+        else config.given(name)
     )
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise InputError(f"{name} is not a subclass of turnover_train.Algorithm")
@@ -34,4 +36,4 @@ def algorithm_options(config: Config) -> AlgorithmOptions:
 def with_default_options(config: Config) -> Config:
     """`config` with every option of its algorithm spelled out, as a run stores it."""
     options = algorithm_options(config).model_dump(mode="json", exclude_none=True)
-    return make_config({**config.model_dump(), "algorithm_options": options})
+    return make_config({**config.settings(), "algorithm_options": options})

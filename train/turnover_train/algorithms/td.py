@@ -1,6 +1,7 @@
 """Fitted value iteration on the positions between tricks, with the rules as its model."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,15 @@ from pydantic import Field
 from torch import Tensor
 
 from turnover_agents import ValueNetwork, load_agent
+from turnover_agents.networks.value_network import ValueConfig
 from turnover_env import BatchEnv, Positions
 from turnover_env.errors import InputError
-from turnover_train import Algorithm, AlgorithmOptions, Batch, Metrics
+from turnover_env.size import CHOICES, Size, every_layout
+from turnover_train import Algorithm, AlgorithmOptions, Batch, Config, Metrics
 
 _UNIT = 4.0  # tricks; the loss is in the same unit as that of other algorithms' margin heads
+# With `every_game`, the chances that a drawn game has the config's layout, its deck, or any deck.
+_LAYOUT_CHANCES = 0.4, 0.35, 0.25
 
 
 class _Step(NamedTuple):
@@ -44,6 +49,13 @@ class TD(Algorithm):
         hands: int = Field(default=0, ge=0, le=325)
         """With 0, both hands are shown. Otherwise they are secret, and a player averages over
         this many of the other's possible hands, which is slower."""
+        every_game: bool = False
+        """Whether to learn every rule set, layout and deck. A fifth of the rounds are then of the
+        config's game, and a fifth under each rule set, in a layout that is drawn for the update."""
+
+    @classmethod
+    def network_shape(cls, config: Config, options: Options) -> ValueConfig:
+        return replace(super().network_shape(config, options), sees_rules=options.every_game)
 
     @property
     def offline(self) -> bool:
@@ -51,35 +63,27 @@ class TD(Algorithm):
 
     def setup(self) -> None:
         config = self.config
-        config.size.require_standard_play("td")
         unusable = {
             "a match": config.episode != "round",
             "another reward than tricks": config.reward != "tricks",
             "opponents": config.opponents or config.pool_share,
             "compile": config.compile,
         }
-        for what in (what for what, is_set in unusable.items() if is_set):
-            raise InputError(f"td learns the margin of a round by self-play, and cannot use {what}")
+        for what, is_set in unusable.items():
+            if is_set:
+                raise InputError(
+                    f"td learns the margin of a round by self-play, and cannot use {what}"
+                )
 
     def update_offline(self, rows: int) -> Metrics:
-        env = BatchEnv(rows // self.config.horizon, autoreset=False, **asdict(self.config.game))
-        env.reset(seed=self._seed())
-        if hands := self.options.hands:
-            # A position has no history, so its value is that of play that infers nothing.
-            options = {"budget": hands, "infer_hand": False, "device": self.device}
-            self._agent = load_agent(self.network, seed=self._seed(), **options)
-        steps = [step for trick in iter(lambda: self._trick(env), []) for step in trick]
-        errors, finals = np.zeros(env.num_games, np.float32), env.positions().tricks @ [1, -1]
-        columns = []
-        for games, positions, values, backups in reversed(steps):
-            targets = backups + self.config.gae_lambda * errors[games]
-            # A random card says nothing about the value of best play, so it passes no error back.
-            targets = np.where(np.isnan(backups), values, targets)
-            errors[games], signs = targets - values, 1 - 2 * positions.player
-            leaders = (signs * targets).astype(np.float32), signs * finals[games]
-            columns.append((self.network.features(positions), *map(torch.from_numpy, leaders)))
-        joined = (torch.cat(column).to(self.device) for column in zip(*columns, strict=True))
-        return self.fit(dict(zip(("features", "margins", "finals"), joined, strict=True)))
+        sizes = self._games_of_update()
+        rounds = max(rows // self.config.horizon // len(sizes), 1)
+        parts = [part for size in sizes for part in self._play(rounds, size)]
+        columns = (torch.cat(column) for column in zip(*parts, strict=True))
+        features, margins, finals = columns
+        # The network reads its features on the CPU.
+        batch = {"margins": margins.to(self.device), "finals": finals.to(self.device)}
+        return self.fit({"features": features, **batch})
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
         with self.autocast():
@@ -90,6 +94,44 @@ class TD(Algorithm):
             parts["outcome"] = torch.nn.functional.nll_loss(outcome, classes)
         terms = [getattr(self.config, f"{name}_weight") * part for name, part in parts.items()]
         return torch.stack(terms).sum(), {f"loss/{name}": part for name, part in parts.items()}
+
+    def _games_of_update(self) -> list[Size]:
+        """The games that share this update's rounds equally."""
+        if not self.options.every_game:
+            return [self.config.size]
+        rule_sets = product(CHOICES["follow"], CHOICES["trump"])
+        drawn = [replace(self._draw_layout(), follow=f, trump=t) for f, t in rule_sets]
+        return [self.config.size, *drawn]
+
+    def _draw_layout(self) -> Size:
+        own, layouts = self.config.size, every_layout()
+        decks = list(layouts)
+        any_deck = decks[self.rng.integers(len(decks))]
+        groups = [own], layouts[own.suits, own.ranks], layouts[any_deck]
+        group = groups[self.rng.choice(len(groups), p=_LAYOUT_CHANCES)]
+        return group[self.rng.integers(len(group))]
+
+    def _play(self, rounds: int, size: Size) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """Play whole rounds. Returns features, targets and final margins, for the leaders."""
+        env = BatchEnv(rounds, autoreset=False, **asdict(self.config.game) | asdict(size))
+        env.reset(seed=self._seed())
+        if hands := self.options.hands:
+            # A position has no history, so its value is that of play that infers nothing.
+            options = {"budget": hands, "infer_hand": False, "device": self.device}
+            self._agent = load_agent(self.network, seed=self._seed(), **options)
+        steps = [step for trick in iter(lambda: self._trick(env), []) for step in trick]
+        errors, finals = np.zeros(env.num_games, np.float32), env.positions().tricks @ [1, -1]
+        parts = []
+        for games, positions, values, backups in reversed(steps):
+            targets = backups + self.config.gae_lambda * errors[games]
+            # A random card says nothing about the value of best play, so it passes no error back.
+            targets = np.where(np.isnan(backups), values, targets)
+            errors[games] = targets - values
+            signs = 1 - 2 * positions.player
+            margins = torch.from_numpy((signs * targets).astype(np.float32))
+            features = self.network.features(positions)
+            parts.append((features, margins, torch.from_numpy(signs * finals[games])))
+        return parts
 
     def _trick(self, env: BatchEnv) -> list[_Step]:
         """Play a trick in each round that has not ended. Returns the positions around it."""
@@ -132,7 +174,9 @@ class TD(Algorithm):
 
     def _positions(self, env: BatchEnv, games: np.ndarray) -> Positions:
         positions = env.positions()[games]
-        return positions if self.options.hands else positions.shown()
+        # Under `follow = hand`, a hand cannot be laid out as row cards. Both players still see it.
+        stays_in_hand = self.options.hands or positions.size.follow == "hand"
+        return positions if stays_in_hand else positions.shown()
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**63))

@@ -10,13 +10,14 @@ from typing import Any, get_origin
 import tomli_w
 from pydantic import BaseModel, ValidationError
 
-from turnover_agents.core.names import OPTION_KEY, parse_value, shipped_folder
+from turnover_agents.core.checkpoint_files import is_existing_path, shipped_folder
+from turnover_agents.core.name_syntax import parse_text, parse_value, split_list
 from turnover_env.errors import InputError, suggestion
+from turnover_env.size import LIMITS, overridden
 from turnover_env.text_files import read_text, user_path
 from turnover_train.config.keys import MAX_NESTING, Config
 
 MAX_FILE_BYTES = 1 << 20
-_NEXT_NAME = re.compile(f",(?!{OPTION_KEY})")
 
 # What other trainers call our keys, where the spelling would not lead to them.
 _OTHER_NAMES = {
@@ -46,11 +47,10 @@ def load_config(source: Config | str | os.PathLike[str], /, **overrides: Any) ->
     A dotted key, such as `opponents.greedy`, replaces that entry of its table and keeps the rest.
     A `module` replaces the built-in network, and so removes the source's `outcome_weight`.
     """
-    settings = (
-        source.model_dump() if isinstance(source, Config) else _read(_find(os.fspath(source)))
-    )
+    settings = source.settings() if isinstance(source, Config) else _read(_find(os.fspath(source)))
     if overrides.get("module"):
         settings.pop("outcome_weight", None)
+    settings = overridden(settings, {key: overrides[key] for key in LIMITS if key in overrides})
     for key, value in overrides.items():
         settings = _replaced(settings, _key_path(key), value)
     return make_config(settings)
@@ -86,20 +86,28 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     """The settings in texts of the form `key=value`."""
     settings: dict[str, Any] = {}
     for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
+        # An opponent's name may contain the sign, and its share cannot.
+        split = str.rpartition if assignment.strip().startswith("opponents.") else str.partition
+        key, equals, text = (part.strip() for part in split(assignment, "="))
         if not (key and equals):
             raise InputError(f"--set takes key=value, not {assignment!r}")
         value = parse_value(text)
         wanted = Config.model_fields[key].annotation if key in Config.model_fields else None
-        if wanted is str and not isinstance(value, str):
-            value = text  # such as a run folder named 2026-01-31
-        elif get_origin(wanted) is list and isinstance(value, str):
+        # A run folder may be named 2026-01-31, or 1e-3.
+        if wanted is str or key in ("algorithm_options.teacher", "algorithm_options.data"):
+            value = parse_text(text)
+        elif get_origin(wanted) is list and not _is_list_of_texts(value):
             # The shell has taken the quotes out of ["a", "b"].
-            value = [name.strip() for name in _NEXT_NAME.split(value.strip("[]")) if name.strip()]
+            listed = parse_text(text)
+            value = split_list(listed if is_existing_path(listed) else listed.strip("[]"))
         if isinstance(value, dict) and isinstance(settings.get(key), dict):
             value = settings[key] | value
         settings[key] = value
     return settings
+
+
+def _is_list_of_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def to_toml(config: Config) -> str:

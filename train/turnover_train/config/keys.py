@@ -1,5 +1,6 @@
 """Every training setting: its default, its limits and its one description."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
@@ -10,17 +11,18 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    PrivateAttr,
     create_model,
     model_validator,
 )
 
-from turnover_agents.core.names import BASELINES
+from turnover_agents.core.kinds import BASELINES
 from turnover_agents.core.user_code import IMPORT_NAME
 from turnover_agents.evaluation.arena import MAX_DEALS
 from turnover_env.errors import whole_number
 from turnover_env.options import GameOptions
-from turnover_env.size import Size
-from turnover_train.config.objects import AgentName, CodeName, name_opponents
+from turnover_env.size import FULL, LIMITS, Size, with_whole_layout
+from turnover_train.config.objects import name_objects, with_objects
 
 MAX_STEPS = 10**13
 MAX_ROLLOUT = 1 << 21
@@ -108,6 +110,8 @@ _GAME_KEY_CHANGES: dict[str, dict[str, Any]] = {
         "its size."
     },
     "suits": {"description": "Suits in the deck. The next three keys set the rest of the layout."},
+    "piles": {"default": FULL.piles},
+    "hand_cards": {"default": FULL.hand_cards},
 }
 
 
@@ -139,7 +143,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     """Units that describe the whole table."""
     blocks: Count = Field(default=2, ge=1, le=16)
     """Exchanges between the suits and the table."""
-    module: Annotated[CodeName, AfterValidator(_import_name)] = ""
+    module: Annotated[str, AfterValidator(_import_name)] = ""
     """Your own torch module, as `file:Class`, in place of the network that the last three keys
     describe."""
     module_options: Table = Field(default={})
@@ -149,7 +153,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     """A checkpoint, run folder or shipped network to take the first weights from. Its shape
     replaces `width`, `context`, `blocks` and `module_options`."""
 
-    algorithm: Annotated[CodeName, AfterValidator(_algorithm_name)] = "ppo"
+    algorithm: Annotated[str, AfterValidator(_algorithm_name)] = "ppo"
     """`ppo`, `dmc`, `nfsp`, `imitation`, `td`, or your own as `file:Class`."""
     algorithm_options: Table = Field(default={})
     """That algorithm's own options: `{ epsilon = 0.1 }`."""
@@ -196,7 +200,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     final_kl: Number = Field(default=0.0, ge=0, le=100)
     """Its weight at the end."""
 
-    opponents: dict[AgentName, Share] = Field(default={}, max_length=64)
+    opponents: dict[str, Share] = Field(default={}, max_length=64)
     """Agents to train against, each with its share of the games: `{ expert = 0.2 }`."""
     pool_share: Share = 0.0
     """Share of the games played against past snapshots. The games left over are self-play."""
@@ -207,7 +211,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     opponents_from: Count = Field(default=0, ge=0, le=MAX_STEPS)
     """The step at which `opponents` and the pool take their seats. Until then all is self-play."""
 
-    eval_opponents: list[AgentName] = Field(default=list(BASELINES), max_length=64)
+    eval_opponents: list[str] = Field(default=list(BASELINES), max_length=64)
     """Agents that strength is measured against."""
     eval_every: Count = Field(default=500_000, ge=0, le=MAX_STEPS)
     """Steps between measurements, with one more at the end; 0 for none."""
@@ -236,7 +240,32 @@ class Config(_GameKeys):  # type: ignore[misc]
     threads: Count = Field(default=0, ge=0, le=1024)
     """Threads for each rank; 0 for `OMP_NUM_THREADS`, or else its part of the allowed CPUs."""
 
-    _name_opponents = model_validator(mode="before")(staticmethod(name_opponents))
+    # The classes and agents that were given from Python, by the names that stand for them above.
+    _objects: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _complete(cls, settings: Any, check: Callable[[Any], Self]) -> Self:
+        if not isinstance(settings, Mapping):
+            return check(settings)
+        named, objects = name_objects(settings)
+        if ("piles" in named) != ("hand_cards" in named):
+            named |= with_whole_layout({key: _whole(named[key]) for key in LIMITS if key in named})
+        config = check(named)
+        config._objects = objects
+        return config
+
+    def __eq__(self, other: object) -> bool:
+        """An object counts by its name, which is all that a stored config has of it."""
+        return isinstance(other, Config) and self.model_dump() == other.model_dump()
+
+    def given(self, name: str) -> Any:
+        """The class or the agent that `name` stands for, if it came from Python, or else `name`."""
+        return self._objects.get(name, name)
+
+    def settings(self) -> dict[str, Any]:
+        """Every key, with those objects in the place of their names. They make an equal config."""
+        return with_objects(self.model_dump(), self._objects)
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         """Only the keys that differ from their defaults."""

@@ -1,41 +1,57 @@
-"""Lets a config hold classes and agents from Python, under names that a file can store."""
+"""Lets a config be given classes and agents from Python, under names that a file can store."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
 
-from pydantic import BeforeValidator, WrapValidator
+from turnover_agents.core.agent_spec import name_text
+from turnover_agents.core.user_code import code_name
 
-from turnover_agents.core.names import object_name
-from turnover_agents.core.user_code import ObjectName, code_name
-
-
-def _keep_object(value: Any, as_text: Callable[[Any], str]) -> str:
-    """pydantic's own check of a string would return the text without its object."""
-    return value if isinstance(value, ObjectName) else as_text(value)
+_CODE_KEYS = "module", "algorithm"
 
 
-AgentName = Annotated[str, WrapValidator(_keep_object)]
-CodeName = Annotated[AgentName, BeforeValidator(code_name)]  # text, a class or a function
+def name_objects(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`settings` with names in place of objects and paths, and the objects by those names."""
+    objects: dict[str, Any] = {}
 
+    def path_name(value: Any) -> Any:
+        return name_text(value) if isinstance(value, os.PathLike) else value
 
-def name_opponents(settings: Any) -> Any:
-    """`settings` with a name for each object among the opponents. One object gets one name."""
-    if not isinstance(settings, Mapping):
-        return settings
-    kinds: dict[str, Any] = {"opponents": Mapping, "eval_opponents": list | tuple}
-    groups = {k: settings[k] for k, kind in kinds.items() if isinstance(settings.get(k), kind)}
-    agents = [agent for group in groups.values() for agent in group]
-    names = {id(agent.target): agent for agent in agents if isinstance(agent, ObjectName)}
-
-    def name(agent: Any) -> Any:
+    def agent_name(agent: Any) -> Any:
         if isinstance(agent, type):
             raise ValueError(f"the opponent {agent.__name__} is a class: pass an instance of it")
         if not (callable(agent) or hasattr(agent, "act")):
-            return os.fspath(agent) if isinstance(agent, os.PathLike) else agent
-        return names.setdefault(id(agent), object_name(agent, names.values()))
+            return path_name(agent)
+        kind = type(agent).__name__
+        names = (f"<{kind} {number}>" if number > 1 else f"<{kind}>" for number in count(1))
+        # One object gets one name.
+        return next(name for name in names if objects.setdefault(name, agent) is agent)
 
-    return dict(settings) | {
-        key: {name(a): group[a] for a in group} if key == "opponents" else list(map(name, group))
-        for key, group in groups.items()
+    named = {key: path_name(value) for key, value in settings.items()}
+    for key in _CODE_KEYS:
+        if callable(code := named.get(key)):
+            named[key] = code_name(code)
+            objects[named[key]] = code
+    if isinstance(opponents := named.get("opponents"), Mapping):
+        named["opponents"] = {agent_name(agent): share for agent, share in opponents.items()}
+    if isinstance(opponents := named.get("eval_opponents"), list | tuple):
+        named["eval_opponents"] = list(map(agent_name, opponents))
+    if isinstance(options := named.get("algorithm_options"), Mapping):
+        if any(callable(value) or hasattr(value, "act") for value in options.values()):
+            raise ValueError(
+                "algorithm_options takes an agent only by name: save a module with save_agent, and "
+                "name a class as module:Class"
+            )
+        named["algorithm_options"] = {key: path_name(value) for key, value in options.items()}
+    return named, objects
+
+
+def with_objects(settings: Mapping[str, Any], objects: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `name_objects`, for the settings of a checked config."""
+    return {
+        **settings,
+        **{key: objects.get(settings[key], settings[key]) for key in _CODE_KEYS},
+        "opponents": {objects.get(name, name): s for name, s in settings["opponents"].items()},
+        "eval_opponents": [objects.get(name, name) for name in settings["eval_opponents"]],
     }

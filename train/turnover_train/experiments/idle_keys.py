@@ -4,7 +4,6 @@ import inspect
 import re
 
 from turnover_agents.core.code_files import sources
-from turnover_agents.core.user_code import code_name
 from turnover_train.algorithms.base import Algorithm
 from turnover_train.algorithms.registry import algorithm_class
 from turnover_train.config.keys import Config
@@ -45,7 +44,7 @@ def _reads(algorithm: type[Algorithm], attribute: str) -> bool:
     texts = []
     for kind in algorithm.__mro__[: algorithm.__mro__.index(Algorithm)]:
         is_shipped = kind.__module__.startswith("turnover_train.")
-        found = [inspect.getsource(kind).encode()] if is_shipped else sources(code_name(kind))
+        found = [inspect.getsource(kind).encode()] if is_shipped else sources(kind)
         if not found:
             return True
         texts += found

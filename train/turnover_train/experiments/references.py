@@ -1,11 +1,11 @@
 """Measures a fixed agent as the runs of a comparison measured themselves."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
+from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.code_files import check_stored_code
-from turnover_agents.core.names import code_names
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.responses import exploitability
@@ -35,11 +35,11 @@ def measure_reference(agent: str, tags: Sequence[str], runs: Sequence[Run]) -> l
         if tag in EXACT_REWARDS:
             value = exploitability(agent, reward=EXACT_REWARDS[tag], **asdict(config.size))
         elif kind in _MEASURES:
-            for code in set(code_names(opponent)) - set(code_names(agent)):
+            for code in set(parse(opponent).code_names()) - set(parse(agent).code_names()):
                 check_stored_code(code, runs[0].path, "choose another --metric")
             game, deals = objective_games(config, DEALS)
             if kind in ("margin", "share"):
-                game, deals = Conditions(replace(config.game, episode="round")), DEALS
+                game, deals = Conditions.of(**asdict(config.size)), DEALS
             rival, stream = runs[0].inputs.agents.get(opponent, opponent), derive_seed("reference")
             result = play_pairs(agent, rival, deals=deals, stream=stream, conditions=game)
             value, interval = (getattr(result, _MEASURES[kind] + end) for end in ("", "_ci"))

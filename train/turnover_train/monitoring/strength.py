@@ -37,7 +37,9 @@ def objective_games(config: Config, deals: int) -> tuple[Conditions, int]:
     Matches to more than 100 get fewer deals in proportion, so that they take no longer.
     """
     most = math.ceil(deals * 100 / config.target) if config.game.is_match else deals
-    return Conditions(config.game), min(deals, most)
+    stake = config.stake if config.reward == "stake" else None
+    game = {"episode": config.episode, "target": config.target, **asdict(config.size)}
+    return Conditions.of(**game, stake=stake), min(deals, most)
 
 
 def objective_tag(config: Config) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turnover_agents import load_agent
-from turnover_agents.core.agent_record import AgentRecord, warn_of_other_game
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.mixture import Mixture
 from turnover_agents.core.seat import Seat
 from turnover_agents.core.validation import reseed
+from turnover_agents.heuristics.baselines import RandomAgent
+from turnover_agents.loading import take_seat
 from turnover_agents.networks.checkpoint import build_network, prefixed, under
 from turnover_agents.networks.network import Network, log_policy
 from turnover_agents.networks.network_agent import NetworkAgent
@@ -34,12 +35,14 @@ class Opponents:
         agents: Mapping[str, AgentRecord],
     ) -> None:
         self._simulator, self._learner, games = simulator, learner, simulator.games.num_games
-        named = [Seat(load_agent(agents.get(n, n), seed=0), n) for n in config.opponents]
-        warn_of_other_game([agents.get(name, name) for name in config.opponents], config.size)
+        named = [
+            take_seat(agents.get(name, config.given(name)), config.game, 0)
+            for name in config.opponents
+        ]
         for seat in named:
             seat.require_state()
             if isinstance(seat.agent, NetworkAgent):
-                seat.agent.network.set_rules(config.size).to(learner.device)
+                seat.agent.network.to(learner.device)
         self._pool: deque[NetworkAgent] = deque(maxlen=config.pool_size if config.pool_share else 0)
         shares, self._options = [*config.opponents.values(), config.pool_share], config.game
         if _without_games(shares, games)[:-1].any():
@@ -143,18 +146,20 @@ class Opponents:
             seat.load_state(slots, {k: t.numpy() for k, t in under(f"{index}/", tensors).items()})
 
     def _start_games(self) -> list[tuple[Seat, np.ndarray]]:
-        # A network knows the rules already, and telling it again would wait for a GPU.
+        # Telling a network of new games would wait for a GPU. Checkpoints store memories by their
+        # place in this list, so what belongs to it must not change.
         self._listeners = [
             (seat, np.flatnonzero(self._planned == group))
             for group, seat in enumerate(self._named)
-            if hasattr(seat.agent, "start_games") and type(seat.agent) is not NetworkAgent
+            if hasattr(seat.agent, "start_games")
+            and type(seat.agent) not in (NetworkAgent, RandomAgent)
         ]
         for seat, slots in self._listeners:
             seat.start(slots, self._options)
         return self._listeners
 
     def _add(self, weights: Mapping[str, Tensor]) -> None:
-        network = build_network(self._learner.config, weights).set_rules(self._options.size)
+        network = build_network(self._learner.config, weights)
         self._pool.append(NetworkAgent(network.to(self._learner.device)))
 
     def _seating(self) -> Iterator[tuple[Seat, np.ndarray]]:

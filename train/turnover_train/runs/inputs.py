@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from turnover_agents.core.agent_record import AgentRecord, describe
+from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.code_files import check_stored_code, code_checksum
-from turnover_agents.core.names import code_names
 from turnover_agents.core.user_code import code_name
-from turnover_agents.loading import check_rules
 from turnover_agents.networks.suit_network import SuitNetwork
 from turnover_train.algorithms.registry import algorithm_options
 from turnover_train.config.keys import ALGORITHMS, Config
@@ -31,16 +30,16 @@ def find_inputs(config: Config, earlier: Mapping[str, AgentRecord], *, is_new: b
     options = algorithm_options(config)
     names = [*config.opponents, *config.eval_opponents, *options.agent_names()]
     names += [config.start_from] if config.start_from and is_new else []
-    # The config's own name is kept, since it may carry a Python object.
-    agents = {
-        name: replace(earlier[name], name=name).located() if name in earlier else describe(name)
-        for name in names
-    }
-    for name in agents.keys() & {*config.opponents, *config.eval_opponents}:
-        check_rules(agents[name], config.game)
+    agents = {}
+    for name in names:
+        spec = replace(parse(config.given(name)), text=name)
+        if name in earlier:
+            agents[name] = replace(earlier[name], spec=spec).located()
+        else:
+            agents[name] = describe(spec, config.size)
     checksums = {key: value for each in agents.values() for key, value in each.checksums().items()}
     for name in (config.algorithm, config.module):
-        if name not in _SHIPPED_CODE and (code := code_checksum(name)):
+        if name not in _SHIPPED_CODE and (code := code_checksum(config.given(name))):
             checksums[f"the code of {name!r}"] = code
     for name, value in options.input_checksums().items():
         checksums[f"the content of {name!r}"] = value
@@ -52,11 +51,11 @@ def check_stored_config(config: Config, folder: Path, named: Any, remedy: str) -
 
     `named` is what the user gave: texts or classes, in any tables and lists.
     """
-    trusted = _SHIPPED_CODE | {code for text in _texts(named) for code in code_names(text)}
+    trusted = _SHIPPED_CODE | {code for text in _texts(named) for code in parse(text).code_names()}
 
     def check(*codes: str) -> None:
         for code in codes:
-            if code not in trusted:
+            if code not in trusted and isinstance(config.given(code), str):
                 check_stored_code(code, folder, remedy)
 
     check(config.algorithm, config.module)  # first, since reading the options imports the algorithm
@@ -65,7 +64,7 @@ def check_stored_config(config: Config, folder: Path, named: Any, remedy: str) -
         *config.eval_opponents,
         *algorithm_options(config).agent_names(),
     ):
-        check(*code_names(name))
+        check(*parse(name).code_names())
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -7,12 +7,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.core.agent_record import AgentRecord, changes, read_records, release_1_records
+from turnover_agents.core.agent_record import (
+    AgentRecord,
+    changes,
+    read_records,
+    release_1_records,
+    with_nash_reward,
+)
 from turnover_agents.core.files import write_atomically
 from turnover_env.errors import InputError
 from turnover_train.config.files import load_config
 
-FORMAT_VERSION = 2  # adds the agents' records, and each launch's checksums
+FORMAT_VERSION = 3  # adds `nash_reward` to the agents' records
 MANIFEST, CONFIG = "run.json", "config.toml"
 
 
@@ -62,6 +68,8 @@ def read_manifest(folder: Path) -> Manifest:
         stored = json.loads(path.read_bytes())
         if (version := stored["format_version"]) in range(1, FORMAT_VERSION + 1):
             agents = read_records(stored["agents"]) if "agents" in stored else _release_1(folder)
+            if version == 2 and any("nash" in name for name in agents):
+                agents = with_nash_reward(agents, _release_3_nash_reward(folder))
             # Before version 2, a launch did not list its checksums.
             known = {k: v for record in agents.values() for k, v in record.checksums().items()}
             launches = [
@@ -96,3 +104,8 @@ def _release_1(folder: Path) -> dict[str, AgentRecord]:
         return {}
     config = load_config(folder.absolute() / CONFIG)
     return release_1_records([*config.opponents, *config.eval_opponents])
+
+
+def _release_3_nash_reward(folder: Path) -> str:
+    config = folder.absolute() / CONFIG
+    return "tricks" if config.exists() and load_config(config).reward == "tricks" else "win"

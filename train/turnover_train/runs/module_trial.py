@@ -39,7 +39,7 @@ def try_module(plan: Plan, ranks: int, device: torch.device) -> None:
     small = {"games": games, "horizon": 1, "minibatch": games, "epochs": 1, "engine": "numpy"}
     alone = config.model_copy(update={**small, "opponents": {}, "pool_share": 0})
     with attempt("it is made and first called"):
-        trainer = Trainer(alone, Cluster(), device, plan.weights, plan.inputs.agents, plan.heads)
+        trainer = Trainer(alone, Cluster(), device, plan.start, plan.inputs.agents)
     network, step = trainer.network, BatchEnv(1).reset(seed=0)
 
     with attempt(f"it trains on a minibatch of {games}"):

@@ -7,8 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from turnover_agents.core.agent_record import changes
-from turnover_agents.core.names import checkpoint_file
+from turnover_agents.core.agent_spec import network_file
 from turnover_agents.networks import checkpoint
+from turnover_agents.networks.layout_1 import with_upgraded_observations
 from turnover_env.errors import InputError
 from turnover_train.algorithms.registry import algorithm_class, with_default_options
 from turnover_train.config.files import load_config, make_config, to_toml
@@ -16,6 +17,7 @@ from turnover_train.config.keys import CHANGEABLE_ON_RESUME, Config
 from turnover_train.runs.inputs import check_stored_config, find_inputs
 from turnover_train.runs.manifest import Inputs, refuse_changes
 from turnover_train.runs.run_folder import RunFolder
+from turnover_train.trainer import Start
 
 _SHAPE_KEYS = ("width", "context", "blocks")
 
@@ -36,8 +38,7 @@ class Plan:
 
     config: Config
     inputs: Inputs  # with every agent that has played in the run
-    weights: dict[str, Tensor] | None = None
-    heads: tuple[str, ...] = ()  # those of `weights` that are trained
+    start: Start | None = None
     counters: dict[str, Any] | None = None  # None for a run that has not begun
     tensors: dict[str, Tensor] = field(default_factory=dict)
     last_precision: str = ""  # what a resumed run has trained in
@@ -51,21 +52,22 @@ def make_plan(request: Request, folder: RunFolder) -> Plan:
         )
     config = with_default_options(request.config or _stored_config(folder, request.keys))
     to_toml(config)  # refuses what the folder could not store
-    if latest := folder.latest_checkpoint(config.module) if folder.holds_run() else None:
+    module = config.given(config.module)
+    if latest := folder.latest_checkpoint(module) if folder.holds_run() else None:
         return _resumed(config, latest, folder, request.expected)
     inputs = _checked_inputs(config, Inputs(), request.expected, is_new=True)
     if not config.start_from:
         return Plan(config, inputs)
     try:
-        file = checkpoint_file(inputs.agents[config.start_from].network or config.start_from)
-        source = checkpoint.load(file, config.module)
+        file = network_file(inputs.agents[config.start_from].network or config.start_from)
+        source = checkpoint.load(file, module)
     except InputError as error:
         raise InputError(f"start_from needs a trained network: {error}") from None
     network, wanted = source.network, algorithm_class(config).network_class
     if not (config.module or isinstance(network, wanted)):
         kinds = f"{type(network).__name__}, and {config.algorithm} trains a {wanted.__name__}"
         raise InputError(f"start_from has a {kinds}")
-    return Plan(_with_shape_of(config, source), inputs, network.state_dict(), network.trained_heads)
+    return Plan(_with_shape_of(config, source), inputs, Start.of(network))
 
 
 def _stored_config(folder: RunFolder, keys: dict[str, Any]) -> Config:
@@ -83,7 +85,7 @@ def _resumed(
     counters, network = latest.metadata["trainer"], latest.network
     old = make_config(latest.metadata["config"])
     if old.algorithm == config.algorithm:  # which may have gained options since
-        old = with_default_options(old.model_copy(update={"algorithm": config.algorithm}))
+        old = with_default_options(load_config(old, algorithm=config.given(config.algorithm)))
     config = _with_shape_of(config, latest) if config.start_from else config
     _refuse_other_settings(old, config, counters["step"])
     manifest = folder.manifest()
@@ -94,8 +96,10 @@ def _resumed(
             f"{part} has changed since this run last trained. It goes on, and run.json says so"
         )
         warnings.warn(message, stacklevel=2)
-    weights, heads = network.state_dict(), network.trained_heads
-    return Plan(config, inputs, weights, heads, counters, latest.extras, old.precision)
+    tensors = latest.extras
+    if latest.metadata["observation_version"] == 1:
+        tensors = with_upgraded_observations(tensors, config.size)
+    return Plan(config, inputs, Start.of(network), counters, tensors, old.precision)
 
 
 def _checked_inputs(config: Config, own: Inputs, expected: Inputs, *, is_new: bool) -> Inputs:
@@ -111,7 +115,7 @@ def _with_shape_of(config: Config, source: checkpoint.Checkpoint) -> Config:
         stored = source.metadata.get("config", {}).get("module_options", {})
         shape = {key: getattr(source.network.config, key) for key in _SHAPE_KEYS}
         shape["module_options"] = config.module_options | stored
-    return make_config({**config.model_dump(), **shape})
+    return make_config({**config.settings(), **shape})
 
 
 def _refuse_other_settings(old: Config, new: Config, step: int) -> None:

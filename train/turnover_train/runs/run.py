@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from turnover_agents import load_agent
 from turnover_agents.core.interrupts import StopRequest, deferred_signals
+from turnover_agents.loading import take_seat
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env.errors import InputError
 from turnover_env.text_files import user_path
@@ -181,12 +181,10 @@ class _Run:
         if device.type == "cuda":
             self._stack.enter_context(torch.cuda.device(device))
         for opponent in config.eval_opponents:
-            load_agent(plan.inputs.agents[opponent], seed=0)
+            take_seat(plan.inputs.agents[opponent], config.game, 0)
         if config.module:
             try_module(plan, self._cluster.size, device)
-        self.trainer = Trainer(
-            config, self._cluster, device, plan.weights, plan.inputs.agents, plan.heads
-        )
+        self.trainer = Trainer(config, self._cluster, device, plan.start, plan.inputs.agents)
         if plan.counters:
             self.trainer.load_state(plan.counters, plan.tensors)
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from torch import Tensor
 
+from turnover_agents.core.checkpoint_files import RUN_AGENT
 from turnover_agents.core.files import locked, write_atomically
-from turnover_agents.core.names import RUN_AGENT
+from turnover_agents.core.user_code import Code
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network
 from turnover_env.errors import InputError
@@ -76,7 +77,7 @@ class RunFolder:
             for unfinished in (self.path / folder).glob(".*.safetensors.partial"):
                 unfinished.unlink()  # left by a kill
 
-    def latest_checkpoint(self, module: str) -> checkpoint.Checkpoint | None:
+    def latest_checkpoint(self, module: Code) -> checkpoint.Checkpoint | None:
         """The state to resume from, or None if training never began. Refuses damaged metrics."""
         log = self.path / METRICS
         updates = sum(1 for _ in read_rows(log)) if log.exists() else 0

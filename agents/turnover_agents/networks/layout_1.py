@@ -1,0 +1,76 @@
+"""Keeps what was trained or stored with observation layout 1 working as it did.
+
+In that layout the two `RULE_FLAGS` were always 1, and the built-in features were told the rules
+separately. Under the standard rules the layouts are equal.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from turnover_agents.networks.features import Featurizer
+from turnover_env import OBSERVATION_SIZE, RULE_FLAGS, STATE_SIZE, upgrade_observations
+from turnover_env.observation import FLAGS
+from turnover_env.size import Size
+
+_COLUMNS = list(RULE_FLAGS.values())
+
+
+def in_layout_1(rows: Tensor) -> Tensor:
+    """A copy of observations (N, D) or states (N, S), as layout 1 had them."""
+    return _with_rule_flags(rows, rows.new_ones(1, len(_COLUMNS))) if rows.shape[1] else rows
+
+
+def _with_rule_flags(rows: Tensor, flags: Tensor) -> Tensor:
+    changed = rows.clone()
+    for index, column in enumerate(_COLUMNS):
+        changed[:, column] = flags[:, index]
+    return changed
+
+
+class Layout1Caller:
+    """Calls a user's module with inputs of layout 1. Its built-in features still get the rules."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._flags: Tensor | None = None  # (N, 2), during a call
+        for part in module.modules():
+            if isinstance(part, Featurizer):
+                part.register_forward_pre_hook(self._restore_rules)
+
+    def call(self, method: Callable[[Any], Any], argument: Any, rows: Tensor) -> Any:
+        """`method(argument)`, where the argument was made of `rows` by `in_layout_1`."""
+        self._flags = torch.stack([rows[:, column] for column in _COLUMNS], dim=1)
+        try:
+            return method(argument)
+        finally:
+            self._flags = None
+
+    def _restore_rules(self, featurizer: nn.Module, arguments: tuple[Any, ...]) -> Any:
+        if self._flags is None:
+            return None
+        rows, *others = arguments
+        # A module may encode other rows than it was given, such as several copies of each.
+        flags = self._flags if rows.shape[0] == self._flags.shape[0] else self._flags[:1]
+        return _with_rule_flags(rows, flags), *others
+
+
+def with_upgraded_observations(tensors: Mapping[str, Tensor], size: Size) -> dict[str, Tensor]:
+    """An algorithm's stored `tensors`, with any observations among them in today's layout."""
+    upgraded = dict(tensors)
+    for name, tensor in tensors.items():
+        if size.variant and _holds_observations(tensor):
+            rows = upgrade_observations(
+                tensor.float().numpy(), follow=size.follow, trump=size.trump
+            )
+            upgraded[name] = torch.from_numpy(rows).to(tensor.dtype)
+    return upgraded
+
+
+def _holds_observations(tensor: Tensor) -> bool:
+    """Weights and their moments may have the same shape, but their "flags" take many values."""
+    if tensor.shape[-1:] not in ((OBSERVATION_SIZE,), (STATE_SIZE,)) or not tensor.numel():
+        return False
+    flags = tensor[..., :FLAGS]
+    return bool(((flags == 0) | (flags == flags[..., _COLUMNS[0], None])).all())
