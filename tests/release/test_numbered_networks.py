@@ -17,6 +17,7 @@ CHECKSUMS = {
     "champion-1": "83d4c0cb286f025b7158c55eebd3ad9994f20fbeda001db95fd8daa8abf54e78",
     "champion-2": "48514716afa6661e45f5c9b9f78bc53ab0a1bad95b484c5929ecfa353041a377",
     "expectimax-1": "b0abccbc129f4a673e29edc8259e1309f873d20818f256c4a391af1221ebad35",
+    "expectimax-2": "bab6fd8e5c08b68fd46abf41d34ee7ed1f4b951c2a9b2b89e6c7dfc02e2f9d02",
     "quick-1": "65d73fb395309967675cab9b0de9c98eb744fc935ca3512d9cb7d55d138887a8",
     "quick-2": "780f20f3d17db4207810f40ff4db5213eee833d04b946c5b7bdb07a19bf54215",
 }
