@@ -10,7 +10,7 @@ JOBS ?= auto
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 	$(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
-.PHONY: train test test-slow test-crossing test-outside test-browser test-gpu test-manual lint docs bench install
+.PHONY: train test test-slow test-crossing test-outside test-browser test-gpu test-manual test-oldest lint docs bench install
 
 train: install
 	$(BIN)/turnover train $(CONFIG) $(ARGS)
@@ -37,6 +37,10 @@ test-gpu: install
 
 test-manual: $(VENV)/.outside
 	$(PYTEST) tests/manual $(ARGS)
+
+# In an environment of its own.
+test-oldest:
+	.ci/oldest $(PYTHON) build/oldest
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from turnover_agents import analyze, load_agent
 from turnover_agents.analysis.exam import last_observations, load_exam
 from turnover_cli.output.tables import print_table
 
-JUDGES = "search", "search,budget=16", "expectimax"
+JUDGES = "search", "search,budget=16", "expectimax-1"
 
 
 def main(positions: int = 300, seed: int = 2026) -> None:

@@ -7,12 +7,17 @@ import numpy as np
 import typer
 
 from benchmarks.harness import isolated
-from turnover_agents import load_agent
+from turnover_agents import evaluate, load_agent
 from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
 
 ROUNDS = 10
-PLAYERS = "rollout", "ismcts", "search", "expectimax"
+PLAYERS = "rollout", "ismcts", "search", "expectimax-1"
+
+
+def warm_up(name: str) -> None:
+    """Play a few rounds, so that all of the player's code has been compiled."""
+    evaluate(name, "greedy", deals=2)
 
 
 def milliseconds(name: str) -> list[float]:
@@ -20,6 +25,7 @@ def milliseconds(name: str) -> list[float]:
     import torch
 
     torch.set_num_threads(1)
+    warm_up(name)
     agent, env, times = load_agent(name, seed=0), BatchEnv(1, episode="round"), []
     step, rounds = env.reset(seed=0), 0
     while rounds < ROUNDS:
@@ -37,9 +43,9 @@ def batch_milliseconds(name: str, games: int) -> float:
     import torch
 
     torch.set_num_threads(1)
+    warm_up(name)
     agent, env = load_agent(name, seed=0), BatchEnv(games, episode="round", autoreset=False)
     step, moves = env.reset(seed=0), 0
-    agent.act(step.observation, step.action_mask)  # loads and compiles
     start = time.perf_counter()
     while (live := step.action_mask.any(axis=1)).any():
         cards = np.zeros(games, np.int64)

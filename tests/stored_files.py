@@ -47,20 +47,29 @@ def output(run, words):
 
 
 def assert_same_training(name, agent, **options):
-    assert_same_metrics_after_resuming(name)
-    assert_answers(f"{name}/finished", agent, **options)
+    if assert_same_metrics_after_resuming(name):
+        assert_answers(f"{name}/finished", agent, **options)
 
 
 def assert_same_metrics_after_resuming(name):
+    """Returns whether the whole run was compared.
+
+    A new snapshot used to take over games in mid-episode. So a run with a pool is the same only
+    until the next snapshot, which comes after one update at the earliest.
+    """
     before = metrics(Path(name))
-    train(None, name, resume=True)
+    config = train(None, name, resume=True)
     rows = metrics(Path(name))
+    assert rows[-1]["step"] >= config.steps
     assert rows[: len(before)] == before
     expected = map(json.loads, Path(f"{name}-finished.jsonl").read_text().splitlines())
-    for row, old in zip(rows, expected, strict=True):
+    if config.pool_share:
+        rows = rows[: len(before) + 1]
+    for row, old in zip(rows, expected, strict=not config.pool_share):
         assert row.keys() >= old.keys()
         for tag in (tag for tag in old if tag.startswith(("step", "loss/", "ppo/", "schedule/"))):
             assert row[tag] == pytest.approx(old[tag], abs=2e-3), tag
+    return not config.pool_share
 
 
 def assert_same_steps(**rules):

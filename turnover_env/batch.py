@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
-from turnover_env import observation
+from turnover_env import observation, rules
 from turnover_env.cards import CARDS
 from turnover_env.engine import inputs
 from turnover_env.engine.batch_state import BatchState, Seeds
@@ -206,16 +206,22 @@ class BatchEnv:
         return self._games.hidden_cards()
 
     def positions(self) -> Positions:
-        """The games' positions without their history, in which many cards can be tried quickly."""
+        """The games' positions without their history, in which many cards can be tried quickly.
+
+        A forfeited round is over, and the offender has lost its remaining tricks.
+        """
         self._state.require_started()
-        return positions_of(self._games)
+        positions = positions_of(self._games)
+        return _forfeited(positions, (self._games.live == 0) & ~positions.is_over)
 
     def branch(self, games: ArrayLike, *, autoreset: bool = False) -> "BatchEnv":
         """A new env with copies of some games. Each goes on to the same deals as its original.
 
+        So a copy knows all the hidden cards, until `redraw` is called.
+
         Args:
             games: Integers (K,): the indices of the games to copy, which may repeat.
-            autoreset: As for a new env.
+            autoreset: As for a new env. With it, the copy of a finished game is dealt again.
 
         Raises:
             ValueError: `games` is empty, or has anything but the indices of games.
@@ -231,7 +237,9 @@ class BatchEnv:
         return copy
 
     def redraw(self, seed: int | None = None, *, hands: bool = False) -> BatchStep:
-        """Shuffle each game's face-down cards, which changes nothing that a player has seen.
+        """Draw each game's face-down cards and later decks again, even decks that were supplied.
+
+        This changes nothing that a player has seen.
 
         Args:
             seed: Fixes the shuffles.
@@ -245,7 +253,9 @@ class BatchEnv:
 
         self._state.require_started()
         seed = None if seed is None else integer("seed", seed, 0, MAX_SEED)
-        redraw(self._games, np.random.default_rng(seed), hands=hands)
+        rng = np.random.default_rng(seed)
+        redraw(self._games, rng, hands=hands)
+        self._state.streams.replace(rng.integers(2**64, size=self.num_games, dtype=np.uint64))
         return self.current()
 
     def snapshot(self) -> dict[str, np.ndarray]:
@@ -264,7 +274,7 @@ class BatchEnv:
         Raises:
             ValueError: The snapshot is incomplete, or does not fit this env.
         """
-        self._state.restore(snapshot)
+        self._state.restore(snapshot, autoreset=self._autoreset)
         return self.current()
 
     def _forfeit(self, games: np.ndarray, tricks: np.ndarray) -> np.ndarray:
@@ -309,6 +319,16 @@ class BatchEnv:
             tricks=tricks,
             score=score,
         )
+
+
+def _forfeited(positions: Positions, offends: np.ndarray) -> Positions:
+    """`positions`, in which the movers marked in `offends` (N,) have lost every remaining trick."""
+    p, length = rules.Position(*positions.fields.copy()), positions.size.tricks
+    for seat, own, other in (0, p.tricks0, p.tricks1), (1, p.tricks1, p.tricks0):
+        rows = offends & (p.mover == seat)
+        other[rows] = np.minimum(rules.majority(length), length - own[rows])
+    p.count[offends] = 2 * (p.tricks0 + p.tricks1)[offends]
+    return Positions(np.stack(p), positions.size)
 
 
 def env_from_games(games: Games, score: np.ndarray, seed: int, **options: Any) -> BatchEnv:

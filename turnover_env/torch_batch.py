@@ -150,7 +150,7 @@ class TorchBatchEnv:
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> BatchStep[Tensor]:
         """Return to a snapshot of either batch env, as `BatchEnv.restore` does."""
-        self._host.restore(snapshot)
+        self._host.restore(snapshot, autoreset=self._autoreset)
         self._copy_to_device()
         return self.current()
 

@@ -11,6 +11,12 @@ COMMANDS = (
     "train sweep eval grade tournament analyze exploit exploitability compare dashboard data "
     "export play replay"
 )
+_MEMORY_ADVICE = {
+    **dict.fromkeys(
+        ["train", "sweep", "exploit"], "Use a smaller network, or lower games, horizon or minibatch"
+    ),
+    "exploitability": "Use fewer cards, or more piles and smaller hands",
+}
 
 app = typer.Typer(
     help="Train, score and play agents for the card game Turnover Bridge.",
@@ -38,6 +44,7 @@ def _options(
 
 
 for name in COMMANDS.split():
-    command = exit_statuses()(import_module(f"turnover_cli.commands.{name}").command)
+    module = import_module(f"turnover_cli.commands.{name}")
+    command = exit_statuses(_MEMORY_ADVICE.get(name, ""))(module.command)
     # In `train --set a=1 b=2`, `b=2` is an extra argument.
     app.command(name, context_settings={"allow_extra_args": name == "train"})(command)

@@ -11,11 +11,11 @@ from typer.testing import CliRunner
 
 from helpers import TINY, random_record, settings
 from turnover_agents.core.checkpoint_files import checkpoint_file
-from turnover_agents.core.code_files import check_stored_code, code_checksum
+from turnover_agents.core.code_files import check_stored_names, code_checksum
 from turnover_cli.app import app
 from turnover_env import format_record, load_record
 from turnover_train import Config, compare, sweep, train
-from turnover_train.experiments import local_jobs
+from turnover_train.experiments import local_jobs, sweep_folder
 
 CODE = """
 import os
@@ -41,6 +41,10 @@ def files(run):
     assert not Path("ran").exists()
     for name in "mine", "helper", "package", "package.nets":
         sys.modules.pop(name, None)
+
+
+def check_stored_code(name, folder):
+    check_stored_names([name], [folder], named=[], remedy="")
 
 
 def edit():
@@ -69,12 +73,12 @@ def test_only_what_the_users_own_files_define_is_trusted():
         Path(folder, "nets.py").write_text("class Net: ...")
     Path("package/__init__.py").write_text("from .nets import Net")
     for name in "mine:Mine", "package:Net", "package.nets:Net":
-        check_stored_code(name, Path("received"), "")
+        check_stored_code(name, Path("received"))
     for name in "os:mkdir", "mine:mkdir", "mine:os.mkdir", "mine:Mine.mro", "received.nets:Net":
         with pytest.raises(ValueError, match="is not imported"):
-            check_stored_code(name, Path("received"), "")
+            check_stored_code(name, Path("received"))
     with pytest.raises(ValueError, match="is not imported"):
-        check_stored_code("mine:Mine", Path(), "")
+        check_stored_code("mine:Mine", Path())
 
 
 @pytest.mark.parametrize(
@@ -105,6 +109,29 @@ def test_a_received_sweep_or_tournament_imports_nothing(run):
     group = {"folder": "1-a", "config": {"algorithm": "t.evil:A"}, "seeds": [0]}
     Path("t/sweep.json").write_text(json.dumps({"format_version": 1, "groups": {"a": group}}))
     assert refused(run("sweep", "--out", "t", "--resume"), "is not imported")
+
+
+@pytest.mark.parametrize(
+    ("place", "named", "module"),
+    [
+        (".", "received", "received.evil"),
+        (".", "received/1-a/seed-0", "received.evil"),
+        (".", "received/*/seed-*", "received.evil"),
+        ("received", ".", "evil"),
+        ("received", "1-a/seed-0", "evil"),
+    ],
+)
+def test_a_comparison_imports_nothing_that_came_with_its_runs(
+    place, named, module, run, monkeypatch
+):
+    config = Config(**MEASURED, eval_opponents=["greedy"])
+    train(config, seed := Path("received/1-a/seed-0"))
+    sweep_folder.write_groups(Path("received"), {"a": sweep_folder.Group("1-a", config, [0])})
+    for file in *seed.glob("*.json*"), seed / "config.toml":
+        file.write_text(file.read_text().replace("greedy", f"{module}:A"))
+    shutil.copy("evil.py", "received")
+    monkeypatch.chdir(place)
+    assert refused(run("compare", named, "--reference", "greedy"), "is not imported")
 
 
 @pytest.mark.parametrize("name", ["evil:A", "Search,network=w.safetensors,Module=evil:net"])

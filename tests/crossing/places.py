@@ -249,8 +249,8 @@ def exploit(cell):
 @place("turnover compare", takes_objects=False)
 def reference_in_a_comparison(cell):
     cell.monkeypatch.setattr(references, "DEALS", 1)
-    cell.monkeypatch.setattr(references, "check_stored_code", lambda *_: None)
-    run = SimpleNamespace(config=Config(**cell.game), path=Path(), inputs=Inputs())
+    cell.monkeypatch.setattr(references, "check_stored_names", lambda *_, **k: None)
+    run = SimpleNamespace(config=Config(**cell.game), root=Path(), inputs=Inputs())
     references.measure_reference(cell.player, [f"margin/{OTHER}"], [run])
     cell.check_cards()
 

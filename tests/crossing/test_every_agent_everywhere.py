@@ -4,7 +4,9 @@ A new kind in `kinds.KINDS` joins by itself. A new entry point needs a function 
 mention by the one that it leads to.
 """
 
+import copy
 import inspect
+import pickle
 import re
 from collections import Counter
 from pathlib import Path
@@ -144,6 +146,15 @@ def test_an_object_is_unchanged_by_every_place(kind, run, monkeypatch):
                 note_plays(patches, cell.plays)
                 function(cell)
             assert answers() == before, place
+
+
+@pytest.mark.parametrize("kind", kinds.KINDS, ids=lambda kind: kind.name)
+def test_an_agent_survives_pickle_and_deepcopy(kind, run):
+    member = turnover_agents.mixture([players.example(kind)], [1], seed=0)
+    results = []
+    for each in copy.deepcopy(member), pickle.loads(pickle.dumps(member)), member:
+        results.append(turnover_agents.evaluate(each, "greedy", deals=3, **SIX).games.tolist())
+    assert results[0] == results[1] == results[2]
 
 
 def test_the_manual_lists_exactly_the_refusals():

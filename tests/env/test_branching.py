@@ -6,7 +6,8 @@ import pytest
 
 import reference
 from helpers import SIX, random_cards
-from turnover_env import LAYOUT, BatchEnv
+from turnover_agents import sample_deals
+from turnover_env import LAYOUT, BatchEnv, TorchBatchEnv
 
 
 def played_to(cards, rng, games=6, **options):
@@ -55,6 +56,72 @@ def test_redrawing_changes_only_what_is_unseen(cards, hands, rng):
     while after.action_mask.any():
         after = env.step(random_cards(after.action_mask, rng))
     assert (env.positions().tricks.max(axis=1) >= 13).all()
+
+
+@pytest.mark.parametrize("supplied", [False, True])
+def test_no_later_deck_survives_redrawing(supplied, rng):
+    def second_rounds(env):
+        step = env.current()
+        seen = np.zeros_like(step.observation)
+        while not (dealt := seen.any(axis=1)).all():
+            step = env.step(step.action_mask.argmax(axis=1), where=~dealt)
+            seen[step.round_done] = step.observation[step.round_done]
+        return {row[LAYOUT["row"]].tobytes() for row in seen}
+
+    env = BatchEnv(1)
+    env.reset(seed=0, options={"decks": [rng.permutation(52) for _ in "12"]} if supplied else None)
+    copies, again = env.branch([0] * 20), env.branch([0] * 20)
+    for each in copies, again:
+        each.redraw(1)
+    assert not copies.snapshot()["supplied"].size
+    found, real = second_rounds(copies), second_rounds(env)
+    assert len(found) == 20 and not found & real and found == second_rounds(again)
+
+
+def forfeited(cards, rng):
+    env = played_to(cards, rng, illegal="forfeit", reward="tricks")
+    before = env.current()
+    return env, before, env.step(before.action_mask.argmin(axis=1))
+
+
+@pytest.mark.parametrize("cards", [0, 6, 7])
+def test_every_view_of_a_forfeited_game_has_ended(cards, rng):
+    env, before, last = forfeited(cards, rng)
+    positions = env.branch(range(6)).positions()
+    assert positions.is_over.all() and not len(positions.children().cards)
+    assert np.array_equal(positions.tricks @ [1, -1], before.tricks @ [1, -1] + last.reward[:, 0])
+    assert not env.branch([0]).redraw(0).action_mask.any()
+    for row in env.observe(before.player):
+        with pytest.raises(ValueError, match="ended by a forfeit"):
+            sample_deals(row, 1)
+    waiting = played_to(cards, rng)
+    sample_deals(waiting.observe(1 - waiting.current().player), 1)
+
+
+def test_a_finished_game_is_redrawn_too_and_stays_finished(rng):
+    for env in forfeited(7, rng)[0], played_to(52, rng, games=40):
+        mover = env.current().player
+        seen, hidden = env.observe(mover).copy(), env.hidden_cards()
+        assert not env.redraw(0, hands=True).action_mask.any()
+        assert np.array_equal(env.observe(mover), seen)
+        assert np.array_equal(env.hidden_cards().sum(axis=1), hidden.sum(axis=1))
+        assert (env.hidden_cards() != hidden).any()
+
+
+def test_with_autoreset_the_copy_of_a_finished_game_goes_on_as_it_would_have(rng):
+    envs = [BatchEnv(4, episode="round", illegal="forfeit", autoreset=a) for a in (False, True)]
+    _, expected = (env.step(env.reset(seed=0).action_mask.argmin(axis=1)) for env in envs)
+    on_device = TorchBatchEnv(4, episode="round")
+    for step in (
+        envs[0].branch(range(4), autoreset=True).current(),
+        on_device.restore(envs[0].snapshot()),
+    ):
+        assert np.array_equal(step.observation, expected.observation)
+
+
+def test_sampled_deals_refuse_a_size_that_the_observation_contradicts(rng):
+    with pytest.raises(ValueError, match="with piles = 12, not 3"):
+        sample_deals(played_to(0, rng).current().observation, 1, piles=3)
 
 
 def test_redrawn_hands_are_uniform_and_keep_the_known_voids(rng):

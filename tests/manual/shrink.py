@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 TINY = {
-    "steps": 256, "games": 16, "horizon": 8, "minibatch": 64, "eval_deals": 2, "report_deals": 2,
+    "steps": 256, "games": 16, "minibatch": 64, "eval_deals": 2, "report_deals": 2,
     "threads": 1,
 }  # fmt: skip
 SETTINGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]

@@ -45,9 +45,14 @@ def test_the_model_plays_as_the_agent_at_any_batch_size(name, run, tmp_path, mon
     assert run("export", name, "--out", "agent.onnx").exit_code == 0
     session, agent = onnxruntime.InferenceSession("agent.onnx"), load_agent(name)
     assert session.get_inputs()[0].shape == ["batch", 560]
-    assert session.get_modelmeta().custom_metadata_map["observation_version"] == "1"
+    assert session.get_modelmeta().custom_metadata_map["observation_version"] == "2"
     assert str(ROOT).encode() not in (tmp_path / "agent.onnx").read_bytes()
-    for seen, masks in (positions(1, 0), positions(3, 0), positions(5, 9, **SIX), positions()):
+    for seen, masks in (
+        positions(1, 0),
+        positions(3, 0),
+        positions(5, 9, **SIX),
+        positions(trump="none"),
+    ):
         logits, values = session.run(["logits", "values"], {"observations": seen})
         policy = torch.tensor(np.where(masks, logits, -np.inf)).softmax(dim=1)
         assert np.allclose(policy, agent.probabilities(seen, masks), atol=1e-4)

@@ -62,11 +62,17 @@ def test_a_resampled_state_looks_the_same_to_its_player_alone(parameters, rng):
     assert np.mean(changed) > 0.2
 
 
-@pytest.mark.parametrize("rules", [{}, {"reward": "tricks", "follow": "hand", "trump": "none"}])
-@pytest.mark.parametrize("name", ["random", "quick", "nash"])
+@pytest.mark.parametrize(
+    ("name", "rules"),
+    [
+        ("random", {}),
+        ("quick", {"reward": "tricks", "follow": "hand", "trump": "none"}),
+        ("nash,reward=tricks", {"reward": "tricks", "follow": "hand"}),
+    ],
+)
 def test_openspiels_best_response_agrees_with_ours(name, rules):
     game, agent = pyspiel.load_game("turnover_bridge", SIX | rules), load_agent(name)
-    ours = exploitability(agent, **SIX, **rules)  # which also tells the agent the rules
+    ours = exploitability(agent, **SIX, **rules)
     table = policy.TabularPolicy(game)
     seen = np.array([state.information_state_tensor() for state in table.states], np.float32)
     table.action_probability_array = agent.probabilities(seen, table.legal_actions_mask).astype(

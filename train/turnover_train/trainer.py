@@ -243,6 +243,6 @@ class Trainer:
         self._last_step = self.step
         self._optimizer.load_state(under("optimizer/", tensors))
         self._opponents.load_state(under("pool/", tensors))
-        self._opponents.load_memories(under(f"opponents/{self.cluster.rank}/", tensors))
+        self._opponents.load_memories(under(f"opponents/{self.cluster.rank}/", tensors), self.step)
         self._simulator.load_state(under(f"games/{self.cluster.rank}/", tensors))
         self._state.load(under(f"algorithm/{self.cluster.rank}/", tensors))

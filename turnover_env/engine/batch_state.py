@@ -67,8 +67,11 @@ class BatchState:
         self.require_started()
         return {name: array.copy() for name, array in self.arrays().items()}
 
-    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        """Load a snapshot. Raises InputError, and changes nothing, if it does not fit."""
+    def restore(self, snapshot: Mapping[str, np.ndarray], *, autoreset: bool) -> None:
+        """Load a snapshot. Raises InputError, and changes nothing, if it does not fit.
+
+        With `autoreset`, its finished games start their next episodes, as they would have done.
+        """
         if not np.array_equal(snapshot.get("version", ()), [SNAPSHOT_VERSION]):
             raise InputError(f"this is not a BatchEnv snapshot of version {SNAPSHOT_VERSION}")
         arrays = self.arrays()
@@ -89,6 +92,8 @@ class BatchState:
             array[...] = snapshot[name]
         self.set_score(np.arange(self.num_games), self.score)
         self._started = True
+        if autoreset and not self.games.live.all():
+            self.reset(None, None, self.games.live == 0)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays of a snapshot, not copied."""

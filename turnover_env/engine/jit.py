@@ -11,10 +11,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import register_jitable
 
 from turnover_env import observation, rules
+from turnover_env.engine.startup import startup_work
 
 _LIBRARIES = "numpy", "numba", "llvmlite", "math"
 
@@ -32,6 +33,7 @@ for _function in (
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on first use, and kept on disk where that is possible."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    dispatcher.compile = startup_work()(dispatcher.compile)
     with suppress(RuntimeError, OSError):  # no writable cache folder
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -66,13 +68,28 @@ def _fingerprint(value: Any, names: set[str], seen: set[Any]) -> str:
 class _Cache(FunctionCache):
     """numba's cache, with two changes.
 
-    numba looks only at a kernel's own file, so the key also has all that the kernel uses. And a
-    full disk or a damaged file only means compiling again.
+    Each version of a kernel, and of all that it uses, has files of its own for each signature.
+    numba looks only at the kernel's own source file. It also reuses the names of its files, and
+    writes its index first, so after a failed write that would lead to other code.
+
+    A full disk or a damaged file only means compiling again.
     """
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        digest = hashlib.sha256(_fingerprint(self._py_func, set(), set()).encode()).hexdigest()
-        return *super()._index_key(signature, codegen), digest
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        self._choose_files(signature, context.codegen())
+        return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        self._choose_files(signature, result.codegen)
+        super().save_overload(signature, result)
+
+    def _choose_files(self, signature: Any, codegen: Any) -> None:
+        source = _fingerprint(self._py_func, set(), set())
+        version = f"{numba.__version__} {codegen.magic_tuple()} {signature} {source}"
+        digest = hashlib.sha256(version.encode()).hexdigest()[:32]
+        self._cache_file = IndexDataCacheFile(
+            self._cache_path, f"{self._impl.filename_base}-{digest}", source_stamp=digest
+        )
 
     @contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """Sampling of worlds: complete deals that are consistent with an observation."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from turnover_env.cards import CARDS
@@ -58,14 +60,13 @@ def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Ge
 
 
 def redraw(games: Games, rng: np.random.Generator, *, hands: bool) -> None:
-    """Shuffle the live games' face-down cards in place, and with `hands` the waiting hand too."""
-    if not len(live := np.flatnonzero(games.live)):
-        return
-    old = games.take(live)
-    p = old.position
-    held = np.full(len(live), ANY_HAND) if hands else p.playable & p.hands & ~p.owned
-    worlds = sample_worlds(old.observe(), held[:, None], rng)
+    """Shuffle the games' face-down cards in place, and with `hands` the waiting hand too."""
+    p = games.position
+    held = np.full(len(games), ANY_HAND) if hands else p.playable & p.hands & ~p.owned
+    # A finished game has unseen cards too, but its observation would not show whose turn it was.
+    seen = replace(games, live=np.ones(len(games), np.int64)).observe()
+    worlds = sample_worlds(seen, held[:, None], rng)
     # The worlds have the mover in seat 0, so only what does not depend on seats is taken.
     for name in "hands", "owned", "playable", "uncovered":
-        getattr(games.position, name)[live] = getattr(worlds.position, name)
-    games.beneath[live] = worlds.beneath
+        getattr(p, name)[:] = getattr(worlds.position, name)
+    games.beneath[:] = worlds.beneath

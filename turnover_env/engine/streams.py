@@ -26,6 +26,11 @@ class DeckStreams:
         self.keys[games] = dealing.stream_keys(seeds)
         self.counts[games] = 0
 
+    def replace(self, seeds: np.ndarray) -> None:
+        """Restart every stream from `seeds`, uint64 (N,), and forget the supplied decks."""
+        self.seed(np.arange(len(seeds)), seeds)
+        self.supplied, self.waiting[:] = self.supplied[:, :0].copy(), 0
+
     def supply(self, games: np.ndarray, decks: np.ndarray) -> None:
         """Make `decks` (K, R, C) the next decks, in place of any supplied earlier."""
         rounds = decks.shape[1]

@@ -5,6 +5,8 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
+from turnover_env.engine.startup import startup_work
+
 
 class WorkMeter:
     """Counts the calls that the numba kernels in `module` could serve, with the same results.
@@ -23,6 +25,9 @@ class WorkMeter:
         return self._module in sys.modules
 
     def kernels(self) -> ModuleType:
+        if not self.is_loaded:
+            with startup_work():
+                import_module(self._module)
         return import_module(self._module)
 
     def wants_numba(self, rows: int = 1) -> bool:

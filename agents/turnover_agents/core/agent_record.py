@@ -23,6 +23,7 @@ from turnover_agents.core.checkpoint_files import (
 )
 from turnover_agents.core.checkpoint_header import read_header, trained_game, weights_checksum
 from turnover_agents.core.code_files import code_checksum
+from turnover_agents.core.files import file_digest
 from turnover_env.errors import InputError
 from turnover_env.size import FULL, Size
 from turnover_env.text_files import user_path
@@ -201,7 +202,7 @@ def _record_of(spec: AgentSpec) -> AgentRecord:
     files = [file for name in spec.networks(FULL) if (file := find_checkpoint(name))]
     if not files:
         paths = [user_path(v) for v in options.values() if _WEIGHTS_FILE.fullmatch(str(v))]
-        weights = "".join(_file_checksum(path) for path in paths if code and path.is_file())
+        weights = "".join(file_digest(path) for path in paths if code and path.is_file())
         return AgentRecord(spec, weights=weights, code=code)
     header, checksums = read_header(files[0]), list(map(_network_checksum, files))
     is_greedy = options.get("deterministic") or header.get("network", {}).get("deterministic")
@@ -236,8 +237,3 @@ def _object_checksum(target: Any) -> str:
     tensors = (t for t in network.state_dict().values() if hasattr(t, "detach"))
     arrays = (tensor.detach().cpu().double().numpy().tobytes() for tensor in tensors)
     return hashlib.sha256(b"".join(arrays)).hexdigest()
-
-
-def _file_checksum(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()

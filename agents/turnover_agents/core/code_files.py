@@ -5,27 +5,35 @@ import hashlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 
 from turnover_agents.core.agent_spec import parse
-from turnover_agents.core.user_code import Code, code_name, import_named
+from turnover_agents.core.user_code import IMPORT_NAME, Code, code_name, import_named
 from turnover_env.errors import InputError
 
+SWEEP_MANIFEST = "sweep.json"
 _OWN_PACKAGES = "turnover_env", "turnover_agents", "turnover_train", "turnover_cli"
 
 
 def code_checksum(code: Code) -> str:
-    """The SHA-256 of the `sources` of `module:attribute`, or "" if it has none."""
+    """The SHA-256 of the `_sources` of `module:attribute`, or "" if it has none."""
     # Line endings are left out, since a checkout may change them.
-    texts = [b"\n".join(source.splitlines()) for source in sources(code)]
+    texts = [b"\n".join(source.splitlines()) for source in _sources(code)]
     return hashlib.sha256(b"\0".join(texts)).hexdigest() if texts else ""
 
 
-def sources(code: Code) -> list[bytes]:
+def is_running_script(code: str) -> bool:
+    """Whether `module:attribute` is in the script that this process runs."""
+    module, script = code.partition(":")[0], getattr(sys.modules["__main__"], "__file__", None)
+    file = _source_file(module) if IMPORT_NAME.fullmatch(code) else None
+    return bool(file and script and file.resolve() == Path(script).resolve())
+
+
+def _sources(code: Code) -> list[bytes]:
     """The file that `module:attribute` names, and the user's files that it imports.
 
     This project's own code is left out, so that an upgrade does not count as an edit.
@@ -49,25 +57,45 @@ def sources(code: Code) -> list[bytes]:
     return [found[each] for each in sorted(found)]
 
 
-def check_stored_code(name: str, folder: Path, remedy: str) -> None:
-    """Refuse a `module:attribute` that `folder` stores, unless it is the user's own.
+def check_stored_names(
+    stored: Iterable[str], folders: Sequence[Path], *, named: Iterable[str], remedy: str
+) -> None:
+    """Refuse to load the agents or classes that `folders` store, if that would run others' code.
 
-    It is the user's own if it is defined in a file of the working directory, outside `folder`.
+    Code may run if the user has `named` it again. It may also run if it is defined in a file of
+    the working directory that cannot have come with those folders.
     """
-    if parse(name).kind.calls_server:
-        raise InputError(
-            f"{folder} names the server of {name}, and a stored one is not called. If you trust "
-            f"it, {remedy}"
-        )
-    module, _, attribute = name.partition(":")
-    if not _is_own(module, attribute.split("."), folder, set()):
-        raise InputError(
-            f"{folder} names the code {name}, which is not in a file of the working directory "
-            f"outside that folder. A stored name is not imported. If you trust it, {remedy}"
-        )
+    trusted = {code for name in named for code in parse(name).code_names()}
+    codes = (code for name in stored for code in parse(name).code_names() if code not in trusted)
+    received = [_outermost(folder) for folder in folders]
+    for code in codes:
+        if parse(code).kind.calls_server:
+            raise InputError(
+                f"{folders[0]} names the server of {code}, and a stored one is not called. If you "
+                f"trust it, {remedy}"
+            )
+        module, _, attribute = code.partition(":")
+        if not _is_own(module, attribute.split("."), received, set()):
+            raise InputError(
+                f"{folders[0]} names the code {code}, which is not in a file of the working "
+                f"directory apart from that folder. A stored name is not imported. If you trust "
+                f"it, {remedy}"
+            )
 
 
-def _is_own(module: str, attributes: list[str], folder: Path, seen: set[str]) -> bool:
+def _outermost(folder: Path) -> Path:
+    """All that may have been received together with `folder`.
+
+    That is its whole sweep, if it is part of one. Below the working directory, it is also every
+    folder on the way to it.
+    """
+    folder, here = folder.resolve(), Path.cwd().resolve()
+    sweeps = [parent for parent in folder.parents[:2] if (parent / SWEEP_MANIFEST).is_file()]
+    folder = sweeps[-1] if sweeps else folder
+    return here / folder.relative_to(here).parts[0] if here in folder.parents else folder
+
+
+def _is_own(module: str, attributes: list[str], received: list[Path], seen: set[str]) -> bool:
     if module == "__main__":  # the running script or notebook, so nothing is imported
         found = vars(sys.modules[module]).get(attributes[0])
         return isinstance(found, type) and found.__module__ == module and not attributes[1:]
@@ -76,13 +104,13 @@ def _is_own(module: str, attributes: list[str], folder: Path, seen: set[str]) ->
     # By its import path, since a virtual environment may lie in the working directory too.
     place = Path.cwd().joinpath(*module.split("."))
     is_here = file.resolve() in (place.with_suffix(".py").resolve(), (place / file.name).resolve())
-    if not is_here or file.resolve().is_relative_to(folder.resolve()):
+    if not is_here or any(map(file.resolve().is_relative_to, received)):
         return False
     # It must be defined there. Otherwise `mine:os.mkdir` would reach what that file imports.
     if _defines(_syntax_tree(file), attributes):
         return True
     return any(
-        _is_own(source, [full.rpartition(".")[2], *attributes[1:]], folder, seen | {module})
+        _is_own(source, [full.rpartition(".")[2], *attributes[1:]], received, seen | {module})
         for alias, source, full in _imports(module, file)
         if alias == attributes[0]
     )

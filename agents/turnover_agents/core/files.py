@@ -1,5 +1,6 @@
-"""Atomic file writes and folder locks."""
+"""Atomic file writes, folder locks, and the checksum of a file."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -71,3 +72,9 @@ def write_atomically(path: Path, data: bytes) -> None:
     """Write `data` to `path` atomically, replacing any existing file."""
     with atomic_file(path, replace=True) as file:
         file.write(data)
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,6 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,20 @@ from turnover_env.errors import InputError
 
 IMPORT_NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 Code = str | Callable[..., Any]  # a class or a function, or its `module:attribute`
+
+
+GUARD_ADVICE = 'Put the script\'s own work under the guard `if __name__ == "__main__":`'
+_IMPORTING: ContextVar[str] = ContextVar("importing", default="")  # the user's module, if any
+
+
+class MissingGuardError(InputError):
+    """A user's script started its whole work again when its agent or class was imported."""
+
+
+def require_main_guard(function: str) -> None:
+    """Call this first in a `function` that imports users' code, and may start processes."""
+    if module := _IMPORTING.get():
+        raise MissingGuardError(f"importing {module!r} calls {function}() again. {GUARD_ADVICE}")
 
 
 def code_name(code: Any) -> Any:
@@ -35,10 +50,13 @@ def import_named(name: Code) -> Callable[..., Any]:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     importlib.invalidate_caches()
+    token = _IMPORTING.set(module)
     try:
         found: Any = importlib.import_module(module)
     except (ImportError, SyntaxError) as error:
         raise InputError(f"cannot import {module!r}: {error}") from error
+    finally:
+        _IMPORTING.reset(token)
     for part in attribute.split("."):
         found = getattr(found, part, None)
     if not callable(found):

@@ -1,6 +1,7 @@
 """Validates the inputs of an agent, and its policy, and draws from a policy."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,6 +73,9 @@ def policy_of(seat: Seat, options: GameOptions, samples: int = 1) -> Callable[..
                 return chances / totals
         raise InputError(f"agent {name!r} must give probabilities (N, 52) over its legal cards")
 
-    # A deterministic network has `probabilities` too, but it does not play by them.
-    is_stated = hasattr(agent, "probabilities") and not getattr(agent, "deterministic", False)
-    return stated if is_stated else sampled
+    return stated if states_policy(agent) else sampled
+
+
+def states_policy(agent: Any) -> bool:
+    """A deterministic network has `probabilities` too, but it does not play by them."""
+    return hasattr(agent, "probabilities") and not getattr(agent, "deterministic", False)

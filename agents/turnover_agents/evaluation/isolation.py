@@ -19,6 +19,7 @@ import numpy as np
 
 from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.protocol import ServiceError
+from turnover_agents.core.user_code import GUARD_ADVICE, MissingGuardError
 from turnover_agents.evaluation.faults import Fault
 from turnover_env import OBSERVATION_SIZE
 from turnover_env.cards import CARDS
@@ -27,9 +28,12 @@ from turnover_env.options import GameOptions
 LOAD_SECONDS = 120.0
 # A request: the slot, whether its episode is new to the worker, the observation and the mask.
 REQUEST = struct.Struct(f"<i?{4 * OBSERVATION_SIZE}s{CARDS}s")
-# A worker's first byte is one of the first two. Each later one is a card, a negated fault or
-# the third.
-READY, READY_WITH_MEMORY, SERVICE_FAILED = 100, 101, 102
+# A worker first answers with one of these. Each later answer is a card, a negated fault or
+# SERVICE_FAILED.
+READY, READY_WITH_MEMORY, UNGUARDED = 100, 101, 102
+SERVICE_FAILED = 103
+# Before any answer, these may enclose this library's own start-up work, which stops the clock.
+STARTUP_BEGINS, STARTUP_ENDS = 104, 105
 
 
 class IsolatedAgent:
@@ -59,6 +63,11 @@ class IsolatedAgent:
         for row in slots.argsort() if self._has_memory else range(len(slots)):
             cards[row] = self._move(int(slots[row]), observations[row], masks[row])
         return cards
+
+    def check_loading(self, options: GameOptions) -> None:
+        """Start the process now, for the errors that are not the agent's faults."""
+        self._options = options
+        self._can_load = self._start()
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -115,11 +124,26 @@ class IsolatedAgent:
         ).start()
         if (first := self._answer(LOAD_SECONDS)) not in (READY, READY_WITH_MEMORY):
             self.close()
+        if first == UNGUARDED:
+            raise MissingGuardError(
+                f"importing agent {self._record.name!r} runs its script again. {GUARD_ADVICE}"
+            )
         self._has_memory = first == READY_WITH_MEMORY
         return self._process is not None
 
     def _answer(self, seconds: float) -> int:
-        """The worker's next byte. On a crash or timeout, stop the worker and return the fault."""
+        """The worker's next answer. On a crash or timeout, stop the worker and return the fault."""
+        unfinished = 0  # pieces of start-up work
+        while True:
+            began = time.monotonic()
+            answer = self._next_byte(LOAD_SECONDS if unfinished else seconds)
+            if not unfinished:
+                seconds -= time.monotonic() - began
+            if answer not in (STARTUP_BEGINS, STARTUP_ENDS):
+                return answer
+            unfinished += 1 if answer == STARTUP_BEGINS else -1
+
+    def _next_byte(self, seconds: float) -> int:
         fault, deadline = Fault.TIMEOUT, time.monotonic() + seconds
         while fault == Fault.TIMEOUT and (left := deadline - time.monotonic()) > 0:
             with suppress(queue.Empty):

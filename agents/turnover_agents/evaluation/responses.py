@@ -8,7 +8,7 @@ import numpy as np
 from turnover_agents.core.mixture import Mixture
 from turnover_agents.core.protocol import Agent
 from turnover_agents.core.seat import Seat
-from turnover_agents.core.validation import policy_of
+from turnover_agents.core.validation import policy_of, states_policy
 from turnover_agents.exact.cfr import exact_options
 from turnover_agents.exact.limits import require_small
 from turnover_agents.exact.nash import Table, TableAgent
@@ -20,6 +20,10 @@ from turnover_env.options import GameOptions
 from turnover_env.size import Size
 
 MAX_SAMPLES = 10_000
+# A best response exploits the noise in sampled frequencies too, so few samples overestimate.
+ENOUGH_SAMPLES = 100
+_ASKED_AGAIN = 128  # of each batch of positions, to notice an agent that plays at random
+_TOLERATED_SHARE = 1e-3  # of those that may differ, since rounding can decide a near tie
 Plan = Callable[[Subgame], np.ndarray]  # gives each sequence's reach probability (S,)
 
 
@@ -39,6 +43,7 @@ def exploitability(
         reward: "win", with a win as 1 and a loss as -1, or "tricks" for the margin.
         samples: How often an agent without `probabilities`, or a deterministic one, is asked at
             each information state, from 1 to 10,000. Its policy is the frequency of its answers.
+            One that plays at random needs 100 or more, and the result is then a little too high.
         seed: Seeds the agent's random choices.
         progress: Called with each further share of the work that is done.
         **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
@@ -50,8 +55,8 @@ def exploitability(
         ValueError: The game is invalid or too large, or the agent has a memory, or gives an illegal
             card or invalid probabilities.
     """
-    options = exact_options(reward, size)
-    plan, total = _checked_plan(agent, options, samples, seed), 0.0
+    options, samples = exact_options(reward, size), count("samples", samples, 1, MAX_SAMPLES)
+    plan, total = _plan(_checked_seat(agent, options, seed), options, samples), 0.0
     for rows in (every := all_rows(options.size)):
         subgame = build_subgame(options.size, rows, reward)
         total += respond(subgame.tree, plan(subgame))[0].mean()
@@ -67,15 +72,24 @@ def best_response(
 
     It asks `agent` as it meets each pair of rows, so an agent object must not change meanwhile.
     """
-    options = exact_options(reward, size)
-    return _BestResponse(_checked_plan(agent, options, samples, seed), options, seed)
+    options, samples = exact_options(reward, size), count("samples", samples, 1, MAX_SAMPLES)
+    return _BestResponse(_checked_seat(agent, options, seed), options, samples, seed)
 
 
 class _BestResponse(TableAgent):
-    def __init__(self, plan: Plan, options: GameOptions, seed: int) -> None:
-        self._plan, self._options = plan, options
+    def __init__(self, rival: Seat, options: GameOptions, samples: int, seed: int) -> None:
+        self._rival, self._options, self._samples = rival, options, samples
+        self._plan = _plan(rival, options, samples)
         self._tables: dict[Rows, Table] = {}
         self.seed(seed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The plan is a local function, which pickle cannot store."""
+        return {name: value for name, value in vars(self).items() if name != "_plan"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._plan = _plan(self._rival, self._options, self._samples)
 
     def check_game(self, size: Size) -> None:
         if size != self._options.size:
@@ -89,10 +103,30 @@ class _BestResponse(TableAgent):
         return self._tables[rows]
 
 
-def _checked_plan(player: Player, options: GameOptions, samples: int, seed: int) -> Plan:
+def _checked_seat(player: Player, options: GameOptions, seed: int) -> Seat:
     require_small(options.size)
-    samples = count("samples", samples, 1, MAX_SAMPLES)
-    return _plan(take_seat(player, options, seed), options, samples)
+    return take_seat(player, options, seed)
+
+
+def _refusing_randomness(
+    chances: Callable[..., np.ndarray], name: str
+) -> Callable[..., np.ndarray]:
+    """`chances`, which raises an InputError once its answers have failed to repeat."""
+    asked = differing = 0
+
+    def checked(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        nonlocal asked, differing
+        first, again = chances(seen, masks), chances(seen[:_ASKED_AGAIN], masks[:_ASKED_AGAIN])
+        asked += len(again)
+        differing += int((first[:_ASKED_AGAIN] != again).any(axis=1).sum())
+        if differing > 2 + _TOLERATED_SHARE * asked:
+            raise InputError(
+                f"agent {name!r} does not always play the same card in a position, and has no "
+                f"probabilities(). Give it that method, or set samples to {ENOUGH_SAMPLES} or more"
+            )
+        return first
+
+    return checked
 
 
 def _plan(seat: Seat, options: GameOptions, samples: int) -> Plan:
@@ -102,6 +136,8 @@ def _plan(seat: Seat, options: GameOptions, samples: int) -> Plan:
         plans = [_plan(member, options, samples) for member in agent.members]
         return lambda subgame: agent.weights @ [plan(subgame) for plan in plans]
     chances = policy_of(seat, options, samples)
+    if samples < ENOUGH_SAMPLES and not states_policy(agent):
+        chances = _refusing_randomness(chances, seat.name)
     known: dict[int, int] = {}  # by position: its row in `policies`
     policies = np.empty((0, len(options.size.cards)))
 

@@ -22,8 +22,9 @@ from turnover_agents.core.agent_record import (
     with_nash_reward,
 )
 from turnover_agents.core.agent_spec import name_text, parse
-from turnover_agents.core.code_files import check_stored_code
+from turnover_agents.core.code_files import check_stored_names, is_running_script
 from turnover_agents.core.files import locked, write_atomically
+from turnover_agents.core.user_code import require_main_guard
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Chooser, GuardedSeat
@@ -92,6 +93,7 @@ def tournament(
     Raises:
         ValueError: An argument is invalid, or an agent cannot be loaded or has changed.
     """
+    require_main_guard("tournament")
     if isinstance(agents, str) or not all(isinstance(a, str | os.PathLike) for a in agents):
         raise InputError(
             "agents must be a list of names: save a module with save_agent, and name a class as "
@@ -123,7 +125,10 @@ def run_tournament(
         _check_folder(folder, terms, resume)
         return _entrants(agents, terms, folder)
 
-    checked_entrants()  # before the folder is created, and again below while it is locked
+    # Before the folder is created, and again below while it is locked.
+    for record in checked_entrants().values():
+        if terms.time_limit is not None:
+            _check_script(record, terms.conditions.game)
     with locked(folder, "another process is playing a tournament"):
         records = checked_entrants()
         manifest = {"format_version": FORMAT_VERSION, **terms.keywords(), "agents": list(records)}
@@ -171,10 +176,8 @@ def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, Age
     if pairings * terms.deals > arena.MAX_DEALS:
         raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
     specs = {name: parse(name) for name in agents}
-    trusted = {code for name in named for code in specs[name].code_names()}
-    for name, spec in specs.items():
-        for code in set(spec.code_names()) - trusted:
-            check_stored_code(code, folder, f"name the agent {name} again in the command")
+    remedy = "name that agent again in the command"
+    check_stored_names(agents, [folder], named=named, remedy=remedy)
     _refuse_changes(earlier.values(), folder)
     game = terms.conditions.game
     records = {
@@ -190,6 +193,19 @@ def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, Age
             if not leaf.code_names():
                 take_seat(leaf, game, 0)
     return records
+
+
+def _check_script(record: AgentRecord, options: GameOptions) -> None:
+    """Refuse an agent from the running script that a process of its own could not import."""
+    codes = record.spec.code_names()
+    if any(code.startswith("__main__:") for code in codes):
+        raise InputError(
+            f"with a time limit, {record.name} plays in a process of its own, which has no such "
+            "__main__: name its file, as in my_file:MyClass"
+        )
+    if any(map(is_running_script, codes)):
+        with closing(IsolatedAgent(record, 0, move_seconds=0)) as process:
+            process.check_loading(options)
 
 
 def _refuse_changes(records: Iterable[AgentRecord], folder: Path) -> None:

@@ -11,9 +11,19 @@ import numpy as np
 
 from turnover_agents.core.agent_record import read_records
 from turnover_agents.core.protocol import ServiceError
+from turnover_agents.core.user_code import MissingGuardError
 from turnover_agents.evaluation.faults import GuardedSeat
-from turnover_agents.evaluation.isolation import READY, READY_WITH_MEMORY, REQUEST, SERVICE_FAILED
+from turnover_agents.evaluation.isolation import (
+    READY,
+    READY_WITH_MEMORY,
+    REQUEST,
+    SERVICE_FAILED,
+    STARTUP_BEGINS,
+    STARTUP_ENDS,
+    UNGUARDED,
+)
 from turnover_agents.loading import take_seat
+from turnover_env.engine import startup
 from turnover_env.options import GameOptions
 
 
@@ -33,8 +43,14 @@ def main(stored: str, seed: str, options: str) -> None:
     os.dup2(2, 1)
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests, waiting), daemon=True).start()
+    startup.listeners.append(
+        lambda begins: answers.write(bytes([STARTUP_BEGINS if begins else STARTUP_ENDS]))
+    )
     try:
         seat = take_seat(record, game, int(seed), GuardedSeat)
+    except MissingGuardError:
+        answers.write(bytes([UNGUARDED]))
+        sys.exit(1)
     except Exception as error:
         sys.exit(f"agent {record.name!r} did not load: {type(error).__name__}: {error}")
     answers.write(bytes([READY_WITH_MEMORY if seat.has_memory else READY]))

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from turnover_env.errors import InputError
 from turnover_env.size import Size
 
 MAX_INFOSETS = 300_000_000
+MAX_ENDINGS = 5_000_000  # which take about 1 GB
 _SAMPLES = 4096
 
 
@@ -20,9 +22,14 @@ def is_quick(size: Size) -> bool:
     return len(size.cards) <= 8
 
 
+class Estimate(NamedTuple):
+    infosets: float  # the information states with a choice, in the whole game
+    endings: float  # the complete histories for one pair of face-up rows, which are in memory
+
+
 @cache
-def estimated_infosets(size: Size) -> float:
-    """The number of information states with a choice, by Knuth's estimate from random rounds.
+def estimate(size: Size) -> Estimate:
+    """The size of a game's tree, by Knuth's estimate from random rounds.
 
     A history stands for as many as its chance implies. An information state is shared by all the
     histories that differ only in where the unseen cards lie.
@@ -42,16 +49,25 @@ def estimated_infosets(size: Size) -> float:
         n, k, down = (np.bitwise_count(cards) for cards in (candidates, hand, face_down))
         alike = factorial[n] / factorial[k] / factorial[n - k] * factorial[down]
         total += np.mean(histories / alike * (masks.sum(axis=1) > 1))
-        histories *= masks.sum(axis=1)
+        histories *= masks.sum(axis=1).clip(min=1)
         games.play((masks * (1 + rng.random(masks.shape))).argmax(axis=1))
         games.live[games.round_over()] = 0
-    return total
+    cards = len(size.cards)
+    subgames = math.comb(cards, size.piles) * math.comb(cards - size.piles, size.piles)
+    return Estimate(total, float(histories.mean()) / subgames)
 
 
 def require_small(size: Size) -> None:
     """Raises an InputError that gives the count, if the game is past the limit."""
-    if not is_quick(size) and (count := estimated_infosets(size)) > MAX_INFOSETS:
-        raise InputError(
-            f"a game of {size} has about {count:.0e} information states, and exact answers are "
-            f"for up to {MAX_INFOSETS:.0e}: try suits=4, ranks=2, piles=1, hand_cards=2"
-        )
+    if is_quick(size):
+        return
+    infosets, endings = estimate(size)
+    for count, limit, what in (
+        (infosets, MAX_INFOSETS, "information states"),
+        (endings, MAX_ENDINGS, "ways to play from one pair of rows"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"a game of {size} has about {count:.0e} {what}, and exact answers are for up to "
+                f"{limit:.0e}: try suits=4, ranks=2, piles=1, hand_cards=2"
+            )

@@ -13,6 +13,7 @@ from turnover_agents.exact.cfr import TOLERANCE, Solver, checked_tolerance
 from turnover_agents.exact.limits import require_small
 from turnover_agents.exact.tree import Rows, Subgame, build_subgame, locate
 from turnover_agents.search.sampled_deals import playable_rows
+from turnover_env.engine.startup import startup_work
 from turnover_env.errors import InputError, one_of
 from turnover_env.options import GameOptions
 from turnover_env.size import Size
@@ -111,6 +112,7 @@ class NashAgent(TableAgent):
 
 
 @lru_cache(maxsize=_KEPT)
+@startup_work()
 def _equilibrium(size: Size, rows: Rows, reward: str, tolerance: float) -> Table:
     subgame = build_subgame(size, rows, reward)
     return Table.of(subgame, Solver(subgame.tree).solve(tolerance).policy())

@@ -126,6 +126,8 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
     except InputError as error:
         problem = f"does not load into {module_name}" if module else "is a damaged checkpoint"
         raise InputError(f"{path} {problem}: {error}") from None
+    if isinstance(network, UserNetwork):
+        network.require_independent_rows()
     heads = (metadata if "trained_heads" in metadata else read_header(path)).get("trained_heads")
     network.trained_heads = tuple(h for h in network.head_weights() if h in (heads or ()))
     network.origin = Origin(

@@ -80,6 +80,8 @@ def copy_as_network(
     kept = (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
     module = copy.deepcopy(module, {id(x): x.detach() for x in kept if not x.is_leaf}).cpu()
     network = _as_network(module, options).eval()
+    if isinstance(network, UserNetwork):
+        network.require_independent_rows()
     if network.origin and not checkpoint.unchanged_origin(network):
         network.origin, network.trained_heads = None, ()  # other code has trained it since
     if heads is not None:

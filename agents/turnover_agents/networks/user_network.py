@@ -13,6 +13,7 @@ from turnover_agents.networks.features import Features
 from turnover_agents.networks.layout_1 import Layout1Caller, in_layout_1
 from turnover_agents.networks.network import MARGIN_SCALE, Network, Output
 from turnover_agents.networks.suit_network import SuitNetwork
+from turnover_agents.networks.torch_state import seeded
 from turnover_env import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, BatchEnv, TorchBatchEnv
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
@@ -110,6 +111,38 @@ class UserNetwork(Network):
                     f"{self.config.module}'s {name} is {weight.dtype}, and weights that train must "
                     "be float32. The config's precision sets the arithmetic"
                 )
+
+    @torch.no_grad()
+    def require_independent_rows(self) -> None:
+        """Raises an InputError if, in evaluation mode, a row's outputs depend on other rows."""
+        kept, rows = 2, 5  # a row in the middle, since a sequence may be read in either direction
+        games = BatchEnv(2 * rows, compiled=False)
+        games.reset(seed=0)
+
+        def outputs(indices: list[int]) -> Tensor:
+            batch = games.branch(indices)
+            step, for_critic = batch.current(), self.critic_inputs(batch, batch.hidden_cards())
+            arrays = [step.observation] if for_critic is None else [step.observation, for_critic]
+            inputs = [torch.from_numpy(array).to(self.device) for array in arrays]
+            legal = torch.from_numpy(step.action_mask != 0).to(self.device)
+            with seeded(0, self.device):
+                output = self.predict(self.features(*inputs), legal)
+            return torch.cat([output.logits[kept, legal[kept]], output.value[kept, None]])
+
+        def is_same(first: Tensor, second: Tensor) -> bool:
+            return torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
+
+        own = list(range(rows))
+        others = [index if index == kept else rows + index for index in own]
+        first, again, among_others = outputs(own), outputs(own), outputs(others)
+        # Outputs that do not repeat come from a kept state, or from another library's randomness.
+        is_recurrent = any(isinstance(m, nn.RNNBase | nn.RNNCellBase) for m in self.modules())
+        if not is_same(first, among_others) and (is_same(first, again) or is_recurrent):
+            raise InputError(
+                f"the outputs of {self.config.module} for one game depend on the other rows of the "
+                "batch, which are other games. An observation has the whole round, so no recurrent "
+                "state is needed: to read the plays in order, use history_tokens"
+            )
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """The module's logits (N, 52) and values (N,), with their shapes checked."""

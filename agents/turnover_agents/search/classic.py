@@ -1,14 +1,12 @@
 """The two standard baselines: flat rollouts and information-set Monte Carlo tree search."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 
 import numpy as np
 
 from turnover_agents.search.playout import play_out
-from turnover_agents.search.sampled_deals import playable_rows
 from turnover_agents.search.searcher import Searcher
-from turnover_env import BatchEnv, rules
+from turnover_env import rules
 from turnover_env.cards import CARDS
 from turnover_env.engine.bits import any_one, lowest
 from turnover_env.engine.jit import compiled
@@ -82,22 +80,25 @@ def _tree_search(
 
 
 class _CompiledSearcher(Searcher):
-    def __init__(self, method: Callable[..., np.ndarray], seed: int | None, budget: int) -> None:
-        self._method, self._budget = method, count("budget", budget, 1, MAX_BUDGET)
-        # Compiled now, so that it does not count against the time for a move.
-        seen = playable_rows(BatchEnv(1).reset(seed=0).observation)[0]
-        method(seen, 1, np.random.default_rng(0))
+    def __init__(self, seed: int | None, budget: int) -> None:
+        self._budget = count("budget", budget, 1, MAX_BUDGET)
         self.seed(seed)
 
     def _search(self, rows: np.ndarray, legal: np.ndarray) -> Iterable[np.ndarray]:
-        return (self._method(row, self._budget, self._rng) for row in rows)
+        return map(self._scores, rows)
+
+    def _scores(self, row: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
 
 class RolloutAgent(_CompiledSearcher):
     """Plays each legal card out in `budget` sampled deals, and takes the best on average."""
 
     def __init__(self, seed: int | None = None, budget: int = 200) -> None:
-        super().__init__(_rollouts, seed, budget)
+        super().__init__(seed, budget)
+
+    def _scores(self, row: np.ndarray) -> np.ndarray:
+        return _rollouts(row, self._budget, self._rng)
 
 
 class IsmctsAgent(_CompiledSearcher):
@@ -111,4 +112,8 @@ class IsmctsAgent(_CompiledSearcher):
         self, seed: int | None = None, budget: int = 2000, branching: bool = False
     ) -> None:
         one_of("branching", branching, (True, False))
-        super().__init__(partial(_tree_search, branching=bool(branching)), seed, budget)
+        super().__init__(seed, budget)
+        self._branching = bool(branching)
+
+    def _scores(self, row: np.ndarray) -> np.ndarray:
+        return _tree_search(row, self._budget, self._rng, self._branching)

@@ -1,7 +1,6 @@
 """A network with search at play time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,10 @@ from turnover_agents.search.policy_model import PolicyModel
 from turnover_agents.search.sampled_deals import playable_rows
 from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.value_model import ValueModel
-from turnover_env import BatchEnv, rules
+from turnover_env import rules
 from turnover_env.cards import CARDS
 from turnover_env.devices import checked_device
+from turnover_env.engine.startup import startup_work
 from turnover_env.errors import count
 from turnover_env.size import FULL, Size
 from turnover_env.view import by_size
@@ -133,8 +133,10 @@ class SearchAgent(Searcher):
             cards[group] = search.choose(rows[group], policy, legal[group], self._rng)
         return cards[:, None] == np.arange(CARDS)
 
+    @startup_work()
     def _new_search(self, network: Network) -> CardSearch:
         network.require_trained("margin", "search")
+        import_module("turnover_agents.networks.feature_kernels")  # networks use it once loaded
         if self._device is not None:
             network.to(self._device)
         model = new_model(network, self._depth)
@@ -145,17 +147,5 @@ class SearchAgent(Searcher):
             hands=(self._budget + 1) // 2,
             width=self._width,
         )
-        _compile(search)
         model.seed(self._model_seed)
         return search
-
-
-def _compile(search: CardSearch) -> None:
-    """Run the compiled parts once, so that this does not count against the time for a move."""
-    import_module("turnover_agents.networks.feature_kernels")  # networks use it once it is loaded
-    small, rng = replace(search, budget=1, hands=2), np.random.default_rng(0)
-    ending = BatchEnv(1, episode="round", suits=2, ranks=3, piles=1, hand_cards=1)
-    for env in BatchEnv(1), ending:
-        step = env.reset(seed=0)
-        policy = small.model.priors(step.observation, step.action_mask != 0)
-        small.evaluate(step.observation, policy, step.action_mask != 0, rng)

@@ -18,7 +18,8 @@ from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.errors import InputError
 from turnover_env.observation import TIMES, decode_points, variants
 from turnover_env.options import GameOptions
-from turnover_env.view import by_size, require_shown
+from turnover_env.size import Size
+from turnover_env.view import View, by_size, decode_observation, require_shown
 
 
 @compiled
@@ -56,6 +57,17 @@ def legal_masks(rows: np.ndarray) -> np.ndarray:
     return card_masks(np.choose(variants(rows), by_variant)) != 0
 
 
+def _has_the_turn(view: View) -> bool:
+    """Whether the plays so far leave the observer to move."""
+    if not view.plays:
+        return not view.dealer
+    if view.led is not None:
+        return not view.plays[-1].own
+    lead, reply = view.plays[-2:]
+    variant = Size(follow=view.follow, trump=view.trump).variant
+    return (reply if rules.beaters(lead.card, variant) >> reply.card & 1 else lead).own
+
+
 def sample_deals(
     observations: ArrayLike, count: int, *, seed: int | None = None, **options: Any
 ) -> BatchEnv:
@@ -84,6 +96,9 @@ def sample_deals(
         raise InputError(
             "there must be at least one observation, and all of one size of game and one rule set"
         )
+    for row in np.flatnonzero(rows[:, LAYOUT["to_move"].start] == 0):
+        if _has_the_turn(decode_observation(rows[row])):
+            raise InputError(f"observation {row} is of an episode that has ended by a forfeit")
     count = errors.count("count", count, 1, MAX_GAMES // len(rows))
     rng = np.random.default_rng(seed)
     worlds = sample_worlds(rows, np.full((len(rows), count), ANY_HAND), rng)

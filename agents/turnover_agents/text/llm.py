@@ -36,38 +36,52 @@ def llm_agent(
         raise InputError("base_url must be an address such as http://127.0.0.1:8000/v1")
     if address.username or address.password or address.query:
         raise InputError(f"base_url is stored with results, so put any key in {KEY_VARIABLE}")
-    try:
-        import openai
-    except ImportError:
-        raise InputError("llm needs an extra: pip install 'turnover-bridge[llm]'") from None
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    client = openai.OpenAI(
-        base_url=base_url, api_key=key or "none", max_retries=count("retries", retries, 0, 100)
-    )
     given = {"model": str(model), "temperature": temperature, "max_tokens": max_tokens}
     request: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     path = log or (None if resume else _new_log())
-
-    def without_key(text: str) -> str:
-        # A shorter key is a placeholder, and may occur in any text by chance.
-        return text.replace(key, "[key]") if len(key) >= 8 else text
-
-    def ask(prompt: str) -> str:
-        if not log:
-            _announce(path)
-        try:
-            answer = client.chat.completions.create(
-                messages=[{"role": "user", "content": prompt}], **request
-            )
-            return without_key(answer.choices[0].message.content or "")
-        except Exception as error:  # the server may also send something that is no completion
-            problem = without_key(f"{type(error).__name__}: {error}")[:500]
-        again = f"To go on without repeating a call, add ,log={path},resume=true"
-        raise ServiceError(errno.EIO, f"the server of {model} failed with {problem}. {again}")
-
+    ask = _Server(base_url, count("retries", retries, 0, 100), request, path, announces=not log)
     return TextAgent(
         ask, concurrency=concurrency, log=path, resume=resume, settings=request | {"seed": seed}
     )
+
+
+class _Server:
+    """A function from a prompt to the model's reply. A pickle of it has no key."""
+
+    def __init__(
+        self, url: str, retries: int, request: dict[str, Any], log: str | None, announces: bool
+    ) -> None:
+        try:
+            import openai
+        except ImportError:
+            raise InputError("llm needs an extra: pip install 'turnover-bridge[llm]'") from None
+        self._arguments = url, retries, request, log, announces
+        self._request, self._log, self._announces = request, log, announces
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._client = openai.OpenAI(base_url=url, api_key=self._key or "none", max_retries=retries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def __call__(self, prompt: str) -> str:
+        if self._announces:
+            _announce(self._log)
+        try:
+            answer = self._client.chat.completions.create(
+                messages=[{"role": "user", "content": prompt}], **self._request
+            )
+            return self._without_key(answer.choices[0].message.content or "")
+        except Exception as error:  # the server may also send something that is no completion
+            problem = self._without_key(f"{type(error).__name__}: {error}")[:500]
+        raise ServiceError(
+            errno.EIO,
+            f"the server of {self._request['model']} failed with {problem}. To go on without "
+            f"repeating a call, add ,log={self._log},resume=true",
+        )
+
+    def _without_key(self, text: str) -> str:
+        # A shorter key is a placeholder, and may occur in any text by chance.
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
 
 @cache

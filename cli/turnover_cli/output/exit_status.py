@@ -61,7 +61,7 @@ def _plain_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def exit_statuses() -> Iterator[None]:
+def exit_statuses(memory_advice: str = "") -> Iterator[None]:
     """Exit with a message on bad input (2), a full disk or memory (1), or a signal (128 + number).
 
     Any other exception is a bug, ours or an agent's, and keeps its traceback.
@@ -78,8 +78,7 @@ def exit_statuses() -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not any(text in str(error) for text in _NO_MEMORY):
             raise
-        advice = "In training, use a smaller network, or lower games, horizon or minibatch"
-        fail(f"out of memory. {advice}", FAILED)
+        fail(f"out of memory. {memory_advice}".strip(), FAILED)
     except ValueError as error:
         from turnover_env.errors import InputError
 

@@ -31,7 +31,9 @@ def _cells(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def csv_text(records: list[dict[str, Any]]) -> str:
     rows = [_cells(record) for record in records]
-    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
+    # A record may lack a field, as a pairing without forfeits does. Its cell is then empty.
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text := io.StringIO(), columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()

@@ -1,3 +1,5 @@
+import copy
+import pickle
 from collections import defaultdict
 from itertools import islice, permutations
 
@@ -13,9 +15,10 @@ from turnover_agents import (
     exploitability,
     game_value,
     load_agent,
+    mixture,
     sample_deals,
 )
-from turnover_agents.exact.limits import estimated_infosets
+from turnover_agents.exact.limits import estimate
 from turnover_agents.exact.tree import all_rows, build_subgame
 from turnover_env.size import Size
 
@@ -79,6 +82,9 @@ def test_samples_stand_in_for_probabilities():
     class Hidden:
         act = load_agent("random", seed=0).act
 
+    for samples in 1, 20:
+        with pytest.raises(ValueError, match="set samples to 100 or more"):
+            exploitability(Hidden(), samples=samples, **SIX)
     assert exploitability(Hidden(), samples=400, **SIX) == pytest.approx(0.1139, abs=0.004)
 
 
@@ -183,4 +189,18 @@ def test_the_infosets_are_the_distinct_observations_and_their_count_is_estimated
         met |= set(map(bytes, step.observation[step.action_mask.sum(axis=1) > 1]))
         step = env.step(random_cards(step.action_mask, rng))
     assert len(listed) == len(met) and met == set(listed)
-    assert estimated_infosets(size) == pytest.approx(len(listed), rel=0.05)
+    assert estimate(size).infosets == pytest.approx(len(listed), rel=0.05)
+
+
+def test_a_population_of_best_responses_can_be_kept():
+    population = mixture([best_response("greedy", **SIX), "nash"], [2, 1], seed=0)
+    response = best_response(population, **SIX)
+    evaluate(response, population, deals=2, **SIX)  # so that some of it has been solved
+    expected = exploitability(response, **SIX)
+    for kept in copy.deepcopy(response), pickle.loads(pickle.dumps(response)):
+        assert exploitability(kept, **SIX) == expected
+
+
+def test_a_game_whose_one_subgame_would_fill_the_memory_is_refused():
+    with pytest.raises(ValueError, match="ways to play from one pair of rows"):
+        exploitability("greedy", suits=3, ranks=4, piles=0)

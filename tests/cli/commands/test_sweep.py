@@ -10,7 +10,6 @@ from turnover_agents import load_agent
 from turnover_train import Config, compare, sweep, train
 from turnover_train.experiments import local_jobs
 from turnover_train.experiments import sweep as sweep_module
-from turnover_train.experiments.idle_keys import why_idle
 from turnover_train.runtime import hardware
 
 pytestmark = pytest.mark.slow
@@ -157,10 +156,3 @@ def test_bad_input_starts_nothing(run, started, tmp_path, words, message):
 def test_a_grid_over_a_key_without_effect_is_refused(run, words, reason):
     done = run("sweep", "smoke", *words.split(), "--out", "s")
     assert done.exit_code == 2 and reason in done.stderr and not Path("s").exists()
-
-
-def test_a_key_that_an_algorithm_reads_may_be_in_the_grid(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT)
-    for algorithm in "ppo", "examples.moving_magnet:MovingMagnet":
-        for key in "clip", "gamma", "gae_lambda", "final_entropy", "kl", "width":
-            assert why_idle(Config(algorithm=algorithm), key) is None

@@ -42,6 +42,18 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     assert answer(tmp_path, 1, preexec_fn=full_disk) == 1 and not list(tmp_path.rglob("*.nbc"))
 
 
+def test_an_upgrade_and_a_failed_write_never_bring_back_the_old_code(tmp_path):
+    def room_for_the_index_only():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    answer(tmp_path, 1)
+    kernel = tmp_path / "package/search/kernel.py"
+    kernel.write_text(f"{KERNEL}\n# A later release.")
+    assert answer(tmp_path, 2, preexec_fn=room_for_the_index_only) == 2
+    assert len(list(tmp_path.rglob("*.nbc"))) == 1
+    assert answer(tmp_path, 2) == 2
+
+
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_a_cache_file_that_a_crash_left_empty_is_written_again(tmp_path, pattern):
     answer(tmp_path, 1)

@@ -76,7 +76,7 @@ def cases(data, monkeypatch):
             "algorithm": "nfsp",
             "algorithm_options": {"reservoir": 20, "replay": 200, "anticipation": 0.3},
         },
-        "td": {"algorithm": "td", "games": 4, "steps": 700},
+        "td": {"algorithm": "td", "games": 4, "horizon": Config().horizon, "steps": 700},
         "teacher": {"algorithm": "imitation", "algorithm_options": {"teacher": "random"}},
         "data": {"algorithm": "imitation", "algorithm_options": {"data": data, "seat": 0}},
         "rnad": {"algorithm": "examples.rnad:RNaD", "algorithm_options": {"period": 3}},
@@ -95,7 +95,8 @@ def last_state(run):
 )
 @pytest.mark.slow
 def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
-    more = {"opponents": {"random": 0.25}, "outcome_weight": 0.1, "steps": 640}
+    opponents = {} if name == "data" else {"random": 0.25}
+    more = {"opponents": opponents, "outcome_weight": 0.1, "steps": 640}
     config = Config(**TINY | cases[name] | more)
     train(config, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):

@@ -96,7 +96,8 @@ def test_a_dead_units_momentum_becomes_zero_and_not_subnormal():
 )
 def test_every_episode_kind_and_reward_trains(episode, reward, engine, tmp_path):
     # Two passes, each ending with a minibatch of one.
-    odd = {"games": 3, "horizon": 43, "minibatch": 64, "epochs": 2, "target": 20, "engine": engine}
+    odd = {"games": 3, "horizon": 43, "minibatch": 64, "epochs": 2, "engine": engine}
+    odd |= {"target": 20} if episode == "match" else {}
     train(Config(**{**TINY, **odd, "episode": episode, "reward": reward}), tmp_path)
     assert all(math.isfinite(figure) for row in metrics(tmp_path) for figure in row.values())
     assert load_agent(tmp_path).network.config.sees_score == (episode == "match")

@@ -9,6 +9,7 @@ from turnover_train import Config, load_config, train
 from turnover_train.runtime.stopwatch import Stopwatch
 
 TD = {**TINY, "algorithm": "td", "games": 4, "steps": 700, "outcome_weight": 0.1}
+del TD["horizon"]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,7 @@ def test_imitation_learns_from_the_values_of_all_legal_cards():
 
 @pytest.mark.slow
 def test_one_network_learns_every_game_and_keeps_its_weights_for_other_rules(tmp_path):
-    keys = TINY | {"algorithm": "td", "steps": 1, "games": 80, "outcome_weight": 0.01}
+    keys = TD | {"steps": 1, "games": 80}
     keys |= {"start_from": "expectimax-1", "algorithm_options": {"every_game": True}}
     train(Config(**keys), tmp_path / "all")
     learned = weights(tmp_path / "all")

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from helpers import TINY, positions, stop_after, weights
+from helpers import TINY, positions, stop_after, trainer_of, weights
 from turnover_agents import evaluate, load_agent
 from turnover_train import Config, load_config, train
 from turnover_train.rollout.simulators import gumbel_argmax
@@ -15,7 +15,7 @@ from turnover_train.runtime.stopwatch import Stopwatch
 from turnover_train.trainer import Trainer
 
 CPU = torch.device("cpu")
-NETWORKS = {"opponents": {"quick": 0.25}, "pool_share": 0.25, "outcome_weight": 0.2, "kl": 0.1}
+NETWORKS = {"opponents": {"quick-2": 0.25}, "pool_share": 0.25, "outcome_weight": 0.2, "kl": 0.1}
 
 
 def test_it_trains_smoke_as_well_as_the_numpy_engine(tmp_path):
@@ -77,3 +77,12 @@ def test_sampling_follows_the_policy_and_never_picks_an_illegal_card():
     counts = gumbel_argmax(log_p, torch.rand(10_000, 4)).bincount()
     assert counts[[0, 2]].sum() == 0 and counts[1] == pytest.approx(2000, abs=150)
     assert gumbel_argmax(log_p[:1], torch.tensor([[1.0, 0, 1, 0]])) == 3
+
+
+def test_tensors_that_an_algorithm_made_on_the_cpu_move_with_a_resumed_run():
+    keys = {"algorithm": "nfsp", "algorithm_options": {"reservoir": 9, "replay": 9}}
+    first, resumed = trainer_of(**keys), trainer_of(**keys)
+    first.update()
+    resumed.algorithm.device = torch.device("meta")
+    resumed._state.load(first._state.tensors())
+    assert {tensor.device.type for tensor in resumed.algorithm.replay.values()} == {"meta"}

@@ -70,7 +70,7 @@ def test_a_run_folder_holds_its_config_code_and_metrics(tmp_path):
     train(config, tmp_path)
     assert load_config(tmp_path / "config.toml") == config
     manifest = json.loads((tmp_path / "run.json").read_text())
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert manifest["launches"][0]["code"]["torch"] == torch.__version__
     rows = metrics(tmp_path)
     assert [row["step"] for row in rows] == [128, 256, 384, 512]
@@ -81,11 +81,11 @@ def test_a_run_folder_holds_its_config_code_and_metrics(tmp_path):
 
 def test_a_run_is_pure_self_play_until_its_opponents_join(tmp_path):
     late = {"opponents": {"greedy": 0.5}, "pool_share": 0.25, "opponents_from": 256}
-    train(Config(**TINY), tmp_path / "alone")
-    train(Config(**TINY, **late), tmp_path / "late")
+    train(Config(**TINY | {"steps": 1280}), tmp_path / "alone")
+    train(Config(**TINY | {"steps": 1280}, **late), tmp_path / "late")
     alone, joined = learned(tmp_path / "alone"), learned(tmp_path / "late")
     assert joined[:2] == alone[:2]
-    assert joined[2]["step"] > alone[2]["step"]  # the opponents' cards count as steps too
+    assert joined[7]["step"] > alone[7]["step"]  # the opponents' cards count as steps too
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -329,7 +329,7 @@ def second_line(text):
         (lambda run: shutil.rmtree(run / "checkpoints"), {}, True, "lost its checkpoints"),
         (lambda run: (run / "run.json").unlink(), {}, True, "would write over"),
         (lambda run: (run / "run.json").write_text("[]"), {}, True, "not the record"),
-        (lambda run: (run / "run.json").write_text('{"format_version": 3}'), {}, True, "upgrade"),
+        (lambda run: (run / "run.json").write_text('{"format_version": 4}'), {}, True, "upgrade"),
     ],
 )
 def test_a_refused_folder_is_left_as_it_was(tiny_run, tmp_path, damage, changes, resume, message):

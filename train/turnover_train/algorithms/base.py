@@ -1,7 +1,7 @@
 """The interface between a learning algorithm and the trainer. docs/algorithms.md explains it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -74,6 +74,8 @@ class Algorithm:
     """Whether the trained agent plays its highest logit, as it should if they are action values."""
     network_class: ClassVar[type[Network]] = SuitNetwork
     """What the agent's network is. An algorithm for a `ValueNetwork` must be `offline`."""
+    unread_keys: ClassVar[Collection[str]] = ()
+    """The config's keys that have no effect on it. A run or a sweep that sets one is refused."""
     metric_group: ClassVar[str] = "algorithm"
     """A metric whose tag has no slash is logged under this group."""
 

@@ -14,6 +14,7 @@ class DMC(Algorithm):
     """
 
     deterministic = True
+    unread_keys = "clip", "entropy", "final_entropy", "kl", "final_kl", "gae_lambda"
 
     class Options(AlgorithmOptions):
         epsilon: float = Field(default=0.05, ge=0, le=1)

@@ -26,6 +26,8 @@ from turnover_train import (
 class Imitation(Algorithm):
     """Minimizes the cross-entropy to a teacher's play. The critic learns too, for PPO to go on."""
 
+    unread_keys = "clip", "entropy", "final_entropy", "kl", "final_kl"
+
     class Options(AlgorithmOptions):
         teacher: str = "champion"
         """The agent that plays the games, unless `data` is given."""
@@ -43,6 +45,8 @@ class Imitation(Algorithm):
                 raise ValueError("has a seat, which needs data")
             if self.temperature and self.data:
                 raise ValueError("has a temperature, which needs a teacher and not data")
+            if self.data and self.teacher != type(self).model_fields["teacher"].default:
+                raise ValueError("has both a teacher and data: choose one")
             return self
 
         def agent_names(self) -> list[str]:

@@ -29,6 +29,8 @@ class NFSP(Algorithm):
     replay buffer of all play, and the weights that an update begins with are its target network.
     """
 
+    unread_keys = "clip", "entropy", "final_entropy", "kl", "final_kl"
+
     class Options(AlgorithmOptions):
         anticipation: float = Field(default=0.1, gt=0, le=1)
         """The chance that a seat plays an episode by the best response, not the average policy."""

@@ -55,9 +55,12 @@ class Optimizer:
         matrices = self.module.hidden_matrices() if isinstance(self.module, Network) else []
         self._decaying: list[Tensor] = [w for w in dict.fromkeys(matrices) if w in names]
         hidden = self._decaying if config.optimizer == "muon" else []
-        rate, on_gpu, self._optimizers = config.learning_rate, self.gradient.is_cuda, []
+        rate, self._optimizers = config.learning_rate, []
+        is_captured = self.gradient.is_cuda and config.compile  # in a CUDA graph
         if rest := [weight for weight in names if all(weight is not h for h in hidden)]:
-            adam = torch.optim.Adam(rest, rate, betas=(0.9, 0.99), fused=True, capturable=on_gpu)
+            adam = torch.optim.Adam(
+                rest, rate, betas=(0.9, 0.99), fused=True, capturable=is_captured
+            )
             self._optimizers.append(adam)
         if hidden:
             dtype = torch.bfloat16 if config.precision == "bfloat16" else torch.float32

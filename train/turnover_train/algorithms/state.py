@@ -106,7 +106,11 @@ class _Writer:
     def _write_object(self, value: Any, path: str, *, is_new: bool) -> Node:
         if isinstance(value, Tensor):
             self.tensors[path] = value
-            flags = {"is_cpu": value.is_cpu, "is_parameter": isinstance(value, nn.Parameter)}
+            flags = {
+                # In a run on the CPU, being there says nothing of where a tensor belongs.
+                "stays_on_cpu": value.is_cpu and self._state.algorithm.device.type != "cpu",
+                "is_parameter": isinstance(value, nn.Parameter),
+            }
             return {"kind": "tensor", **flags, "trains": value.is_leaf and value.requires_grad}
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             self.tensors[path] = torch.from_numpy(np.require(value, requirements=["C", "W"]))
@@ -196,7 +200,8 @@ class _Reader:
         # In place where possible, since a view or compiled code may refer to the tensor.
         if isinstance(old, Tensor) and (old.shape, old.dtype) == (saved.shape, saved.dtype):
             return old.copy_(saved)
-        tensor = saved if node["is_cpu"] else saved.to(self._state.algorithm.device)
+        device = old.device if isinstance(old, Tensor) else self._state.algorithm.device
+        tensor = saved if node.get("stays_on_cpu") else saved.to(device)
         return (nn.Parameter(tensor) if node["is_parameter"] else tensor).requires_grad_(
             node["trains"]
         )

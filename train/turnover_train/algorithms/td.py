@@ -39,6 +39,10 @@ class TD(Algorithm):
     """
 
     network_class = ValueNetwork
+    unread_keys = (
+        "clip", "entropy", "final_entropy", "kl", "final_kl", "gamma", "horizon", "hindsight",
+        "value_weight",
+    )  # fmt: skip
     network: ValueNetwork
 
     class Options(AlgorithmOptions):

@@ -48,12 +48,17 @@ def load_config(source: Config | str | os.PathLike[str], /, **overrides: Any) ->
     A `module` replaces the built-in network, and so removes the source's `outcome_weight`.
     """
     settings = source.settings() if isinstance(source, Config) else _read(_find(os.fspath(source)))
+    preset_keys = source.preset_keys if isinstance(source, Config) else frozenset()
+    if isinstance(source, str) and source in presets():
+        preset_keys = frozenset(settings)
     if overrides.get("module"):
         settings.pop("outcome_weight", None)
     settings = overridden(settings, {key: overrides[key] for key in LIMITS if key in overrides})
     for key, value in overrides.items():
         settings = _replaced(settings, _key_path(key), value)
-    return make_config(settings)
+    config = make_config(settings)
+    config._preset_keys = preset_keys - {_key_path(key)[0] for key in overrides}
+    return config
 
 
 def _key_path(key: str) -> list[str]:

@@ -242,6 +242,7 @@ class Config(_GameKeys):  # type: ignore[misc]
 
     # The classes and agents that were given from Python, by the names that stand for them above.
     _objects: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _preset_keys: frozenset[str] = PrivateAttr(default=frozenset())
 
     @model_validator(mode="wrap")
     @classmethod
@@ -258,6 +259,11 @@ class Config(_GameKeys):  # type: ignore[misc]
     def __eq__(self, other: object) -> bool:
         """An object counts by its name, which is all that a stored config has of it."""
         return isinstance(other, Config) and self.model_dump() == other.model_dump()
+
+    @property
+    def preset_keys(self) -> frozenset[str]:
+        """The keys whose values come from a shipped preset, and not from the user."""
+        return self._preset_keys
 
     def given(self, name: str) -> Any:
         """The class or the agent that `name` stands for, if it came from Python, or else `name`."""

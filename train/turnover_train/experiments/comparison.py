@@ -36,8 +36,8 @@ def compare(
     """Compare groups of runs, with 95% intervals across the runs of each group.
 
     Args:
-        runs: Run folders, folders of runs, sweeps, or glob patterns for those. Runs that differ
-            only in their seed form a group. A dict, or the text `NAME=PATTERN`, names the groups.
+        runs: Run folders, sweeps, folders with those at any depth, or glob patterns. Runs that
+            differ only in their seed form a group. A dict, or `NAME=PATTERN`, names them.
         metrics: Tags of `metrics.jsonl`. Default: the measurements of strength that runs share.
         axis: "steps" or "cpu" (CPU seconds): the x axis of the curves, and the unit of `at`.
         at: Where on the axis to compare. Each run gives its latest measurement up to there.
@@ -49,7 +49,8 @@ def compare(
     Raises:
         ValueError: A run, metric or group is not found, a run has no measurement by `at`, a group
             has two runs with the same settings and seed, or a name stands for different weights or
-            code among the runs that would be pooled.
+            code among the runs that would be pooled, or runs of different games would be pooled or
+            subtracted.
     """
     one_of("--axis", axis, AXES)
     one_of("--statistic", statistic, STATISTICS)
@@ -62,6 +63,11 @@ def compare(
     for tag in tags:
         if difference := _opponents_difference(groups, tag):
             raise InputError(f"{difference}, so {tag} cannot be compared")
+        for name, members in groups.items():
+            _require_one_game(members, tag, f"both be in group {name!r}")
+            if baseline is not None:
+                both = [groups[baseline][0], members[0]]
+                _require_one_game(both, tag, "be subtracted: compare the runs of one game")
     found = Comparison(groups, list(dict.fromkeys(tags)), axis, at, baseline, statistic)
     for agent in dict.fromkeys([references] if isinstance(references, str) else references):
         from turnover_train.experiments.references import measure_reference  # loads torch
@@ -97,6 +103,17 @@ def _shared_strength_tags(groups: Mapping[str, Sequence[Run]]) -> list[str]:
     for tag in (tag for tag in shared if tag not in kept):
         warnings.warn(f"{shared[tag]}, so {tag} is left out", stacklevel=3)
     return kept
+
+
+def _require_one_game(runs: Sequence[Run], tag: str, consequence: str) -> None:
+    first = runs[0].measured_game(tag)
+    for run in runs[1:]:
+        game = run.measured_game(tag)
+        if differing := [key for key in first if first[key] != game[key]]:
+            raise InputError(
+                f"{runs[0].path} and {run.path} measured {tag} in games with different "
+                f"{' and '.join(differing)}, so they cannot {consequence}"
+            )
 
 
 def _opponents_difference(groups: Mapping[str, Sequence[Run]], tag: str) -> str | None:

@@ -42,9 +42,8 @@ def train_run(run: str, job: str, callback: Callable[[Any], object] | None = Non
 
     given = json.loads(job)
     expected = Inputs(read_records(given["agents"]), given["checksums"])
-    carry_out(
-        Request(make_config(given["config"]), resume=True, expected=expected), Path(run), callback
-    )
+    request = Request(make_config(given["config"]), resume=True, expected=expected, is_checked=True)
+    carry_out(request, Path(run), callback)
     Path(run, FINISHED).touch()
 
 

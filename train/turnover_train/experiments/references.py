@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from turnover_agents.core.agent_spec import parse
-from turnover_agents.core.code_files import check_stored_code
+from turnover_agents.core.code_files import check_stored_names
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.responses import exploitability
@@ -21,7 +20,7 @@ _MEASURES = {"margin": "margin", "share": "share", "match_share": "share", "winn
 
 def measure_reference(agent: str, tags: Sequence[str], runs: Sequence[Run]) -> list[dict[str, Any]]:
     """A dict for each of `tags`. Its `value` is None if only a run has that metric."""
-    config = runs[0].config
+    config, folders = runs[0].config, list(dict.fromkeys(run.root for run in runs))
     for run in runs:
         if run.config.game != config.game:
             raise InputError(
@@ -35,8 +34,7 @@ def measure_reference(agent: str, tags: Sequence[str], runs: Sequence[Run]) -> l
         if tag in EXACT_REWARDS:
             value = exploitability(agent, reward=EXACT_REWARDS[tag], **asdict(config.size))
         elif kind in _MEASURES:
-            for code in set(parse(opponent).code_names()) - set(parse(agent).code_names()):
-                check_stored_code(code, runs[0].path, "choose another --metric")
+            check_stored_names([opponent], folders, named=[agent], remedy="choose another --metric")
             game, deals = objective_games(config, DEALS)
             if kind in ("margin", "share"):
                 game, deals = Conditions.of(**asdict(config.size)), DEALS

@@ -4,7 +4,7 @@ import glob
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,15 @@ class Run:
     config: Config
     rows: list[dict[str, Any]]
     inputs: Inputs = field(default_factory=Inputs)
+    root: Path = Path()  # the folder that the user named, in which it was found
+
+    def measured_game(self, tag: str) -> dict[str, Any]:
+        """The settings of the games that the metric `tag` comes from."""
+        config, kind = self.config, tag.partition("/")[0]
+        game = asdict(config.size)
+        if kind in ("match_share", "winnings"):
+            game |= {"episode": config.episode, "target": config.game.is_match and config.target}
+        return game | {"stake": config.stake} if kind == "winnings" else game
 
     @property
     def is_finished(self) -> bool:
@@ -88,23 +97,23 @@ def find_groups(patterns: Iterable[tuple[str, str]]) -> dict[str, list[Run]]:
     Where the group is "", runs keep their group in a sweep, or else are grouped by their settings.
     """
     paths: dict[str, dict[Path, Path]] = defaultdict(dict)
+    roots: dict[Path, Path] = {}
     for name, pattern in patterns:
         found: list[tuple[str, Path]] = []
-        for folder in filter(Path.is_dir, matches(pattern)):
-            if not holds_sweep(folder):
-                found += [(name, run) for run in _runs_in(folder)]
-                continue
-            taken = {*paths, *(group for group, _ in found)}
-            for group, stored in read_groups(folder).items():
-                label = name or (f"{group} ({folder})" if group in taken else group)
-                found += [(label, run) for run in stored.runs(folder)]
+        for root in filter(Path.is_dir, matches(pattern)):
+            for folder in _runs_and_sweeps(root, set()):
+                members = [(name, folder)]
+                if holds_sweep(folder):
+                    members = _sweep_members(folder, name, {*paths, *(group for group, _ in found)})
+                found += members
+                roots |= {run: root for _, run in members}
         if not found:
             raise InputError(f"no run folder matches {pattern!r}")
         for group, run in found:
             paths[group][run.resolve()] = run
     if not 0 < sum(map(len, paths.values())) <= MAX_RUNS:
         raise InputError(f"from 1 to {MAX_RUNS:,} runs can be compared")
-    groups = _finished_runs({name: list(runs.values()) for name, runs in paths.items()})
+    groups = _finished_runs({name: list(runs.values()) for name, runs in paths.items()}, roots)
     for name, runs in by_method(groups.pop("", [])).items():
         groups[f"{name} (unnamed)" if name in groups else name] = runs
     for name, runs in groups.items():
@@ -131,31 +140,47 @@ def matches(pattern: str) -> list[Path]:
     return [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
 
 
-def _runs_in(folder: Path) -> list[Path]:
-    """`folder` if it is a run, or else the runs in it. A sweep's runs count before they begin."""
+def _runs_and_sweeps(folder: Path, visited: set[Path]) -> list[Path]:
+    """`folder` if it is a run or a sweep, or else those at any depth in it.
+
+    A sweep's runs count before they begin.
+    """
     root = folder.resolve()
+    if root in visited:  # through a link
+        return []
+    visited.add(root)
+    if holds_sweep(folder) or any((folder / name).exists() for name in (METRICS, MANIFEST)):
+        return [folder]
     planned = {
         run
         for out in filter(holds_sweep, root.parents[:2])
         for group in read_groups(out).values()
         for run in group.runs(out)
     }
-
-    def is_run(path: Path) -> bool:
-        return path in planned or any((path / name).exists() for name in (METRICS, MANIFEST))
-
-    inside = {*root.iterdir(), *(run for run in planned if run.parent == root)}
-    return (
-        [folder] if is_run(root) else [folder / run.name for run in sorted(filter(is_run, inside))]
-    )
+    if root in planned:
+        return [folder]
+    names = {path.name for path in root.iterdir() if path.is_dir() and path.name[0] != "."}
+    names |= {run.name for run in planned if run.parent == root}
+    return [found for name in sorted(names) for found in _runs_and_sweeps(folder / name, visited)]
 
 
-def _finished_runs(groups: Mapping[str, list[Path]]) -> dict[str, list[Run]]:
+def _sweep_members(folder: Path, name: str, taken: set[str]) -> list[tuple[str, Path]]:
+    """Each run of a sweep, with `name` as its group, or else a label that is not `taken`."""
+    members = []
+    for group, stored in read_groups(folder).items():
+        label = name or (f"{group} ({folder})" if group in taken else group)
+        members += [(label, run) for run in stored.runs(folder)]
+    return members
+
+
+def _finished_runs(
+    groups: Mapping[str, list[Path]], roots: Mapping[Path, Path]
+) -> dict[str, list[Run]]:
     """A run that stopped early would otherwise move its whole group's results to that step.
 
     If no run has finished, all are compared as far as they have come.
     """
-    runs = {path: _read_run(path) for paths in groups.values() for path in paths}
+    runs = {path: _read_run(path, roots[path]) for paths in groups.values() for path in paths}
     begun = {path: run for path, run in runs.items() if run}
     if not begun:
         raise InputError(f"{next(iter(runs))} has no metrics yet")
@@ -170,12 +195,12 @@ def _finished_runs(groups: Mapping[str, list[Path]]) -> dict[str, list[Run]]:
 
 
 def load_run(path: Path) -> Run:
-    if not (run := _read_run(path)):
+    if not (run := _read_run(path, path)):
         raise InputError(f"{path} has no metrics yet")
     return run
 
 
-def _read_run(path: Path) -> Run | None:
+def _read_run(path: Path, root: Path) -> Run | None:
     """The run in `path`, or None if it has made no update."""
     if not ((path / METRICS).is_file() and (rows := [row for _, row in read_rows(path / METRICS)])):
         return None
@@ -184,7 +209,7 @@ def _read_run(path: Path) -> Run | None:
     inputs = (
         read_manifest(path).inputs(rows[-1]["step"]) if (path / MANIFEST).exists() else Inputs()
     )
-    return Run(path, load_config(path.absolute() / CONFIG), rows, inputs)
+    return Run(path, load_config(path.absolute() / CONFIG), rows, inputs, root)
 
 
 def by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:

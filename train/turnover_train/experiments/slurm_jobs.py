@@ -15,7 +15,7 @@ from typing import Any
 from turnover_env.errors import InputError, missing_extra
 from turnover_train.config.keys import Config
 from turnover_train.experiments.local_jobs import Outcomes, error_line, job_arguments, train_run
-from turnover_train.experiments.slurm_options import checked_options
+from turnover_train.experiments.slurm_options import checked_options, cpus_of_job
 from turnover_train.experiments.sweep_folder import is_finished
 from turnover_train.runs.manifest import Inputs
 from turnover_train.runtime.errors import Interrupted
@@ -70,8 +70,8 @@ class SlurmArray:
     """The settings of a job array. Creating it checks them, and writes nothing."""
 
     def __init__(self, out: Path, options: Mapping[str, Any], jobs: int, threads: int) -> None:
-        options = {"array_parallelism": jobs, "cpus_per_task": threads} | checked_options(options)
-        self._cpus = options["cpus_per_task"]
+        options = {"array_parallelism": jobs} | checked_options(options, threads)
+        self._cpus = cpus_of_job(options)
         # A new folder, since submitit unpickles the files that it finds under a job's number.
         folder = out / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
         try:

@@ -33,9 +33,20 @@ _RESERVED = {
     **dict.fromkeys(["output", "o", "error", "e"], "the sweep keeps the logs"),
 }
 
+# Slurm takes only one flag of each group.
+_EXCLUSIVE = (
+    ("mem", "mem-per-cpu", "mem-per-gpu"),
+    ("cpus-per-task", "cpus-per-gpu"),
+    ("exclusive", "oversubscribe"),
+    ("gpus-per-node", "num-gpus"),  # the second is submitit's older name for the first
+)
 
-def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters for `submitit.SlurmExecutor`, which itself refuses those that it lacks."""
+
+def checked_options(given: Mapping[str, Any], cpus: int = 1) -> dict[str, Any]:
+    """The parameters for `submitit.SlurmExecutor`, which itself refuses those that it lacks.
+
+    A job gets `cpus` CPUs, unless `given` says how many.
+    """
     options: dict[str, Any] = _DEFAULTS | {k.replace("-", "_"): v for k, v in given.items()}
     options["time"] = minutes(options["time"])
     options |= {key: count(key, options[key], 1, 65_535) for key in _COUNTS if key in options}
@@ -60,7 +71,19 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
     for flag in [*(key.replace("_", "-") for key in more), *(m and (m[1] or m[2]) for m in flags)]:
         if flag in _RESERVED:
             raise InputError(f"the Slurm flag {flag} cannot be set: {_RESERVED[flag]}")
-    return options
+    chosen = [key for key, value in [*options.items(), *more.items()] if value is not False]
+    names = [key.replace("_", "-") for key in chosen]
+    for group in _EXCLUSIVE:
+        if len(both := [name for name in names if name in group]) > 1:
+            raise InputError(f"the Slurm options {' and '.join(both)} exclude one another")
+    return options if "cpus-per-gpu" in names else {"cpus_per_task": cpus} | options
+
+
+def cpus_of_job(options: Mapping[str, Any]) -> int:
+    """The CPUs that a job with these `checked_options` has at least."""
+    merged = {**options, **options.get("additional_parameters", {})}
+    keys = "cpus_per_task", "cpus_per_gpu", "cpus-per-gpu"
+    return next(count(key, merged[key], 1, 65_535) for key in keys if key in merged)
 
 
 def minutes(limit: Any) -> int:

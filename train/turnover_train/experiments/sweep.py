@@ -15,6 +15,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from turnover_agents.core.files import locked
+from turnover_agents.core.user_code import require_main_guard
 from turnover_env.errors import InputError, integer
 from turnover_env.text_files import user_path
 from turnover_train.config.files import load_config, make_config
@@ -77,6 +78,7 @@ def sweep(
     Raises:
         ValueError: An argument or a config is wrong. No run has started then.
     """
+    require_main_guard("sweep")
     out = user_path(out)
     at_once = integer("jobs", jobs, 1, MAX_RUNS) if jobs is not None else None
     if configs is None and (grid or overrides or seeds != 1):
@@ -99,7 +101,7 @@ def sweep(
     for name, config in asked.items():
         if name not in stored or config != stored[name].config:
             _check(
-                name, config, [] if name in stored else list(grid or ()), runs_here=slurm is None
+                name, config, list(grid or ()), is_new=name not in stored, runs_here=slurm is None
             )
     inputs = _shared_inputs(out, groups, asked)
     with locked(out, "another process is running a sweep"):
@@ -195,9 +197,9 @@ def _merged(stored: dict[str, Group], asked: dict[str, Config], seeds: int) -> d
     return groups
 
 
-def _check(name: str, config: Config, grid: list[str], *, runs_here: bool) -> None:
+def _check(name: str, config: Config, grid: list[str], *, is_new: bool, runs_here: bool) -> None:
     """Prepare a run as `train` does, which loads its opponents, first weights and user's code."""
-    from turnover_train.experiments.idle_keys import why_idle  # loads torch
+    from turnover_train.algorithms.unread_keys import refuse_unread_keys  # loads torch
     from turnover_train.runs.run import check_config
     from turnover_train.runtime.hardware import pick_device
 
@@ -207,9 +209,8 @@ def _check(name: str, config: Config, grid: list[str], *, runs_here: bool) -> No
             raise InputError(
                 "a run cannot import code from a script or notebook: move it to a file"
             )
-        for key in grid:
-            if reason := why_idle(config, key):
-                raise InputError(f"{key} cannot be in the grid, since it has no effect: {reason}")
+        if is_new:
+            refuse_unread_keys(config, grid)
         if runs_here:
             pick_device(config.device)
         check_config(make_config(json.loads(settings)))

@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from turnover_agents.core.code_files import SWEEP_MANIFEST
 from turnover_agents.core.files import write_atomically
 from turnover_env.errors import InputError
 from turnover_train.config.files import load_config, make_config
 from turnover_train.config.keys import Config
 
 FORMAT_VERSION = 1
-MANIFEST = "sweep.json"
 FINISHED = "finished"  # an empty file in a run's folder, made after its last checkpoint
 
 
@@ -34,7 +34,7 @@ def folder_name(number: int, group: str) -> str:
 
 
 def holds_sweep(out: Path) -> bool:
-    return (out / MANIFEST).is_file()
+    return (out / SWEEP_MANIFEST).is_file()
 
 
 def is_finished(run: Path) -> bool:
@@ -47,12 +47,12 @@ def write_groups(out: Path, groups: dict[str, Group]) -> None:
         for name, group in groups.items()
     }
     text = json.dumps({"format_version": FORMAT_VERSION, "groups": stored}, indent=2)
-    write_atomically(out / MANIFEST, f"{text}\n".encode())
+    write_atomically(out / SWEEP_MANIFEST, f"{text}\n".encode())
 
 
 def read_groups(out: Path) -> dict[str, Group]:
     """The groups of the sweep in `out`, by name."""
-    path = out / MANIFEST
+    path = out / SWEEP_MANIFEST
     try:
         manifest = json.loads(path.read_bytes())
         if (version := manifest["format_version"]) == FORMAT_VERSION:

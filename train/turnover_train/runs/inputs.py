@@ -1,16 +1,20 @@
 """The agents, code and data that a config names: their checksums, and whether to trust them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from turnover_agents.core.agent_record import AgentRecord, describe
 from turnover_agents.core.agent_spec import parse
-from turnover_agents.core.code_files import check_stored_code, code_checksum
+from turnover_agents.core.checkpoint_files import is_existing_path
+from turnover_agents.core.code_files import check_stored_names, code_checksum
+from turnover_agents.core.files import file_digest
 from turnover_agents.core.user_code import code_name
 from turnover_agents.networks.suit_network import SuitNetwork
+from turnover_env.text_files import user_path
 from turnover_train.algorithms.registry import algorithm_options
+from turnover_train.config.files import load_config
 from turnover_train.config.keys import ALGORITHMS, Config
 from turnover_train.runs.manifest import Inputs
 
@@ -43,7 +47,28 @@ def find_inputs(config: Config, earlier: Mapping[str, AgentRecord], *, is_new: b
             checksums[f"the code of {name!r}"] = code
     for name, value in options.input_checksums().items():
         checksums[f"the content of {name!r}"] = value
+        if is_existing_path(name) and (file := user_path(name)).is_file():
+            checksums[f"the bytes of {name!r}"] = file_digest(file)
     return Inputs(agents, checksums)
+
+
+def with_lasting_names(config: Config, lasting: Callable[[str], str]) -> Config:
+    """`config` with `lasting(name)` for each agent that decides what is learned.
+
+    A stored config then means the same networks in a later release. The `eval_opponents` keep their
+    names, which are also those of metrics.
+    """
+    opponents: dict[Any, float] = {}
+    for name, share in config.opponents.items():
+        agent = config.given(lasting(name))
+        opponents[agent] = opponents.get(agent, 0) + share
+    changes: dict[str, Any] = {"opponents": opponents}
+    if config.start_from:
+        changes["start_from"] = lasting(config.start_from)
+    teacher = config.algorithm_options.get("teacher")
+    if isinstance(teacher, str) and teacher in algorithm_options(config).agent_names():
+        changes["algorithm_options.teacher"] = lasting(teacher)
+    return load_config(config, **changes)
 
 
 def check_stored_config(config: Config, folder: Path, named: Any, remedy: str) -> None:
@@ -51,20 +76,14 @@ def check_stored_config(config: Config, folder: Path, named: Any, remedy: str) -
 
     `named` is what the user gave: texts or classes, in any tables and lists.
     """
-    trusted = _SHIPPED_CODE | {code for text in _texts(named) for code in parse(text).code_names()}
+    trusted = [*_SHIPPED_CODE, *_texts(named)]
 
-    def check(*codes: str) -> None:
-        for code in codes:
-            if code not in trusted and isinstance(config.given(code), str):
-                check_stored_code(code, folder, remedy)
+    def check(*names: str) -> None:
+        stored = [name for name in names if isinstance(config.given(name), str)]
+        check_stored_names(stored, [folder], named=trusted, remedy=remedy)
 
     check(config.algorithm, config.module)  # first, since reading the options imports the algorithm
-    for name in (
-        *config.opponents,
-        *config.eval_opponents,
-        *algorithm_options(config).agent_names(),
-    ):
-        check(*parse(name).code_names())
+    check(*config.opponents, *config.eval_opponents, *algorithm_options(config).agent_names())
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import torch
 
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.live_modules import check_rebuilding
 from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.networks.user_network import UserNetwork
 from turnover_env import BatchEnv
 from turnover_env.errors import InputError
 from turnover_train.runs.plan import Plan
@@ -51,6 +53,8 @@ def try_module(plan: Plan, ranks: int, device: torch.device) -> None:
         )
     with attempt("it plays a single game"):
         NetworkAgent(network).act(step.observation, step.action_mask)
+        # After an update, since heads that start at zero would hide it.
+        cast(UserNetwork, network).require_independent_rows()
     with attempt("it is saved and loaded again"):
         checkpoint.serialize(network, {})
         check_rebuilding(network)

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from turnover_agents.core.interrupts import StopRequest, deferred_signals
+from turnover_agents.core.user_code import require_main_guard
 from turnover_agents.loading import take_seat
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env.errors import InputError
@@ -61,6 +62,7 @@ def train(
     resuming needs them again. Code that the run's own config names is imported only if `keys` name
     it again, or if it is in a file of the working directory outside `out`.
     """
+    require_main_guard("train")
     if not isinstance(config, Config | str | os.PathLike | None):
         kind = type(config).__name__
         raise InputError(f"config must be a Config, a preset's name or a TOML file, not a {kind}")
@@ -105,7 +107,9 @@ def check_config(config: Config) -> None:
     """Raise the error that `train` would raise before a new run starts. Uses only the CPU."""
     on_cpu = config.model_copy(update={"device": "cpu", "compile": False})
     with _whole_process() as stack, TemporaryDirectory() as empty:
-        _Run(Cluster(), RunFolder(Path(empty)), stack, None).prepare(Request(on_cpu))
+        _Run(Cluster(), RunFolder(Path(empty)), stack, None).prepare(
+            Request(on_cpu, is_checked=True)
+        )
 
 
 class _Run:
