@@ -18,7 +18,7 @@ train: install
 test: install
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-# The tests that start processes, compile or learn.
+# The tests that start processes, compile, train or measure strength.
 test-slow: install
 	$(PYTEST) -m slow $(ARGS)
 

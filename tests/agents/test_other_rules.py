@@ -34,6 +34,7 @@ OTHER_RULES = VARIANTS[:2]
 
 
 @pytest.mark.parametrize("game", VARIANTS, ids=str)
+@pytest.mark.slow
 def test_the_baselines_keep_their_order(game):
     assert evaluate("greedy", "random", deals=100, **game).margin_ci[0] > 0
     assert evaluate("expert", "greedy", deals=200, **game).margin_ci[0] > 0
@@ -51,6 +52,7 @@ def test_greedy_knows_that_there_is_no_trump():
 
 @pytest.mark.parametrize("game", OTHER_RULES, ids=str)
 @pytest.mark.parametrize("name", ["expert", "rollout,budget=16"])
+@pytest.mark.slow
 def test_knowing_the_rules_helps(name, game):
     class Untold:
         agent = load_agent(name, seed=0)
@@ -91,6 +93,7 @@ def test_without_a_trump_the_features_treat_all_suits_alike(kernel, monkeypatch)
 
 
 @pytest.mark.parametrize("engine", ["numpy", "torch"])
+@pytest.mark.slow
 def test_a_run_trains_by_its_rules_and_warns_under_others(engine, tmp_path):
     game = {"piles": 7, "hand_cards": 12, "follow": "hand", "trump": "none"}
     keys = {"opponents": {"quick": 0.25, "expert": 0.25}, "pool_share": 0.25, "engine": engine}
@@ -136,6 +139,7 @@ def test_one_opponent_object_serves_two_envs_at_once(name):
 
 @pytest.mark.parametrize("game", [*OTHER_RULES, {"hand_cards": 12}], ids=str)
 @pytest.mark.parametrize("name", ["search,budget=4", "expectimax,budget=4"])
+@pytest.mark.slow
 def test_the_searchers_play_well_in_every_game(name, game):
     result = evaluate(name, "random", deals=4, **game)
     assert result.margin > 3 and result.agent_network == "expectimax-2"

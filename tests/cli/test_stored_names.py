@@ -121,6 +121,7 @@ def test_a_received_sweep_or_tournament_imports_nothing(run):
         ("received", "1-a/seed-0", "evil"),
     ],
 )
+@pytest.mark.slow
 def test_a_comparison_imports_nothing_that_came_with_its_runs(
     place, named, module, run, monkeypatch
 ):

@@ -30,7 +30,15 @@ def release(tmp_path, monkeypatch, tiny_run):
     folder.mkdir()
     shutil.copy(checkpoint_files.checkpoint_file("quick-1"), folder)
     monkeypatch.setattr(checkpoint_files, "shipped_folder", lambda *_: folder)
-    return lambda: shutil.copy(tiny_run / "agent.safetensors", folder / "quick-10.safetensors")
+
+    def upgrade():
+        shutil.copy(tiny_run / "agent.safetensors", folder / "quick-10.safetensors")
+        forget()
+
+    forget = checkpoint_files.numbered_checkpoints.cache_clear
+    forget()
+    yield upgrade
+    forget()
 
 
 def report(run, *words):

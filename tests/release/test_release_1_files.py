@@ -72,6 +72,7 @@ def test_the_data_command_writes_the_same_file(run):
 
 
 @pytest.mark.parametrize("name", [name for name in OUTPUTS if OUTPUTS[name]["json"]])
+@pytest.mark.slow
 def test_each_json_output_has_the_same_fields_and_figures(run, name):
     shutil.rmtree("tournament")
     found = output(run, OUTPUTS[name]["words"])

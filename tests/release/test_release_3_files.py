@@ -161,6 +161,7 @@ def test_a_sweep_takes_a_seed():
 @pytest.mark.parametrize(
     "name", sorted(OUTPUTS.keys() - {"calls", "data", "export", "nash", "searchers", "tournament"})
 )
+@pytest.mark.slow
 def test_each_json_output_has_the_same_fields_and_figures(run, name):
     found, old = output(run, OUTPUTS[name]["words"]), OUTPUTS[name]["json"]
     for point in old.get("curve", ()):

@@ -1,6 +1,8 @@
 """Where checkpoints are: the shipped networks by name, files, and run folders."""
 
 import os
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from turnover_env.errors import InputError
@@ -32,7 +34,8 @@ def split_number(name: str) -> tuple[str, int]:
     return family, int(number)
 
 
-def numbered_checkpoints() -> dict[str, Path]:
+@cache
+def numbered_checkpoints() -> Mapping[str, Path]:
     """The shipped networks, by names such as `champion-1`. A name's weights never change."""
     files = shipped_folder(__file__, "checkpoints").glob("*-*.safetensors")
     return {file.stem: file for file in sorted(files, key=lambda file: split_number(file.stem))}
@@ -41,7 +44,7 @@ def numbered_checkpoints() -> dict[str, Path]:
 def shipped_checkpoints() -> dict[str, Path]:
     """The shipped networks by every name. A name without a number is the one with the highest."""
     numbered = numbered_checkpoints()
-    return {split_number(name)[0]: file for name, file in numbered.items()} | numbered
+    return {split_number(name)[0]: file for name, file in numbered.items()} | dict(numbered)
 
 
 def with_number(name: str) -> str:

@@ -55,6 +55,7 @@ def test_the_best_card_loses_nothing_and_the_worst_loses_the_range():
     assert found.kinds["early"].loss == pytest.approx(ranges[counts < 18].mean())
 
 
+@pytest.mark.slow
 def test_stronger_players_lose_less():
     names = "champion", "expert", "greedy", "random"
     losses = [grade(name, positions=600).kinds["all"].loss for name in names]

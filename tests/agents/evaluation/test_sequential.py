@@ -12,6 +12,7 @@ LOOKS = look_sizes(20_000)
 
 
 @pytest.mark.parametrize(("truth", "wrong"), [(0, "stronger"), (0.4, "not stronger")])
+@pytest.mark.slow
 def test_the_error_rates_hold_in_simulation(truth, wrong, rng):
     def batches():
         for size in LOOKS:
@@ -43,6 +44,7 @@ def test_the_error_rates_hold_in_simulation(truth, wrong, rng):
 
 @pytest.mark.parametrize("is_stronger", [False, True])
 @pytest.mark.parametrize("measure", ["margin", "share"])
+@pytest.mark.slow
 def test_the_error_rates_hold_when_3_pairs_in_100_differ(measure, is_stronger, rng):
     def batches():
         for size in LOOKS:

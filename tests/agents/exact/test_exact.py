@@ -64,6 +64,7 @@ def test_uniform_play_has_the_known_exploitability():
 @pytest.mark.parametrize(
     ("reward", "rules"), [("win", {}), ("tricks", {"follow": "hand", "trump": "none"})]
 )
+@pytest.mark.slow
 def test_a_plain_recursion_finds_the_same_best_response(reward, rules):
     game, agent = SIX | rules, load_agent("greedy")
     agent.start_games(np.zeros(1), turnover_env.env(**game).options)

@@ -59,5 +59,6 @@ def test_greedy_against_random_matches_the_known_figures():
 
 
 @pytest.mark.parametrize(("name", "floor"), [("expert", 4.1), ("quick", 4.5), ("champion", 5.2)])
+@pytest.mark.slow
 def test_shipped_agents_keep_their_strength(name, floor):
     assert evaluate(name, "greedy", deals=1500, seed=1).margin_ci[0] > floor

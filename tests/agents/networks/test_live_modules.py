@@ -74,6 +74,7 @@ def test_a_saved_module_plays_the_same_and_starts_a_run(make, options, tmp_path)
     assert np.array_equal(policy(first, **own), policy(net))
 
 
+@pytest.mark.slow
 def test_commands_take_a_saved_module(run):
     save_agent(GuessingSuitNetwork(width=8, blocks=1), "own.safetensors")
     save_agent(SuitNetwork(width=8, blocks=1), "plain.safetensors")

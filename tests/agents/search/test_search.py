@@ -130,10 +130,12 @@ def test_a_budget_is_checked(name):
 
 
 @pytest.mark.parametrize("name", ["rollout,budget=50", "ismcts,budget=400"])
+@pytest.mark.slow
 def test_the_search_baselines_beat_greedy(name):
     assert evaluate(name, "greedy", deals=80).margin_ci[0] > 1.5
 
 
+@pytest.mark.slow
 def test_search_improves_on_a_weak_network(tiny_run):
     searcher = f"search,network={tiny_run},budget=4,width=14,depth=0"
     assert evaluate(searcher, f"{tiny_run},deterministic=true", deals=40).margin_ci[0] > 0

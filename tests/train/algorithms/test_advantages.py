@@ -71,6 +71,7 @@ OTHERS = {"opponents": {"greedy": 0.4}, "pool_share": 0.3}
         ("round", "stake", "torch", OTHERS),
     ],
 )
+@pytest.mark.slow
 def test_each_return_is_what_its_player_went_on_to_collect(
     episode, reward, opponents, engine, rng, monkeypatch
 ):

@@ -9,6 +9,8 @@ import pytest
 from helpers import SIX, TINY
 from turnover_train import Config, compare, load_config, train
 
+pytestmark = pytest.mark.slow
+
 MEASURED = TINY | {"steps": 1, "eval_every": 1, "eval_deals": 1, "eval_opponents": ["greedy"]}
 
 

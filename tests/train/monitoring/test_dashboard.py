@@ -35,6 +35,7 @@ def first_text(events, tag):
     return events.Tensors(tag)[0].tensor_proto.string_val[0]
 
 
+@pytest.mark.slow
 def test_every_chart_of_the_overview_has_data(run, events):
     layout = Layout.FromString(first_text(events, "custom_scalars__config__"))
     charts = [chart for category in layout.category for chart in category.chart]

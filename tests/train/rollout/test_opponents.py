@@ -13,6 +13,8 @@ from turnover_train import Config, train
 from turnover_train.rollout import opponents
 from with_memory import Saved
 
+pytestmark = pytest.mark.slow
+
 LATE = {"opponents_from": 100, "pool_share": 0.5, "pool_size": 1, "pool_every": 1}
 
 

@@ -14,6 +14,8 @@ from turnover_train.runtime.cluster import Cluster
 from turnover_train.runtime.stopwatch import Stopwatch
 from turnover_train.trainer import Trainer
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 NETWORKS = {"opponents": {"quick-2": 0.25}, "pool_share": 0.25, "outcome_weight": 0.2, "kl": 0.1}
 

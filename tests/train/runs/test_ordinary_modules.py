@@ -9,6 +9,8 @@ from odd_modules import LAYERS
 from turnover_agents import evaluate, load_agent
 from turnover_train import Config, train
 
+pytestmark = pytest.mark.slow
+
 MODULE = "odd_modules:Net"
 
 

@@ -9,6 +9,8 @@ from helpers import ROOT, TINY, metrics, positions, trainer_of, turnover
 from turnover_agents import evaluate, load_agent
 from turnover_train import Config, load_config, train
 
+pytestmark = pytest.mark.slow
+
 MODULE = "examples.own_network:Net"
 OWN = {**TINY, "module": MODULE, "module_options": {"width": 8}}
 SOURCE = """

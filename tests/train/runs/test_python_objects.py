@@ -11,6 +11,8 @@ from helpers import TINY, metrics, stop_after, weights
 from turnover_agents import SuitNetwork, load_agent
 from turnover_train import Config, load_config, train
 
+pytestmark = pytest.mark.slow
+
 
 def net_class(width):
     class Net(nn.Module):

@@ -19,6 +19,8 @@ from turnover_train.experiments.run_groups import load_run
 from turnover_train.runtime import hardware
 from turnover_train.runtime.errors import DivergedError
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = {
     **TINY, "steps": 3000, "episode": "match", "target": 20, "kl": 0.1, "checkpoint_every": 700,
     "opponents": {"random": 0.25}, "pool_share": 0.5, "pool_size": 2, "pool_every": 400,
@@ -89,7 +91,6 @@ def test_a_run_is_pure_self_play_until_its_opponents_join(tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.slow
 def test_the_seed_decides_the_weights(threads, tmp_path):
     wide = {**TINY, "games": 256, "minibatch": 1024, "width": 32, "steps": 4000, "threads": threads}
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
@@ -124,7 +125,6 @@ def test_auto_precision_is_recorded_and_kept_where_it_can_be(
     assert [launch["precision"] for launch in launches] == used
 
 
-@pytest.mark.slow
 def test_measuring_strength_changes_nothing_that_is_learned(tiny_run, tmp_path):
     train(Config(**{**TINY, "eval_every": 200, "eval_deals": 2}), tmp_path)
     weights = [load_agent(run).network.state_dict() for run in (tiny_run, tmp_path)]
@@ -132,7 +132,6 @@ def test_measuring_strength_changes_nothing_that_is_learned(tiny_run, tmp_path):
 
 
 @pytest.mark.parametrize(("number", "update"), [(signal.SIGINT, 1), (signal.SIGTERM, 7)])
-@pytest.mark.slow
 def test_a_signal_saves_and_the_run_resumes_bit_for_bit(unbroken, tmp_path, number, update):
     handler = signal.getsignal(number)
     with pytest.raises(KeyboardInterrupt) as stop:

@@ -12,6 +12,8 @@ from turnover_agents import load_agent
 from turnover_train import Config, train
 from twin_envs import play_twins
 
+pytestmark = pytest.mark.slow
+
 CONFIG = Config(**TINY | {"steps": 256, "eval_every": 256, "eval_deals": 1, "pool_share": 0.5})
 
 
