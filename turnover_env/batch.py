@@ -212,7 +212,8 @@ class BatchEnv:
         """
         self._state.require_started()
         positions = positions_of(self._games)
-        return _forfeited(positions, (self._games.live == 0) & ~positions.is_over)
+        offends = (self._games.live == 0) & ~positions.is_over
+        return _forfeited(positions, offends) if offends.any() else positions
 
     def branch(self, games: ArrayLike, *, autoreset: bool = False) -> "BatchEnv":
         """A new env with copies of some games. Each goes on to the same deals as its original.

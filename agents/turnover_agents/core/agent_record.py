@@ -57,7 +57,7 @@ class AgentRecord:
     def shipped_networks(self) -> str | None:
         """The shipped networks that it plays with, such as `champion-1` or `quick-2+champion-2`."""
         shipped = [name for name in self.spec.networks(FULL) if name in numbered_checkpoints()]
-        return "+".join(dict.fromkeys(shipped)) or None
+        return joined(shipped)
 
     @property
     def lasting_name(self) -> str:
@@ -177,11 +177,16 @@ def training_config(network: str) -> dict[str, Any]:
     return config if isinstance(config, dict) else {}
 
 
+def joined(parts: Iterable[str]) -> str | None:
+    """Networks or rewards as a result names them: each once, joined by `+`. None if empty."""
+    return "+".join(dict.fromkeys(parts)) or None
+
+
 def games_of_runs(names: Iterable[str]) -> dict[str, Size]:
     """The game that each of the user's own networks in these agents was trained for, if one."""
     networks = (network for name in names for network in parse(name).networks(FULL))
     games = {
-        network: trained_game({"config": training_config(network)})
+        network: trained_game(training_config(network))
         for network in networks
         if network not in shipped_checkpoints()
     }

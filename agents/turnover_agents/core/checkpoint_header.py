@@ -85,10 +85,9 @@ def holds_value_network(file: Path) -> bool:
     return read_header(file).get("network", {}).get("kind") == "value"
 
 
-def trained_game(header: Mapping[str, Any]) -> Size | None:
-    """The one game that a checkpoint was trained for. None if it is unknown, or is every game."""
+def trained_game(config: Any) -> Size | None:
+    """The one game that a checkpoint's `config` names. None if it is unknown, or is every game."""
     try:
-        config = header["config"]
         is_general = config.get("algorithm_options", {}).get("every_game") is True
         return None if is_general else stored_size(config)
     except (AttributeError, KeyError, TypeError, ValueError):  # only a run stores its game

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from turnover_agents.core import kinds
-from turnover_agents.core.agent_record import AgentRecord, describe
+from turnover_agents.core.agent_record import AgentRecord, describe, joined
 from turnover_agents.core.agent_spec import AgentSpec, parse
 from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.loading import Player, load_agent, name_of
@@ -32,20 +32,16 @@ def lineup_of(player: Player, options: GameOptions) -> Lineup:
     if isinstance(player, AgentRecord):
         if player.spec.target is None:
             rewards = _nash_rewards(player.spec, options)
-            return Lineup(player.name, player.shipped_networks, _joined(rewards))
+            return Lineup(player.name, player.shipped_networks, joined(rewards))
         agent = player.spec.target
     if getattr(agent, "origin", None) and parse(agent).kind == kinds.MODULE:
         agent = load_agent(agent)  # which knows whether the weights are still the checkpoint's
     if not isinstance(agent, ShippedAgent):
         return Lineup(name_of(player))
     networks, rewards = agent.networks(options.size), agent.nash_rewards(options)
-    return Lineup(name_of(player), _joined(networks), _joined(rewards))
+    return Lineup(name_of(player), joined(networks), joined(rewards))
 
 
 def _nash_rewards(spec: AgentSpec, options: GameOptions) -> list[str]:
     equilibria = [leaf for leaf in spec.leaves() if leaf.kind == kinds.NASH]
     return [leaf.options.get("reward") or kinds.round_reward(options) for leaf in equilibria]
-
-
-def _joined(parts: list[str]) -> str | None:
-    return "+".join(dict.fromkeys(parts)) or None

@@ -56,7 +56,8 @@ class Network(nn.Module):
 
     def warn_of_other_game(self, size: Size) -> None:
         """Warn if the network's checkpoint says that it was trained for another game."""
-        if self.origin and (trained := trained_game(self.origin.training)) not in (None, size):
+        trained = trained_game(self.origin.training.get("config")) if self.origin else None
+        if self.origin and trained not in (None, size):
             message = f"{self.origin.name} was trained on {trained}, and here plays {size}"
             warnings.warn(message, stacklevel=2)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from tqdm import tqdm
 
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe, joined
 from turnover_agents.evaluation.lineups import Lineup
 from turnover_cli import flags
 from turnover_cli.output import analysis_tables
@@ -80,7 +80,7 @@ def _judge(agent: str, sizes: list[Size]) -> tuple["SearchAgent", str | None]:
     if not all(searcher.search_for(size).objective.has_outcomes for size in sizes):
         note("Without a trained outcome head, there are no chances of the pot or the match.")
     networks = [describe(agent, size).shipped_networks for size in dict.fromkeys(sizes)]
-    return searcher, "+".join(dict.fromkeys(filter(None, networks))) or None
+    return searcher, joined(filter(None, networks))
 
 
 def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str, Any]:

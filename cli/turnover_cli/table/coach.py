@@ -40,7 +40,7 @@ class Coach:
     def judge(self, size: Size) -> str:
         """The opponent can judge if it is one network, with a margin head trained for this game."""
         record = self._opponent.record_for(size)
-        is_fit = trained_game({"config": training_config(record.network)}) in (None, size)
+        is_fit = trained_game(training_config(record.network)) in (None, size)
         is_one_network = len(record.spec.networks(size)) == 1
         can_judge = "margin" in record.trained_heads and is_fit and is_one_network
         return self._opponent.name if can_judge else default_network(size)

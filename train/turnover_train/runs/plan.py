@@ -62,15 +62,18 @@ def make_plan(request: Request, folder: RunFolder) -> Plan:
     to_toml(config)  # refuses what the folder could not store
     module = config.given(config.module)
     if latest := folder.latest_checkpoint(module) if folder.holds_run() else None:
-        _refuse_new_unread_keys(asked, make_config(latest.metadata["config"]), request)
-        return _resumed(config, latest, folder, request.expected)
+        old = make_config(latest.metadata["config"])
+        _refuse_new_unread_keys(asked, old, request)
+        return _resumed(config, old, latest, folder, request.expected)
     if request.config and not request.is_checked:
         refuse_unread_keys(asked)
     config = without_unread_keys(config)
     # The names as they were given are recorded too, since a sweep's later runs have those.
     inputs = _checked_inputs(config, Inputs(), request.expected, is_new=True)
-    config = with_lasting_names(config, lambda name: inputs.agents[name].lasting_name)
-    inputs = _checked_inputs(config, inputs, request.expected, is_new=True)
+    renamed = with_lasting_names(config, lambda name: inputs.agents[name].lasting_name)
+    if renamed != config:  # finding the inputs reads every file that they name
+        inputs = _checked_inputs(renamed, inputs, request.expected, is_new=True)
+    config = renamed
     if not config.start_from:
         return Plan(config, inputs)
     try:
@@ -103,10 +106,9 @@ def _stored_config(folder: RunFolder, keys: dict[str, Any]) -> Config:
 
 
 def _resumed(
-    config: Config, latest: checkpoint.Checkpoint, folder: RunFolder, expected: Inputs
+    config: Config, old: Config, latest: checkpoint.Checkpoint, folder: RunFolder, expected: Inputs
 ) -> Plan:
     counters, network = latest.metadata["trainer"], latest.network
-    old = make_config(latest.metadata["config"])
     if old.algorithm == config.algorithm:  # which may have gained options since
         old = with_default_options(load_config(old, algorithm=config.given(config.algorithm)))
     config = _with_shape_of(config, latest) if config.start_from else config
