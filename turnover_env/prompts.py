@@ -21,21 +21,26 @@ _TRUMP = {
     "spades": "But spades are trump, and beat all other suits.",
     "none": "There is no trump, so a card of another suit never wins.",
 }
+_OBJECTIVE = {
+    ("round", "tricks"): "You are scored by your tricks minus the opponent's when the round ends. "
+    "Every trick counts, even once it is clear who will win the round.",
+    ("round", "win"): "You are scored 1 for winning the round, -1 for losing it, and 0 for a draw. "
+    "The number of tricks does not matter otherwise.",
+    ("round", "stake"): "You are scored by money. The loser of the round pays the winner a fixed "
+    "stake, whatever the number of tricks. A draw pays nothing.",
+    ("match", "tricks"): "You are scored by your tricks minus the opponent's, over all rounds. "
+    "Every trick counts, even once it is clear who will win.",
+    ("match", "win"): "You are scored only by whether you win the match.",
+    ("match", "stake"): "You are scored by money. The loser of each round pays the winner a fixed "
+    "stake, whatever the number of tricks. A draw pays nothing, and neither does the match.",
+}
 
 
 def describe_rules(**options: Any) -> str:
-    """The rules as a prompt, for the game that these fields of `GameOptions` give."""
+    """The rules and the objective, for the game that these fields of `GameOptions` give."""
     game = GameOptions(**options)
-    size, enough = game.size, rules.majority(game.size.tricks)
+    size = game.size
     deck = "" if size.tricks == FULL.tricks else f" The deck has only {_cards(size.cards)}."
-    goal = ""
-    if game.is_match:
-        goal = (
-            " Each trick scores a point. After a round in which a score has reached "
-            f"{game.target}, the higher score wins the match."
-        )
-    elif game.reward == "tricks":
-        goal = " Take as many tricks, and give up as few, as you can."
     return (
         f"Turnover Bridge is a trick-taking card game for two players.{deck} Each has a secret "
         f"hand of {size.hand_cards} cards, and a row of {size.piles} face-up cards that lie on "
@@ -45,7 +50,7 @@ def describe_rules(**options: Any) -> str:
         f"{_FOLLOW[size.follow]} The higher card of the suit led wins, and aces are high. "
         f"{_TRUMP[size.trump]} The winner leads next. An uncovered card is turned face up after "
         "the trick.\n"
-        f"The first to take {enough} tricks wins the round, which ends there.{goal}\n"
+        f"{_ending(game)}\n{_OBJECTIVE[game.episode, game.reward]}\n"
         "A card is written as its rank and its suit: 2C, TD, QH, AS. T is the ten. C, D, H and S "
         "are clubs, diamonds, hearts and spades."
     )
@@ -85,6 +90,22 @@ def describe(observation: ArrayLike, **options: Any) -> str:
         and f"your legal cards are {_cards(_legal(view, size.variant))}",
     }
     return "\n".join(f"{key}: {text}" for key, text in lines.items() if text)
+
+
+def _ending(game: GameOptions) -> str:
+    """How a round ends, and how a match does."""
+    tricks = game.size.tricks
+    sentences = [
+        f"The first to take {rules.majority(tricks)} tricks wins the round, which ends there."
+    ]
+    if tricks % 2 == 0:
+        sentences.append(f"At {tricks // 2}-{tricks // 2} the round is a draw.")
+    if game.is_match:
+        sentences.append(
+            f"Each trick scores a point. After a round in which a score has reached {game.target}, "
+            "the higher score wins the match. With equal scores, another round is played."
+        )
+    return " ".join(sentences)
 
 
 def _legal(view: View, variant: int) -> list[int]:

@@ -13,6 +13,8 @@ from turnover_agents.evaluation.arena import evaluate
 from turnover_agents.evaluation.results import Result
 from turnover_agents.evaluation.sequential import Verdict, sequential_test
 from turnover_agents.loading import load_agent, mixture
+from turnover_agents.text.replies import Reply, ReplyTotals
+from turnover_agents.text.reward import card_reward
 from turnover_agents.text.text_agent import TextAgent
 from turnover_env import __version__ as __version__
 
@@ -38,6 +40,8 @@ __all__ = [
     "FeatureEncoder",
     "Grade",
     "History",
+    "Reply",
+    "ReplyTotals",
     "Result",
     "Standings",
     "SuitNetwork",
@@ -47,6 +51,7 @@ __all__ = [
     "Verdict",
     "analyze",
     "best_response",
+    "card_reward",
     "cfr_plus",
     "evaluate",
     "exploitability",

@@ -31,16 +31,16 @@ def write_transitions(
     agents: Sequence[str],
     *,
     games: int,
-    episode: GameOptions,
+    options: GameOptions,
     seed: int,
     progress: Callable[[int], object],
 ) -> int:
     """Write a new HDF5 file with `agents` in seats 0 and 1. Returns the number of transitions."""
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
-    records = [describe(name, episode.size) for name in agents]
+    records = [describe(name, options.size) for name in agents]
     choosers = [
-        take_seat(record, episode, arena.agent_seed(stream, seat))
+        take_seat(record, options, arena.agent_seed(stream, seat))
         for seat, record in enumerate(records)
     ]
     attributes = {
@@ -52,11 +52,11 @@ def write_transitions(
         "checksums": [record.short_checksum for record in records],
         "games": games,
         "seed": np.uint64(seed),
-        **_options(episode),
+        **_stored_options(options),
     }
     transitions = 0
     with atomic_file(path) as raw, _hdf5_appender(raw, attributes) as append:
-        for played, batch in _batches(choosers, games, episode, stream):
+        for played, batch in _batches(choosers, games, options, stream):
             append(batch)
             transitions += len(batch["actions"])
             progress(played)
@@ -91,8 +91,8 @@ def _hdf5_appender(
                 file.close()
 
 
-def _options(episode: GameOptions) -> dict[str, Any]:
-    return {name: value for name, value in asdict(episode).items() if name != "illegal"}
+def _stored_options(options: GameOptions) -> dict[str, Any]:
+    return {name: value for name, value in asdict(options).items() if name != "illegal"}
 
 
 def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
@@ -108,13 +108,13 @@ def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
 
 
 def _batches(
-    choosers: list[Seat], games: int, episode: GameOptions, stream: int
+    choosers: list[Seat], games: int, options: GameOptions, stream: int
 ) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
     start = 0
-    for played in arena.batch_sizes(games, _BATCH[episode.episode]):
-        env = BatchEnv(played, autoreset=False, **_options(episode))
+    for played in arena.batch_sizes(games, _BATCH[options.episode]):
+        env = BatchEnv(played, autoreset=False, **_stored_options(options))
         for seat in choosers:
-            seat.start(np.arange(played), episode)
+            seat.start(np.arange(played), options)
         batch = _play(env, spread_seed(stream, start, start + played), choosers)
         batch["games"] += start
         start += played

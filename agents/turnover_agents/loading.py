@@ -77,11 +77,13 @@ def load_agent(
     is_network = spec.is_network or spec.kind == kinds.MODULE
     if is_network and ("network" in options or "network" in spec.written):
         raise InputError(f"agent {spec.text!r} is a network already, so it takes no network")
-    options = {"seed": seed, **options, **spec.options}
+    # A `seed` in the name of `llm` is a field of its requests, which some servers refuse.
+    own_seed = "agent_seed" if spec.kind.calls_server else "seed"
+    options = {own_seed: seed, **options, **spec.options}
     if deterministic:
         options.setdefault("deterministic", deterministic)
-    if options["seed"] is not None:
-        options["seed"] = count("seed", options["seed"], 0, MAX_SEED)
+    if options[own_seed] is not None:
+        options[own_seed] = count("seed", options[own_seed], 0, MAX_SEED)
     one_of("deterministic", options.get("deterministic", False), (True, False))
     return _create(spec, options)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from turnover_agents.gym_env import TurnoverGymEnv
 from turnover_agents.loading import Player
-from turnover_agents.text.replies import read_card
+from turnover_agents.text.replies import Reply, read_reply
 from turnover_env import describe, describe_rules
 from turnover_env.engine.dealing import MAX_SEED, derive_seed
 from turnover_env.errors import InputError, integer, one_of
@@ -72,11 +72,11 @@ class TextEnv:
         """
         if self._is_over or self._refusals > 1:
             return "The round is over."
-        try:
-            chosen = read_card(str(card), np.flatnonzero(self._seen["action_mask"]).tolist())
-        except InputError as error:
+        legal = np.flatnonzero(self._seen["action_mask"]).tolist()
+        chosen, _, problem = read_reply(Reply(str(card)), legal)
+        if chosen is None:
             self._refusals += 1
-            return f"Refused, since {error}. " + (
+            return f"Refused, since {problem}. " + (
                 "You forfeit." if self._refusals > 1 else "This is your last try."
             )
         self._refusals = 0

@@ -12,7 +12,7 @@ ROUNDS = GameOptions(episode="round", reward="tricks")
 
 
 def written(path, game=ROUNDS, games=12):
-    write_transitions(path, ["expert", "random"], games=games, episode=game, seed=0, progress=int)
+    write_transitions(path, ["expert", "random"], games=games, options=game, seed=0, progress=int)
     return str(path)
 
 

@@ -1,5 +1,6 @@
 """Real processes: signals, locks, a full disk, and two ranks."""
 
+import json
 import resource
 import signal
 import subprocess
@@ -184,5 +185,7 @@ def test_running_out_of_memory_gets_one_message(run, monkeypatch):
 
 def test_a_hung_isolated_agent_ends_with_its_parents_pipe(tmp_path):
     (tmp_path / "slow.py").write_text("import time\ndef make(seed): time.sleep(600)")
-    command = [sys.executable, "-m", "turnover_agents.evaluation.worker", "slow:make", "0"]
-    assert subprocess.run(command, input=b"", cwd=tmp_path, timeout=60).returncode == 1
+    arguments = map(json.dumps, ({"name": "slow:make"}, 0, {}, None))
+    command = [sys.executable, "-m", "turnover_agents.evaluation.worker", *arguments]
+    done = subprocess.run(command, input=b"", cwd=tmp_path, timeout=60, capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"")

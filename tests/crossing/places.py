@@ -125,7 +125,7 @@ class ForkedWorker:
                 os.setsid()
                 os.dup2(child_in, 0)
                 os.dup2(child_out, 1)
-                worker.main(*command[-3:])
+                worker.main(*command[-4:])
             finally:
                 os._exit(1)
         os.close(child_in)
@@ -270,6 +270,25 @@ def exact_answers(cell):
 @place("turnover data", takes_objects=False)
 def data(cell):
     cell.command("data", OTHER, cell.player, "--games", 1, "--out", "d.h5", *cell.flags)
+    cell.check_cards()
+
+
+@place("turnover data", takes_objects=False)
+def prompts(cell):
+    judge = "--judge", "search,budget=2"
+    games = 6 if cell.game["ranks"] < 13 else 2  # a small game seldom has a choice that matters
+    cell.command(
+        "data",
+        OTHER,
+        cell.player,
+        "--prompts",
+        *judge,
+        "--games",
+        games,
+        "--out",
+        "p.jsonl",
+        *cell.flags,
+    )
     cell.check_cards()
 
 

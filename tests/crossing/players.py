@@ -1,9 +1,9 @@
 """An example of every kind of agent, and the plain loop that each place is compared with."""
 
 import inspect
+import json
 import zlib
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -66,11 +66,12 @@ class FakeOpenAI:
     """Stands in for the client of a server, whose model plays the last of its legal cards."""
 
     def __init__(self, **settings):
-        self.chat = SimpleNamespace(completions=self)
+        pass
 
-    def create(self, messages, **settings):
-        card = messages[0]["content"].split("legal cards are ")[1].splitlines()[0].split()[-1]
-        return SimpleNamespace(choices=[SimpleNamespace(message=SimpleNamespace(content=card))])
+    def post(self, path, body, cast_to):
+        prompt = body["messages"][0]["content"]
+        card = prompt.split("legal cards are ")[1].splitlines()[0].split()[-1]
+        return json.dumps({"choices": [{"message": {"content": card}}]})
 
 
 def seeded_by_observation(act):

@@ -68,6 +68,7 @@ CELLS = [
 @pytest.fixture(autouse=True)
 def repeatable_agents(monkeypatch):
     monkeypatch.setattr("openai.OpenAI", players.FakeOpenAI)
+    monkeypatch.setattr("openai.DefaultHttpxClient", dict)
     monkeypatch.setattr(players.Other, "plays", Counter())
     for kind in kinds.KINDS:
         if kind.factory:

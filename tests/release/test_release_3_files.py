@@ -16,8 +16,9 @@ from stored_files import (
     assert_same_steps,
     output,
 )
-from turnover_agents import TextAgent, load_agent, save_agent, sequential_test
+from turnover_agents import TextAgent, evaluate, load_agent, save_agent
 from turnover_agents.core.agent_record import describe
+from turnover_agents.text.call_log import read_calls
 from turnover_cli.app import app
 from turnover_cli.table.opponents import recorded_agent
 from turnover_env import format_record, load_record, upgrade_observations
@@ -110,14 +111,21 @@ def test_the_data_command_writes_the_same_file(run):
     assert_same_data(run, OUTPUTS["data"]["words"])
 
 
-def test_a_call_log_answers_the_same_prompts():
-    def model(prompt):
-        raise AssertionError("the log has this prompt")
+def test_a_call_log_opens_whole_and_takes_new_calls():
+    log = Path("calls.jsonl")
+    stored, old = [json.loads(line) for line in log.read_text().splitlines()], read_calls(log)
+    assert [(c.prompt, c.reply.text, c.card, c.prompt_version) for c in old] == [
+        (line["prompt"], line["reply"], line["card"], 1) for line in stored
+    ]
 
-    agent, old = TextAgent(model, log="calls.jsonl", resume=True), OUTPUTS["calls"]
-    # Release 3's prompts stated no goal, as those of games for the share do.
-    found = sequential_test(agent, "greedy", share=0.6, deals=2, **old["game"])
-    assert_holds(found.result.to_dict(), old["json"])
+    def model(prompt):
+        return prompt.split("legal cards are ")[1][:2]
+
+    with pytest.warns(UserWarning, match="8 replies .* are to version 1 of the prompt"):
+        agent = TextAgent(model, log=log, resume=True, settings={"model": "first"})
+    found = evaluate(agent, "greedy", deals=2, **OUTPUTS["calls"]["game"])
+    assert_holds(found.to_dict(), OUTPUTS["calls"]["json"])
+    assert read_calls(log)[:8] == old and len(read_calls(log)) == 16
 
 
 def resumed(run, folder, *entrants):

@@ -6,6 +6,7 @@ each position.
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from turnover_agents.core.checkpoint_files import shipped_folder, split_number
 from turnover_env import Record, card_name, parse_card
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError, count, one_of
+from turnover_env.options import GameOptions
 from turnover_env.records.record import Round
 
 EXAM_VERSION = 1
@@ -32,6 +34,16 @@ class Exam(NamedTuple):
     def losses(self) -> np.ndarray:
         """The tricks (N, 52) by which each card is below the best."""
         return np.nanmax(self.values, axis=1, keepdims=True) - self.values
+
+    @property
+    def worst_losses(self) -> np.ndarray:
+        """The loss (N,) of each position's worst card. It is 0 where no choice matters."""
+        return np.nanmax(self.losses, axis=1)
+
+    @property
+    def game(self) -> GameOptions:
+        """The game of its positions. The values are margins, so it is played for tricks."""
+        return replace(self.records[0].terms, reward="tricks")
 
 
 def shipped_exams() -> dict[str, Path]:

@@ -13,6 +13,8 @@ from turnover_agents.core.seat import Seat
 from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_agents.evaluation.lineups import lineup_of, pinned
 from turnover_agents.loading import Player, take_seat
+from turnover_agents.text.replies import ReplyTotals
+from turnover_agents.text.text_agent import reply_totals, text_agents
 from turnover_env import Record, rules
 from turnover_env.cards import card_mask
 from turnover_env.engine.dealing import MAX_SEED
@@ -44,9 +46,11 @@ class Grade:
     """The agent that valued the cards."""
     kinds: dict[str, Loss]
     """`positions`, `loss` and `loss_ci` for "all", "leading", "following", "early", "middle" and
-    "late". With some forfeits, "without_forfeits" has the other positions."""
+    "late". With some forfeits, "without_forfeits" has the other positions that were asked."""
     forfeits: int
     """The positions in which the agent found no legal card."""
+    replies: ReplyTotals | None = None
+    """For a language model: the prompt's version, the rejected replies by cause, and the tokens."""
     losses: np.ndarray = field(repr=False, compare=False)
     """The tricks (N,) lost in each position. Two agents' differences are paired."""
 
@@ -79,27 +83,32 @@ def grade(
             `FORFEIT`.
     """
     paper = load_exam(exam, positions)
-    game = paper.records[0].terms
+    game = paper.game
     player = pinned(agent, game)
     seat = take_seat(player, game, integer("seed", seed, 0, MAX_SEED))
-    by_card, every = paper.losses, np.arange(len(paper.records))
-    cards, legal = np.empty_like(every), np.isfinite(by_card).astype(np.int8)
-    for slots in np.split(every, range(_AT_ONCE, len(every), _AT_ONCE)):
-        records = [paper.records[slot] for slot in slots]
-        seat.start(slots, game)
-        if seat.has_memory:
-            _show_earlier_turns(seat, records, slots)
-        answers = seat.answer(last_observations(records), legal[slots], slots)
-        cards[slots] = seat.checked(answers, legal[slots])
+    by_card, worst = paper.losses, paper.worst_losses
+    every = np.arange(len(paper.records))
+    legal = np.isfinite(by_card).astype(np.int8)
+    # A language model's calls cost money, so it is not asked where every card has the same value.
+    is_asked = worst > 0 if text_agents(seat.agent) else np.ones(len(every), bool)
+    cards = legal.argmax(axis=1)
+    for batch in np.split(every, range(_AT_ONCE, len(every), _AT_ONCE)):
+        if len(slots := batch[is_asked[batch]]):
+            records = [paper.records[slot] for slot in slots]
+            seat.start(slots, game)
+            if seat.has_memory:
+                _show_earlier_turns(seat, records, slots)
+            answers = seat.answer(last_observations(records), legal[slots], slots)
+            cards[slots] = seat.checked(answers, legal[slots])
         if progress:
-            progress(len(slots))
+            progress(len(batch))
 
-    answered, worst = cards != FORFEIT, np.nanmax(by_card, axis=1)
+    answered = cards != FORFEIT
     losses = np.where(answered, by_card[every, cards * answered], worst)
     labels = [role_and_stage(len(r.rounds[0].cards), FULL.tricks) for r in paper.records]
     groups = {kind: np.array([kind in ("all", *own) for own in labels]) for kind in KINDS}
     if not answered.all():
-        groups["without_forfeits"] = answered
+        groups["without_forfeits"] = answered & is_asked
     return Grade(
         agent=seat.name,
         agent_network=lineup_of(player, game).network,
@@ -109,6 +118,7 @@ def grade(
             kind: _mean(losses[rows], worst[rows]) for kind, rows in groups.items() if any(rows)
         },
         forfeits=int((~answered).sum()),
+        replies=reply_totals(seat.agent),
         losses=losses,
     )
 

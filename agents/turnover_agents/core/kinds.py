@@ -32,7 +32,11 @@ ISMCTS = _shipped("ismcts", "search.classic:IsmctsAgent")
 SEARCH = _shipped("search", "search.guided:SearchAgent", network_options=("network",))
 NASH = _shipped("nash", "exact.nash:NashAgent")
 LLM = Kind(
-    "llm", "text.llm:llm_agent", is_named_so=True, text_options=("model", "log"), calls_server=True
+    "llm",
+    "text.llm:ServedModel",
+    is_named_so=True,
+    text_options=("model", "log", "system", "key_variable"),
+    calls_server=True,
 )
 # The source of these two is their `network`.
 POLICY = Kind("policy network", "networks.network_agent:policy_agent", network_options=("network",))

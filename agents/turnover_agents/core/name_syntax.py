@@ -1,11 +1,12 @@
 """Splits a name such as `0.7*search,budget=8+0.3*runs/mine` into its parts.
 
-A path may contain the separators. So a part extends as far as an existing path does.
+A path may contain the separators, and so may a value in brackets or quotes. So a part extends as
+far as an existing path does, or such a value.
 """
 
 import re
 import tomllib
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from turnover_agents.core.checkpoint_files import is_existing_path
@@ -88,8 +89,14 @@ def _first_agent(text: str, separator: re.Pattern[str]) -> Written:
 
 
 def _end_of_part(text: str, start: int, separator: re.Pattern[str]) -> int:
-    """The next separator after `start`, or a later one if the text up to there is a path."""
+    """The next separator after `start`, or a later one that ends a path or a TOML value."""
     ends = [found.start() for found in islice(separator.finditer(text, start), _MOST_SEPARATORS)]
     first, *later = [*ends, len(text)]
     paths = (end for end in reversed(later) if is_existing_path(text[start:end].strip()))
-    return next(paths, first)
+    values = (end for end in (first, *later) if _is_enclosed_value(text[start:end].strip()))
+    return next(chain(paths, values), first)
+
+
+def _is_enclosed_value(text: str) -> bool:
+    """Whether `text` is a whole TOML table, array or quoted string."""
+    return text.startswith(("{", "[", '"', "'")) and parse_value(text) != text

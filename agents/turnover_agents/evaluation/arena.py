@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.core.seat import Seat
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Chooser, StrictSeat
 from turnover_agents.evaluation.lineups import lineup_of, pinned
 from turnover_agents.evaluation.results import Result, game_dtype, summarize
 from turnover_agents.loading import Player, name_of, take_seat
+from turnover_agents.text.text_agent import name_opponent, reply_totals
 from turnover_env import BatchEnv, BatchStep, Record, rules
 from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
-from turnover_env.options import GameOptions
 from turnover_env.records.record import seeded_record
 
 MAX_DEALS = 10_000_000
@@ -96,27 +97,8 @@ def play_pairs(
 ) -> Result:
     """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams."""
     counts = batch_sizes(checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES))
-    players = pinned_pair(agent, opponent, conditions)
-    batches = pair_batches(
-        players,
-        conditions,
-        counts=counts,
-        stream=stream,
-        progress=progress,
-        on_game=on_game,
-    )
-    return result_of(np.concatenate(list(batches)), players, conditions)
-
-
-def pinned_pair(agent: Player, opponent: Player, conditions: Conditions) -> tuple[Player, Player]:
-    """Both players, `pinned`. So both seats get the same weights, even from a run in progress."""
-    return pinned(agent, conditions.game), pinned(opponent, conditions.game)
-
-
-def result_of(games: np.ndarray, players: tuple[Player, Player], conditions: Conditions) -> Result:
-    """The result of the `games`, GAME (deals, 2), of two `pinned` players."""
-    agent, opponent = (lineup_of(player, conditions.game) for player in players)
-    return summarize(games, agent, opponent, conditions)
+    pairing = Pairing(agent, opponent, conditions, stream)
+    return pairing.result(np.concatenate(list(pairing.batches(counts, progress, on_game))))
 
 
 def evaluation_stream(seed: int) -> int:
@@ -144,10 +126,6 @@ def record_label(player: Player) -> tuple[str, str]:
     return name_of(player), ""
 
 
-def strict_seat(player: Player, options: GameOptions, seed: int) -> Chooser:
-    return take_seat(player, options, seed, StrictSeat)
-
-
 def choose_cards(
     step: BatchStep, live: np.ndarray, slots: np.ndarray, choosers: Sequence[Chooser]
 ) -> np.ndarray:
@@ -159,62 +137,105 @@ def choose_cards(
     return cards
 
 
-def pair_batches(
-    players: tuple[Player, Player],
-    conditions: Conditions,
-    *,
-    counts: Iterable[int],
-    stream: int,
-    progress: Callable[[int], object] | None = None,
-    on_game: OnGame | None = None,
-    make_chooser: Callable[[Player, GameOptions, int], Chooser] = strict_seat,
-) -> Iterator[np.ndarray]:
-    """For each of `counts`, play that many more deals of `stream` and yield GAME (count, 2).
+class Pairing:
+    """Two players, seated for the paired deals of `stream`.
 
-    The rows are from the point of view of the first of the `pinned` players.
+    `make_chooser(player, seed, index, seat)` seats player 0 or 1 for the games in which player 0
+    has that `seat`. By default any fault but a forfeit is an error.
     """
-    labels = [record_label(player) for player in players]
-    # Each seat gets its own instances, so that an agent cannot remember a deal from the other seat.
-    seatings = [
-        [
-            make_chooser(p, conditions.game, agent_seed(stream, seat, i))
-            for i, p in enumerate(players)
+
+    def __init__(
+        self,
+        agent: Player,
+        opponent: Player,
+        conditions: Conditions,
+        stream: int,
+        make_chooser: Callable[[Player, int, int, int], Chooser] | None = None,
+    ) -> None:
+        self._conditions, self._stream = conditions, stream
+        # Both seats get the same weights, even from a run in progress.
+        self._players = pinned(agent, conditions.game), pinned(opponent, conditions.game)
+        self._labels = [record_label(player) for player in self._players]
+        make_chooser = make_chooser or self._strict_seat
+        # Each seat gets its own instances, so that an agent cannot remember a deal from the other.
+        self._seatings = [
+            [
+                make_chooser(player, agent_seed(stream, seat, index), index, seat)
+                for index, player in enumerate(self._players)
+            ]
+            for seat in (0, 1)
         ]
-        for seat in (0, 1)
-    ]
-    start = 0
-    for deals in counts:
-        games = np.zeros((deals, 2), game_dtype(conditions))
-        games["deal"], games["seat"] = np.arange(start, start + deals)[:, None], (0, 1)
-        seeds = spread_seed(stream, start, start + deals)
-        for seat, choosers in enumerate(seatings):
-            # In a random order, so that an agent's numbers do not link the two halves of a pair.
-            slots = np.random.default_rng(derive_seed("slots", stream, seat, start)).permutation(
-                deals
+        for seating in self._seatings:
+            first, second = map(_agent_of, seating)
+            name_opponent(first, second, name_of(opponent))
+            name_opponent(second, first, name_of(agent))
+
+    def batches(
+        self,
+        counts: Iterable[int],
+        progress: Callable[[int], object] | None = None,
+        on_game: OnGame | None = None,
+    ) -> Iterator[np.ndarray]:
+        """For each of `counts`, play that many more deals, and yield GAME (count, 2).
+
+        The rows are from the point of view of the first player.
+        """
+        start = 0
+        for deals in counts:
+            games = np.zeros((deals, 2), game_dtype(self._conditions))
+            games["deal"] = np.arange(start, start + deals)[:, None]
+            games["seat"] = 0, 1
+            seeds = spread_seed(self._stream, start, start + deals)
+            for seat, choosers in enumerate(self._seatings):
+                # In a random order, so that an agent's numbers do not link the halves of a pair.
+                rng = np.random.default_rng(derive_seed("slots", self._stream, seat, start))
+                rows, slots = games[:, seat], rng.permutation(deals)
+                moves = _play(rows, seeds, slots, choosers, seat, self._conditions, progress)
+                if on_game is None:
+                    continue
+                for game in range(deals):
+                    record = self._record(rows[game], int(seeds[game]), moves[:, :, game])
+                    on_game(start + game, seat, record)
+            start += deals
+            yield games
+
+    def result(self, games: np.ndarray) -> Result:
+        """The result of the `games`, GAME (deals, 2), that `batches` has yielded."""
+        agent, opponent = (
+            lineup_of(player, self._conditions.game)._replace(
+                replies=reply_totals(*(_agent_of(seating[index]) for seating in self._seatings))
             )
-            moves = _play(games[:, seat], seeds, slots, choosers, seat, conditions, progress)
-            names, checksums = zip(labels[seat], labels[1 - seat], strict=True)
-            if on_game is None:
-                continue
-            for game in range(deals):
-                cards, ends = moves[moves[:, 0, game] >= 0, :, game].T
-                rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends) + 1)]
-                if not (games[game, seat]["fault"] or games[game, seat]["opponent_fault"]):
-                    rounds.pop()  # only a forfeit leaves a round unfinished
-                record = seeded_record(
-                    int(seeds[game]),
-                    rounds,
-                    conditions.game.size,
-                    episode=conditions.game.episode,
-                    target=conditions.game.target,
-                    stake=conditions.stake,
-                    starting_scores=conditions.scores,
-                    players=names,
-                    checksums=checksums,
-                )
-                on_game(start + game, seat, record)
-        start += deals
-        yield games
+            for index, player in enumerate(self._players)
+        )
+        return summarize(games, agent, opponent, self._conditions)
+
+    def _strict_seat(self, player: Player, seed: int, index: int, seat: int) -> Chooser:
+        return take_seat(player, self._conditions.game, seed, StrictSeat)
+
+    def _record(self, row: np.void, seed: int, moves: np.ndarray) -> Record:
+        """The record of one game, from its GAME row and its `moves` (T, 2)."""
+        cards, ends = moves[moves[:, 0] >= 0].T
+        rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends) + 1)]
+        if not (row["fault"] or row["opponent_fault"]):
+            rounds.pop()  # only a forfeit leaves a round unfinished
+        seat, game = int(row["seat"]), self._conditions.game
+        names, checksums = zip(self._labels[seat], self._labels[1 - seat], strict=True)
+        return seeded_record(
+            seed,
+            rounds,
+            game.size,
+            episode=game.episode,
+            target=game.target,
+            stake=self._conditions.stake,
+            starting_scores=self._conditions.scores,
+            players=names,
+            checksums=checksums,
+        )
+
+
+def _agent_of(chooser: Chooser) -> object:
+    """Its agent, or None if that is in another process."""
+    return chooser.agent if isinstance(chooser, Seat) else None
 
 
 def _play(

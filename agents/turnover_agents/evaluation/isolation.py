@@ -13,6 +13,7 @@ import time
 import zlib
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -42,7 +43,10 @@ class IsolatedAgent:
     This protects against crashes and hangs. It is not a sandbox: the process has our permissions.
     """
 
-    def __init__(self, record: AgentRecord, seed: int, *, move_seconds: float) -> None:
+    def __init__(
+        self, record: AgentRecord, seed: int, *, move_seconds: float, calls: Path | None = None
+    ) -> None:
+        self._calls = calls  # the log of a language model
         self._record, self._seed, self._move_seconds = record, seed, move_seconds
         self._process: subprocess.Popen[bytes] | None = None
         self._starts = 0
@@ -110,7 +114,8 @@ class IsolatedAgent:
         seed = (self._seed + self._starts) % 2**32
         self._starts += 1
         self._known.clear()
-        arguments = map(json.dumps, (self._record.to_dict(), seed, asdict(self._options)))
+        calls = self._calls and str(self._calls)
+        arguments = map(json.dumps, (self._record.to_dict(), seed, asdict(self._options), calls))
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "turnover_agents.evaluation.worker", *arguments],
             stdin=subprocess.PIPE,

@@ -7,6 +7,7 @@ from turnover_agents.core.agent_record import AgentRecord, describe, joined
 from turnover_agents.core.agent_spec import AgentSpec, parse
 from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.loading import Player, load_agent, name_of
+from turnover_agents.text.replies import ReplyTotals
 from turnover_env.options import GameOptions
 
 
@@ -16,6 +17,7 @@ class Lineup(NamedTuple):
     name: str
     network: str | None = None  # the checkpoints that it plays with, but for paths in its name
     nash_reward: str | None = None
+    replies: ReplyTotals | None = None  # of a language model
 
 
 def pinned(player: Player, options: GameOptions) -> Player:

@@ -8,6 +8,7 @@ import numpy as np
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_agents.evaluation.lineups import Lineup
+from turnover_agents.text.replies import ReplyTotals
 from turnover_env import rules
 from turnover_env.size import Size
 
@@ -95,6 +96,10 @@ class Result(Summary):
     """If the agent is `nash`, what its equilibrium was solved for: `"tricks"` or `"win"`."""
     opponent_nash_reward: str | None = None
     """The same for the opponent."""
+    agent_replies: ReplyTotals | None = None
+    """For a language model: the prompt's version, the rejected replies by cause, and the tokens."""
+    opponent_replies: ReplyTotals | None = None
+    """The same for the opponent."""
     episode: str
     """`"round"` or `"match"`."""
     deals: int
@@ -143,6 +148,7 @@ class Result(Summary):
             "as_non_dealer": self.as_non_dealer,
             "without_forfeits": self.without_forfeits,
         }
+        replies = {"agent_replies": self.agent_replies, "opponent_replies": self.opponent_replies}
         return {
             "opponent": self.opponent,
             "deals": self.deals,
@@ -157,6 +163,7 @@ class Result(Summary):
             "opponent_network": self.opponent_network,
             "agent_nash_reward": self.agent_nash_reward,
             "opponent_nash_reward": self.opponent_nash_reward,
+            **{name: totals.to_dict() for name, totals in replies.items() if totals},
         }
 
 
@@ -205,6 +212,8 @@ def summarize(games: np.ndarray, agent: Lineup, opponent: Lineup, conditions: Co
         opponent_network=opponent.network,
         agent_nash_reward=agent.nash_reward,
         opponent_nash_reward=opponent.nash_reward,
+        agent_replies=agent.replies,
+        opponent_replies=opponent.replies,
         episode=conditions.game.episode,
         deals=len(games),
         wins=int((games["outcome"] > 0).sum()),

@@ -157,17 +157,11 @@ def sequential_test(
     conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **size)
     if share is not None:
         conditions = conditions.for_share()
-    players = arena.pinned_pair(agent, opponent, conditions)
-    batches = arena.pair_batches(
-        players,
-        conditions,
-        counts=look_sizes(arena.checked_deals(deals)),
-        stream=arena.evaluation_stream(seed),
-        progress=progress,
-        on_game=on_game,
-    )
+    counts = look_sizes(arena.checked_deals(deals))
+    pairing = arena.Pairing(agent, opponent, conditions, arena.evaluation_stream(seed))
+    batches = pairing.batches(counts, progress, on_game)
     decision, evidence, games = decide(batches, hypotheses)
-    result = arena.result_of(games, players, conditions)
+    result = pairing.result(games)
     return Verdict(
         decision=decision, log_likelihood_ratio=evidence, hypotheses=hypotheses, result=result
     )

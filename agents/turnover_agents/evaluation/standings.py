@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from turnover_agents.evaluation.faults import Fault
 from turnover_agents.evaluation.intervals import Interval
 from turnover_agents.evaluation.lineups import lineup_of
 from turnover_agents.evaluation.results import STAKED_GAME, Result, summarize
+from turnover_agents.text.replies import ReplyTotals
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,13 @@ class Standings:
         }
 
 
+class Played(NamedTuple):
+    """A finished pairing."""
+
+    games: np.ndarray  # GAME (deals, 2), from the first agent's point of view
+    replies: Sequence[ReplyTotals | None]  # of each agent, if it is a language model
+
+
 def _swap_players(games: np.ndarray) -> np.ndarray:
     """`games`, GAME (deals, 2), from the opponent's point of view."""
     games = games[:, ::-1]
@@ -56,18 +64,20 @@ def _swap_players(games: np.ndarray) -> np.ndarray:
 
 
 def tabulate(
-    agents: Mapping[str, AgentRecord], games: Sequence[np.ndarray], conditions: Conditions
+    agents: Mapping[str, AgentRecord], pairings: Sequence[Played], conditions: Conditions
 ) -> Standings:
-    """The standings, from the games of each pairing in the order of `itertools.combinations`.
+    """The standings, from the `pairings` in the order of `itertools.combinations`.
 
     `agents` maps each entrant to its record.
     """
     results = {}
     lineups = {name: lineup_of(record, conditions.game) for name, record in agents.items()}
-    for (a, b), played in zip(combinations(agents, 2), games, strict=True):
-        results[a, b] = summarize(played, lineups[a], lineups[b], conditions)
-        results[b, a] = summarize(_swap_players(played), lineups[b], lineups[a], conditions)
-    points = np.array([(played["outcome"] + 1).sum(axis=1) / 2 for played in games])
+    for (a, b), (games, replies) in zip(combinations(agents, 2), pairings, strict=True):
+        first = lineups[a]._replace(replies=replies[0])
+        second = lineups[b]._replace(replies=replies[1])
+        results[a, b] = summarize(games, first, second, conditions)
+        results[b, a] = summarize(_swap_players(games), second, first, conditions)
+    points = np.array([(played.games["outcome"] + 1).sum(axis=1) / 2 for played in pairings])
     entries = []
     for agent, rating, (low, high) in zip(agents, *ratings.rate(points, len(agents)), strict=True):
         own = np.concatenate([r.games["fault"] for r in results.values() if r.agent == agent])

@@ -30,15 +30,17 @@ from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Chooser, GuardedSeat
 from turnover_agents.evaluation.isolation import IsolatedAgent
 from turnover_agents.evaluation.results import game_dtype
-from turnover_agents.evaluation.standings import Standings, tabulate
+from turnover_agents.evaluation.standings import Played, Standings, tabulate
 from turnover_agents.loading import take_seat
+from turnover_agents.text.prompt import PROMPT_VERSION
+from turnover_agents.text.text_agent import keep_calls, logged_totals
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError, count, integer
 from turnover_env.options import GameOptions
 from turnover_env.size import overridden
 from turnover_env.text_files import user_path
 
-FORMAT_VERSION = 4  # adds `nash_reward` to the agents' records
+FORMAT_VERSION = 4  # adds `prompt_version`, logs of calls, and `nash_reward` in agents' records
 MAX_AGENTS = 100
 _MANIFEST = "tournament.json"
 
@@ -132,13 +134,14 @@ def run_tournament(
     with locked(folder, "another process is playing a tournament"):
         records = checked_entrants()
         manifest = {"format_version": FORMAT_VERSION, **terms.keywords(), "agents": list(records)}
+        manifest["prompt_version"] = _prompt_version(records.values(), folder)
         manifest["records"] = {name: record.to_dict() for name, record in records.items()}
         write_atomically(folder / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
-        games = [
+        pairings = [
             _play_pairing(pair, terms, folder, progress)
             for pair in combinations(records.values(), 2)
         ]
-    return tabulate(records, games, terms.conditions)
+    return tabulate(records, pairings, terms.conditions)
 
 
 def roster(agents: Sequence[str], folder: Path) -> list[str]:
@@ -162,7 +165,12 @@ def stored(folder: Path) -> dict[str, Any]:
             )
             if version < 4:
                 records = with_nash_reward(records, "win")
-            return {"agents": manifest["agents"], "terms": terms.keywords(), "records": records}
+            return {
+                "agents": manifest["agents"],
+                "terms": terms.keywords(),
+                "records": records,
+                "prompt_version": manifest.get("prompt_version", 1),
+            }
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
     raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
@@ -190,9 +198,27 @@ def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, Age
             take_seat(record, game, 0)
             continue
         for leaf in record.spec.leaves():
-            if not leaf.code_names():
+            if leaf.kind.calls_server or not leaf.code_names():
                 take_seat(leaf, game, 0)
     return records
+
+
+def _prompt_version(records: Iterable[AgentRecord], folder: Path) -> int:
+    """The version of the prompt that the language models play under. One table cannot mix two."""
+    earlier = stored(folder).get("prompt_version", PROMPT_VERSION)
+    are_played = [
+        _games_file(pair, folder).exists()
+        for pair in combinations(records, 2)
+        if any(leaf.kind.calls_server for record in pair for leaf in record.spec.leaves())
+    ]
+    if earlier == PROMPT_VERSION or not any(are_played):
+        return PROMPT_VERSION
+    if not all(are_played):
+        raise InputError(
+            f"a language model played in {folder} under version {earlier} of the prompt, and would "
+            f"now get version {PROMPT_VERSION}. One table cannot hold both: start in a new folder"
+        )
+    return earlier
 
 
 def _check_script(record: AgentRecord, options: GameOptions) -> None:
@@ -229,46 +255,69 @@ def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
             raise InputError(f"the tournament in {folder} has {key} {before}, not {value}")
 
 
+def _games_file(records: Sequence[AgentRecord], folder: Path) -> Path:
+    names = [record.name for record in records]
+    return folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
+
+
+def _calls_file(games_file: Path, index: int, seat: int) -> Path:
+    """The log of the pairing's agent `index`, in the games in which agent 0 has this `seat`."""
+    return games_file.with_name(f"{games_file.stem}-calls-{index}-{seat}.jsonl")
+
+
 def _play_pairing(
     records: tuple[AgentRecord, AgentRecord],
     terms: Terms,
     folder: Path,
     progress: Callable[[int], object] | None,
-) -> np.ndarray:
-    """The games, GAME (deals, 2), from the first agent's point of view."""
-    names = [record.name for record in records]
-    path = folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
+) -> Played:
+    """Play the pairing, unless `folder` has it."""
+    path = _games_file(records, folder)
     if path.exists():
-        try:
-            games = np.load(path, allow_pickle=False)
-        except (ValueError, EOFError):
-            games = np.zeros(0)
-        expected = game_dtype(terms.conditions), (terms.deals, 2)
-        if (games.dtype, games.shape) != expected or not games["rounds"].all():
-            raise InputError(f"{path} is damaged: move it away to play that pairing again")
+        games = _load_games(path, terms)
         if progress:
             progress(games.size)
-        return games
-    _refuse_changes(records, folder)
+    else:
+        _refuse_changes(records, folder)
+        games = _play_games(records, terms, path, progress)
+        if terms.time_limit is not None:  # each new process has read the agent's files again
+            _refuse_changes(records, folder)
+        np.save(data := io.BytesIO(), games, allow_pickle=False)
+        write_atomically(path, data.getvalue())
+    logs = [[_calls_file(path, index, seat) for seat in (0, 1)] for index in (0, 1)]
+    return Played(games, [logged_totals(own) for own in logs])
+
+
+def _load_games(path: Path, terms: Terms) -> np.ndarray:
+    try:
+        games = np.load(path, allow_pickle=False)
+    except (ValueError, EOFError):
+        games = np.zeros(0)
+    expected = game_dtype(terms.conditions), (terms.deals, 2)
+    if (games.dtype, games.shape) != expected or not games["rounds"].all():
+        raise InputError(f"{path} is damaged: move it away to play that pairing again")
+    return games
+
+
+def _play_games(
+    records: tuple[AgentRecord, AgentRecord],
+    terms: Terms,
+    games_file: Path,
+    progress: Callable[[int], object] | None,
+) -> np.ndarray:
+    """The games, GAME (deals, 2), from the first agent's point of view."""
     with ExitStack() as stack:
 
-        def make_chooser(record: Any, options: GameOptions, seed: int) -> Chooser:
+        def make_chooser(record: Any, seed: int, index: int, seat: int) -> Chooser:
+            calls = _calls_file(games_file, index, seat)
             if terms.time_limit is None:
-                return take_seat(record, options, seed, GuardedSeat)
-            process = IsolatedAgent(record, seed, move_seconds=terms.time_limit)
+                guarded = take_seat(record, terms.conditions.game, seed, GuardedSeat)
+                keep_calls(guarded.agent, calls)
+                return guarded
+            process = IsolatedAgent(record, seed, move_seconds=terms.time_limit, calls=calls)
             return stack.enter_context(closing(process))
 
-        batches = arena.pair_batches(
-            records,
-            terms.conditions,
-            counts=arena.batch_sizes(terms.deals, arena.BATCH),
-            stream=arena.evaluation_stream(terms.seed),
-            progress=progress,
-            make_chooser=make_chooser,
-        )
-        games = np.concatenate(list(batches))
-    if terms.time_limit is not None:  # each new process has read the agent's files again
-        _refuse_changes(records, folder)
-    np.save(data := io.BytesIO(), games, allow_pickle=False)
-    write_atomically(path, data.getvalue())
-    return games
+        stream = arena.evaluation_stream(terms.seed)
+        pairing = arena.Pairing(*records, terms.conditions, stream, make_chooser)
+        counts = arena.batch_sizes(terms.deals, arena.BATCH)
+        return np.concatenate(list(pairing.batches(counts, progress)))

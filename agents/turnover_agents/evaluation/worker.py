@@ -1,10 +1,11 @@
-"""The process of an `IsolatedAgent`. It gets the record, the seed and the options, as JSON."""
+"""The process of an `IsolatedAgent`. Its arguments are JSON values."""
 
 import json
 import os
 import queue
 import sys
 import threading
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -23,6 +24,7 @@ from turnover_agents.evaluation.isolation import (
     UNGUARDED,
 )
 from turnover_agents.loading import take_seat
+from turnover_agents.text.text_agent import keep_calls
 from turnover_env.engine import startup
 from turnover_env.options import GameOptions
 
@@ -34,7 +36,7 @@ def _read_requests(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> 
     os._exit(1)
 
 
-def main(stored: str, seed: str, options: str) -> None:
+def main(stored: str, seed: str, options: str, calls: str) -> None:
     entry, game = json.loads(stored), GameOptions(**json.loads(options))
     (record,) = read_records({entry["name"]: entry}).values()
     # Move the pipes off stdin and stdout, so that an agent may print or read input safely.
@@ -48,6 +50,8 @@ def main(stored: str, seed: str, options: str) -> None:
     )
     try:
         seat = take_seat(record, game, int(seed), GuardedSeat)
+        if log := json.loads(calls):
+            keep_calls(seat.agent, Path(log))
     except MissingGuardError:
         answers.write(bytes([UNGUARDED]))
         sys.exit(1)

@@ -1,6 +1,7 @@
 """The agent `llm`: a language model behind an OpenAI-compatible server."""
 
-import errno
+import difflib
+import json
 import os
 import sys
 import time
@@ -8,80 +9,112 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from turnover_agents.core.protocol import ServiceError
+from turnover_agents.text.call_log import CallLog
+from turnover_agents.text.chat_server import ChatServer, ServerOptions
+from turnover_agents.text.keys import DEFAULT_VARIABLE
+from turnover_agents.text.replies import Reply
 from turnover_agents.text.text_agent import TextAgent
 from turnover_env.errors import InputError, count
 
-KEY_VARIABLE = "TURNOVER_LLM_KEY"
+MAX_TIMEOUT = 86_400
+_SECRETS = ("api_key", "apikey", "key", "token", "password", "authorization", "headers")
+_FIXED = ("messages", "n", "stream")  # each call is one prompt and one whole reply
+# Many servers ignore a field that they do not know, so a near miss of one of these is refused.
+_USUAL_OPTIONS = (
+    "concurrency", "frequency_penalty", "key_variable", "max_completion_tokens", "max_tokens",
+    "presence_penalty", "reasoning_effort", "response_format", "resume", "retries", "system",
+    "temperature", "timeout",
+)  # fmt: skip
+_NEAR_MISS = 0.86  # as `difflib` measures it; `min_tokens` and `n_tokens` are below this
 
 
-def llm_agent(
-    *,
-    model: str,
-    base_url: str,
-    seed: int | None = None,
-    temperature: float | None = None,
-    max_tokens: int | None = None,
-    retries: int = 5,
-    concurrency: int = 8,
-    log: str | None = None,
-    resume: bool = False,
-) -> TextAgent:
-    """A `TextAgent` that asks `model`. Options that are None are left to the server.
-
-    The key has a variable of its own, so that one for another service is never sent to `base_url`.
-    """
-    address = urlsplit(str(base_url))
-    if address.scheme not in ("http", "https") or not address.hostname:
-        raise InputError("base_url must be an address such as http://127.0.0.1:8000/v1")
-    if address.username or address.password or address.query:
-        raise InputError(f"base_url is stored with results, so put any key in {KEY_VARIABLE}")
-    given = {"model": str(model), "temperature": temperature, "max_tokens": max_tokens}
-    request: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    path = log or (None if resume else _new_log())
-    ask = _Server(base_url, count("retries", retries, 0, 100), request, path, announces=not log)
-    return TextAgent(
-        ask, concurrency=concurrency, log=path, resume=resume, settings=request | {"seed": seed}
-    )
-
-
-class _Server:
-    """A function from a prompt to the model's reply. A pickle of it has no key."""
+class ServedModel(TextAgent):
+    """A `TextAgent` that asks `model`. Any further option is a field of each request."""
 
     def __init__(
-        self, url: str, retries: int, request: dict[str, Any], log: str | None, announces: bool
+        self,
+        *,
+        model: str,
+        base_url: str,
+        system: str | None = None,
+        key_variable: str | None = None,
+        timeout: float = 600,
+        retries: int = 5,
+        concurrency: int = 8,
+        log: str | None = None,
+        resume: bool = False,
+        agent_seed: int | None = None,
+        deterministic: bool = False,  # every agent accepts this, and it is no field of a request
+        **request: Any,
     ) -> None:
-        try:
-            import openai
-        except ImportError:
-            raise InputError("llm needs an extra: pip install 'turnover-bridge[llm]'") from None
-        self._arguments = url, retries, request, log, announces
-        self._request, self._log, self._announces = request, log, announces
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
-        self._client = openai.OpenAI(base_url=url, api_key=self._key or "none", max_retries=retries)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
-
-    def __call__(self, prompt: str) -> str:
-        if self._announces:
-            _announce(self._log)
-        try:
-            answer = self._client.chat.completions.create(
-                messages=[{"role": "user", "content": prompt}], **self._request
-            )
-            return self._without_key(answer.choices[0].message.content or "")
-        except Exception as error:  # the server may also send something that is no completion
-            problem = self._without_key(f"{type(error).__name__}: {error}")[:500]
-        raise ServiceError(
-            errno.EIO,
-            f"the server of {self._request['model']} failed with {problem}. To go on without "
-            f"repeating a call, add ,log={self._log},resume=true",
+        if not (isinstance(timeout, int | float) and 0 < timeout <= MAX_TIMEOUT):
+            raise InputError(f"timeout must be above 0 and at most {MAX_TIMEOUT:,} seconds")
+        options = ServerOptions(
+            base_url=_checked_address(str(base_url)),
+            model=str(model),
+            system=system,
+            request=_checked_request(request),
+            key_variable=key_variable,
+            timeout=timeout,
+            retries=count("retries", retries, 0, 100),
         )
+        # The agent's seed differs by seat, so each seat resumes with its own replies.
+        settings = {"base_url": options.base_url, "model": options.model, "system": system}
+        super().__init__(
+            ChatServer(options),
+            concurrency=concurrency,
+            log=log or (None if resume else _new_log()),
+            resume=resume,
+            settings=settings | {"request": options.request, "agent_seed": agent_seed},
+        )
+        self._has_default_log = not log
 
-    def _without_key(self, text: str) -> str:
-        # A shorter key is a placeholder, and may occur in any text by chance.
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+    def _call(self, prompt: str) -> Reply:
+        if self._has_default_log:
+            _announce(_new_log())
+        return super()._call(prompt)
+
+    def _callee(self) -> str:
+        return str(self._function)
+
+    def _resuming(self, log: CallLog) -> str:
+        return f"repeat the command, and to that agent add ,log={log.path},resume=true"
+
+
+def _checked_address(base_url: str) -> str:
+    try:
+        address = urlsplit(base_url)
+        is_valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise InputError("base_url must be an address such as http://127.0.0.1:8000/v1")
+    if address.username or address.password or address.query:
+        raise InputError(f"base_url is stored with results, so put any key in {DEFAULT_VARIABLE}")
+    return base_url.rstrip("/")
+
+
+def _checked_request(request: dict[str, Any]) -> dict[str, Any]:
+    for name in request:
+        if name.lower().removeprefix("extra_") in _SECRETS:
+            raise InputError(
+                f"llm takes no {name}, since its options are stored with results: put the key in "
+                f"{DEFAULT_VARIABLE}, or in the variable that key_variable names"
+            )
+        if name in _FIXED:
+            raise InputError(f"llm takes no {name}: each call is one prompt and one whole reply")
+        if name == "extra_body":
+            raise InputError("llm takes no extra_body: give each of its fields as an option")
+        near = difflib.get_close_matches(name.lower(), _USUAL_OPTIONS, 1, _NEAR_MISS)
+        if name == "system_prompt":
+            near = ["system"]
+        if near and near[0] != name:
+            raise InputError(f"llm has no option {name!r}. Did you mean {near[0]!r}?")
+    try:
+        json.dumps(request, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the options of llm must be JSON values: {error}") from None
+    return {name: value for name, value in request.items() if value is not None}
 
 
 @cache

@@ -1,65 +1,106 @@
-"""Finds the card that a reply chooses. A reply that could mean two cards chooses none."""
+"""A model's reply, what it comes to, and the totals over many replies."""
 
-import re
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
-from turnover_env import card_name, parse_card
-from turnover_env.cards import SUIT_NAMES
-from turnover_env.errors import InputError
+from turnover_agents.text.card_reading import chosen_card
+from turnover_agents.text.prompt import PROMPT_VERSION
+from turnover_env import card_name
 
-_RANK_WORDS = "two three four five six seven eight nine ten jack queen king ace".split()  # noqa: SIM905
-_RANK, _SYMBOL = "(?:10|[2-9TJQKA])", "[♣♦♥♠♧♢♡♤]\ufe0f?"
-_IN_WORDS = rf"(?i:({'|'.join(_RANK_WORDS)}|{_RANK})\s+of\s+(club|diamond|heart|spade)s?)"
-_CODES = (
-    rf"(?i:{_RANK} ?{_SYMBOL}|{_SYMBOL}{_RANK})",
-    rf"{_RANK}[CDHS]|[CDHS]{_RANK}",
-    r"(?:10|[2-9TJQKtjqk])[cdhs]|Ac",
-    r"A[dhs](?![,']|\s+[a-zI])",  # "As" and "Ah" are words too
-)
-_CARD = rf"(?<![\w'])(?:{_IN_WORDS}|{'|'.join(_CODES)})(?!\w)"
-_MARKUP = r"""[\s*_`"'“”\[({:=>#$-]*(?:\\text(?:bf)?\{)?"""
-_LEAD_IN = rf"{_MARKUP}(?i:(?:is|to play|play)\b)?{_MARKUP}(?i:(?:the|my)\s)?{_MARKUP}"
-_NO_OTHER = r"(?![\s*_`]*(?:or\b|/|\?))"
-_CHOICES = [
-    re.compile(rf"{start}{_LEAD_IN}(?P<card>{_CARD}){end}", re.MULTILINE)
-    for start, end in (
-        (r"(?i:\b(?:answer|my (?:card|choice|move|play))\b|\\boxed)", _NO_OTHER),
-        (r"(?i:(?:^|[{,])[\s*_\"]*(?:card|choice|move|play|action)\b)", _NO_OTHER),
-        (
-            r"(?i:(?<!if )(?<!when )(?<!suppose )(?<!unless )(?<!say )(?<!should )\bI"
-            r"(?:['\u2019]ll| will| shall| should| must| am going to| choose to)? "
-            r"(?:play|lead|choose|pick|go with))",
-            _NO_OTHER,
-        ),
-        (r"^", r"""[\s*_`"'”\])}.!$]*\Z"""),
-    )
-]
-_STRESSED = re.compile(rf"(?:\*\*|`)(?:the )?(?P<card>{_CARD})(?:\*\*|`)")
-_ANY = re.compile(rf"(?P<card>{_CARD})")
-_THOUGHTS = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
+CAUSES = ("cut_off", "refusal", "unreadable", "illegal")  # why a reply plays no card
+TOKENS = ("prompt_tokens", "completion_tokens", "reasoning_tokens")
+# Finish reasons. Mistral has `model_length` for a full context, and vLLM stops a `repetition`.
+CUT_OFF = ("length", "max_tokens", "model_length", "repetition")
+FILTERED = ("content_filter", "refusal")
 
 
-def read_card(reply: str, legal: list[int]) -> int:
-    """The card of `legal` that `reply` chooses. Raises an InputError that tells the writer why not.
+@dataclass(frozen=True)
+class Reply:
+    """What the function of a `TextAgent` may return in place of a string, to say more."""
 
-    The last stated choice counts. Without one, the reply must stress only one card, or name only
-    one. Which cards are legal never decides what it means.
-    """
-    text = _THOUGHTS.sub("", reply).strip()
-    if stated := [found for pattern in _CHOICES for found in pattern.finditer(text)]:
-        cards = {_card(max(stated, key=lambda found: found.start("card")))}
-    else:
-        cards = set(map(_card, _STRESSED.finditer(text))) or set(map(_card, _ANY.finditer(text)))
-    if not cards and (bare := re.fullmatch(r"\W*(a[cdhs])\W*", text, re.IGNORECASE)):
-        cards = {parse_card(bare[1])}
-    if len(cards) != 1:
-        raise InputError("it names several cards and chooses none" if cards else "it names no card")
-    if (card := cards.pop()) not in legal:
-        raise InputError(f"{card_name(card)} is not one of your legal cards")
-    return card
+    text: str
+    """The reply, without any reasoning that the server has set apart."""
+    finish_reason: str | None = None
+    """As OpenAI's API gives it. `"length"` means cut off, and `"content_filter"` a refusal."""
+    reasoning: str | None = None
+    """It is logged, and never searched for a card."""
+    refusal: str | None = None
+    """The model's words, if it declined to answer."""
+    served_model: str | None = None
+    """The name that the server gave its model."""
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    """These include the `reasoning_tokens`."""
+    reasoning_tokens: int | None = None
 
 
-def _card(found: re.Match[str]) -> int:
-    if not (words := re.fullmatch(_IN_WORDS, found["card"])):
-        return parse_card(found["card"])
-    rank, suit = words[1].lower(), SUIT_NAMES.index(words[2].lower() + "s")
-    return 13 * suit + (_RANK_WORDS.index(rank) if rank in _RANK_WORDS else parse_card(rank + "C"))
+class Reading(NamedTuple):
+    """A legal card, or else the reason that there is none."""
+
+    card: int | None
+    cause: str | None = None  # one of CAUSES
+    problem: str | None = None  # the cause in words, for the model
+
+
+def read_reply(reply: Reply, legal: Collection[int]) -> Reading:
+    """The card of `legal` that `reply` plays."""
+    if reply.finish_reason in CUT_OFF:
+        return Reading(None, "cut_off", "it was too long and was cut off")
+    if reply.refusal or reply.finish_reason in FILTERED:
+        return Reading(None, "refusal", "it declined to answer")
+    card = chosen_card(reply.text)
+    if card is None:
+        return Reading(None, "unreadable", "it did not give exactly one card as its answer")
+    if card not in legal:
+        return Reading(None, "illegal", f"{card_name(card)} is not one of your legal cards")
+    return Reading(card)
+
+
+@dataclass
+class ReplyTotals:
+    """The replies of one language model that a result rests on, including any from a log."""
+
+    prompt_version: int = PROMPT_VERSION
+    """Scores under different versions cannot be compared."""
+    calls: int = 0
+    rejected: dict[str, int] = field(default_factory=lambda: dict.fromkeys(CAUSES, 0))
+    """The replies that played no card: "cut_off", "refusal", "unreadable" and "illegal"."""
+    forfeits: dict[str, int] = field(default_factory=lambda: dict.fromkeys(CAUSES, 0))
+    """Those of them that answered a retry, and so forfeited."""
+    tokens: dict[str, int | None] = field(default_factory=lambda: dict.fromkeys(TOKENS))
+    """The sums of the counts in `Reply`. A sum is None if no reply had that count."""
+    served_models: list[str] = field(default_factory=list)
+    """The names that the server gave its model."""
+
+    def add(self, reply: Reply, cause: str | None, attempt: int) -> None:
+        """Count one reply. `attempt` is 1, or 2 for the retry."""
+        self.calls += 1
+        if cause:
+            self.rejected[cause] += 1
+        if cause and attempt == 2:
+            self.forfeits[cause] += 1
+        self._add_usage({name: getattr(reply, name) for name in TOKENS}, [reply.served_model])
+
+    @classmethod
+    def sum(cls, parts: Iterable["ReplyTotals | None"]) -> "ReplyTotals | None":
+        """The totals of all `parts`, or None if there are none."""
+        total = None
+        for part in filter(None, parts):
+            total = total or cls(part.prompt_version)
+            total.calls += part.calls
+            for cause in CAUSES:
+                total.rejected[cause] += part.rejected[cause]
+                total.forfeits[cause] += part.forfeits[cause]
+            total._add_usage(part.tokens, part.served_models)
+        return total
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as a JSON-serializable dict."""
+        return asdict(self)
+
+    def _add_usage(self, tokens: dict[str, int | None], models: Iterable[str | None]) -> None:
+        for name, count in tokens.items():
+            if count is not None:
+                self.tokens[name] = (self.tokens[name] or 0) + count
+        self.served_models = sorted({*self.served_models, *filter(None, models)})

@@ -2,47 +2,61 @@
 
 import errno
 import os
+import secrets
+import sys
+import threading
+from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from dataclasses import asdict
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from turnover_agents.core.mixture import Mixture
 from turnover_agents.core.protocol import FORFEIT, ServiceError
 from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import checked
-from turnover_agents.text.call_log import CallLog
-from turnover_agents.text.replies import read_card
-from turnover_env import card_name, decode_observation, describe, describe_rules
+from turnover_agents.text.call_log import Call, CallLog, read_calls
+from turnover_agents.text.prompt import first_prompt, retry_prompt
+from turnover_agents.text.replies import Reply, ReplyTotals, read_reply
+from turnover_agents.text.threads import map_in_threads
+from turnover_env import card_name
 from turnover_env.errors import InputError, count, one_of
 from turnover_env.options import GameOptions
 from turnover_env.text_files import user_path
-from turnover_env.view import size_of
 
 MAX_CONCURRENCY = 1024
-_REQUEST = 'Choose one of your legal cards. End your reply with "Answer:" and that card.'
+_COUNTING = threading.Lock()
+
+
+class _Question(NamedTuple):
+    prompt: str
+    legal: list[int]
+    occurrence: int  # how many times this seat has had this prompt before
 
 
 class TextAgent(ShippedAgent):
-    """Plays the card that `function(prompt)` names. The prompt has the rules and the position.
+    """Plays the card that `function(prompt)` answers. The prompt has the rules and the position.
 
-    A forced card costs no call. An unreadable or illegal reply gets one retry with the reason, and
-    then forfeits the episode. An exception from `function` stops the evaluation, and is no forfeit.
+    A forced card costs no call. A reply that plays no legal card gets one retry with the reason,
+    and then forfeits the episode. An exception from `function` stops the evaluation, and is no
+    forfeit.
 
     Args:
-        function: From a prompt to a reply, both text.
+        function: From a prompt to a reply, which is text or a `Reply`.
         concurrency: The most calls at the same time, in threads.
         log: A JSON Lines file, to which each prompt and reply is added.
-        resume: Use each reply that `log` has for a prompt once, before calling again. A repeated
-            evaluation then pays only for what it had not finished.
-        settings: JSON values that tell this function from others in `log`.
+        resume: Use each reply that `log` has for a prompt and these `settings` once, before calling
+            again. A repeated evaluation then pays only for what it had not finished.
+        settings: JSON values that name the model and all that affects its replies, such as
+            `{"model": "mine-v2", "temperature": 0}`. `resume` needs them, since nothing else can
+            tell one function from another.
     """
 
     def __init__(
         self,
-        function: Callable[[str], str],
+        function: Callable[[str], str | Reply],
         *,
         concurrency: int = 1,
         log: str | os.PathLike[str] | None = None,
@@ -52,70 +66,178 @@ class TextAgent(ShippedAgent):
         one_of("resume", resume, (True, False))
         if resume and log is None:
             raise InputError("resume needs the log of the earlier calls")
+        if resume and log and not settings:
+            raise _unnamed_function_error(user_path(log))
         self._function = function
         self._concurrency = count("concurrency", concurrency, 1, MAX_CONCURRENCY)
-        self._log = None if log is None else CallLog(user_path(log), settings or {}, resume=resume)
+        # A name of its own, by which its user can still ask for these replies.
+        settings = settings or {"unnamed": secrets.token_hex(4)}
+        self._log = None if log is None else CallLog(user_path(log), settings, resume=resume)
         self._options: GameOptions | None = None
+        self._clear_seat()
 
     def for_seat(self) -> Self:
-        """A copy for one seat, since an observation does not show what the game pays for."""
-        return copy(self)
+        """A copy for one seat, with its own objective and its own totals."""
+        seated = copy(self)
+        seated._clear_seat()
+        return seated
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Learn the reward and the target that the prompts state."""
+        """Learn the objective and the target that the prompts state."""
         self._options = options
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         """A legal card or `FORFEIT` (N,) for each row."""
         rows, legal = checked(observations, action_masks)
         cards, free = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
-        if self._concurrency == 1:
-            cards[free] = list(map(self._choose, rows[free], legal[free]))
-            return cards
-        # After an error or Ctrl-C, `map` cancels the waiting calls, and those under way are logged.
-        with ThreadPoolExecutor(self._concurrency) as pool:
-            cards[free] = list(pool.map(self._choose, rows[free], legal[free]))
+        questions = [self._question(rows[row], legal[row]) for row in free]
+        try:
+            cards[free] = map_in_threads(self._choose, questions, self._concurrency, self._on_wait)
+        except ServiceError as error:
+            if advice := self._advice():
+                raise ServiceError(error.errno, f"{error.strerror}. {advice}") from error.__cause__
+            raise
+        except KeyboardInterrupt:
+            if advice := self._advice():
+                print(advice, file=sys.stderr)
+            raise
         return cards
 
     def prompt(self, observation: np.ndarray) -> str:
         """The prompt for one observation (D,)."""
-        view = decode_observation(observation)
-        options = asdict(self._options) if self._options else {}
-        options |= {"episode": "match" if view.match else "round", **asdict(size_of(observation))}
-        position = describe(observation)
-        return f"{describe_rules(**options)}\n\n{position}\n\n{_REQUEST}"
+        return first_prompt(observation, self._options)
 
-    def _choose(self, observation: np.ndarray, mask: np.ndarray) -> int:
-        prompt = first = self.prompt(observation)
-        for attempt in 1, 2:
-            earlier = self._log.earlier_reply(prompt) if self._log else None
-            reply = self._call(prompt) if earlier is None else earlier
-            try:
-                card, problem = read_card(reply, np.flatnonzero(mask).tolist()), None
-            except InputError as error:
-                card, problem = FORFEIT, str(error)
-            if self._log and earlier is None:
-                name = None if problem else card_name(card)
-                self._log.add(
-                    prompt=prompt, reply=reply, attempt=attempt, card=name, problem=problem
-                )
-            if not problem:
+    def _clear_seat(self) -> None:
+        self._totals = ReplyTotals()
+        self._opponent: str | None = None
+        self._pairing_log: CallLog | None = None
+        self._occurrences: Counter[int] = Counter()  # by the hash of a prompt
+
+    def _question(self, observation: np.ndarray, mask: np.ndarray) -> _Question:
+        prompt = self.prompt(observation)
+        question = _Question(prompt, np.flatnonzero(mask).tolist(), self._occurrences[hash(prompt)])
+        self._occurrences[hash(prompt)] += 1
+        return question
+
+    def _choose(self, question: _Question, stopping: threading.Event) -> int:
+        card, problem = self._ask(question, question.prompt, attempt=1)
+        if problem and not stopping.is_set():
+            card, _ = self._ask(question, retry_prompt(question.prompt, problem), attempt=2)
+        return FORFEIT if card is None else card
+
+    def _ask(self, question: _Question, prompt: str, attempt: int) -> tuple[int | None, str | None]:
+        """The card of one reply, or else its problem. A log that lacks the reply gets it."""
+        reply, lacking = None, []
+        for log in filter(None, (self._pairing_log, self._log)):
+            if reply := log.earlier_reply(prompt, self._opponent, question.occurrence):
                 break
-            prompt = (
-                f"{first}\n\nYour last reply was refused, since {problem}. This is your last try."
+            lacking.append(log)
+        reply = reply or self._call(prompt)
+        card, cause, problem = read_reply(reply, question.legal)
+        with _COUNTING:
+            self._totals.add(reply, cause, attempt)
+        for log in lacking:
+            call = Call(
+                settings=log.settings,
+                opponent=self._opponent,
+                occurrence=question.occurrence,
+                prompt=prompt,
+                reply=reply,
+                attempt=attempt,
+                card=None if card is None else card_name(card),
+                cause=cause,
+                problem=problem,
             )
-        return card
+            try:
+                log.add(call)
+            except OSError as error:  # a tournament would charge any other error to the model
+                message = f"{log.path} cannot be written: {error.strerror}"
+                raise ServiceError(error.errno, message) from error
+        return card, problem
 
-    def _call(self, prompt: str) -> str:
+    def _call(self, prompt: str) -> Reply:
         try:
-            reply = self._function(prompt)
+            answer = self._function(prompt)
         except ServiceError:
             raise
         except Exception as error:
             message = f"the function of a TextAgent failed with {type(error).__name__}: {error}"
             raise ServiceError(errno.EIO, message) from error
-        if not isinstance(reply, str):
-            raise InputError(
-                f"the function of a TextAgent must return text, not {type(reply).__name__}"
+        reply = answer if isinstance(answer, Reply) else Reply(answer)
+        if not isinstance(reply.text, str):
+            found = type(reply.text).__name__
+            raise ServiceError(
+                errno.EINVAL, f"the function of a TextAgent must return text, not {found}"
             )
         return reply
+
+    def _on_wait(self, calls: int) -> None:
+        print(
+            f"\nWaiting for the calls to {self._callee()} that are under way ({calls}), so that "
+            "their replies are not lost. Press Ctrl-C to abandon them.",
+            file=sys.stderr,
+        )
+
+    def _advice(self) -> str:
+        """How to go on after a stop. A tournament gives its own advice."""
+        if self._log is None or self._pairing_log is not None:
+            return ""
+        return f"To go on without repeating a call, {self._resuming(self._log)}"
+
+    def _callee(self) -> str:
+        return "the function of a TextAgent"
+
+    def _resuming(self, log: CallLog) -> str:
+        return f"give the TextAgent resume=True, settings={log.settings}"
+
+
+def _unnamed_function_error(log: Path) -> InputError:
+    message = (
+        "resume needs settings that name the model, such as settings={'model': 'mine-v2'}, since "
+        "another function may have written the log"
+    )
+    written = dict.fromkeys(str(call.settings) for call in read_calls(log)) if log.exists() else {}
+    known = [settings for settings in written if settings != "{}"]
+    if known:
+        message += f". The latest in {log} are {', '.join(known[-5:])}"
+    return InputError(message)
+
+
+def text_agents(agent: object) -> list[TextAgent]:
+    """The agent if it is a `TextAgent`, or those among the members of a mixture."""
+    if isinstance(agent, Mixture):
+        return [found for member in agent.members for found in text_agents(member.agent)]
+    return [agent] if isinstance(agent, TextAgent) else []
+
+
+def reply_totals(*agents: object) -> ReplyTotals | None:
+    """The totals of these seats' agents so far, or None if they are no language models."""
+    return ReplyTotals.sum(each._totals for agent in agents for each in text_agents(agent))
+
+
+def name_opponent(agent: object, opponent: object, name: str) -> None:
+    """Tell a seat's agent whom it plays. That goes into its log, and never into a prompt."""
+    # The name of a language model changes when the user adds `resume` to it.
+    label = "+".join(model._callee() for model in text_agents(opponent)) or name
+    for each in text_agents(agent):
+        each._opponent = label
+
+
+def keep_calls(agent: object, path: Path) -> None:
+    """Make a seat's agent answer from the log at `path`, and add its new calls to that.
+
+    The caller vouches that only this agent has written there.
+    """
+    for member, each in enumerate(text_agents(agent)):
+        each._pairing_log = CallLog(path, {"member": member}, resume=True)
+
+
+def logged_totals(paths: list[Path]) -> ReplyTotals | None:
+    """The totals of the calls in these logs, or None if they have none."""
+    calls = [call for path in paths if path.exists() for call in read_calls(path)]
+    if not calls:
+        return None
+    totals = ReplyTotals(calls[0].prompt_version)
+    for call in calls:
+        totals.add(call.reply, call.cause, call.attempt)
+    return totals

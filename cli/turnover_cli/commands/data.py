@@ -1,34 +1,54 @@
 """`turnover data`."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
+
+import typer
 
 from turnover_cli import flags
 from turnover_cli.output.messages import say
 from turnover_cli.output.progress import games_bar
+from turnover_env.errors import InputError
 from turnover_env.options import GameOptions
 
 _DEFAULTS: dict[str, Any] = {"episode": "round", "reward": "tricks"}
+_PROMPTS_HELP = "Write one prompt from each game, with its cards' values. The agents are optional."
 
 
 @flags.game_flags(**_DEFAULTS)
 def command(
-    agent: flags.Agent,
-    opponent: Annotated[str, flags.argument("OPPONENT", "The agent in seat 1.")],
-    out: Annotated[Path, flags.path("FILE", "A new HDF5 file.")],
+    out: Annotated[Path, flags.path("FILE", "A new HDF5 file, or JSON Lines with --prompts.")],
+    agent: Annotated[str | None, flags.argument("[AGENT]", flags.AGENT_HELP)] = None,
+    opponent: Annotated[str | None, flags.argument("[OPPONENT]", "The agent in seat 1.")] = None,
     games: Annotated[int, flags.count("Episodes to play.")] = 1000,
     seed: flags.DealSeed = 0,
+    prompts: Annotated[bool, typer.Option("--prompts", help=_PROMPTS_HELP)] = False,
+    judge: Annotated[
+        str | None, flags.option("AGENT", "Values the cards of --prompts. Default: search.")
+    ] = None,
     **game: Any,
 ) -> None:
-    """Write games as transitions, for offline RL and imitation."""
-    from turnover_agents.datasets import write_transitions  # loads h5py
-
-    agents = [agent, opponent]
+    """Write games as transitions for offline RL, or as prompts for a language model."""
+    named = [name for name in (agent, opponent, judge) if name]
     kind = _DEFAULTS | flags.given(episode=game["episode"], reward=game["reward"])
-    episode = GameOptions(**kind, **asdict(flags.chosen_size(game, agents)))
+    options = GameOptions(**kind, **asdict(flags.chosen_size(game, named)))
+    if prompts:
+        from turnover_agents.prompt_rows import DEFAULT_PLAYER, write_prompts  # loads torch
+
+        agents = [agent or DEFAULT_PLAYER, opponent or agent or DEFAULT_PLAYER]
+        write: Callable[..., int] = partial(write_prompts, judge=judge or "search")
+    elif judge:
+        raise InputError("--judge values the cards of prompts: add --prompts")
+    elif agent and opponent:
+        from turnover_agents.datasets import write_transitions  # loads h5py
+
+        agents, write = [agent, opponent], write_transitions
+    else:
+        raise InputError("name AGENT and OPPONENT, as in: turnover data expert greedy --out FILE")
     with games_bar(games) as bar:
-        count = write_transitions(
-            out, agents, games=games, episode=episode, seed=seed, progress=bar.update
-        )
-    say(f"{count:,} transitions from {games:,} games are in {out}")
+        count = write(out, agents, games=games, options=options, seed=seed, progress=bar.update)
+    rows = "model-labelled prompts" if prompts else "transitions"
+    say(f"{count:,} {rows} from {games:,} games are in {out}")

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from turnover_agents import evaluate, sequential_test
+from turnover_agents import ReplyTotals, evaluate, sequential_test
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.kinds import BASELINES
 from turnover_agents.evaluation.arena import OnGame
@@ -21,6 +21,7 @@ from turnover_agents.loading import take_seat
 from turnover_cli import flags
 from turnover_cli.output.formats import json_report
 from turnover_cli.output.progress import games_bar
+from turnover_cli.output.reply_tables import print_replies
 from turnover_cli.output.tables import print_results, print_verdicts
 from turnover_env import Record, format_record
 from turnover_env.errors import InputError
@@ -85,6 +86,9 @@ def command(
         print(json_report(agent=agent, seed=seed, **game, results=results), end="")
     else:
         (print_verdicts if sprt else print_results)(outcomes, conditions)
+        played = [outcome.result if sprt else outcome for outcome in outcomes]
+        own = ReplyTotals.sum(result.agent_replies for result in played)
+        print_replies([(agent, own), *((r.opponent, r.opponent_replies) for r in played)])
 
 
 def _savers(folder: Path | None, opponents: Sequence[str], deals: int) -> list[OnGame | None]:

@@ -10,6 +10,7 @@ import turnover_agents
 from turnover_cli import flags
 from turnover_cli.output.formats import json_report
 from turnover_cli.output.messages import say
+from turnover_cli.output.reply_tables import print_replies
 from turnover_cli.output.tables import print_table, with_interval
 
 
@@ -44,3 +45,4 @@ def command(
     )
     if found.forfeits:
         say(f"Forfeits: {found.forfeits:,}. Each counts as the worst legal card.")
+    print_replies([(agent, found.replies)])

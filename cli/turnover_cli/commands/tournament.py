@@ -8,15 +8,19 @@ from typing import Annotated, Any
 
 import typer
 
+from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.name_syntax import split_agent
+from turnover_agents.core.protocol import ServiceError
 from turnover_agents.evaluation.standings import Standings
 from turnover_agents.evaluation.tournament import Terms, roster, run_tournament, stored
+from turnover_agents.text.replies import ReplyTotals
 from turnover_cli import flags
 from turnover_cli.output.formats import csv_text, json_report
 from turnover_cli.output.messages import note, printable, say
 from turnover_cli.output.paths import output_folder
 from turnover_cli.output.progress import games_bar
+from turnover_cli.output.reply_tables import print_replies
 from turnover_cli.output.tables import (
     describe,
     measured,
@@ -74,9 +78,12 @@ def command(
     try:
         with redirect_stdout(sys.stderr), games_bar(total) as bar:
             standings = run_tournament(agents, terms, out, resume=resume, progress=bar.update)
-    except KeyboardInterrupt:
-        again = f"turnover tournament --out {shlex.quote(str(out))} --resume"
-        note(f"Finished pairings are saved. Continue with: {again}")
+    except (KeyboardInterrupt, ServiceError):
+        # A stored name of code or of a server is used only if the command names it again.
+        again = [name for name in roster(agents, out) if parse(name).code_names()]
+        words = ["turnover", "tournament", *again, "--out", str(out), "--resume"]
+        if stored(out):
+            note(f"Finished pairings and calls are saved. Continue with: {shlex.join(words)}")
         raise
 
     report = terms.keywords() | standings.to_dict()
@@ -136,3 +143,12 @@ def _print_standings(standings: Standings, title: str, terms: Terms) -> None:
             ["agent", *faulty[0].faults],
             ([entry.agent, *map(str, entry.faults.values())] for entry in faulty),
         )
+    replies = {
+        entry.agent: ReplyTotals.sum(
+            result.agent_replies
+            for result in standings.results.values()
+            if result.agent == entry.agent
+        )
+        for entry in entries
+    }
+    print_replies(replies.items())

@@ -18,6 +18,8 @@ def _cells(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     cells: dict[str, Any] = {}
     for key, value in record.items():
         name = prefix + key
+        if isinstance(value, list) and not name.endswith("_ci"):
+            value = "+".join(map(str, value))
         if isinstance(value, dict):
             cells |= _cells(value, f"{name}_")
         elif name.endswith("_ci"):

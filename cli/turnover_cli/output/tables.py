@@ -62,7 +62,7 @@ def describe(game: Conditions, deals: int) -> str:
 
 def print_lineups(lineups: Iterable[Lineup]) -> None:
     """Say what each name such as `champion` or `nash` stood for, since that may change."""
-    distinct = dict.fromkeys(lineups)
+    distinct = dict.fromkeys((each.name, each.network, each.nash_reward) for each in lineups)
     networks = [
         f"{name} = {network}"
         for name, network, _ in distinct

@@ -70,15 +70,26 @@ def test_a_forfeit_counts_as_the_worst_card_and_is_reported_apart():
     assert found.kinds["without_forfeits"][:2] == (60 - found.forfeits, 0)
 
 
-def test_a_text_agent_is_called_once_for_each_position():
+def test_a_text_agent_is_told_the_objective_and_asked_only_where_the_choice_matters():
     prompts = []
 
     def model(prompt):
         prompts.append(prompt)
         return "Answer: " + prompt.split("legal cards are ")[1][:2]
 
-    assert grade(TextAgent(model), positions=25).forfeits == 0
-    assert len(prompts) == 25
+    found = grade(TextAgent(model), positions=60)
+    highest = grade(Cheat(lambda v: np.flatnonzero(np.isfinite(v))[-1]), positions=60)
+    assert found.kinds == highest.kinds and found.forfeits == 0
+    assert len(prompts) == found.replies.calls == np.count_nonzero(EXAM.worst_losses) < 60
+    assert all("your tricks minus the opponent's" in p and "13-13" in p for p in prompts)
+    assert (load_exam().worst_losses == 0).sum() == 139
+
+
+def test_positions_that_were_not_asked_earn_a_silent_model_no_score_of_its_own():
+    found = grade(TextAgent(lambda prompt: ""), positions=60)
+    assert "without_forfeits" not in found.kinds
+    assert found.kinds["all"].loss == pytest.approx(EXAM.worst_losses.mean())
+    assert found.to_dict()["replies"]["forfeits"]["unreadable"] == found.forfeits
 
 
 def test_an_agent_with_a_memory_is_shown_its_earlier_turns():

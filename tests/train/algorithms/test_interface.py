@@ -59,7 +59,7 @@ class Normalized(torch.nn.Sequential):
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "games.h5"
-    terms = {"games": 12, "episode": Config().game, "seed": 0, "progress": int}
+    terms = {"games": 12, "options": Config().game, "seed": 0, "progress": int}
     write_transitions(path, ["expert", "random"], **terms)
     return str(path)
 

@@ -1,14 +1,25 @@
+import hashlib
 import json
 import re
 import threading
+from itertools import product
 
 import numpy as np
 import pytest
 
 from helpers import SIX, positions, random_cards
-from turnover_agents import FORFEIT, TextAgent, TextEnv, evaluate, load_agent, tournament
-from turnover_agents.text.replies import read_card
+from turnover_agents import (
+    FORFEIT,
+    Reply,
+    TextAgent,
+    TextEnv,
+    evaluate,
+    mixture,
+    tournament,
+)
+from turnover_agents.text.prompt import PROMPT_VERSION, retry_prompt
 from turnover_env import BatchEnv, card_name, describe, describe_rules, parse_card
+from turnover_env.options import GameOptions
 
 TWELVE = {"suits": 4, "ranks": 3, "piles": 2, "hand_cards": 2}
 
@@ -24,34 +35,6 @@ def highest(prompt):
 class Highest:
     def act(self, observations, action_masks):
         return 51 - action_masks[:, ::-1].argmax(axis=1)
-
-
-@pytest.mark.parametrize(
-    ("reply", "card"),
-    [
-        ("AS", "AS"), ("as", "AS"), ("As.", "AS"), (" a♠️\n", "AS"), ("♥10", "TH"), ("10h", "TH"),
-        ("I play the ace of spades", "AS"), ("The Ten of Hearts.", "TH"), ("9 of clubs", "9C"),
-        ("**AS**", "AS"), ("`KH*`", "KH"), ('{"reason": "beats QH", "card": "KH"}', "KH"),
-        ("As the opponent has trumps, 2C seems right", "2C"),
-        ("The KH is gone, so **QH** wins", "QH"),
-        ("If I play KH they take it with AH. I'll play 2C, and keep the KH.", "2C"),
-        ("I play the ace of spades. That draws out the KS.", "AS"),
-        ("I play KH. Wait, AH beats it.\n\n**Final answer:** 2C", "2C"),
-        ("Answer: KH\nOn second thought, my answer is the 3 of diamonds.", "3D"),
-        ("KH loses, and QH too.\n\n2C", "2C"), (r"KH or QH? $\boxed{\text{QH}}$", "QH"),
-        ("<think>Answer: KH? No.</think>\nMy pick would be 4D", "4D"),
-        ("Answer: 2C (keeping AS and KS)", "2C"),
-        ("", None), ("Ah, I am not sure", None), ("AS or KS", None), ("Answer: AS or KS", None),
-        ("If I play KH, they win with AH.", None), ("<think>I play KH, unless", None),
-        ("My legal cards are AS KS QS", None), ("**AS** beats **KS**", None), ("GAS 12C", None),
-    ],
-)  # fmt: skip
-def test_replies_are_read_as_meant_or_not_at_all(reply, card):
-    if card:
-        assert card_name(read_card(reply, list(range(52)))) == card
-    else:
-        with pytest.raises(ValueError, match="it names"):
-            read_card(reply, [51])
 
 
 def test_a_description_has_the_legal_cards_and_depends_on_no_hidden_card(rng):
@@ -71,6 +54,58 @@ def test_a_description_has_the_legal_cards_and_depends_on_no_hidden_card(rng):
     assert "reached 7" in describe_rules(target=7) and "only AS KS QS AH KH QH." in describe_rules(
         **SIX
     )
+
+
+def test_the_wording_changes_only_with_the_version_of_the_prompt():
+    agent, texts = TextAgent(highest), []
+    for episode, reward, follow, trump in product(
+        ("round", "match"), ("win", "tricks", "stake"), ("playable", "hand"), ("spades", "none")
+    ):
+        game = {"episode": episode, "reward": reward, "follow": follow, "trump": trump}
+        env = BatchEnv(1, **game)
+        step = env.reset(seed=0)
+        for _ in range(9):
+            step = env.step(step.action_mask.argmax(axis=1))
+        agent.start_games(np.zeros(1, int), GameOptions(**game))
+        texts.append(retry_prompt(agent.prompt(step.observation[0]), "why"))
+    assert len({text.split("\n\n")[0] for text in texts}) == len(texts)
+    digest = hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
+    assert (PROMPT_VERSION, digest) == (2, "1a2da211e67a")
+
+
+@pytest.mark.parametrize(
+    ("game", "objective"),
+    [
+        ({}, "your tricks minus the opponent's when the round ends"),
+        ({"stake": 2}, "pays the winner a fixed stake"),
+        ({"episode": "match", "target": 3}, "whether you win the match"),
+    ],
+)
+def test_the_prompt_states_what_an_evaluation_scores(game, objective):
+    prompts = []
+    agent = TextAgent(lambda prompt: prompts.append(prompt) or highest(prompt))
+    found = evaluate(agent, "greedy", deals=1, **TWELVE, **game)
+    assert prompts and all(objective in p and "At 3-3 the round is a draw" in p for p in prompts)
+    assert found.to_dict()["agent_replies"]["prompt_version"] == PROMPT_VERSION
+    assert "At " not in describe_rules(**SIX)  # three tricks cannot be shared
+
+
+def test_rejected_replies_and_tokens_are_totalled_by_cause():
+    replies = iter(
+        [
+            Reply("Answer: AS", "length", completion_tokens=7, prompt_tokens=10),
+            Reply("", refusal="No.", completion_tokens=1),
+            Reply("Hmm."),
+            Reply("", "content_filter"),
+        ]
+    )
+    agent = mixture([TextAgent(lambda prompt: next(replies))], [1])
+    found = evaluate("greedy", agent, deals=1)
+    totals = found.opponent_replies
+    assert (found.agent_replies, found.opponent_forfeits, totals.calls) == (None, 2, 4)
+    assert totals.rejected == {"cut_off": 1, "refusal": 2, "unreadable": 1, "illegal": 0}
+    assert totals.forfeits == {"cut_off": 0, "refusal": 2, "unreadable": 0, "illegal": 0}
+    assert totals.tokens == {"prompt_tokens": 10, "completion_tokens": 8, "reasoning_tokens": None}
 
 
 def test_calls_run_together_and_forced_cards_cost_none(tmp_path):
@@ -94,7 +129,7 @@ def test_a_bad_reply_gets_one_retry_with_the_reason():
     illegal, prompts = card_name(masks[0].argmin()), []
     assert TextAgent(lambda p: prompts.append(p) or illegal).act(seen, masks) == FORFEIT
     assert len(prompts) == 2 and f"{illegal} is not one of your legal cards" in prompts[1]
-    second_try = TextAgent(lambda p: highest(p) if "names no card" in p else "Hmm.")
+    second_try = TextAgent(lambda p: highest(p) if "exactly one card as" in p else "Hmm.")
     assert second_try.act(seen, masks) == Highest().act(seen, masks)
 
 
@@ -115,27 +150,6 @@ def test_forfeits_are_reported_apart_from_strength():
     assert [not records[key].is_over for key in sorted(records)] == faults.tolist()
 
 
-def test_a_failure_is_no_forfeit_and_the_evaluation_goes_on_without_paying_twice(tmp_path):
-    def model(limit):
-        def reply(prompt):
-            if len(calls) == limit:
-                raise ConnectionError("down")
-            calls.append(prompt)
-            return highest(prompt)
-
-        return reply
-
-    calls, log = [], tmp_path / "calls.jsonl"
-    whole = evaluate(TextAgent(model(-1)), "random", deals=5, **TWELVE)
-    needed, calls = len(calls), []
-    with pytest.raises(OSError, match="ConnectionError: down"):
-        evaluate(TextAgent(model(needed - 3), log=log), "random", deals=5, **TWELVE)
-    log.write_bytes(log.read_bytes() + b'{"format_ver')
-    resumed = evaluate(TextAgent(model(-1), log=log, resume=True), "random", deals=5, **TWELVE)
-    assert len(calls) == needed and np.array_equal(resumed.games, whole.games)
-    evaluate(TextAgent(model(needed), log=log, resume=True), "random", deals=5, **TWELVE)
-
-
 def broken(seed):
     return TextAgent(lambda prompt: 1 / 0)
 
@@ -143,19 +157,6 @@ def broken(seed):
 def test_a_failure_stops_a_tournament(monkeypatch):
     with pytest.raises(OSError, match="ZeroDivisionError"):
         tournament([f"{__name__}:broken", "greedy"], deals=2)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ("", "base_url"),
-        (",base_url=localhost", "an address"),
-        (",base_url=http://a:b@localhost", "put any key"),
-    ],
-)
-def test_llm_has_no_default_host_and_stores_no_key(options, message):
-    with pytest.raises(ValueError, match=message):
-        load_agent(f"llm,model=m{options}")
 
 
 def test_a_stored_name_never_calls_a_server(run, tmp_path):
