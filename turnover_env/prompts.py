@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from turnover_env import rules
 from turnover_env.cards import SUIT_NAMES, card_name, members
 from turnover_env.options import GameOptions
-from turnover_env.size import FULL
+from turnover_env.size import FULL, Size
 from turnover_env.view import Play, View, decode_observation, require_shown, size_of
 
 _FOLLOW = {
@@ -42,10 +42,7 @@ def describe_rules(**options: Any) -> str:
     size = game.size
     deck = "" if size.tricks == FULL.tricks else f" The deck has only {_cards(size.cards)}."
     return (
-        f"Turnover Bridge is a trick-taking card game for two players.{deck} Each has a secret "
-        f"hand of {size.hand_cards} cards, and a row of {size.piles} face-up cards that lie on "
-        "face-down cards, which nobody knows. You may play a card of your hand or a face-up card "
-        "of your row.\n"
+        f"Turnover Bridge is a trick-taking card game for two players.{deck} {_layout(size)}\n"
         "A trick is one card from each player. The first, the lead, may be any of those cards. "
         f"{_FOLLOW[size.follow]} The higher card of the suit led wins, and aces are high. "
         f"{_TRUMP[size.trump]} The winner leads next. An uncovered card is turned face up after "
@@ -90,6 +87,24 @@ def describe(observation: ArrayLike, **options: Any) -> str:
         and f"your legal cards are {_cards(_legal(view, size.variant))}",
     }
     return "\n".join(f"{key}: {text}" for key, text in lines.items() if text)
+
+
+def _layout(size: Size) -> str:
+    """The cards that each player has."""
+    hand = f"a secret hand of {size.hand_cards} cards"
+    if size.hand_cards == 1:
+        hand = "a secret hand of 1 card"
+    row = f"a row of {size.piles} face-up cards that lie on face-down cards, which nobody knows"
+    if size.piles == 1:
+        row = "a row of 1 face-up card that lies on a face-down card, which nobody knows"
+    if not size.piles:
+        return f"Each has {hand}, and no row. You may play a card of your hand."
+    if not size.hand_cards:
+        return f"Each has no hand, and {row}. You may play a face-up card of your row."
+    return (
+        f"Each has {hand}, and {row}. You may play a card of your hand or a face-up card of your "
+        "row."
+    )
 
 
 def _ending(game: GameOptions) -> str:

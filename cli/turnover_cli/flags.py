@@ -132,3 +132,6 @@ Scores = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Port = Annotated[int | None, count("The port on 127.0.0.1. Default: the usual one, if free.")]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
+Judge = Annotated[
+    str, option("NAME", "Gives hints and reviews: search, with any ,key=value, or a network.")
+]

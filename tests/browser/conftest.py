@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from helpers import QUICK_JUDGE, TURNOVER
+from turnover_cli.table.coach import Coach
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState
@@ -108,10 +109,11 @@ def serve(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     servers = []
 
-    def serve(record, agent=QUICK_JUDGE, *, replay=False):
+    def serve(record, agent=QUICK_JUDGE, *, replay=False, judge=QUICK_JUDGE):
         opponent, file = Opponent(agent, 0), tmp_path / "g.txt"
         file.write_text(format_record(record), "utf-8")
-        state = PageState(opponent, file if replay else HumanGame(record, 0, opponent, file))
+        first = file if replay else HumanGame(record, 0, opponent, file)
+        state = PageState(opponent, Coach(judge), first)
         servers.append(make_server("127.0.0.1", 0, make_app(state), threaded=True))
         threading.Thread(target=servers[-1].serve_forever, args=[0.02], daemon=True).start()
         return f"http://127.0.0.1:{servers[-1].port}/"

@@ -5,12 +5,13 @@ import threading
 from playwright.sync_api import expect
 
 from browser.pages import has, in_both_browsers, my_cards, my_game, press, settle, shown
-from helpers import SIX, TINY, random_record
+from helpers import SIX, random_record
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.opponents import Opponent
+from turnover_cli.table.page_state import PageState
 from turnover_env import load_record, rules
+from turnover_env.errors import InputError
 from turnover_env.size import Size
-from turnover_train import Config, train
 
 
 @in_both_browsers
@@ -73,15 +74,13 @@ def test_a_click_on_a_card_that_is_not_yours_is_answered(serve, visit):
         has(page, "#status", answer)
 
 
-def test_the_chances_are_shown_if_the_network_predicts_them(serve, visit, tmp_path):
-    train(Config(**TINY | {"steps": 128, "outcome_weight": 1}), tmp_path / "run")
-    page = visit(serve(my_game(), "./run"))
+def test_the_chances_are_the_judges(serve, visit):
+    page = visit(serve(my_game()))
     has(page, "#chances", "Chance to win the match")
     with page.expect_response("**/api/chances*") as asked:
         page.reload()
-    chances = asked.value.json()
-    for what in ("round", "match"):
-        has(page, "#chances", f"Chance to win the {what} {chances[what]:.0%}")
+    for each in asked.value.json()["chances"]:
+        has(page, "#chances", f"Chance to win the {each['what']} {each['chance']:.0%}")
 
 
 def test_a_slow_agent_and_a_slow_hint_show_a_sign(serve, visit, monkeypatch, tmp_path):
@@ -113,16 +112,19 @@ def test_a_new_game_has_the_chosen_opponent_target_and_stake(serve, visit, tmp_p
     assert (record.players, record.target, record.stake) == (("you", "expert"), 40, 2.5)
 
 
-def test_a_new_game_starts_from_the_standard_one_and_the_rules_are_its_own(serve, visit, tmp_path):
+def test_a_new_game_keeps_the_rules_and_the_page_explains_them(serve, visit, tmp_path):
     page = visit(serve(random_record(0, size=Size(**SIX), target=5), "greedy", replay=True))
     text = press(page, "#show-rules").inner_text("#rules")
     assert "The deck has 6 cards" in text and "with 2 tricks" in text and "draw" not in text
     page.keyboard.press("Escape")
-    has(press(page, "#new"), "[name=cards]", "6 cards, hands of 1")
-    expect(press(page, "#deal").locator("#near .pile")).to_have_count(12)
-    has(page, "#near .score", "of 100")
+    assert "a row of one face-up card," in text
+    has(press(page, "#new"), "[name=opponent]", "nash")
+    expect(press(page, "#deal").locator("#near .pile")).to_have_count(1)
+    has(page, "#near .score", "of 5")
 
-    press(page, "#new").select_option("[name=cards]", label="52 cards, hands of 12")
+    press(page, "#new").select_option("[name=opponent]", "nash")
+    page.select_option("[name=cards]", label="52 cards, hands of 12")
+    has(page, "#new-note", "nash is not made for these rules, so expectimax-2 is chosen")
     page.select_option("[name=follow]", "hand")
     page.select_option("[name=trump]", "none")
     has(press(page, "#deal"), "#facts", "No trump")
@@ -131,7 +133,24 @@ def test_a_new_game_starts_from_the_standard_one_and_the_rules_are_its_own(serve
     assert all(part in text for part in ("hand of 12", "no trump", "If the hand has none"))
     assert "spades are trump" not in text
     sizes = {load_record(file).size for file in tmp_path.glob("games/*.txt")}
-    assert sizes == {Size(), Size(piles=7, hand_cards=12, follow="hand", trump="none")}
+    assert sizes == {Size(**SIX), Size(piles=7, hand_cards=12, follow="hand", trump="none")}
+    page.keyboard.press("Escape")
+    press(page, "#new")
+    assert [page.input_value(f"[name={name}]") for name in ("follow", "trump")] == ["hand", "none"]
+
+
+def test_a_refused_new_game_keeps_the_form_open(serve, visit, monkeypatch):
+    def refuse(*arguments):
+        raise InputError("this agent cannot play that")
+
+    page = press(visit(serve(my_game())), "#new")
+    page.fill("[name=stake]", "7")
+    with monkeypatch.context() as patch:
+        patch.setattr(PageState, "_new_game", refuse)
+        has(press(page, "#deal"), "#new-error", "cannot play that")
+    assert page.input_value("[name=stake]") == "7"
+    has(press(page, "#deal"), "#facts", "Pot 14")
+    expect(page.locator("#new-game")).to_be_hidden()
 
 
 def test_a_new_deal_shows_no_chances_until_its_own_come(serve, visit, monkeypatch):

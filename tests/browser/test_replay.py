@@ -67,7 +67,9 @@ def test_the_controls_work_while_a_round_is_judged(serve, visit, monkeypatch):
 
 def test_a_takeover_is_marked_and_earlier_cards_stay_with_the_agents(serve, visit, tmp_path):
     record = replace(random_record(4, episode="round"), players=("ann", "bob"))
-    count = len(record.rounds[0].cards) - 6
+    count = next(
+        n for n in range(len(record.rounds[0].cards) - 6, 0, -1) if not record.positions[0][n].mover
+    )
     page = press(visit(f"{serve(record, replay=True)}#count={count}"), "#play-on")
     while page.locator("#near button.legal").count():
         press(page, "#near button.legal")
@@ -109,7 +111,43 @@ def test_the_worst_play_comes_first_and_both_cards_are_shown(serve, visit):
         for button in buttons.all():
             button.click()
             assert sorted(page.locator(".badge").all_inner_texts()) == ["better", "played"]
-            is_lead = int(page.input_value("#position")) % 2 == 0
-            assert page.locator("#trick .card").count() == (0 if is_lead else 1)
+            count = int(page.input_value("#position"))
+            is_lead = count % 2 == 0
+            assert page.locator("#trick .card").count() == (min(count, 2) if is_lead else 1)
             leads, secrets = leads + is_lead, secrets + page.locator("#far .hand .badge").count()
     assert leads and secrets
+
+
+def test_after_the_review_stepping_shows_every_card_and_who_took_each_trick(serve, visit):
+    record = random_record(4, episode="round")
+    page, cards = visit(serve(record, replay=True)), record.rounds[0].cards
+    expect(page.locator("#judgement")).to_be_visible()
+    marked_leads = 0
+    for count in range(1, len(cards) + 1):
+        page.keyboard.press("ArrowRight")
+        trick = cards[count - 2 + count % 2 : count]
+        assert shown(page, "#trick .card") == list(map(card_name, trick))
+        if count % 2 == 0 and count < len(cards):
+            status = page.inner_text("#status")
+            assert f"takes trick {count // 2}." in status
+            marked_leads += "was better by" in status
+    assert marked_leads
+
+
+def test_the_worst_plays_of_the_match_lead_to_their_rounds(serve, visit):
+    page = visit(serve(random_record(4, target=20), replay=True))
+    page.select_option("#scope", "match")
+    has(page, "#mistakes", "Round 2. Trick")
+    for text in page.locator("#mistakes button").all_inner_texts():
+        page.locator("#mistakes button", has_text=text).click()
+        has(page, "#status", text.split(". ", 1)[1])
+        has(page, "#facts", text.split(".")[0])
+        assert sorted(page.locator(".badge").all_inner_texts()) == ["better", "played"]
+
+
+def test_playing_on_from_the_far_players_mistake_takes_that_seat(serve, visit):
+    page = visit(serve(replace(random_record(4), players=("ann", "bob")), replay=True))
+    press(page, "#mistakes button:has-text('bob played')")
+    (better,) = shown(page, "#far .card:has(.badge.best)")
+    assert better in shown(press(page, "#play-on"), "#near button.legal")
+    expect(page.locator("#back")).to_be_hidden()

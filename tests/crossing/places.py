@@ -12,7 +12,7 @@ import pytest
 
 import turnover_agents
 from crossing.players import Other, plain_loops
-from helpers import TINY, positions, settings
+from helpers import QUICK_JUDGE, TINY, positions, settings
 from turnover_agents.analysis.exam import last_observations, load_exam
 from turnover_agents.evaluation import isolation, worker
 from turnover_agents.gym_env import TurnoverGymEnv
@@ -324,7 +324,7 @@ def table(cell):
     start = seeded_record(0, [()], cell.size, episode="round")
     game = HumanGame(start, 0, opponent := Opponent(cell.player, 0), Path("game.txt"))
     legal = np.flatnonzero(movers_view(game.record)[1])
-    hint = Coach(opponent).hint(game.record, opponent.name, opponent.likeliest(game.record))
+    hint = Coach(QUICK_JUDGE).hint(game.record, opponent.name, opponent.likeliest(game.record))
     assert hint["options"][0]["card"] in map(card_name, legal)
     assert any(card_label(card) in hint["notes"][-1] for card in legal)
     while not game.record.is_over:

@@ -1,14 +1,14 @@
 """What each card of a position is worth, and what a score is worth."""
 
 from dataclasses import asdict, dataclass, fields
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_agents.networks.network_agent import NetworkAgent
-from turnover_agents.search.card_values import CardSearch
+from turnover_agents.search.card_values import CardSearch, CardValues
 from turnover_agents.search.expectimax import ExpectimaxAgent
 from turnover_agents.search.guided import SearchAgent
 from turnover_agents.search.objectives import EQUITY, MEASURES, in_match
@@ -76,14 +76,9 @@ def as_searcher(agent: Player) -> SearchAgent:
     loaded = as_agent(agent, 0)
     if isinstance(loaded, SearchAgent):
         return loaded
-    if not can_judge(loaded):
+    if not isinstance(loaded, NetworkAgent | ExpectimaxAgent):
         raise InputError(f"{name_of(agent)} cannot analyze: name `search` or a trained network")
     return SearchAgent(0, loaded.only_network())
-
-
-def can_judge(agent: object) -> TypeGuard[SearchAgent | NetworkAgent | ExpectimaxAgent]:
-    """Whether `agent` is `search` or a network."""
-    return isinstance(agent, SearchAgent | NetworkAgent | ExpectimaxAgent)
 
 
 def analyze(
@@ -123,7 +118,8 @@ def analyze(
     parts, groups = [], []
     for search, group in searcher.searches(rows):
         search.model.seed(seed)
-        parts.append(_analyze(search.for_analysis(infers_hand=infer_hand), rows[group], rng))
+        thorough = search.for_analysis(infers_hand=infer_hand)
+        parts.append(value_cards(thorough, rows[group], rng)[0])
         groups.append(group)
     order = np.concatenate(groups).argsort()
 
@@ -136,10 +132,16 @@ def analyze(
     return Analysis(**{name: joined([getattr(part, name) for part in parts]) for name in names})
 
 
-def _analyze(search: CardSearch, rows: np.ndarray, rng: np.random.Generator) -> Analysis:
+def value_cards(
+    search: CardSearch,
+    rows: np.ndarray,
+    rng: np.random.Generator,
+    references: np.ndarray | None = None,
+) -> tuple[Analysis, CardValues]:
+    """The analysis of `rows` (N, D), and the result of `CardSearch.evaluate` behind it."""
     legal = legal_masks(rows)
     policy = search.model.priors(rows, legal)
-    found = search.evaluate(rows, policy, legal, rng)
+    found = search.evaluate(rows, policy, legal, rng, references)
 
     every, goals = np.arange(len(rows)), search.objective.measures(rows)
 
@@ -150,7 +152,7 @@ def _analyze(search: CardSearch, rows: np.ndarray, rng: np.random.Generator) -> 
         return dict(zip(MEASURES, padded, strict=True))
 
     errors = {f"{name}_error": part for name, part in by_measure(found.errors).items()}
-    return Analysis(
+    analysis = Analysis(
         legal=legal,
         policy=policy.astype(np.float64),
         measure=np.array(MEASURES)[goals],
@@ -164,6 +166,7 @@ def _analyze(search: CardSearch, rows: np.ndarray, rng: np.random.Generator) -> 
         **by_measure(found.means),
         **errors,
     )
+    return analysis, found
 
 
 def match_equity(

@@ -1,23 +1,21 @@
 """What each play of a recorded round lost, as judged by search."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from turnover_agents.analysis.mistakes import MIN_LOSS, is_clear, measures_at_stake
-from turnover_agents.analysis.positions import as_searcher, can_judge
-from turnover_agents.core.protocol import Agent
+from turnover_agents.analysis.judge import Judgement, judge_position
+from turnover_agents.analysis.mistakes import MIN_LOSS, is_clear
 from turnover_agents.search.card_values import CardSearch
-from turnover_agents.search.objectives import EQUITY, MARGIN, MEASURES, POT
-from turnover_agents.search.sampled_deals import legal_masks
+from turnover_agents.search.guided import SearchAgent
+from turnover_agents.search.objectives import EQUITY, MARGIN, MEASURES
 from turnover_env import Record
-from turnover_env.cards import CARDS
 
-_PLAYS_AT_ONCE = 13  # between two reports of progress
 _MAX_MARKED = 3  # the most mistakes that are marked for each seat
 _ROUNDING = 1e-6  # two cards whose values are this close are equally good
+_BEYOND_NOISE = 4  # standard errors: no card gets so far ahead of another by chance
 
 
 class PlayReview(NamedTuple):
@@ -33,7 +31,7 @@ class PlayReview(NamedTuple):
     seat: int
     card: int
     is_forced: bool  # it was the only legal card
-    margin: float  # the network's estimate of that player's final margin, before the play
+    margin: float  # that player's expected final margin before the play, with the judge's best card
     pot: float | None  # the same for its chance of winning the round
     equity: float | None  # the same for its chance of winning the match
     best: int  # `best_cards[measure]`
@@ -47,7 +45,7 @@ class PlayReview(NamedTuple):
 
 
 def review(
-    agent: Agent,
+    judge: SearchAgent,
     record: Record,
     index: int,
     *,
@@ -60,28 +58,24 @@ def review(
     luck does not count as a loss.
 
     Args:
-        agent: `search` or a network. For any other agent, `search` judges.
+        judge: What `as_searcher` gives.
         record: The game.
         index: The round.
         seed: Fixes the sampled deals.
         progress: Called with the number of plays that have just been assessed.
     """
-    searcher = as_searcher(agent if can_judge(agent) else "search")
-    searcher.check_game(record.size)
-    search = searcher.search_for(record.size)
-    game, cards = record.game_at(index, 0), record.rounds[index].cards
-    rng = np.random.default_rng(seed)
-    search.model.seed(seed)
-    reviews: list[PlayReview] = []
-    for start in range(0, len(cards), _PLAYS_AT_ONCE):
-        part, seats, rows = cards[start : start + _PLAYS_AT_ONCE], [], []
-        for card in part:
-            seats.append(game.position.mover)
-            rows.append(game.observe(seats[-1]))
-            game.play(card)
-        reviews += _assess(search, record, np.stack(rows), seats, np.array(part), rng)
+    judge.check_game(record.size)
+    game, reviews = record.game_at(index, 0), []
+    rng = np.random.default_rng([seed, 1])  # for deals other than the judgement's
+    for card in record.rounds[index].cards:
+        seat = game.position.mover
+        seen = game.observe(seat)
+        judgement = judge_position(judge, record, seen, seed=seed, played=card)
+        better = _better_cards(judge.search_for(record.size), seen, judgement, card, rng)
+        reviews.append(_assess(judgement, seat, card, better, record.terms.is_match))
+        game.play(card)
         if progress:
-            progress(len(part))
+            progress(1)
     for seat in (0, 1):
         mistakes = [i for i, play in enumerate(reviews) if play.seat == seat and play.is_mistake]
         for i in sorted(mistakes, key=lambda i: severity(reviews[i]), reverse=True)[:_MAX_MARKED]:
@@ -94,89 +88,69 @@ def severity(play: PlayReview) -> tuple[bool, str, float]:
     return play.measure == "margin", play.measure, play.losses[play.measure]
 
 
-def _assess(
+def _better_cards(
     search: CardSearch,
-    record: Record,
-    rows: np.ndarray,
-    seats: list[int],
-    played: np.ndarray,
+    seen: np.ndarray,
+    judgement: Judgement,
+    played: int,
     rng: np.random.Generator,
-) -> Iterator[PlayReview]:
-    """Assess the cards `played` (N,) in the observations `rows` (N, D)."""
-    model, objective, legal = search.model, search.objective, legal_masks(rows)
-    policy, utilities = model.priors(rows, legal), objective.utilities(rows, record.size)
-    names = (MEASURES if record.terms.is_match else MEASURES[:EQUITY])[: utilities.shape[1]]
-    counted = [*measures_at_stake(record), MEASURES[objective.measures(rows)[0]]]
-    at_stake = [names.index(name) for name in dict.fromkeys(counted) if name in names[1:]]
-    best, gaps, errors = _compare(search, rows, policy, played, len(names), rng)
+) -> np.ndarray:
+    """The card (Q,) with which `played` is compared in each measure.
 
-    margins, estimates = model.expected_margin(rows), np.empty((len(rows), 0))
-    if objective.has_outcomes:
-        estimates = np.einsum("nqm,nm->nq", utilities, model.outcome_probabilities(rows))
-    for row, seat in enumerate(seats):
-        before = dict(zip(names, estimates[row].tolist(), strict=False))
-        is_worse = gaps[row].diagonal() > _ROUNDING
-        cards, losses, spreads = (
-            dict(zip(names, np.where(is_worse, values, default).tolist(), strict=True))
-            for values, default in (
-                (best[row], played[row]),
-                (gaps[row].diagonal(), 0),
-                (errors[row].diagonal(), 0),
-            )
-        )
-        mistake = mistaken_measure(gaps[row], errors[row], at_stake)
-        yield PlayReview(
-            seat=seat,
-            card=int(played[row]),
-            is_forced=bool(legal[row].sum() == 1),
-            margin=float(margins[row]),
-            pot=before.get(MEASURES[POT]),
-            equity=before.get(MEASURES[EQUITY]),
-            best=cards[mistake or "margin"],
-            measure=mistake or "margin",
-            loss=losses["margin"],
-            best_cards=cards,
-            losses=losses,
-            errors=spreads,
-            is_mistake=mistake is not None,
-        )
-
-
-def _compare(
-    search: CardSearch,
-    rows: np.ndarray,
-    policy: np.ndarray,
-    played: np.ndarray,
-    measures: int,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The best card (N, Q) in each measure, its gaps (N, Q, Q) to `played`, and their errors.
-
-    `gaps[n, a, b]` is how much the best card in measure a gains in measure b.
+    The highest of several noisy means is too high. So where the judgement's best card may be ahead
+    by chance, a search in other deals chooses the card.
     """
-    legal = legal_masks(rows)
-    best, (gaps, errors) = (
-        played[:, None].repeat(measures, 1),
-        np.zeros((2, len(rows), measures, measures)),
+    found, means = judgement.analysis, judgement.values.means[0]
+    measures = np.arange(means.shape[1])
+    best = np.nanargmax(means, axis=0)
+    gaps = means[best, measures] - means[played]
+    errors = judgement.values.reference_errors[0, best, measures]
+    may_be_chance = (gaps > _ROUNDING) & (gaps < _BEYOND_NOISE * errors)
+    if not may_be_chance.any():
+        return best
+    second = replace(search, budget=(search.budget + 1) // 2)
+    chosen = second.best_by_measure(seen[None], found.policy, found.legal, rng)[0]
+    return np.where(may_be_chance, chosen, best)
+
+
+def _assess(
+    judgement: Judgement, seat: int, played: int, better: np.ndarray, is_match: bool
+) -> PlayReview:
+    """Compare `played` with the card of `better` (Q,) in each measure."""
+    names = (MEASURES if is_match else MEASURES[:EQUITY])[: len(better)]
+    means = judgement.values.means[0]
+    gaps, errors = means[better] - means[played], judgement.values.reference_errors[0, better]
+    cards, losses, spreads = dict.fromkeys(names, played), {}, {}
+    for measure, name in enumerate(names):
+        losses[name] = spreads[name] = 0.0
+        if gaps[measure, measure] > _ROUNDING:
+            cards[name] = int(better[measure])
+            losses[name] = float(gaps[measure, measure])
+            spreads[name] = float(errors[measure, measure])
+    mistake = mistaken_measure(gaps, errors, [names.index(name) for name in judgement.at_stake])
+    before = judgement.prospect(judgement.best)
+    return PlayReview(
+        seat=seat,
+        card=played,
+        is_forced=bool(judgement.analysis.legal.sum() == 1),
+        margin=before.margin,
+        pot=before.pot,
+        equity=before.equity,
+        best=cards[mistake or "margin"],
+        measure=mistake or "margin",
+        loss=losses["margin"],
+        best_cards=cards,
+        losses=losses,
+        errors=spreads,
+        is_mistake=mistake is not None,
     )
-    if len(free := np.flatnonzero(legal.sum(axis=1) > 1)):
-        first = replace(search, budget=(search.budget + 1) // 2)
-        best[free] = first.best_by_measure(rows[free], policy[free], legal[free], rng)[:, :measures]
-    # Measured again in new deals, since the highest of several noisy means is too high.
-    if len(other := np.flatnonzero((best != played[:, None]).any(axis=1))):
-        cards, every = np.column_stack([played, best])[other], np.arange(len(other))[:, None]
-        wanted = (cards[:, :, None] == np.arange(CARDS)).any(axis=1)
-        found = search.for_analysis().evaluate(
-            rows[other], policy[other], wanted, rng, played[other]
-        )
-        means = found.means[every, cards, :measures]
-        gaps[other] = means[:, 1:] - means[:, :1]
-        errors[other] = found.gap_errors[every, cards[:, 1:], :measures]
-    return best, gaps, errors
 
 
 def mistaken_measure(gaps: np.ndarray, errors: np.ndarray, at_stake: list[int]) -> str | None:
-    """The first measure in which a play is a mistake, from its `gaps` and `errors` (Q, Q)."""
+    """The first measure in which a play is a mistake, from its `gaps` and `errors` (Q, Q).
+
+    `gaps[a, b]` is how much the better card in measure a gains in measure b.
+    """
 
     def exceeds(sign: int, a: int, b: int) -> bool:
         return is_clear(sign * gaps[a, b], errors[a, b], MIN_LOSS[MEASURES[b]])

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from turnover_agents.analysis.decisions import KINDS, role_and_stage
-from turnover_agents.analysis.review import PlayReview, review, severity
-from turnover_agents.core.protocol import Agent
+from turnover_agents.analysis.review import PlayReview, severity
 from turnover_agents.evaluation.intervals import ratio_error
 from turnover_agents.search.objectives import MEASURES
 from turnover_env import Record
@@ -25,23 +24,29 @@ class JudgedPlay(NamedTuple):
     stage: str
     player: str
     review: PlayReview
+    cards_before: int  # in its round
+    deck: tuple[int, ...]
 
 
 def judge_record(
-    agent: Agent,
     record: Record,
     source: str,
-    *,
-    seed: int = 0,
-    progress: Callable[[int], object] | None = None,
+    review_round: Callable[[int], list[PlayReview]],
+    start: tuple[int, int] = (0, 0),
 ) -> Iterator[JudgedPlay]:
-    """Every play of `record`, in order. The other arguments are those of `review`."""
-    for index in range(len(record.rounds)):
-        for count, play in enumerate(review(agent, record, index, seed=seed, progress=progress)):
+    """The plays of `record`, in order, with the reviews that `review_round(index)` gives.
+
+    `start` is a round, counted from 0, and a number of its cards. Earlier plays are left out.
+    """
+    for index in range(start[0], len(record.rounds)):
+        for count, play in enumerate(review_round(index)):
+            if (index, count) < start:
+                continue
             trick, names = count // 2, record.players_at(index, count)
             player = f"{names[0]} (seat {play.seat})" if names[0] == names[1] else names[play.seat]
             role, stage = role_and_stage(count, record.size.tricks)
-            yield JudgedPlay(source, index + 1, trick + 1, role, stage, player, play)
+            deck = record.rounds[index].deck
+            yield JudgedPlay(source, index + 1, trick + 1, role, stage, player, play, count, deck)
 
 
 def player_losses(plays: Sequence[JudgedPlay]) -> dict[str, dict[str, dict[str, Any]]]:
@@ -63,24 +68,24 @@ def player_losses(plays: Sequence[JudgedPlay]) -> dict[str, dict[str, dict[str, 
 def average_losses(plays: Sequence[JudgedPlay]) -> dict[str, Any]:
     """The numbers of decisions and of mistakes, and the mean loss in each measure that applies.
 
-    A measure's `_ci` is Student's 95% interval over rounds, since the plays of a round are not
-    independent. It is None for a single round.
+    A measure's `_ci` is Student's 95% interval over deals, since the plays of one deck are not
+    independent, even in several records. It is None for a single deal.
     """
     averages: dict[str, Any] = {
         "decisions": len(plays),
         "mistakes": sum(play.review.is_mistake for play in plays),
     }
     for measure in MEASURES:
-        rounds = defaultdict(list)
+        deals = defaultdict(list)
         for play in plays:
             if measure in play.review.losses:
-                rounds[play.source, play.round].append(play.review.losses[measure])
-        if not rounds:
+                deals[play.deck].append(play.review.losses[measure])
+        if not deals:
             continue
-        totals, counts = np.array([(sum(losses), len(losses)) for losses in rounds.values()]).T
+        totals, counts = np.array([(sum(losses), len(losses)) for losses in deals.values()]).T
         mean, interval = float(totals.sum() / counts.sum()), None
-        if len(rounds) > 1:
-            half = float(stdtrit(len(rounds) - 1, 0.975)) * ratio_error(totals, counts)[1]
+        if len(deals) > 1:
+            half = float(stdtrit(len(deals) - 1, 0.975)) * ratio_error(totals, counts)[1]
             interval = mean - half, mean + half
         averages |= {measure: mean, f"{measure}_ci": interval}
     return averages

@@ -12,7 +12,7 @@ from turnover_agents.search.equivalent_cards import representatives
 from turnover_agents.search.model import Model
 from turnover_agents.search.objectives import MARGIN, Objective
 from turnover_agents.search.solver import solve
-from turnover_env import LAYOUT, observation
+from turnover_env import LAYOUT, observation, rules
 from turnover_env.cards import CARDS, NO_CARD, card_masks
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.size import Size
@@ -36,7 +36,8 @@ class CardValues(NamedTuple):
 
     means: np.ndarray  # (N, 52, Q)
     errors: np.ndarray  # (N, 52, Q): standard errors, from the sampling of deals
-    gap_errors: np.ndarray  # (N, 52, Q): those of the gap to a reference card, in the same deals
+    gap_errors: np.ndarray  # (N, 52, Q): those of the gap to the best card, in the same deals
+    reference_errors: np.ndarray  # (N, 52, Q): the same for the gap to a reference card
     best: np.ndarray  # (N,): the card to play
     is_solved: np.ndarray  # bool (N,)
     opponent_holds: np.ndarray  # (N, 52): the chance that a card is in the opponent's hand
@@ -116,7 +117,7 @@ class CardSearch:
     ) -> CardValues:
         """Value the legal cards `wanted`, bool (N, 52), in all deals and in every measure.
 
-        Gaps are from the wanted cards `references` (N,), or else from the best in each measure.
+        `references` (N,) are wanted cards. Without them, `reference_errors` mean nothing.
         """
         same = representatives(rows, policy)
         tried = _merged(wanted, same) > 0
@@ -132,7 +133,8 @@ class CardSearch:
         ]
         order = np.concatenate([part for _, part in parts]).argsort()
         fields = [np.concatenate(field)[order] for field in zip(*results, strict=True)]
-        fields[:3] = (np.take_along_axis(field, same[:, :, None], axis=1) for field in fields[:3])
+        # The first four fields are by card, and equivalent cards share their values.
+        fields[:4] = (np.take_along_axis(field, same[:, :, None], axis=1) for field in fields[:4])
         return CardValues(*fields)
 
     def _parts(self, rows: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
@@ -188,16 +190,20 @@ class CardSearch:
         best = trial.highest(means[every, :, goals] + self._bonuses(trial, _TIE_BREAK))
         bases = np.stack([trial.highest(each) for each in means.transpose(2, 0, 1)], axis=1)
         bases[every, goals] = best
-        bases = np.where(
-            references[:, None] == NO_CARD, bases, is_reference.argmax(axis=1)[:, None]
-        )
-        gaps = trial.samples - np.take_along_axis(trial.samples, bases[:, None, :, None], axis=1)
+        means[:, :, MARGIN] = means[:, :, MARGIN].clip(*_margin_range(rows, size))
         is_sampled = ~trial.is_solved[:, None, None]
+
+        def gap_errors(places: np.ndarray) -> np.ndarray:
+            """The errors (N, 52, Q) of the gaps to the cards at `places` (N, Q) or (N, 1)."""
+            others = np.take_along_axis(trial.samples, places[:, None, :, None], axis=1)
+            return trial.by_card(_standard_error(trial.samples - others) * is_sampled)
+
         held = card_masks(trial.hands.ravel()).reshape(*trial.hands.shape, CARDS)
         return CardValues(
             means=trial.by_card(means),
             errors=trial.by_card(_standard_error(trial.samples) * is_sampled),
-            gap_errors=trial.by_card(_standard_error(gaps) * is_sampled),
+            gap_errors=gap_errors(bases),
+            reference_errors=gap_errors(is_reference.argmax(axis=1)[:, None]),
             best=trial.cards[every, best],
             is_solved=trial.is_solved,
             opponent_holds=np.einsum("nk,nkc->nc", trial.weights, held),
@@ -304,6 +310,16 @@ def _merged(policy: np.ndarray, same: np.ndarray) -> np.ndarray:
 def _is_ending(rows: np.ndarray, size: Size) -> np.ndarray:
     played = rows[:, LAYOUT["cards_played"].start] * observation.TIME_SCALE
     return 2 * size.tricks - played <= _ENDING_CARDS
+
+
+def _margin_range(rows: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest final margin (N, 1) that remain. A network may exceed them."""
+    own, other = (
+        np.rint(rows[:, LAYOUT[name]] * rules.TRICKS_TO_WIN)
+        for name in ("tricks", "opponent_tricks")
+    )
+    goal = rules.majority(size.tricks)
+    return own - np.minimum(goal, size.tricks - own), np.minimum(goal, size.tricks - other) - other
 
 
 def _standard_error(samples: np.ndarray) -> np.ndarray:

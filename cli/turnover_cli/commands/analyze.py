@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,7 @@ from turnover_cli.output import analysis_tables
 from turnover_cli.output.formats import json_report
 from turnover_cli.output.messages import note
 from turnover_cli.output.tables import print_lineups
+from turnover_cli.table.side_games import own_start
 from turnover_env import Record, card_name, load_record
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer
@@ -115,18 +117,21 @@ def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str,
 
 def _review(records: dict[str, Record], agent: str, seed: int, worst: int) -> dict[str, Any]:
     from turnover_agents.analysis import summary  # loads torch and numba
+    from turnover_agents.analysis.review import review
 
     judge, network = _judge(agent, [record.size for record in records.values()])
-    total = sum(len(played.cards) for record in records.values() for played in record.rounds)
+    starts = {name: own_start(record) for name, record in records.items()}
+    judged_rounds = (each for name in records for each in records[name].rounds[starts[name][0] :])
+    total = sum(len(played.cards) for played in judged_rounds)
+    plays: list[JudgedPlay] = []
     with tqdm(total=total, unit=" plays", desc="judging", leave=False, disable=None) as bar:
-        plays = [
-            play
-            for name, record in records.items()
-            for play in summary.judge_record(judge, record, name, seed=seed, progress=bar.update)
-        ]
+        for name, record in records.items():
+            review_round = partial(review, judge, record, seed=seed, progress=bar.update)
+            plays += summary.judge_record(record, name, review_round, starts[name])
     return {
         "agent_network": network,
         "records": len(records),
+        "has_stake": any(record.stake is not None for record in records.values()),
         "players": summary.player_losses(plays),
         "worst": [_play_fields(play) for play in summary.worst_plays(plays, worst)],
         "plays": [_play_fields(play) for play in plays],
@@ -135,6 +140,7 @@ def _review(records: dict[str, Record], agent: str, seed: int, worst: int) -> di
 
 def _play_fields(play: "JudgedPlay") -> dict[str, Any]:
     fields = play._asdict()
+    del fields["cards_before"], fields["deck"]
     fields |= fields.pop("review")._asdict()
     del fields["loss"], fields["is_marked"]  # `losses` and `worst` have these
     fields["best_cards"] = {name: card_name(card) for name, card in fields["best_cards"].items()}

@@ -12,6 +12,7 @@ from turnover_cli import flags
 from turnover_cli.output.messages import say
 from turnover_cli.output.paths import GAMES, new_record_file
 from turnover_cli.table import saved_games
+from turnover_cli.table.coach import DEFAULT_JUDGE, Coach
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import HUMAN, Opponent, recorded_agent
 from turnover_cli.table.page_state import PageState
@@ -37,6 +38,7 @@ def command(
         bool,
         typer.Option("--resume", help="Continue FILE, or else the last game played in games/."),
     ] = False,
+    judge: flags.Judge = DEFAULT_JUDGE,
     port: flags.Port = None,
     no_browser: flags.NoBrowser = False,
     **size: Any,
@@ -61,6 +63,7 @@ def command(
     if seed is not None and record.terms.is_match:
         record = replace(record, seed=seed)
     seed = record.seed if seed is None else seed
+    coach = Coach(judge)
     with nullcontext() if terminal else server.listen(port) as listener:
         agent_seed = None if seed is None else derive_seed("rival", seed) % 2**32
         opponent = Opponent(agent or default_network(record.size), agent_seed)
@@ -68,14 +71,15 @@ def command(
         say(f"The game is saved as it goes, in {path}")
         if listener:
             restart = server.restart_flags(listener, browser=not no_browser)
-            page_state = PageState(opponent, game, restart)
+            page_state = PageState(opponent, coach, game, [*coach.flags, *restart])
             server.serve(page_state, listener, browser=not no_browser)
     try:
-        Terminal(game).run()
+        Terminal(game, coach).run()
     finally:
         if not game.record.is_over:
-            say(f"Continue with: {saved_games.resume_command(game, ['--terminal'])}")
-        say(f"Replay it with: {saved_games.replay_command(path)}")
+            again = saved_games.resume_command(path, opponent, ["--terminal", *coach.flags])
+            say(f"Continue with: {again}")
+        say(f"Replay it with: {saved_games.replay_command(path, coach.flags)}")
 
 
 def _load_to_resume(path: Path, options: dict[str, Any]) -> tuple[Record, int]:

@@ -7,6 +7,7 @@ import typer
 
 from turnover_agents.core.checkpoint_files import default_network
 from turnover_cli import flags
+from turnover_cli.table.coach import DEFAULT_JUDGE, Coach
 from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState
 from turnover_env import load_record
@@ -18,8 +19,9 @@ def command(
     ],
     agent: Annotated[
         str | None,
-        flags.option("NAME", f"Reviews the moves, and is your opponent. {flags.STRONGEST_HELP}"),
+        flags.option("NAME", f"Your opponent, if you play on. {flags.STRONGEST_HELP}"),
     ] = None,
+    judge: flags.Judge = DEFAULT_JUDGE,
     port: flags.Port = None,
     no_browser: flags.NoBrowser = False,
 ) -> None:
@@ -27,7 +29,9 @@ def command(
     from turnover_cli.table import server  # loads flask
 
     record = load_record(file)  # refuses a bad record before anything is served
+    coach = Coach(judge)
     with server.listen(port) as listener:
         opponent = Opponent(agent or default_network(record.size), None)
         restart = server.restart_flags(listener, browser=not no_browser)
-        server.serve(PageState(opponent, file, restart), listener, browser=not no_browser)
+        page_state = PageState(opponent, coach, file, [*coach.flags, *restart])
+        server.serve(page_state, listener, browser=not no_browser)

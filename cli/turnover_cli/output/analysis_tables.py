@@ -18,14 +18,15 @@ _COLUMNS = {
 }
 
 
-def _number(measure: str, value: float, spread: float | None, *, finer: bool = False) -> str:
+def figure(measure: str, value: float, spread: float | None = None, *, finer: bool = False) -> str:
+    """A value of `measure` in its column's unit. The card table shows the same figures."""
     _, factor, decimals = _COLUMNS[measure]
     form = f"z.{decimals + finer}f"
     return f"{factor * value:{form}}" + ("" if spread is None else f" ±{factor * spread:{form}}")
 
 
 def _shown(known: set[str], judged_by: set[str]) -> list[str]:
-    """The measures to show. The money says little beside the pot, unless it is the objective."""
+    """The measures to show. The money says little beside the pot, unless it is played for."""
     return [m for m in _COLUMNS if m in known and (m != "winnings" or m in judged_by)]
 
 
@@ -34,7 +35,7 @@ def print_position(report: Report) -> None:
     measures, is_solved = _shown(set(cards[0]), {goal}), report["is_solved"]
 
     def cell(card: Report, name: str, measure: str) -> str:
-        return _number(measure, card[name], None if is_solved else card[f"{name}_error"])
+        return figure(measure, card[name], None if is_solved else card[f"{name}_error"])
 
     method = "with the ending solved" if is_solved else "± one standard error"
     print(f"What each card is worth, by {one_line(report['agent'])}, {method}")
@@ -64,7 +65,8 @@ def print_review(report: Report, *, is_folder: bool) -> None:
         print("No player has had a choice of cards yet.")
         return
     known = {measure for play in plays for measure in play["losses"]}
-    measures = _shown(known, {play["measure"] for play in plays})
+    judged_by = {play["measure"] for play in plays}
+    measures = _shown(known, judged_by | {"winnings"} if report["has_stake"] else judged_by)
     _print_players(report, measures)
     if report["worst"]:
         _print_worst(report["worst"], measures, is_folder)
@@ -73,7 +75,7 @@ def print_review(report: Report, *, is_folder: bool) -> None:
 def _loss(play: Report, measure: str) -> str:
     if measure not in play["losses"]:
         return ""
-    return _number(measure, play["losses"][measure], play["errors"][measure])
+    return figure(measure, play["losses"][measure], play["errors"][measure])
 
 
 def _print_round(number: int, plays: Sequence[Report]) -> None:
@@ -84,18 +86,16 @@ def _print_round(number: int, plays: Sequence[Report]) -> None:
         unit = "" if play["measure"] == "margin" else f" {_COLUMNS[play['measure']][0]}"
         return [mark + play["card"], play["best"], _loss(play, play["measure"]) + unit]
 
+    def row(trick: list[Report]) -> list[str]:
+        first = trick[0]
+        # A side game may begin with a reply.
+        start = [first["player"]] if first["role"] == "leading" else [""] * 4
+        return [str(first["trick"]), *start, *(cell for play in trick for cell in cells(play))]
+
     print(f"Round {number}: losses in tricks, ± one standard error. A ? marks a mistake")
     print_table(
         ["trick", "leader", "led", "better", "loss", "reply", "better", "loss"],
-        (
-            [
-                str(lead["trick"]),
-                lead["player"],
-                *cells(lead),
-                *(c for p in reply for c in cells(p)),
-            ]
-            for lead, *reply in (plays[start : start + 2] for start in range(0, len(plays), 2))
-        ),
+        (row(list(trick)) for _, trick in groupby(plays, lambda play: play["trick"])),
     )
     print()
 
@@ -105,7 +105,7 @@ def _print_players(report: Report, measures: Sequence[str]) -> None:
         if measure not in averages:
             return ""
         mean, interval = averages[measure], averages[f"{measure}_ci"]
-        return _number(measure, mean, interval and interval[1] - mean, finer=True)
+        return figure(measure, mean, interval and interval[1] - mean, finer=True)
 
     print(f"Average loss per decision, by {one_line(report['agent'])}. ± is a 95% interval")
     print_table(

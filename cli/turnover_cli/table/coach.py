@@ -1,142 +1,136 @@
 """Hints, chances and reviews. They are worked out in the background, from one player's view."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from turnover_agents import load_agent
-from turnover_agents.core.agent_record import training_config
-from turnover_agents.core.checkpoint_files import default_network
-from turnover_agents.core.checkpoint_header import trained_game
+from turnover_agents.core.agent_record import describe
 from turnover_cli.table import advice
 from turnover_cli.table.background import Background, Report
-from turnover_cli.table.opponents import Opponent, movers_view
-from turnover_env import Record, parse_card
+from turnover_cli.table.opponents import movers_view
+from turnover_cli.table.side_games import own_start
+from turnover_env import Record
 from turnover_env.cards import card_label
 from turnover_env.size import Size
 
 if TYPE_CHECKING:
+    from turnover_agents.analysis.judge import Judgement
     from turnover_agents.analysis.review import PlayReview
     from turnover_agents.search.guided import SearchAgent
-    from turnover_agents.search.objectives import Objective
 
 Json = dict[str, Any]
+DEFAULT_JUDGE = "search"
+_KEPT_ROUNDS = 1024
 
 
 class Coach:
-    """Judges with the agent of `opponent` if it can, or else with the game's default network.
+    """Gives the figures that `turnover analyze --agent JUDGE` gives.
 
     The analysis is imported at its first use, since it loads torch and numba. Each of the two
     threads has its own copy of the judge, so a hint never waits for a review.
     """
 
-    def __init__(self, opponent: Opponent) -> None:
-        self._opponent = opponent
+    def __init__(self, judge: str = DEFAULT_JUDGE) -> None:
+        self._judge = judge
         self._positions, self._reviews = Background(), Background()
-        self._position_searcher, self._review_searcher = cache(_searcher), cache(_searcher)
-        self._objective = cache(_objective)
-
-    def judge(self, size: Size) -> str:
-        """The opponent can judge if it is one network, with a margin head trained for this game."""
-        record = self._opponent.record_for(size)
-        is_fit = trained_game(training_config(record.network)) in (None, size)
-        is_one_network = len(record.spec.networks(size)) == 1
-        can_judge = "margin" in record.trained_heads and is_fit and is_one_network
-        return self._opponent.name if can_judge else default_network(size)
+        self._reviewed: dict[Any, list[PlayReview]] = {}  # only the reviews' thread uses this
+        self.flags: list[str] = []  # those that give a command this judge
+        if judge != DEFAULT_JUDGE:
+            self.flags = ["--judge", judge]
+            _ = self._position_judge  # so that a wrong name is refused at once
 
     def chances(self, record: Record) -> Json:
-        """The mover's expected `margin`, and chances of winning the `round` and the `match`.
-
-        The chances are None without an outcome head, and that of the match is None in one round.
-        """
-        seen, _ = movers_view(record)
-        return self._positions.result(("chances", seen.tobytes()), lambda _: self._estimate(record))
+        """What the player to move can expect with the best card."""
+        return advice.chances(self._judgement(record))
 
     def hint(self, record: Record, agent: str, card: int) -> Json:
         """What the mover's best cards are worth, and the `card` that `agent` would play."""
-        from turnover_agents import analyze
-
-        (seen, _), judge = movers_view(record), self.judge(record.size)
-        found = self._positions.result(
-            ("hint", seen.tobytes()), lambda _: analyze(seen, self._position_searcher(judge))
-        )
-        hint = advice.hint(found, record)
+        hint = advice.hint(self._judgement(record))
         hint["notes"].append(f"In your place, {agent} would play {card_label(card)}.")
-        # The search is more exact than the network alone, so its values replace the estimates.
-        estimates = self.chances(record)
-        searched = {"margin": found.margin, "round": found.pot, "match": found.equity}
-        best = {
-            name: float(values[0, parse_card(hint["options"][0]["card"])])
-            for name, values in searched.items()
-        }
-        chances = estimates | {name: value for name, value in best.items() if not np.isnan(value)}
-        return hint | {"chances": chances, "judge": judge}
+        return hint | {"judge": self._name(record.size)}
 
     def opinions(self, record: Record, index: int) -> Json:
         """The review of round `index`, or only the `progress`."""
-        plays, progress = self._review(record, index, wait=False)
+        plays, progress = self._reviews.poll(*self._round_job(record, index))
         if plays is None:
             return {"progress": progress}
-        return advice.opinions(record, index, plays) | {"judge": self.judge(record.size)}
+        return advice.opinions(record, index, plays) | {"judge": self._name(record.size)}
 
     def summary(self, record: Record, seat: int, *, wait: bool) -> Json:
         """How the human at `seat` played the last round. Without `wait`, as in `opinions`."""
-        plays, progress = self._review(record, len(record.rounds) - 1, wait=wait)
+        job = self._round_job(record, len(record.rounds) - 1)
+        plays, progress = (self._reviews.result(*job), 1.0) if wait else self._reviews.poll(*job)
         if plays is None:
             return {"progress": progress}
-        return advice.summary(record, seat, plays) | {"judge": self.judge(record.size)}
+        return advice.summary(record, seat, plays) | {"judge": self._name(record.size)}
 
-    def _review(
-        self, record: Record, index: int, *, wait: bool
-    ) -> tuple["list[PlayReview] | None", float]:
-        played = record.rounds[index]
+    def worst_of_match(self, record: Record) -> Json:
+        """The worst `plays` of all the rounds, or only the `progress`."""
 
-        def work(report: Report) -> "list[PlayReview]":
-            from turnover_agents.analysis.review import review
+        def work(report: Report) -> Json:
+            from turnover_agents.analysis.summary import judge_record
 
-            done: list[int] = []
+            def review_round(index: int) -> "list[PlayReview]":
+                rounds = len(record.rounds)
+                return self._review(record, index, lambda share: report((index + share) / rounds))
 
-            def count(plays: int) -> None:
-                done.append(plays)
-                report(sum(done) / len(played.cards))
+            plays = judge_record(record, "", review_round, own_start(record))
+            return advice.worst_of_match(record, list(plays))
 
-            judge = self._review_searcher(self.judge(record.size))
-            return review(judge, record, index, progress=count)
+        found, progress = self._reviews.poll(record, work)
+        return {"progress": progress} if found is None else found
 
-        key = played, record.positions[index][0], record.scores[index], record.terms
-        return (self._reviews.result(key, work), 1.0) if wait else self._reviews.poll(key, work)
+    @cached_property
+    def _position_judge(self) -> "SearchAgent":
+        return _load(self._judge)
 
-    def _estimate(self, record: Record) -> Json:
-        from turnover_agents.search.objectives import EQUITY, POT
+    @cached_property
+    def _review_judge(self) -> "SearchAgent":
+        return _load(self._judge)
 
-        (seen, _), size = movers_view(record), record.size
-        found: Json = {"round": None, "match": None}
-        for name in self.judge(size), default_network(size):
-            objective = self._objective(name, size)
-            objective.model.seed(0)
-            if "margin" not in found:
-                found["margin"] = float(objective.model.expected_margin(seen)[0])
-            if objective.has_outcomes:
-                outcomes = objective.model.outcome_probabilities(seen)[0]
-                values = objective.utilities(seen, size)[0] @ outcomes
-                match = float(values[EQUITY]) if record.terms.is_match else None
-                return found | {"round": float(values[POT]), "match": match}
-        return found
+    def _name(self, size: Size) -> str:
+        record = describe(self._judge, size)
+        if self._judge == DEFAULT_JUDGE:
+            return f"{DEFAULT_JUDGE} with {record.shipped_networks}"
+        return record.lasting_name
+
+    def _judgement(self, record: Record) -> "Judgement":
+        seen = movers_view(record)[0][0]
+
+        def work(report: Report) -> "Judgement":
+            from turnover_agents.analysis.judge import judge_position
+
+            self._position_judge.check_game(record.size)
+            return judge_position(self._position_judge, record, seen)
+
+        return self._positions.result((seen.tobytes(), record.terms), work)
+
+    def _round_job(self, record: Record, index: int) -> tuple[Any, Callable[[Report], Any]]:
+        return _round_key(record, index), lambda report: self._review(record, index, report)
+
+    def _review(self, record: Record, index: int, report: Report) -> "list[PlayReview]":
+        from turnover_agents.analysis.review import review
+
+        done = 0
+
+        def count(plays: int) -> None:
+            nonlocal done
+            done += plays
+            report(done / len(record.rounds[index].cards))
+
+        if (key := _round_key(record, index)) not in self._reviewed:
+            if len(self._reviewed) >= _KEPT_ROUNDS:
+                del self._reviewed[next(iter(self._reviewed))]
+            self._reviewed[key] = review(self._review_judge, record, index, progress=count)
+        return self._reviewed[key]
 
 
-def _searcher(name: str) -> "SearchAgent":
+def _round_key(record: Record, index: int) -> Any:
+    """All that a round's review depends on."""
+    return record.rounds[index], record.positions[index][0], record.scores[index], record.terms
+
+
+def _load(name: str) -> "SearchAgent":
     from turnover_agents.analysis.positions import as_searcher
 
     return as_searcher(name)
-
-
-def _objective(name: str, size: Size) -> "Objective":
-    """The objective of a judge, with its model. It needs no search, which is slow to set up."""
-    from turnover_agents.search.guided import SearchAgent, new_model
-    from turnover_agents.search.objectives import Objective
-
-    agent: Any = load_agent(name)
-    if isinstance(agent, SearchAgent):
-        return agent.search_for(size).objective
-    return Objective(new_model(agent.only_network()), None)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from turnover_cli.table.wording import (
-    display_names,
+    names_at,
     place_text,
     result_text,
     takeover_text,
@@ -37,13 +37,13 @@ def frame(
     trick = range(max(count - 2 + count % 2, 0), count)
     turned = rules.turned_cards(positions[max(count - 1, 0)], p)
     won = winnings(record, index + ended)
-    last_names = display_names(record.players_at(index, max(count - 1, 0)))
+    last_names = names_at(record, index, max(count - 1, 0))
     sides = tableau(played.deck, p, record.size, seat, reveal=reveal or ended)
     return {
         "round": index,
         "count": count,
         "seat": seat,
-        "names": display_names(record.players_at(index, count)),
+        "names": names_at(record, index, count),
         "last_names": last_names,  # when the last card was played; differs only at a takeover
         "result": result_text(record, index, last_names) if ended else None,
         "dealer": p.dealer,

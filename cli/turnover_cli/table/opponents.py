@@ -5,8 +5,16 @@ from typing import Any
 import numpy as np
 
 from turnover_agents import load_agent
-from turnover_agents.core.agent_record import AgentRecord, describe, describe_as_in_release
-from turnover_agents.core.agent_spec import normalized, parse
+from turnover_agents.core import kinds
+from turnover_agents.core.agent_record import (
+    AgentRecord,
+    describe,
+    describe_as_in_release,
+    training_config,
+)
+from turnover_agents.core.agent_spec import AgentSpec, normalized, parse
+from turnover_agents.core.checkpoint_files import default_network, with_number
+from turnover_agents.core.checkpoint_header import trained_game
 from turnover_agents.core.kinds import distinct_names
 from turnover_agents.core.seat import ONE_SLOT, Seat
 from turnover_agents.loading import take_seat
@@ -36,6 +44,10 @@ class Opponent:
             is_same = self.spec.networks(size) == self.spec.networks(FULL)
             self._records[size] = self._records[FULL] if is_same else describe(self.spec, size)
         return self._records[size]
+
+    def shown_name(self, size: Size) -> str:
+        """Its name on the page. A shipped network has its number, as in a record."""
+        return short_name(self.record_for(size).lasting_name, size)
 
     def seat_for(self, record: Record) -> Seat:
         """Each kind of game has a copy of the agent, since it may keep the latest options."""
@@ -105,14 +117,23 @@ class Opponents:
     def __init__(self, first: Opponent) -> None:
         self.first, self._loaded = first, {first.name: first}
 
-    def names(self) -> list[str]:
-        return list(dict.fromkeys([*distinct_names(), *self._loaded]))
+    def names(self, size: Size) -> list[str]:
+        """The agents that can play this game, but for networks that were trained for another."""
+        return [name for name in self._every_name(size) if _suits(parse(name), size)]
 
-    def named(self, name: Any) -> Opponent:
-        one_of("the opponent", name, self.names())
-        if name not in self._loaded:
-            self._loaded[name] = Opponent(name, None)
+    def named(self, name: Any, size: Size) -> Opponent:
+        """The agent that the page calls `name` in this game."""
+        one_of("the opponent", name, self._every_name(size))
+        for opponent in self._loaded.values():
+            if opponent.shown_name(size) == name:
+                return opponent
+        self._loaded[name] = Opponent(name, None)
         return self._loaded[name]
+
+    def _every_name(self, size: Size) -> list[str]:
+        shipped = map(with_number, [*distinct_names(), kinds.NASH.name])
+        loaded = (opponent.shown_name(size) for opponent in self._loaded.values())
+        return list(dict.fromkeys([*shipped, *loaded]))
 
     def recorded(self, record: Record, seat: int) -> Opponent:
         """The agent that `record` has in `seat`."""
@@ -122,6 +143,24 @@ class Opponents:
         name = recorded_agent(record, seat)
         self._loaded[name] = Opponent(name, None)
         return self._loaded[name]
+
+
+def _suits(spec: AgentSpec, size: Size) -> bool:
+    if any(leaf.kind == kinds.NASH for leaf in spec.leaves()):
+        from turnover_agents.exact.limits import is_quick  # loads numba
+
+        # In a larger game it would be refused, or take minutes over its first card.
+        if not is_quick(size):
+            return False
+    trained = (trained_game(training_config(network)) for network in spec.networks(size))
+    return all(game in (None, size) for game in trained)
+
+
+def short_name(name: str, size: Size) -> str:
+    """`name` without the network that `search` has by default in this game."""
+    if not name.startswith(f"{kinds.SEARCH.name},"):
+        return name
+    return name.removesuffix(f",network={with_number(default_network(size))}")
 
 
 def recorded_agent(record: Record, seat: int) -> str:

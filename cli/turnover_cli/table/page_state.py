@@ -8,10 +8,11 @@ import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from turnover_agents.core.checkpoint_files import default_network, with_number
 from turnover_cli.output.paths import GAMES, new_record_file
 from turnover_cli.table import saved_games
 from turnover_cli.table.coach import Coach
@@ -25,7 +26,7 @@ from turnover_env.engine.dealing import random_seed
 from turnover_env.errors import InputError, integer, one_of
 from turnover_env.options import MAX_TARGET, GameOptions
 from turnover_env.records.record import seeded_record
-from turnover_env.size import checked_size
+from turnover_env.size import Size, checked_size
 
 Json = dict[str, Any]
 Request = Mapping[str, Any]
@@ -37,7 +38,11 @@ class StaleError(Exception):
 
 
 class _NoOpponentError(InputError):
-    """A game's agent cannot be loaded."""
+    """A game's agent cannot be loaded. `substitutes` is what `PageState.opponents` gives."""
+
+    def __init__(self, message: str, substitutes: Json) -> None:
+        super().__init__(message)
+        self.substitutes = substitutes
 
 
 class Replay(NamedTuple):
@@ -50,33 +55,33 @@ class PageState:
     """It is thread-safe.
 
     Args:
-        opponent: The agent of the command line. It also judges the plays, if it can.
+        opponent: The agent of the command line.
+        coach: Judges the plays.
         first: The game of the command line, or its file to replay.
         flags: The flags with which a restarted server would reach the same page.
     """
 
     def __init__(
-        self, opponent: Opponent, first: HumanGame | Path, flags: Sequence[str] = ()
+        self, opponent: Opponent, coach: Coach, first: HumanGame | Path, flags: Sequence[str] = ()
     ) -> None:
-        self._opponents, self._coach, self._flags = Opponents(opponent), Coach(opponent), flags
+        self._opponents, self._coach, self._flags = Opponents(opponent), coach, flags
         self._played: dict[Path, HumanGame] = {}  # each game as this server last saw it
         if isinstance(first, HumanGame):
-            self._first, self._folder = {"game": str(first.path)}, first.path.parent
-            self._command = saved_games.resume_command(first, flags)
-            self._played[first.path.resolve()] = first
-            origin = origin_of(first.record)
-            ways_back = (origin.file, origin.game) if origin else ()
-            self._named = [first.path, *(Path(name) for name in ways_back if name)]
+            self._first, self._named = {"game": str(first.path)}, [first.path]
+            self._folder = first.path.parent  # for new games
+            self._command = self._resume_command(first)
+            self._remember(first)
         else:
             self._first, self._folder, self._named = {"file": str(first)}, GAMES, [first]
-            self._command = saved_games.replay_command(first, ["--agent", opponent.name, *flags])
+            self._command = self._replay_command(first)
+        self._folders = [GAMES, self._named[0].parent]
         # Held while the opponent moves, but never while the coach works.
         self._lock = threading.RLock()
 
     def saved_games(self, skip: int) -> Json:
         with self._lock:
             named = [*self._named, *(game.path for game in self._played.values())]
-        return saved_games.summaries([GAMES, self._folder], named, integer("skip", skip, 0, 10**9))
+        return saved_games.summaries(self._folders, named, integer("skip", skip, 0, 10**9))
 
     def frames(self, request: Request, index: Any, seat: Any, *, reveal: bool) -> Json:
         record, index = self._replayed_round(request, index)
@@ -87,7 +92,7 @@ class PageState:
         with self._lock:
             (game := self._shown_game(request)).require_turn()
             card = game.opponent.likeliest(game.record)
-        return self._coach.hint(game.record, game.opponent.name, card)
+        return self._coach.hint(game.record, game.opponent.shown_name(game.record.size), card)
 
     def chances(self, request: Request) -> Json:
         (game := self._shown_game(request)).require_turn()
@@ -96,6 +101,17 @@ class PageState:
     def opinions(self, request: Request, index: Any) -> Json:
         """The review of a replayed round, or only the `progress`."""
         return self._coach.opinions(*self._replayed_round(request, index))
+
+    def worst(self, request: Request) -> Json:
+        """The worst plays of a whole replay, or only the `progress`."""
+        return self._coach.worst_of_match(self._replayed_round(request, 0)[0])
+
+    def opponents(self, size: Any) -> Json:
+        """The `names` of the agents for a game with these options, and the `default` one."""
+        game = _size(size)
+        with self._lock:
+            names = self._opponents.names(game)
+        return {"names": names, "default": with_number(default_network(game))}
 
     def summary(self, request: Request) -> Json:
         """The human's mistakes in the round that has just ended, or only the `progress`."""
@@ -116,22 +132,22 @@ class PageState:
             elif action == "play-on":
                 before, game = self._play_on(request)
             elif action == "change-opponent":
-                game = self._game(
-                    request.get("game"), self._opponents.named(request.get("opponent"))
-                )
+                size = saved_games.read(self._listed(request.get("game"))).size
+                opponent = self._opponents.named(request.get("opponent"), size)
+                game = self._game(request.get("game"), opponent)
                 before = game.record
             elif action == "next":
                 (game := self._shown_game(request)).next_round()
             else:
                 before = (game := self._shown_game(request)).record
                 game.play(parse_card(str(request.get("card"))))
-            self._played[game.path.resolve()] = game
+            self._remember(game)
             return self._game_state(game) | {"frames": frames_since(before, game.record, game.seat)}
 
     def parting_lines(self) -> list[str]:
         """The commands that reopen the games. It takes no lock, since an agent may hold it."""
         lines = [
-            f"Continue with: {saved_games.resume_command(game, self._flags)}"
+            f"Continue with: {self._resume_command(game)}"
             for game in list(self._played.values())
             if not game.record.is_over
             and (game.path == self._named[0] or saved_games.was_played(game.record))
@@ -147,7 +163,7 @@ class PageState:
         except InputError as error:
             return self._state(request.get("game", request.get("file")), "none", str(error)) | {
                 "error": str(error),
-                "needs_opponent": isinstance(error, _NoOpponentError),
+                "substitutes": error.substitutes if isinstance(error, _NoOpponentError) else None,
                 "address": {key: request[key] for key in request.keys() & {"game", "file"}},
             }
 
@@ -159,8 +175,6 @@ class PageState:
             "version": hashlib.sha256(ascii([mode, shown]).encode()).hexdigest()[:16],
             "command": self._command,
             "directory": str(Path.cwd()),
-            "agent": self._opponents.first.name,
-            "opponents": self._opponents.names(),
             "max_target": MAX_TARGET,
         }
 
@@ -177,7 +191,8 @@ class PageState:
         shown = game_settings(record) | {"frame": frame(record, game.index, None, game.seat)}
         return self._state(game.path, "play", shown) | shown | {
             "address": {"game": str(game.path)},
-            "agent": game.opponent.name,
+            "agent": game.opponent.shown_name(record.size),
+            "command": self._resume_command(game),
             "can_review": record.is_finished(0),
             "has_played": bool(own_plays(record, game.seat)),
             "branch": branch,
@@ -185,12 +200,33 @@ class PageState:
 
     def _replay_state(self, replay: Replay) -> Json:
         file, record, is_cut = replay
+        # `turnover replay` would show the hidden cards of the round that is left out.
+        game = self._played.get(file.resolve())
+        resume = saved_games.resume_command(file, game and game.opponent, self._flags)
         return self._state(file, "replay", record) | game_settings(record) | {
-            "address": {"file": str(file)}, "rounds": len(record.rounds), "is_cut": is_cut,
+            "address": {"file": str(file)},
+            "agent": self._opponents.first.shown_name(record.size),
+            "command": resume if is_cut else self._replay_command(file),
+            "rounds": len(record.rounds),
+            "is_cut": is_cut,
         }  # fmt: skip
 
+    def _resume_command(self, game: HumanGame) -> str:
+        return saved_games.resume_command(game.path, game.opponent, self._flags)
+
+    def _replay_command(self, file: Path) -> str:
+        agent = self._opponents.first.name
+        return saved_games.replay_command(file, ["--agent", agent, *self._flags])
+
+    def _remember(self, game: HumanGame) -> None:
+        """Note the game's latest state. The page may then follow a side game's ways back."""
+        self._played[game.path.resolve()] = game
+        if origin := origin_of(game.record):
+            ways_back = (Path(name) for name in (origin.file, origin.game) if name)
+            self._named += [file for file in ways_back if file not in self._named]
+
     def _listed(self, name: Any) -> Path:
-        return saved_games.listed_file(name, [GAMES, self._folder], self._named)
+        return saved_games.listed_file(name, self._folders, self._named)
 
     def _game(self, name: Any, opponent: Opponent | None = None) -> HumanGame:
         """The game in the file `name`, against its own agent unless there is an `opponent`."""
@@ -201,8 +237,8 @@ class PageState:
             opponent = opponent or self._opponents.recorded(record, 1 - seat)
         except InputError as error:
             message = f"{file} cannot go on against {record.players[1 - seat]}: {error}."
-            raise _NoOpponentError(message) from None
-        self._played[file.resolve()] = game = HumanGame(record, seat, opponent, file)
+            raise _NoOpponentError(message, self.opponents(asdict(record.size))) from None
+        self._remember(game := HumanGame(record, seat, opponent, file))
         return game
 
     def _replay(self, name: Any) -> Replay:
@@ -219,29 +255,29 @@ class PageState:
 
     def _new_game(self, request: Request) -> HumanGame:
         """What the request leaves out is standard."""
-        opponent = self._opponents.named(request.get("opponent", self._opponents.first.name))
+        size, opponent = _size(request.get("size", {})), self._opponents.first
+        if "opponent" in request:
+            opponent = self._opponents.named(request["opponent"], size)
         terms = {key: request[key] for key in ("episode", "target") if key in request}
-        if not isinstance(size := request.get("size", {}), dict):
-            raise InputError("size must be a table of options")
         if (stake := request.get("stake")) is not None:
             stake = GameOptions(stake=stake).stake
-        record = seeded_record(random_seed(), [()], checked_size(size), **terms, stake=stake)
+        record = seeded_record(random_seed(), [()], size, **terms, stake=stake)
         return HumanGame(record, 0, opponent, new_record_file(self._folder))
 
     def _play_on(self, request: Request) -> tuple[Record, HumanGame]:
         """The record up to a position of a replay, and a side game from there."""
         record, index = self._replayed_round(request, request.get("round"))
         count = integer("count", request.get("count"), 0, len(record.rounds[index].cards))
-        seat, opponent, main = (
-            integer("seat", request.get("seat"), 0, 1),
-            self._opponents.first,
-            None,
-        )
+        # The player takes the seat that is to move. After a round, that is nobody's.
+        seat = record.positions[index][count].mover
+        if record.is_finished(index) and count == len(record.rounds[index].cards):
+            seat = integer("seat", request.get("seat"), 0, 1)
+        opponent, main = self._opponents.first, None
         with suppress(InputError):  # the tab has left no game, or that game is gone
             left = self._game(request.get("left"))
-            # From a side game of a side game, the way back still leads to the first game.
+            # A side game is never the main game. It hands on its own way back, if it has one.
             earlier = origin_of(left.record)
-            opponent, main = left.opponent, (earlier and earlier.game) or str(left.path)
+            opponent, main = left.opponent, earlier.game if earlier else str(left.path)
         # With the seed, its next round would show the cards of the game that is still going on.
         start = opponent.seated(replace(record.cut(index, count), seed=None), seat)
         start = with_origin(start, Origin(request["file"], index, count, main))
@@ -271,3 +307,9 @@ class PageState:
             if request.get("version") != self._replay_state(replay)["version"]:
                 raise StaleError
         return replay.record, integer("round", index, 0, len(replay.record.rounds) - 1)
+
+
+def _size(options: Any) -> Size:
+    if not isinstance(options, dict):
+        raise InputError("size must be a table of options")
+    return checked_size(options)

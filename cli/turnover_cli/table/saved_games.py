@@ -9,9 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from turnover_cli.table.human_game import HumanGame
-from turnover_cli.table.opponents import HUMAN
-from turnover_cli.table.wording import display_names
+from turnover_cli.table.opponents import HUMAN, Opponent
+from turnover_cli.table.wording import display_names, game_text
 from turnover_env import Record, load_record
 from turnover_env.errors import InputError
 from turnover_env.records.record import Takeover
@@ -81,7 +80,12 @@ def read(file: Path, *, names_cards: bool = False) -> Record:
         return _parsed(text)
     except InputError as error:
         is_secret = not names_cards and re.search(rf"(?im):\s*{HUMAN}\s*$", text)
-        cause = _CARD.sub("??", str(error)) if is_secret else str(error)
+        cause = str(error)
+        if is_secret and _CARD.search(cause):
+            cause = (
+                f"{_CARD.sub('[a card]', cause)}. Cards are not named here, since they may be "
+                f"hidden from you. To see them, run: {replay_command(file)}"
+            )
         raise InputError(f"{file}: {cause}") from None
 
 
@@ -117,12 +121,12 @@ def _summary(file: Path, modified_ns: int, length: int) -> dict[str, Any]:
         "file": str(file),
         "time": when,
         "seat": seat or 0,
-        "players": display_names(record.players)[order],
+        "players": display_names(record.players, record.size)[order],
         "scores": record.scores[-1][order] if has_scores else None,
         "tricks": (p.tricks0, p.tricks1)[order],
         "target": record.target if record.terms.is_match else None,
         "stake": record.stake,
-        "size": str(record.size) if record.size.stated() else None,
+        "size": game_text(record.size),
         "round": len(record.rounds) - 1,
         "taken_over_in": record.takeovers[-1].round if record.takeovers else None,
         "is_over": record.is_over,
@@ -132,10 +136,10 @@ def _summary(file: Path, modified_ns: int, length: int) -> dict[str, Any]:
     }
 
 
-def resume_command(game: HumanGame, flags: Sequence[str]) -> str:
-    """The shell command that continues `game`."""
-    agent = [game.opponent.name] if game.opponent.spec.code_names() else []
-    return shlex.join(["turnover", "play", *agent, "--out", str(game.path), "--resume", *flags])
+def resume_command(file: Path, opponent: Opponent | None, flags: Sequence[str]) -> str:
+    """The shell command that continues the game in `file`. It names an opponent that is code."""
+    agent = [opponent.name] if opponent and opponent.spec.code_names() else []
+    return shlex.join(["turnover", "play", *agent, "--out", str(file), "--resume", *flags])
 
 
 def replay_command(file: Path, flags: Sequence[str] = ()) -> str:

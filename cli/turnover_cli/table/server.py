@@ -15,7 +15,7 @@ from werkzeug.serving import make_server
 
 from turnover_cli.output.messages import say
 from turnover_cli.table.page_state import PageState, StaleError
-from turnover_env.errors import InputError, integer
+from turnover_env.errors import InputError, integer, whole_number
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8514
@@ -79,13 +79,18 @@ def make_app(page_state: PageState) -> Flask:
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/<any(hint, chances, summary):question>")
+    @app.get("/api/<any(hint, chances, summary, worst):question>")
     def advice(question: str) -> Any:
         return answer(getattr(page_state, question), request.args)
 
     @app.get("/api/games")
     def games() -> Any:
         return answer(page_state.saved_games, number("skip") or 0)
+
+    @app.get("/api/opponents")
+    def opponents() -> Any:
+        size = {name: whole_number(text) for name, text in request.args.items()}
+        return answer(page_state.opponents, size)
 
     @app.get("/api/frames")
     def frames() -> Any:

@@ -32,3 +32,12 @@ def origin_of(record: Record) -> Origin | None:
         if 0 <= index < len(record.rounds):
             return Origin(unquote(found[3]), index, cards, found[4] and unquote(found[4]))
     return None
+
+
+def own_start(record: Record) -> tuple[int, int]:
+    """The round and the number of its cards at which a game's own plays begin.
+
+    The earlier plays of a side game are copies, which would be counted twice.
+    """
+    origin = origin_of(record)
+    return (origin.round, origin.cards) if origin else (0, 0)

@@ -20,8 +20,8 @@ _HELP = (
 
 
 class Terminal:
-    def __init__(self, game: HumanGame) -> None:
-        self._game, self._coach = game, Coach(game.opponent)
+    def __init__(self, game: HumanGame, coach: Coach) -> None:
+        self._game, self._coach = game, coach
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._has_symbols = self._console.encoding.startswith("utf")
 
@@ -127,7 +127,9 @@ class Terminal:
         game = self._game
         self._say("Working out a hint...")
         hint = self._coach.hint(
-            game.record, game.opponent.name, game.opponent.likeliest(game.record)
+            game.record,
+            game.opponent.shown_name(game.record.size),
+            game.opponent.likeliest(game.record),
         )
         for line in (*(option["text"] for option in hint["options"]), *hint["notes"]):
             self._say(line)

@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from turnover_agents.core.checkpoint_files import STRONGEST_NETWORK, with_number
-from turnover_cli.table.opponents import HUMAN
+from turnover_cli.table.opponents import HUMAN, short_name
 from turnover_env import Record
 from turnover_env.records.record import Takeover
+from turnover_env.size import FULL, Size
 
 YOU = "You"
 _MAX_NAME = 22  # characters
 
 
-def display_names(players: Sequence[str]) -> list[str]:
+def names_at(record: Record, index: int, count: int) -> list[str]:
+    """The `display_names` for the card that follows `count` cards of round `index`."""
+    return display_names(record.players_at(index, count), record.size)
+
+
+def display_names(players: Sequence[str], size: Size = FULL) -> list[str]:
     """Two short names that differ. A long name keeps the part that differs from the other."""
-    default = f",network={with_number(STRONGEST_NETWORK)}"
-    names = [YOU if name.lower() == HUMAN else name.removesuffix(default) for name in players]
+    names = [YOU if name.lower() == HUMAN else short_name(name, size) for name in players]
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False))))
     half = _MAX_NAME // 2
 
@@ -32,6 +36,20 @@ def display_names(players: Sequence[str]) -> list[str]:
     if short[0] == short[1]:
         return [f"{name} (seat {seat})" for seat, name in enumerate(short)]
     return short
+
+
+def game_text(size: Size) -> str:
+    """How a game differs from the standard one, as in `hands of 6, no trump`, or else ""."""
+    parts = []
+    if size.tricks != FULL.tricks:
+        parts.append(f"{len(size.cards)} cards")
+    if parts or size.hand_cards != FULL.hand_cards:
+        parts.append(f"hands of {size.hand_cards}" if size.hand_cards else "no hands")
+    if size.follow != FULL.follow:
+        parts.append("only the hand follows suit")
+    if size.trump != FULL.trump:
+        parts.append("no trump")
+    return ", ".join(parts)
 
 
 def amount(value: float) -> str:
@@ -80,10 +98,9 @@ def place_text(record: Record, index: int, count: int) -> str:
 def takeover_text(record: Record, takeover: Takeover) -> str:
     """Who took which seat at `takeover`."""
     before, after = takeover.players, record.players_at(takeover.round, takeover.cards)
+    old, new = display_names(before, record.size), display_names(after, record.size)
     changes = [
-        f"{display_names(after)[seat]} took over from {display_names(before)[seat]}."
-        for seat in (0, 1)
-        if before[seat] != after[seat]
+        f"{new[seat]} took over from {old[seat]}." for seat in (0, 1) if before[seat] != after[seat]
     ]
     return " ".join(changes) or "The side game starts here."
 

@@ -6,7 +6,8 @@ import pytest
 from helpers import SIX, positions, random_record
 from turnover_agents import analyze, evaluate, load_agent
 from turnover_agents.analysis.review import mistaken_measure, review
-from turnover_env import LAYOUT, BatchEnv
+from turnover_agents.search.policy_model import PolicyModel
+from turnover_env import LAYOUT, BatchEnv, decode_observation
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,18 @@ def test_every_legal_card_gets_every_value_that_applies(judge):
     planes = "hand", "row", "opponent_row", "played", "opponent_played"
     assert not found.opponent_holds[sum(observations[:, LAYOUT[p]] for p in planes) > 0].any()
     assert np.array_equal(analyze(observations, judge).margin, found.margin, equal_nan=True)
+
+
+@pytest.mark.parametrize("estimate", [-99, 99])
+def test_no_margin_is_beyond_the_tricks_that_are_left(judge, monkeypatch, estimate):
+    def wild(self, worlds, cards, roots, with_outcomes):
+        return np.full(len(cards), estimate), np.zeros((len(cards), 29))
+
+    monkeypatch.setattr(PolicyModel, "values_after", wild)
+    view = decode_observation(seen := positions(1, 20)[0][-1])
+    found = analyze(seen, judge)
+    limit = 14 - view.opponent_tricks if estimate > 0 else view.tricks - 14
+    assert abs(limit) < 14 and (found.margin[found.legal] == limit).all()
 
 
 def test_standard_errors_match_the_spread_over_repeats(judge):

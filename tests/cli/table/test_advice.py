@@ -1,9 +1,11 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from helpers import QUICK_JUDGE, random_record
-from turnover_agents import analyze, load_agent
+from turnover_agents import load_agent
+from turnover_agents.analysis.judge import judge_position
 from turnover_cli.table import advice
 from turnover_cli.table.opponents import movers_view
 from turnover_env import parse_card
@@ -16,13 +18,15 @@ def test_with_a_stake_a_card_that_gives_up_the_pot_is_never_about_as_good():
         played = random_record(seed, episode="round")
         game = replace(played, episode="match", starting_scores=(99, 0), stake=5)
         for count in range(44, len(game.rounds[0].cards)):
-            found = analyze(movers_view(record := game.cut(0, count))[0], judge)
+            record = game.cut(0, count)
+            found = (judgement := judge_position(judge, record, movers_view(record)[0][0])).analysis
             if np.nanmax(found.losses["winnings"]) < 0.5:
                 continue
-            options = advice.hint(found, record)["options"]
+            options = advice.hint(judgement)["options"]
             for option in options:
                 if found.losses["winnings"][0, parse_card(option["card"])] >= 0.5:
-                    assert "of the pot of 10" in option["text"] and option["badge"] != "close"
+                    assert re.search("winning the round|stakes", option["text"])
+                    assert option["badge"] != "close"
                     seen += 1
         if seen >= 3:
             return

@@ -9,58 +9,17 @@ import numpy as np
 import pytest
 
 import reference
-from helpers import QUICK_JUDGE, SIX, TINY, random_record, wait_until
+from helpers import QUICK_JUDGE, SIX, random_record, wait_until
+from table_page import Page
 from turnover_agents import analyze, load_agent
 from turnover_agents.analysis.review import review
-from turnover_cli.table import background, coach, server
-from turnover_cli.table.human_game import HumanGame
-from turnover_cli.table.opponents import Opponent
-from turnover_cli.table.page_state import PageState
+from turnover_cli.table import background, server
 from turnover_cli.table.wording import display_names, result_text
 from turnover_env import card_name, format_record, load_record, parse_card
 from turnover_env.cards import card_label
 from turnover_env.size import Size
-from turnover_train import Config, train
 
 pytestmark = pytest.mark.usefixtures("run")  # an empty working directory, without saved games
-
-
-class Page:
-    """One tab. It names the record of the last state that it was given."""
-
-    def __init__(self, folder, agent="greedy", opened=None, **terms):
-        opponent, self.file, self.address = Opponent(agent, 0), folder / "game.txt", {}
-        if opened:
-            (first := folder / "opened.txt").write_text(format_record(opened))
-        else:
-            first = HumanGame(random_record(1, 0, **terms), 0, opponent, self.file)
-        self.app = server.make_app(PageState(opponent, first))
-        self.client = self.app.test_client()
-
-    @property
-    def state(self):
-        return self.open(**self.address).json
-
-    def open(self, **address):
-        answer = self.client.post("/api/open", json={k: str(v) for k, v in address.items()})
-        if answer.json["mode"] != "none":
-            self.address = answer.json["address"]
-        return answer
-
-    def get(self, name, **query):
-        return self.client.get(f"/api/{name}", query_string=self.shown() | query)
-
-    def post(self, action, **body):
-        answer = self.client.post(f"/api/{action}", json=self.shown() | body)
-        self.address = answer.json.get("address", self.address)
-        return answer
-
-    def finish_round(self):
-        while legal := self.state["frame"]["legal"]:
-            self.post("play", card=legal[0])
-
-    def shown(self):
-        return {"version": self.state["version"], **self.address}
 
 
 def cards_in(response):
@@ -122,11 +81,11 @@ def test_a_match_for_a_stake_is_played_and_saved(tmp_path):
 
 
 def test_a_hint_is_the_agents_policy_from_the_persons_seat(tmp_path):
-    page = Page(tmp_path, "quick")
+    page = Page(tmp_path, "quick", judge="quick")
     record, hint = load_record(page.file), page.get("hint").json
     seen = record.game_at(0, len(record.rounds[0].cards)).observe(0)[None]
     found = analyze(seen, "quick")
-    assert f"quick would play {card_label(int(found.policy.argmax()))}" in hint["notes"][-1]
+    assert f"quick-2 would play {card_label(int(found.policy.argmax()))}" in hint["notes"][-1]
     best = np.argsort(np.nan_to_num(found.losses["margin"][0], nan=99), kind="stable")[:3]
     assert [found.margin[0, parse_card(o["card"])] for o in hint["options"]] == [
         *found.margin[0, best]
@@ -135,35 +94,30 @@ def test_a_hint_is_the_agents_policy_from_the_persons_seat(tmp_path):
 
 
 @pytest.mark.parametrize("episode", ["match", "round"])
-def test_chances_come_from_the_outcome_head(tmp_path, episode):
-    train(Config(**TINY | {"steps": 128, "outcome_weight": 1}), tmp_path / "run")
-    page = Page(tmp_path, f"search,network={tmp_path / 'run'},budget=2", episode=episode, target=1)
-    record, chances = load_record(page.file), page.get("chances").json
-    seen = record.game_at(0, len(record.rounds[0].cards)).observe(0)[None]
-    outcomes = load_agent(tmp_path / "run").outcome_probabilities(seen)[0]
-    assert chances["round"] == pytest.approx(outcomes[15:].sum(), abs=1e-4)
-    # At a target of 1, only a drawn round leaves the match open.
-    assert episode == "round" or 0 < chances["match"] - chances["round"] < outcomes[14]
-    text = page.get("hint").json["options"][0]["text"]
-    assert "% of the time" in text
-    assert ("match" in text) == (chances["match"] is not None) == (episode == "match")
+def test_the_chances_are_those_of_the_hints_best_card(tmp_path, episode):
+    page = Page(tmp_path, episode=episode, target=1)
+    found, best = page.get("chances").json, page.get("hint").json["options"][0]["text"]
+    assert [each["what"] for each in found["chances"]] == ["round", "match"][
+        : 1 + (episode == "match")
+    ]
+    assert found["result"] in best and all(each["text"] in best for each in found["chances"])
 
 
-def test_without_an_outcome_head_there_is_only_the_expected_margin(tmp_path, tiny_run, monkeypatch):
-    monkeypatch.setattr(coach, "default_network", lambda size: str(tiny_run))
-    chances = Page(tmp_path).get("chances").json
-    assert (chances["round"], chances["match"]) == (None, None) and abs(chances["margin"]) <= 14
+def test_without_an_outcome_head_there_is_only_the_expected_margin(tmp_path):
+    found = Page(tmp_path, judge="search,network=quick-1,budget=2", stake=1).get("chances").json
+    assert found["chances"] == [] and abs(found["margin"]) <= 14
 
 
 def test_a_summary_counts_only_the_humans_own_plays(tmp_path):
     page = Page(tmp_path, QUICK_JUDGE, opened=random_record(2, episode="round"))
-    file = page.post("play-on", round=0, count=20, seat=0).json["file"]
+    state = page.post("play-on", round=0, count=20).json
+    file, seat = state["file"], state["frame"]["seat"]
     page.finish_round()
     while "progress" in (summary := page.get("summary").json):
         pass
     record = load_record(file)
     plays = list(enumerate(review(load_agent(QUICK_JUDGE), record, 0)))[20:]
-    own = {count: play for count, play in plays if play.seat == 0 and not play.is_forced}
+    own = {count: play for count, play in plays if play.seat == seat and not play.is_forced}
     average = np.mean([play.loss for play in own.values()])
     assert f"lost {average:.2f} tricks per choice on average, in {len(own)} " in summary["text"]
     worst = sorted((n for n in own if own[n].is_mistake), key=lambda n: -own[n].loss)[:3]
@@ -387,8 +341,11 @@ def test_a_replay_shows_either_seat_or_all_and_plays_on(tmp_path):
     assert "??" not in page.get("frames", round=1, seat=0, reveal="true").text
     wait_until(lambda: "opinions" in page.get("opinions", round=1).json)
     assert len(page.get("opinions", round=1).json["opinions"]) == len(frames) - 1
-    state = page.post("play-on", round=1, count=9, seat=1).json
+    count = next(n for n in range(9, 20) if frames[n]["mover"] == 1)
+    state = page.post("play-on", round=1, count=count, seat=0).json
     branch = load_record(state["file"])
-    assert replace(branch.cut(1, 9), notes=()) == record.cut(1, 9).taken_over((QUICK_JUDGE, "you"))
-    assert state["frame"]["mover"] == 1
+    assert replace(branch.cut(1, count), notes=()) == record.cut(1, count).taken_over(
+        (QUICK_JUDGE, "you")
+    )
+    assert (state["frame"]["seat"], state["frame"]["count"]) == (1, count)
     assert page.open(file=state["branch"]["position"]["file"]).json["mode"] == "replay"

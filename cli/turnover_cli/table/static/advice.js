@@ -33,20 +33,15 @@ export function showAdvice() {
   });
 }
 
-function chance(what, probability) {
-  // A network's estimate is never certain.
-  const percent = Math.round(100 * probability);
-  const text = percent > 99 ? "over 99%" : percent < 1 ? "under 1%" : `${percent}%`;
-  const bar = Object.assign(make("progress", ""), { value: probability });
+function chanceBar({ what, chance, text }) {
+  const bar = Object.assign(make("progress", ""), { value: chance });
   return make("label", "chance", `Chance to win the ${what} `, make("b", "", text), bar);
 }
 
 function drawChances(found) {
-  const size = Math.abs(found.margin).toFixed(1);
-  const margin = size === "0.0" ? "level" : `${size} tricks ${found.margin > 0 ? "ahead" : "behind"}`;
   byId("chances").replaceChildren(
-    ...["round", "match"].filter((what) => found[what] !== null).map((what) => chance(what, found[what])),
-    make("p", "chance", "Expected result ", make("b", "", margin)),
+    ...found.chances.map(chanceBar),
+    make("p", "chance", "Expected result ", make("b", "", found.result)),
   );
   byId("chances").classList.remove("outdated");
 }
@@ -68,7 +63,6 @@ export async function showHint() {
     if (!isWanted()) return;
     for (const [rank, option] of hint.options.entries()) badge(option.card, option.badge, rank === 0);
     say(hint.headline);
-    drawChances(hint.chances);
     byId("advice").replaceChildren(
       make("h2", "", `Hint from ${hint.judge}`),
       make("ol", "options", ...hint.options.map((option) => make("li", "", prose(option.text)))),

@@ -4,7 +4,12 @@ import { baseName, button, byId, make, prose } from "./dom.js";
 import { enqueue, go, report, request, state } from "./session.js";
 
 const STANDARD = { suits: 4, ranks: 13, piles: 12, hand_cards: 2, follow: "playable", trump: "spades" };
-const opponentOptions = () => state.opponents.map((name) => new Option(name, name));
+
+// Offers the agents `names` in `select`, with `wanted` chosen if it is among them.
+function offer(select, { names, default: fallback }, wanted) {
+  select.replaceChildren(...names.map((name) => new Option(name, name)));
+  select.value = names.includes(wanted) ? wanted : fallback;
+}
 
 function gameRow(game) {
   const source = make("small", "", `${game.time} · ${game.file}`);
@@ -58,45 +63,97 @@ const form = byId("new-form");
 const { opponent, episode, target, stake, cards, follow, trump } = form.elements;
 const enableTarget = () => (target.disabled = episode.value !== "match");
 
+const layoutOf = ({ suits, ranks, piles, hand_cards }) => JSON.stringify({ suits, ranks, piles, hand_cards });
+const chosenSize = () => ({ ...JSON.parse(cards.value), follow: follow.value, trump: trump.value });
+
 // Every way to deal the whole deck, and the game on the page if that has fewer cards.
-function layoutOptions() {
+function layoutOptions(size) {
   const whole = [2, 0, 4, 6, 8, 10, 12].map((hand) => ({ ...STANDARD, piles: 13 - hand / 2, hand_cards: hand }));
-  const { size = STANDARD } = state;
   return [...whole, ...(size.suits * size.ranks < 52 ? [size] : [])].map((each, index) => {
-    const text = `${each.suits * each.ranks} cards, ${index ? `hands of ${each.hand_cards}` : "standard"}`;
-    return new Option(text, JSON.stringify(each));
+    const hands = each.hand_cards ? `hands of ${each.hand_cards}` : "no hands";
+    return new Option(`${each.suits * each.ranks} cards, ${index ? hands : "standard"}`, layoutOf(each));
   });
 }
 
+// Keeps the form open, so that nothing that was entered is lost.
+function showFormError(error) {
+  if (error.isOffline || error.isStale) {
+    byId("new-game").close();
+    return report(error);
+  }
+  byId("new-error").textContent = error.message;
+}
+
+// Offers the opponents that can play the rules in the form.
+async function updateOpponents(wanted) {
+  const size = chosenSize();
+  const found = await get("opponents", size);
+  // The present opponent stays on offer for the present rules, whatever it was trained for.
+  const isSameGame = state.mode === "play" && Object.keys(size).every((key) => size[key] === state.size[key]);
+  if (isSameGame && !found.names.includes(state.agent)) found.names.push(state.agent);
+  offer(opponent, found, wanted);
+  const isReplaced = wanted && opponent.value !== wanted;
+  byId("new-note").textContent = isReplaced ? `${wanted} is not made for these rules, so ${opponent.value} is chosen.` : "";
+}
+
+// The form starts from the game on the page.
 export function showNewGame() {
+  const { size = STANDARD } = state;
   form.reset();
-  opponent.replaceChildren(...opponentOptions());
-  opponent.value = state.agent;
-  cards.replaceChildren(...layoutOptions());
-  // The length and the stake of a smaller game would not suit the standard one.
-  if (state.size?.suits * state.size?.ranks === 52) {
+  cards.replaceChildren(...layoutOptions(size));
+  cards.value = layoutOf(size);
+  follow.value = size.follow;
+  trump.value = size.trump;
+  if (state.size) {
     episode.value = state.target ? "match" : "round";
     target.value = state.target ?? target.defaultValue;
     stake.value = state.stake ?? "";
   }
   target.max = state.max_target;
   enableTarget();
+  byId("new-error").textContent = "";
   byId("new-game").showModal();
+  enqueue(() => updateOpponents(state.agent).catch(showFormError));
 }
 
 episode.onchange = enableTarget;
-form.onsubmit = () => {
-  const size = { ...JSON.parse(cards.value), follow: follow.value, trump: trump.value };
-  const choices = { opponent: opponent.value, episode: episode.value, stake: +stake.value || null, size };
+for (const rule of [cards, follow, trump]) {
+  rule.onchange = () => enqueue(() => updateOpponents(opponent.value).catch(showFormError));
+}
+
+function deal() {
+  if (!byId("new-game").open) return; // an earlier press has dealt already
+  const choices = { opponent: opponent.value, episode: episode.value, stake: +stake.value || null, size: chosenSize() };
   if (!target.disabled) choices.target = +target.value;
-  enqueue(() => request("new", choices, `Waiting for ${choices.opponent}…`));
+  byId("new-error").textContent = "";
+  byId("new-note").textContent = `Waiting for ${choices.opponent}…`;
+  const status = [...byId("status").childNodes];
+  return request("new", choices, `Waiting for ${choices.opponent}…`, () => byId("new-game").close()).catch((error) => {
+    byId("new-note").textContent = "";
+    byId("status").replaceChildren(...status);
+    byId("status").className = "";
+    return showFormError(error);
+  });
+}
+
+form.onsubmit = (event) => {
+  event.preventDefault();
+  enqueue(deal);
 };
+
+function layoutText({ piles, hand_cards: hand }) {
+  const row = piles === 1 ? "one face-up card, on a face-down one" : `${piles} face-up cards, each on a face-down one`;
+  const secret = `a secret hand of ${hand === 1 ? "one card" : `${hand} cards`}`;
+  if (!piles) return `${secret}. This game has no rows.`;
+  return `a row of ${row}${hand ? `, and ${secret}.` : ". This game has no hands."} Nobody knows a face-down card.`;
+}
 
 // The rules of the game on the page.
 export function showRules() {
   const { size = STANDARD, tricks_to_win: toWin = 14 } = state;
   const deck = size.suits * size.ranks;
-  const facts = { ...size, deck, to_win: toWin, half: deck / 4, small: deck < 52, may_draw: deck % 4 === 0 };
+  const facts = { ...size, deck, layout: layoutText(size), half: deck / 4, small: deck < 52, may_draw: deck % 4 === 0 };
+  facts.to_win = toWin === 1 ? "one trick" : `${toWin} tricks`;
   for (const part of byId("rules").querySelectorAll("[data-fact]")) part.textContent = facts[part.dataset.fact];
   for (const part of byId("rules").querySelectorAll("[data-if]")) {
     const [name, value = "true"] = part.dataset.if.split("=");
@@ -108,9 +165,8 @@ export function showRules() {
 // Says why the record of the address cannot be shown.
 export function showProblem() {
   byId("problem-text").textContent = state.error;
-  byId("other-opponent").hidden = !state.needs_opponent;
-  byId("substitute").replaceChildren(...opponentOptions());
-  byId("substitute").value = state.agent;
+  byId("other-opponent").hidden = !state.substitutes;
+  if (state.substitutes) offer(byId("substitute"), state.substitutes);
 }
 
 byId("go-on").onclick = () => enqueue(() => request("change-opponent", { opponent: byId("substitute").value }, "Loading…"));

@@ -42,6 +42,7 @@ for (const [id, handler] of Object.entries(CLICKS)) {
 byId("position").oninput = ({ target }) => move({ count: target.value });
 byId("round").onchange = ({ target }) => move({ round: +target.value, count: 0 }, true);
 byId("seat").onchange = ({ target }) => move({ seat: +target.value });
+byId("scope").onchange = () => move({});
 byId("reveal").onchange = ({ target }) => move({ reveal: target.checked });
 
 // One gesture is one action: the second click of a double click, and the repeats of a held key, may

@@ -9,6 +9,8 @@ import { BACK, badge, drawTable, label, subjectAndVerb } from "./table.js";
 export const cursor = { file: "", round: 0, seat: 0, reveal: false, count: 0 };
 let loaded = { key: null, frames: [] };
 let judged = { key: null, review: null };
+let match = { key: null, plays: null }; // the worst plays of all the rounds
+let listed = null; // the plays that the list shows
 let notice = null; // why the cursor is not where the address said, until it moves
 
 const MAX_CARDS = 52;
@@ -16,7 +18,15 @@ const clamp = (value, last) => Math.max(0, Math.min(Math.round(Number(value)) ||
 const roundKey = () => `${state.version} ${cursor.round}`;
 const viewKey = () => `${roundKey()} ${cursor.seat} ${cursor.reveal}`;
 const opinions = () => judged.review?.opinions ?? [];
-const marked = () => judged.review?.worst ?? [];
+const showsMatch = () => byId("scope").value === "match" && state.rounds > 1;
+
+// The counts of this round's plays that are shown as mistakes.
+function marked() {
+  if (!judged.review) return [];
+  const ofMatch = showsMatch() && match.key === state.version ? (match.plays ?? []) : [];
+  const here = ofMatch.filter(({ round }) => round === cursor.round).map(({ count }) => count);
+  return [...new Set([...judged.review.worst, ...here])];
+}
 
 export async function showReplay(_, address, isJump) {
   const rounds = Array.from({ length: state.rounds }, (_, i) => new Option(i + 1, i));
@@ -29,6 +39,8 @@ export async function showReplay(_, address, isJump) {
     ),
   );
   if (!judged.review) judged = { key: null, review: null };
+  if (!match.plays) match = { key: null, plays: null };
+  byId("scope-choice").hidden = state.rounds < 2;
   Object.assign(cursor, {
     file: state.file,
     round: clamp(address.round, state.rounds - 1),
@@ -85,21 +97,49 @@ async function catchUp() {
 // Not awaited: the cards can be stepped through while the plays are judged.
 async function judge() {
   const mine = (judged = { key: roundKey(), review: null });
+  const { round } = cursor;
   const isWanted = () => judged === mine && state.mode === "replay";
   const progress = (share) => showProgress("judging", "Judging the plays…", share);
   progress(0);
   try {
-    mine.review = await poll("opinions", { ...shown(), round: cursor.round }, isWanted, progress);
+    mine.review = await poll("opinions", { ...shown(), round }, isWanted, progress);
   } catch (error) {
     if (error.isStale) enqueue(() => report(error));
     else byId("judging").textContent = error.message;
   }
   if (!mine.review) return;
   byId("judging").replaceChildren();
-  const mistakes = marked().map((count) => make("li", "", button(opinions()[count].text, () => jumpTo({ count }))));
-  byId("mistakes").replaceChildren(...(mistakes.length ? mistakes : [make("li", "quiet", "None stands out.")]));
+  mine.plays = mine.review.worst.map((count) => ({ round, count, text: mine.review.opinions[count].text }));
   byId("losses").replaceChildren(...mine.review.losses.map((text) => make("li", "", text)));
   if (loaded.key === viewKey()) draw();
+}
+
+async function judgeMatch() {
+  const mine = (match = { key: state.version, plays: null });
+  const isWanted = () => match === mine && state.mode === "replay";
+  const progress = (share) => showProgress("judging-match", "Judging every round…", share);
+  progress(0);
+  try {
+    mine.plays = (await poll("worst", shown(), isWanted, progress))?.plays;
+  } catch (error) {
+    if (error.isStale) enqueue(() => report(error));
+    else byId("judging-match").textContent = error.message;
+  }
+  if (!mine.plays) return;
+  byId("judging-match").replaceChildren();
+  if (loaded.key === viewKey()) draw();
+}
+
+// The list is rebuilt only when it changes, so that its buttons keep the keyboard's focus.
+function listWorstPlays() {
+  if (showsMatch() && match.key !== state.version) judgeMatch();
+  if (!showsMatch() && !match.plays) match = { key: null, plays: null }; // the server drops that work
+  byId("judging-match").hidden = !showsMatch();
+  const plays = showsMatch() ? match.plays : judged.plays;
+  if (plays === listed) return;
+  listed = plays;
+  const rows = (plays ?? []).map(({ round, count, text }) => make("li", "", button(text, () => jumpTo({ round, count }))));
+  byId("mistakes").replaceChildren(...(plays && !rows.length ? [make("li", "quiet", "None stands out.")] : rows));
 }
 
 // The estimates at this seat's turns, joined by straight lines. The other seat's estimates are based
@@ -119,13 +159,13 @@ function margins() {
 function describe(frame) {
   if (frame.round_over) return frame.result;
   const opinion = opinions()[frame.count];
-  if (opinion?.is_marked) return opinion.text;
   const last = frame.trick.at(-1);
   const event = !last
     ? `${subjectAndVerb(frame.names[frame.mover], "lead")} first.`
     : frame.trick.length === 1
       ? `${subjectAndVerb(frame.last_names[last.seat], "lead")} ${label(last.card)}.`
       : `${subjectAndVerb(frame.last_names[frame.mover], "take")} trick ${frame.count / 2}.`;
+  if (marked().includes(frame.count)) return `${event} ${opinion.text}`;
   return opinion?.seat === cursor.seat ? `${event} Expected margin: ${signed(opinion.margin, 1)} tricks.` : event;
 }
 
@@ -137,7 +177,6 @@ function drawMistake(before) {
   for (const card of [played, better]) {
     if (!hand.includes(card) && !piles.some(({ up }) => up === card)) hand[hand.indexOf(BACK)] = card;
   }
-  if (frame.trick.length === 2) frame.trick = [];
   drawTable(state, frame);
   badge(played, "played");
   badge(better, "better", true);
@@ -145,6 +184,7 @@ function drawMistake(before) {
 
 function draw() {
   if (judged.key !== roundKey()) judge();
+  listWorstPlays();
   const frame = loaded.frames[cursor.count];
   const takeovers = state.takeovers.filter(({ round }) => round === cursor.round);
   for (const option of byId("seat").options) option.text = frame.names[option.value];

@@ -50,8 +50,10 @@ export function act(action, details, waitingText) {
 // What a request about the present state starts with: its record, and the version that is shown.
 export const shown = () => ({ ...state.address, version: state.version });
 
-export async function request(action, details, waitingText) {
+// `onAccepted` is called before the new state is shown.
+export async function request(action, details, waitingText, onAccepted = () => {}) {
   const answer = await waitFor(post(action, { ...shown(), ...details }), waitingText);
+  onAccepted();
   await show(answer, {}, true);
 }
 

@@ -1,0 +1,92 @@
+"""Whether the card table's chances come true in its games: python -m benchmarks.table_chances"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import typer
+from scipy import stats
+from tqdm import tqdm
+
+from turnover_agents import evaluate
+from turnover_agents.analysis.judge import judge_position
+from turnover_agents.analysis.positions import as_searcher
+from turnover_agents.core.checkpoint_files import default_network
+from turnover_agents.search.guided import SearchAgent
+from turnover_cli.output.tables import print_table
+from turnover_env import Record
+from turnover_env.size import CHOICES, Size
+
+HANDS = range(0, 13, 2)
+BINS = 5
+
+
+class Forecast(NamedTuple):
+    """What the page would have shown at one position, and how that round ended."""
+
+    size: Size
+    chance: float
+    has_won: bool
+    margin: float
+    final_margin: int
+
+
+def forecasts(judge: SearchAgent, size: Size, rounds: int, seed: int) -> list[Forecast]:
+    """One random position from each of `rounds` deals, between the page's default opponents."""
+    records: list[Record] = []
+
+    def keep(deal: int, seat: int, record: Record) -> None:
+        if seat == 0:
+            records.append(record)
+
+    player = default_network(size)
+    evaluate(player, player, deals=rounds, seed=seed, on_game=keep, **size.stated())
+    rng, found = np.random.default_rng(seed), []
+    for record in records:
+        game = record.game_at(0, int(rng.integers(len(record.rounds[0].cards))))
+        seat = game.position.mover
+        judgement = judge_position(judge, record, game.observe(seat))
+        margin, chance, _ = judgement.prospect(judgement.best)
+        assert chance is not None
+        final = record.scores[-1][seat] - record.scores[-1][1 - seat]
+        found.append(Forecast(size, chance, final > 0, margin, final))
+    return found
+
+
+def mean_text(values: list[float], digits: int) -> str:
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return f"{np.mean(values):+.{digits}f} ±{half:.{digits}f}"
+
+
+def main(rounds: int = 80, seed: int = 3200) -> None:
+    """Judge one position in each of --rounds deals of each game that the New game form offers."""
+    sizes = [
+        Size(piles=13 - hand // 2, hand_cards=hand, follow=follow, trump=trump)
+        for hand, follow, trump in product(HANDS, CHOICES["follow"], CHOICES["trump"])
+    ]
+    judge, found = as_searcher("search"), []
+    for number, size in enumerate(tqdm(sizes)):
+        found += forecasts(judge, size, rounds, seed + number)
+    groups = {"all": found}
+    for index in range(BINS):
+        inside = [each for each in found if min(int(each.chance * BINS), BINS - 1) == index]
+        groups[f"chance {index / BINS:.1f} to {(index + 1) / BINS:.1f}"] = inside
+    for option, values in {"hand_cards": HANDS, **CHOICES}.items():
+        for value in values:
+            groups[f"{option}={value}"] = [f for f in found if getattr(f.size, option) == value]
+    print_table(
+        ["positions with", "number", "chance minus share won", "margin minus result"],
+        (
+            [
+                name,
+                f"{len(group):,}",
+                mean_text([each.chance - each.has_won for each in group], 3),
+                mean_text([each.margin - each.final_margin for each in group], 2),
+            ]
+            for name, group in groups.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    typer.run(main)
