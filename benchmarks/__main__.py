@@ -1,4 +1,4 @@
-"""python -m benchmarks [SECTION ...]. It needs Linux and an idle machine with two cores."""
+"""python -m benchmarks [SECTION ...]. It needs an idle machine with two cores."""
 
 import sys
 from importlib.util import find_spec
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import network, race, ranks, scaling, stepping, training, vector
+from benchmarks import jobs, network, race, ranks, scaling, stepping, threads, training, vector
 
 
 def _gpu(repeats: int) -> None:
@@ -28,6 +28,8 @@ SECTIONS = {
     "stepping": (stepping.report, ("pgx", "pyspiel", "rlcard")),
     "vector": (vector.report, ()),
     "training": (training.report, ()),
+    "threads": (threads.report, ()),
+    "jobs": (jobs.report, ()),
     "ranks": (ranks.report, ()),
     "network": (network.report, ()),
     "scaling": (scaling.report, ()),

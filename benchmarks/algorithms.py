@@ -67,7 +67,7 @@ TASKS = {
 def main(game: str, out: Path, tune: list[str] | None = None) -> None:
     """Train on GAME, which is full or small, in the new folder OUT, which also gets the curves."""
     one_of("GAME", game, tuple(TASKS))
-    task, jobs = TASKS[game], hardware.default_threads()
+    task, jobs = TASKS[game], hardware.allowed_threads()
     rates = dict(task.rates)
     plans = {name: (ALGORITHMS[name][0], ALGORITHMS[name][1] | task.keys) for name in rates}
     speeds = {name: isolated(steps_per_cpu_second, *plan) for name, plan in plans.items()}

@@ -88,7 +88,7 @@ def main(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     episodes, context = ("round", "match"), multiprocessing.get_context("spawn")
     pairings = [Pairing(*pair, each) for each in episodes for pair in combinations(PLAYERS, 2)]
-    with ProcessPoolExecutor(hardware.default_threads(), context, _use_one_thread) as pool:
+    with ProcessPoolExecutor(hardware.allowed_threads(), context, _use_one_thread) as pool:
         jobs = {each: pool.submit(play, each, out) for each in pairings}
     results = {pairing: job.result() for pairing, job in jobs.items()}
     print(*(table(PLAYERS, episode, results) for episode in episodes), sep="\n\n")

@@ -2,30 +2,46 @@
 
 import multiprocessing
 import os
-import resource
 import statistics
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 T = TypeVar("T")
 
 
 def isolated(measure: Callable[..., T], *arguments: Any, cores: int = 1) -> T:
-    """`measure(*arguments)` in a process of its own, on the last `cores` allowed cores."""
-    allowed = os.sched_getaffinity(0)
-    # Inherited by the child, so that it applies before any library counts the cores.
-    os.sched_setaffinity(0, sorted(allowed)[-cores:])
-    try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(measure, *arguments).result()
-    finally:
-        os.sched_setaffinity(0, allowed)
+    """`measure(*arguments)` in a process of its own, on `cores` cores."""
+    with on_cores(cores), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
+@contextmanager
+def on_cores(cores: int) -> Iterator[None]:
+    """Processes that start in the block use the last `cores` allowed cores.
+
+    Only Linux can bind them. Elsewhere they are only told how many threads to use.
+    """
+    with ExitStack() as stack:
+        if sys.platform == "linux":
+            allowed = os.sched_getaffinity(0)
+            stack.callback(os.sched_setaffinity, 0, allowed)
+            os.sched_setaffinity(0, sorted(allowed)[-cores:])
+        else:
+            limits = dict.fromkeys(["OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], str(cores))
+            stack.enter_context(patch.dict(os.environ, limits))
+        yield
 
 
 def peak_megabytes() -> float:
     """The most memory that this process has held."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    import resource  # which Windows lacks
+
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e6
 
 
 def spread(values: Sequence[float], form: str = ",.0f") -> str:

@@ -29,7 +29,7 @@ def main(out: Path, seconds: float = 90) -> None:
         name: load_config(EXAMPLE, steps=steps[budget], eval_every=steps[budget], **keys[reads])
         for name, (reads, budget) in plans.items()
     }
-    groups = sweep(configs, out, seeds=3, jobs=hardware.default_threads()).groups
+    groups = sweep(configs, out, seeds=3, jobs=hardware.allowed_threads()).groups
     print(compare(groups, metrics="margin/expert", axis="cpu", baseline="history"))
 
 

@@ -50,7 +50,7 @@ def trial(change: str, seed: int) -> list[float]:
 
 def main() -> None:
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(hardware.default_threads(), context) as pool:
+    with ProcessPoolExecutor(hardware.allowed_threads(), context) as pool:
         trials = {key: pool.submit(trial, *key) for key in product(CHANGES, SEEDS)}
     rows = []
     for change in CHANGES:

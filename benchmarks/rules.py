@@ -39,7 +39,7 @@ def with_interval(values: Any) -> str:
 def train_quick(out: Path, games: Iterable[str], jobs: int) -> dict[str, list[Path]]:
     """The runs of `quick` under each of `games`. Those that `out` already holds are reused."""
     configs = {name: load_config("quick", **KEYS, **GAMES[name]) for name in games}
-    trained = sweep(configs, out, seeds=SEEDS, jobs=jobs or hardware.default_threads(), resume=True)
+    trained = sweep(configs, out, seeds=SEEDS, jobs=jobs or hardware.allowed_threads(), resume=True)
     return {name: trained.groups[name] for name in configs}
 
 
@@ -95,7 +95,7 @@ def secrecy(out: Path, jobs: int = 0) -> None:
     """Train `td` for each size of hand in the folder OUT, and let one side see the other's."""
     layouts = {f"hands-{n}": {"piles": 13 - n // 2, "hand_cards": n} for n in (2, 6, 12)}
     configs = {name: load_config("td", **KEYS, **game) for name, game in layouts.items()}
-    trained = sweep(configs, out, jobs=jobs or hardware.default_threads(), resume=True)
+    trained = sweep(configs, out, jobs=jobs or hardware.allowed_threads(), resume=True)
 
     def cell(source: str | Path, layout: dict[str, Any]) -> str:
         agent = load_agent(source, seed=SEED)

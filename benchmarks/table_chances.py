@@ -9,8 +9,8 @@ from scipy import stats
 from tqdm import tqdm
 
 from turnover_agents import evaluate
-from turnover_agents.analysis.judge import judge_position
-from turnover_agents.analysis.positions import as_searcher
+from turnover_agents.analysis.judgement import judge_position
+from turnover_agents.analysis.judges import as_searcher
 from turnover_agents.core.checkpoint_files import default_network
 from turnover_agents.search.guided import SearchAgent
 from turnover_cli.output.tables import print_table

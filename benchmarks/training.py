@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.harness import isolated, ratios, spread
+from turnover_agents.parallel.workers import available_cores
 from turnover_cli.output.tables import print_table
 
 if TYPE_CHECKING:
@@ -58,10 +59,10 @@ def steps_per_second(rows: list[dict[str, Any]]) -> float:
 
 
 def short_run(preset: str) -> list[dict[str, Any]]:
-    """The metrics of a short `turnover train` on all the cores allowed."""
+    """The metrics of a short `turnover train`, with a thread for each core that is allowed."""
     with TemporaryDirectory() as folder:
         words = ["-m", "turnover_cli", "train", preset, "--out", folder, "--set", *_SETTINGS]
-        words.append(f"steps={_STEPS[preset]}")
+        words += f"steps={_STEPS[preset]}", f"threads={available_cores()}"
         subprocess.run([sys.executable, *words], check=True, capture_output=True)
         return steady_rows(Path(folder))
 

@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import turnover_env
 from turnover_agents import load_agent
@@ -32,6 +33,13 @@ VARIANTS = [
 ]
 QUICK_JUDGE = "search,network=quick-2,budget=4,depth=1"
 TURNOVER = [sys.executable, "-m", "turnover_cli"]
+
+needs_posix = pytest.mark.skipif(
+    os.name != "posix", reason="Windows cannot send a process a signal that it can handle"
+)
+needs_size_limit = pytest.mark.skipif(
+    os.name != "posix", reason="Windows cannot limit the size of a process's files"
+)
 
 # A run of a few tiny updates, 128 steps each.
 TINY = {
@@ -82,7 +90,18 @@ def settings(**changes):
 
 def turnover(*words, **options):
     command = [*TURNOVER, *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, **options)
+
+
+def file_size_limit(size):
+    """A `preexec_fn` after which the disk seems full at that size."""
+
+    def limit():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    return limit
 
 
 def random_record(seed=0, cards=10_000, size=FULL, **terms):

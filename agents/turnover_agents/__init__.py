@@ -3,6 +3,7 @@
 Importing this package registers the Gymnasium environment `turnover/TurnoverBridge-v0`.
 """
 
+import os
 from typing import TYPE_CHECKING
 
 import gymnasium
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
     from turnover_agents.networks.value_network import ValueNetwork
     from turnover_agents.search.sampled_deals import sample_deals
     from turnover_agents.text_env import TextEnv
+
+# By default torch's idle threads spin, which makes work several times slower beside any other
+# program. This has effect only if torch is imported later.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 __all__ = [
     "FORFEIT",

@@ -1,20 +1,23 @@
 """Games between two agents as transitions in an HDF5 file, for offline RL and imitation."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import AgentRecord, describe
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.interrupts import signals_held
 from turnover_agents.core.seat import Seat
-from turnover_agents.evaluation import arena
+from turnover_agents.evaluation.pairing import agent_seed, choose_cards, cut_into_pieces
 from turnover_agents.loading import take_seat
+from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
+from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
 from turnover_env.errors import count, integer
@@ -34,15 +37,18 @@ def write_transitions(
     options: GameOptions,
     seed: int,
     progress: Callable[[int], object],
+    jobs: Jobs = 1,
 ) -> int:
     """Write a new HDF5 file with `agents` in seats 0 and 1. Returns the number of transitions."""
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
     records = [describe(name, options.size) for name in agents]
-    choosers = [
-        take_seat(record, options, arena.agent_seed(stream, seat))
-        for seat, record in enumerate(records)
-    ]
+    choosers = _seats(records, options, stream, 0)
+    size = _BATCH[options.episode]
+    travels = all(map(can_travel, records, (seat.agent for seat in choosers)))
+    if travels:
+        size = min(size, 2 * deals_in_a_piece(records, options))
+    pieces = cut_into_pieces([games], size)[0]
     attributes = {
         "format": "turnover-bridge transitions",
         "format_version": FORMAT_VERSION,
@@ -55,11 +61,17 @@ def write_transitions(
         **_stored_options(options),
     }
     transitions = 0
-    with atomic_file(path) as raw, _hdf5_appender(raw, attributes) as append:
-        for played, batch in _batches(choosers, games, options, stream):
+    with ExitStack() as stack:
+        workers = stack.enter_context(workers_for(jobs))
+        raw = stack.enter_context(atomic_file(path))
+        append = stack.enter_context(_hdf5_appender(raw, attributes))
+        if travels:
+            batches = workers.map(partial(_play_piece, records, options, stream), pieces, progress)
+        else:
+            batches = (_transitions(choosers, options, stream, each, progress) for each in pieces)
+        for batch in stack.enter_context(closing(batches)):
             append(batch)
             transitions += len(batch["actions"])
-            progress(played)
     return transitions
 
 
@@ -107,30 +119,49 @@ def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
     column[-len(rows) :] = rows
 
 
-def _batches(
-    choosers: list[Seat], games: int, options: GameOptions, stream: int
-) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
-    start = 0
-    for played in arena.batch_sizes(games, _BATCH[options.episode]):
-        env = BatchEnv(played, autoreset=False, **_stored_options(options))
-        for seat in choosers:
-            seat.start(np.arange(played), options)
-        batch = _play(env, spread_seed(stream, start, start + played), choosers)
-        batch["games"] += start
-        start += played
-        yield played, batch
+def _seats(
+    records: Sequence[AgentRecord], options: GameOptions, stream: int, first_game: int
+) -> list[Seat]:
+    piece = [first_game] if first_game else []
+    return [
+        take_seat(record, options, agent_seed(stream, seat, *piece))
+        for seat, record in enumerate(records)
+    ]
 
 
-def _play(env: BatchEnv, seeds: np.ndarray, choosers: list[Seat]) -> dict[str, np.ndarray]:
+def _play_piece(
+    records: Sequence[AgentRecord], options: GameOptions, stream: int, games: range, report: Report
+) -> dict[str, np.ndarray]:
+    return _transitions(
+        _seats(records, options, stream, games.start), options, stream, games, report
+    )
+
+
+def _transitions(
+    choosers: list[Seat], options: GameOptions, stream: int, games: range, report: Report
+) -> dict[str, np.ndarray]:
+    """The rows of the games with these numbers."""
+    env = BatchEnv(len(games), autoreset=False, **_stored_options(options))
+    for seat in choosers:
+        seat.start(np.arange(len(games)), options)
+    batch = _play(env, spread_seed(stream, games.start, games.stop), choosers, report)
+    batch["games"] += games.start
+    return batch
+
+
+def _play(
+    env: BatchEnv, seeds: np.ndarray, choosers: list[Seat], report: Report
+) -> dict[str, np.ndarray]:
     """Play one episode per seed. Returns the transitions, sorted by game, then seat, then time."""
     step, moves, slots = env.reset(seed=seeds), [], np.arange(len(seeds))
     earned = np.zeros((len(seeds), 2))  # cumulative reward, by seat
     while (live := step.action_mask.max(axis=1) > 0).any():
-        cards, game = arena.choose_cards(step, live, slots, choosers), np.flatnonzero(live)
+        cards, game = choose_cards(step, live, slots, choosers), np.flatnonzero(live)
         seat, seen, masks = step.player[game], step.observation[game], step.action_mask[game]
         moves.append((game, seat, seen, masks, cards[game], earned[game, seat]))
         step = env.step(cards)
         earned += step.reward
+        report(int(step.done.sum()))
     columns = [np.concatenate(column) for column in zip(*moves, strict=True)]
     order = np.lexsort((columns[1], columns[0]))
     game, seat, seen, masks, cards, before = (column[order] for column in columns)

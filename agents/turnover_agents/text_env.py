@@ -42,7 +42,7 @@ class TextEnv:
         self.options = GameOptions(episode="round", reward=paid, **asdict(checked_size(size)))
         self._env, self._judge = TurnoverGymEnv(opponent=opponent, **asdict(self.options)), None
         if reward == "loss":
-            from turnover_agents.analysis.positions import as_searcher  # loads torch and numba
+            from turnover_agents.analysis.judges import as_searcher  # loads torch and numba
 
             self._judge = as_searcher(judge)
             self._judge.check_game(self.options.size)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from turnover_agents.core.agent_record import games_of_runs
+from turnover_agents.core.name_syntax import parse_value
 from turnover_cli.output.exit_status import exit_statuses
 from turnover_cli.output.messages import note
 from turnover_env.errors import InputError, whole_number
@@ -61,6 +62,25 @@ def conditions(
             raise InputError(f"--{next(iter(for_match))} is for matches, not for --episode round")
         episode = episode or "match"
     return given(episode=episode, stake=stake) | for_match
+
+
+def pairs(flag: str, assignments: list[str] | None) -> dict[str, str]:
+    """The values of a repeated flag that takes KEY=VALUE, by key."""
+    found: dict[str, str] = {}
+    for assignment in assignments or []:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise InputError(f"{flag} takes key=value, not {assignment!r}")
+        if key in found:
+            raise InputError(f"{flag} has {key} twice")
+        found[key] = text
+    return found
+
+
+def slurm_options(is_asked: bool, assignments: list[str] | None) -> dict[str, Any] | None:
+    """The options of `--slurm-set`, or None if the work is not for Slurm."""
+    options = {key: parse_value(text) for key, text in pairs("--slurm-set", assignments).items()}
+    return options if is_asked or options else None
 
 
 def game_flags(**defaults: Any) -> Callable[[Command], Command]:
@@ -134,4 +154,13 @@ Port = Annotated[int | None, count("The port on 127.0.0.1. Default: the usual on
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
 Judge = Annotated[
     str, option("NAME", "Gives hints and reviews: search, with any ,key=value, or a network.")
+]
+Jobs = Annotated[int | None, count("Processes. Default: one for each core, if the work is long.")]
+Slurm = Annotated[bool, typer.Option("--slurm", help="Run as a Slurm job array.")]
+SlurmSet = Annotated[
+    list[str] | None,
+    option(
+        "KEY=VALUE",
+        "A Slurm option, such as partition=gpu or time=2:00:00. Implies --slurm. May be repeated.",
+    ),
 ]

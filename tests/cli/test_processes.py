@@ -1,7 +1,6 @@
 """Real processes: signals, locks, a full disk, and two ranks."""
 
 import json
-import resource
 import signal
 import subprocess
 import sys
@@ -14,8 +13,11 @@ import torch
 from helpers import (
     TINY,
     TURNOVER,
+    file_size_limit,
     loopback,
     metrics,
+    needs_posix,
+    needs_size_limit,
     settings,
     turnover,
     two_ranks,
@@ -65,6 +67,7 @@ def wait_for_pause(process):
     assert "paused\n" in process.stdout, process.stderr.read()
 
 
+@needs_posix
 def test_a_run_survives_every_way_of_being_stopped(start, tmp_path):
     run, config = tmp_path / "run", Config(**{**TINY, **POOL})
     words = ["train", "smoke", "--out", run, "--resume", *settings(**POOL)]
@@ -87,12 +90,10 @@ def test_a_run_survives_every_way_of_being_stopped(start, tmp_path):
     assert agents[0].read_bytes() == agents[1].read_bytes()
 
 
+@needs_size_limit
 def test_running_out_of_room_is_reported_and_the_run_resumes(tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
-
     roomy = settings(steps=8064, checkpoint_every=2000)
-    done = turnover("train", "smoke", "--out", tmp_path, *roomy, preexec_fn=limit)
+    done = turnover("train", "smoke", "--out", tmp_path, *roomy, preexec_fn=file_size_limit(60_000))
     assert done.returncode == 1 and "File too large" in done.stderr
     assert "Traceback" not in done.stderr
     load_agent(tmp_path)

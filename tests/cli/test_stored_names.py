@@ -15,7 +15,7 @@ from turnover_agents.core.code_files import check_stored_names, code_checksum
 from turnover_cli.app import app
 from turnover_env import format_record, load_record
 from turnover_train import Config, compare, sweep, train
-from turnover_train.experiments import local_jobs, sweep_folder
+from turnover_train.experiments import run_jobs, sweep_folder
 
 CODE = """
 import os
@@ -166,7 +166,7 @@ def test_a_sweep_refuses_code_that_is_edited_between_seeds(monkeypatch):
     def one_by_one(jobs, runs, inputs):
         for run, config in runs.items():
             try:
-                yield {run: local_jobs.train_run(*local_jobs.job_arguments(run, config, inputs, 1))}
+                yield {run: run_jobs.train_run(*run_jobs.job_arguments(run, config, inputs, 1))}
             except ValueError as error:
                 yield {run: str(error)}
             edit()

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from helpers import TINY, wait_until
+from turnover_agents.parallel import slurm as job_array
 from turnover_train import Config, sweep, train
-from turnover_train.experiments import slurm_jobs
 
 RUN = Path("s/1-config/seed-0")
 CONFIG = Config(
@@ -59,7 +59,7 @@ def disturb():
 if __name__ == "__main__":
     train(CONFIG, "whole")
     Path("slow").touch()
-    slurm_jobs._QUEUE_SECONDS = 1
+    job_array._QUEUE_SECONDS = 1
     threading.Thread(target=disturb, daemon=True).start()
     result = sweep(CONFIG, "s", slurm={"time": "1:00:00"}, progress=False)
     assert not result.failures, result.failures

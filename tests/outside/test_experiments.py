@@ -24,6 +24,15 @@ SWEEP = [
     *settings(eval_every=512, eval_deals=2, threads=0),
     *("--slurm-set", "time=00:10:00"),
 ]
+TOURNAMENT = (
+    "tournament",
+    "rollout,budget=2",
+    "faulty:Opponent",
+    "random",
+    "--deals",
+    "20",
+    "--json",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +48,8 @@ def check_sweep(status, errors):
     }
 
 
-def test_a_sweep_runs_on_submitits_local_executor(run, monkeypatch):
+@pytest.fixture
+def local_slurm(monkeypatch):
     import submitit
 
     class Local(submitit.LocalExecutor):
@@ -49,8 +59,16 @@ def test_a_sweep_runs_on_submitits_local_executor(run, monkeypatch):
     monkeypatch.setattr(
         submitit, "SlurmExecutor", lambda folder, **options: Local("jobs", **options)
     )
+
+
+def test_a_sweep_runs_on_submitits_local_executor(run, local_slurm):
     done = run(*SWEEP)
     check_sweep(done.exit_code, done.stderr)
+
+
+def test_a_tournament_on_submitits_local_executor_has_the_same_result(run, local_slurm):
+    done = run(*TOURNAMENT, "--slurm", "--out", "t")
+    assert done.stdout == run(*TOURNAMENT).stdout and len(list(Path("jobs").glob("*result*"))) == 3
 
 
 def needs(program):
@@ -98,6 +116,14 @@ def test_a_sweep_runs_on_slurm(tmp_path):
     done = in_private_network(HERE / "with_slurm.sh", tmp_path, *TURNOVER, *SWEEP)
     check_sweep(done.returncode, done.stderr)
     assert "#SBATCH --time=10\n" in next(Path("s/slurm").glob("*/*.sh")).read_text()
+
+
+@needs("slurmctld")
+def test_a_tournament_runs_on_slurm(run, tmp_path):
+    words = *TOURNAMENT, "--slurm-set", "time=10", "--out", "t"
+    done = in_private_network(HERE / "with_slurm.sh", tmp_path, *TURNOVER, *words)
+    assert done.stdout == run(*TOURNAMENT).stdout, done.stderr
+    assert len(list(Path("t/slurm").glob("*/*result.pkl"))) == 3
 
 
 def test_an_unknown_slurm_option_starts_nothing(run):

@@ -15,7 +15,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import register_jitable
 
 from turnover_env import observation, rules
-from turnover_env.engine.startup import startup_work
+from turnover_env.engine.startup import announced, startup_work
 
 _LIBRARIES = "numpy", "numba", "llvmlite", "math"
 
@@ -32,8 +32,9 @@ for _function in (
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on first use, and kept on disk where that is possible."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     dispatcher.compile = startup_work()(dispatcher.compile)
+    dispatcher._compiler.compile = announced(dispatcher._compiler.compile)
     with suppress(RuntimeError, OSError):  # no writable cache folder
         dispatcher._cache = _Cache(function)
     return dispatcher

@@ -28,7 +28,11 @@ def _sample(
         known = read(observations[row], beneath[first], times[first])
         for game in range(first, first + count):
             hand = hands[row, game - first]
-            beneath[game], times[game] = beneath[first], times[first]
+            # Loops, since numba takes two seconds to compile the assignment of an array.
+            for card in range(CARDS):
+                beneath[game, card] = beneath[first, card]
+            for index in range(TIMES):
+                times[game, index] = times[first, index]
             p = redeal(
                 known, any_hand(known, rng) if hand == ANY_HAND else hand, beneath[game], rng
             )

@@ -1,10 +1,14 @@
-"""Marks work that a process does once, such as compiling, so that a move's clock can skip it."""
+"""Marks work that a process does once, such as compiling, for clocks to skip and users to see."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 # Each is called with True when such work begins, and with False when it ends. The work may nest.
 listeners: list[Callable[[bool], object]] = []
+# Whether compiling is yet to be announced. Workers leave that to their parent.
+will_announce = True
 
 
 @contextmanager
@@ -16,3 +20,16 @@ def startup_work() -> Iterator[None]:
     finally:
         for listener in listeners:
             listener(False)
+
+
+def announced(compiler: Callable[..., Any]) -> Callable[..., Any]:
+    """`compiler`, which says once in each process why the user waits."""
+
+    def compile_with_notice(*arguments: Any) -> Any:
+        global will_announce
+        if will_announce:
+            will_announce = False
+            print("Compiling for this machine. Later runs need not wait for it.", file=sys.stderr)
+        return compiler(*arguments)
+
+    return compile_with_notice

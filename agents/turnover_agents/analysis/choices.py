@@ -8,6 +8,7 @@ from turnover_agents.analysis.exam import last_observations
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.loading import Player
+from turnover_agents.parallel.workers import Jobs
 from turnover_agents.search.equivalent_cards import representatives
 from turnover_agents.search.sampled_deals import legal_masks
 from turnover_env import Record
@@ -20,6 +21,7 @@ def draw_choices(
     deals: int,
     stream: int,
     on_choice: Callable[[Record], object],
+    jobs: Jobs = 1,
 ) -> None:
     """Call `on_choice` with each round that two `players` play, cut off at a random choice.
 
@@ -37,7 +39,9 @@ def draw_choices(
             on_choice(choice)
 
     first, second = players
-    play_pairs(first, second, deals=deals, stream=stream, on_game=choose, conditions=conditions)
+    play_pairs(
+        first, second, deals=deals, stream=stream, on_game=choose, jobs=jobs, conditions=conditions
+    )
 
 
 def _has_choice(record: Record) -> bool:

@@ -45,6 +45,10 @@ class Exam(NamedTuple):
         """The game of its positions. The values are margins, so it is played for tricks."""
         return replace(self.records[0].terms, reward="tricks")
 
+    def part(self, start: int, stop: int) -> "Exam":
+        """The exam of the positions from `start` to before `stop`."""
+        return self._replace(records=self.records[start:stop], values=self.values[start:stop])
+
 
 def shipped_exams() -> dict[str, Path]:
     """The files by name, with the latest last."""

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from turnover_agents.analysis.decisions import KINDS, role_and_stage
-from turnover_agents.analysis.exam import last_observations, load_exam
+from turnover_agents.analysis.exam import Exam, last_observations, load_exam
+from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.protocol import FORFEIT
 from turnover_agents.core.seat import Seat
 from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_agents.evaluation.lineups import lineup_of, pinned
+from turnover_agents.evaluation.pairing import agent_seed
 from turnover_agents.loading import Player, take_seat
+from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
+from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_agents.text.replies import ReplyTotals
 from turnover_agents.text.text_agent import reply_totals, text_agents
 from turnover_env import Record, rules
@@ -22,6 +27,7 @@ from turnover_env.errors import integer
 from turnover_env.size import FULL
 
 _AT_ONCE = 250  # positions between two reports of progress
+_POSITIONS_PER_DEAL = 4  # in a piece of work
 
 
 class Loss(NamedTuple):
@@ -67,6 +73,7 @@ def grade(
     exam: str | None = None,
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
+    jobs: Jobs = 1,
 ) -> Grade:
     """The tricks that `agent` loses per decision, beside the best card of a strong judge.
 
@@ -77,6 +84,7 @@ def grade(
         exam: A shipped exam. By default, the latest.
         seed: Seeds an agent that is given by name.
         progress: Called with the number of positions that have just been answered.
+        jobs: As in `evaluate`.
 
     Raises:
         ValueError: An argument is invalid, or the agent returns anything but legal cards or
@@ -85,23 +93,20 @@ def grade(
     paper = load_exam(exam, positions)
     game = paper.game
     player = pinned(agent, game)
-    seat = take_seat(player, game, integer("seed", seed, 0, MAX_SEED))
+    seat = take_seat(player, game, seed := integer("seed", seed, 0, MAX_SEED))
     by_card, worst = paper.losses, paper.worst_losses
     every = np.arange(len(paper.records))
-    legal = np.isfinite(by_card).astype(np.int8)
     # A language model's calls cost money, so it is not asked where every card has the same value.
     is_asked = worst > 0 if text_agents(seat.agent) else np.ones(len(every), bool)
-    cards = legal.argmax(axis=1)
-    for batch in np.split(every, range(_AT_ONCE, len(every), _AT_ONCE)):
-        if len(slots := batch[is_asked[batch]]):
-            records = [paper.records[slot] for slot in slots]
-            seat.start(slots, game)
-            if seat.has_memory:
-                _show_earlier_turns(seat, records, slots)
-            answers = seat.answer(last_observations(records), legal[slots], slots)
-            cards[slots] = seat.checked(answers, legal[slots])
-        if progress:
-            progress(len(batch))
+    with workers_for(jobs) as workers:
+        if isinstance(player, AgentRecord) and can_travel(player, seat.agent):
+            size = _POSITIONS_PER_DEAL * deals_in_a_piece([player], game)
+            pieces = [(start, paper.part(start, start + size)) for start in every[::size].tolist()]
+            cards = np.concatenate(
+                list(workers.map(partial(_answer_piece, player, seed), pieces, progress))
+            )
+        else:
+            cards = _answer(seat, paper, is_asked, progress)
 
     answered = cards != FORFEIT
     losses = np.where(answered, by_card[every, cards * answered], worst)
@@ -121,6 +126,32 @@ def grade(
         replies=reply_totals(seat.agent),
         losses=losses,
     )
+
+
+def _answer_piece(
+    player: AgentRecord, seed: int, piece: tuple[int, Exam], report: Report
+) -> np.ndarray:
+    """The cards for a part of an exam, which begins at the given position."""
+    start, paper = piece
+    seat = take_seat(player, paper.game, agent_seed(seed, start) if start else seed)
+    return _answer(seat, paper, np.ones(len(paper.records), bool), report)
+
+
+def _answer(seat: Seat, paper: Exam, is_asked: np.ndarray, progress: Report | None) -> np.ndarray:
+    """The agent's card or FORFEIT (N,) where `is_asked` (N,), and any legal card elsewhere."""
+    legal = np.isfinite(paper.values).astype(np.int8)
+    cards, every = legal.argmax(axis=1), np.arange(len(legal))
+    for batch in np.split(every, range(_AT_ONCE, len(every), _AT_ONCE)):
+        if len(slots := batch[is_asked[batch]]):
+            records = [paper.records[slot] for slot in slots]
+            seat.start(slots, paper.game)
+            if seat.has_memory:
+                _show_earlier_turns(seat, records, slots)
+            answers = seat.answer(last_observations(records), legal[slots], slots)
+            cards[slots] = seat.checked(answers, legal[slots])
+        if progress:
+            progress(len(batch))
+    return cards
 
 
 def _mean(losses: np.ndarray, worst: np.ndarray) -> Loss:

@@ -1,26 +1,30 @@
 """What each card of a position is worth, and what a score is worth."""
 
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turnover_agents.loading import Player, as_agent, name_of
-from turnover_agents.networks.network_agent import NetworkAgent
+from turnover_agents.analysis.judges import Judge, as_searcher
+from turnover_agents.loading import Player
+from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_agents.search.card_values import CardSearch, CardValues
-from turnover_agents.search.expectimax import ExpectimaxAgent
 from turnover_agents.search.guided import SearchAgent
 from turnover_agents.search.objectives import EQUITY, MEASURES, in_match
 from turnover_agents.search.sampled_deals import legal_masks, playable_rows
 from turnover_env import LAYOUT
 from turnover_env.cards import CARDS
 from turnover_env.engine import inputs
-from turnover_env.engine.dealing import MAX_SEED
+from turnover_env.engine.dealing import MAX_SEED, derive_seed
 from turnover_env.errors import InputError, integer
 from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
 from turnover_env.view import by_size, require_shown
+
+# Positions that are searched together. A GPU needs many more to be kept busy.
+_CPU_PIECE, _GPU_PIECE = 64, 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,25 +72,13 @@ class Analysis:
     Where a larger hand has over 325 possibilities, it is estimated from that many."""
 
 
-def as_searcher(agent: Player) -> SearchAgent:
-    """`agent` if it is `search`, or `search` with default options if it is a network.
-
-    That takes a few tenths of a second, so keep the result for repeated calls.
-    """
-    loaded = as_agent(agent, 0)
-    if isinstance(loaded, SearchAgent):
-        return loaded
-    if not isinstance(loaded, NetworkAgent | ExpectimaxAgent):
-        raise InputError(f"{name_of(agent)} cannot analyze: name `search` or a trained network")
-    return SearchAgent(0, loaded.only_network())
-
-
 def analyze(
     observations: ArrayLike,
     agent: Player = "search",
     *,
     seed: int = 0,
     infer_hand: bool = True,
+    jobs: Jobs = 1,
     **size: Any,
 ) -> Analysis:
     """Value every legal card of each position, using only what its player can see.
@@ -98,6 +90,7 @@ def analyze(
         seed: Fixes the sampled deals. The agent's own random stream is not used.
         infer_hand: Whether to weight the opponent's possible hands by its latest plays, assuming
             that it plays as the network does. If false, all possible hands are equally likely.
+        jobs: As in `evaluate`.
         **size: Optional, as for `evaluate`. They must agree with the observations.
 
     Raises:
@@ -109,18 +102,21 @@ def analyze(
         raise InputError("there must be at least one observation")
     for row in np.flatnonzero(rows[:, LAYOUT["to_move"].start] == 0):
         raise InputError(f"observation {row} is not of the player who is to move")
-    rng = np.random.default_rng(integer("seed", seed, 0, MAX_SEED))
-    searcher = as_searcher(agent)
+    seed, judge = integer("seed", seed, 0, MAX_SEED), Judge(agent)
     for game, _ in by_size(rows):
         require_shown(game, size)
         checked_size(size | asdict(game))  # refuses an unknown argument
-        searcher.check_game(game)
-    parts, groups = [], []
-    for search, group in searcher.searches(rows):
-        search.model.seed(seed)
-        thorough = search.for_analysis(infers_hand=infer_hand)
-        parts.append(value_cards(thorough, rows[group], rng)[0])
-        groups.append(group)
+        judge.searcher.check_game(game)
+    groups = []
+    for search, group in judge.searcher.searches(rows):
+        most = _CPU_PIECE if search.model.network.device.type == "cpu" else _GPU_PIECE
+        groups += np.split(group, range(most, len(group), most))
+    pieces = [
+        (derive_seed("analysis", seed, number) if number else seed, rows[group])
+        for number, group in enumerate(groups)
+    ]
+    with workers_for(jobs) as workers:
+        parts = list(judge.map(workers, partial(_analyze_piece, infer_hand), pieces))
     order = np.concatenate(groups).argsort()
 
     def joined(values: list[Any]) -> Any:
@@ -130,6 +126,17 @@ def analyze(
 
     names = [field.name for field in fields(Analysis)]
     return Analysis(**{name: joined([getattr(part, name) for part in parts]) for name in names})
+
+
+def _analyze_piece(
+    infer_hand: bool, searcher: SearchAgent, piece: tuple[int, np.ndarray], report: Report
+) -> Analysis:
+    """The analysis with a seed, of observations (N, D) that all need the same search."""
+    seed, rows = piece
+    ((search, _),) = searcher.searches(rows)
+    search.model.seed(seed)
+    thorough = search.for_analysis(infers_hand=infer_hand)
+    return value_cards(thorough, rows, np.random.default_rng(seed))[0]
 
 
 def value_cards(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnover_agents.analysis.judge import Judgement, judge_position
+from turnover_agents.analysis.judgement import Judgement, judge_position
 from turnover_agents.analysis.mistakes import MIN_LOSS, is_clear
 from turnover_agents.search.card_values import CardSearch
 from turnover_agents.search.guided import SearchAgent

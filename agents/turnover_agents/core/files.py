@@ -1,8 +1,10 @@
 """Atomic file writes, folder locks, and the checksum of a file."""
 
+import errno
 import hashlib
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,13 @@ from typing import BinaryIO
 
 from turnover_agents.core.interrupts import signals_held
 from turnover_env.errors import InputError
+
+READER_SECONDS = 10.0  # how long a write waits for another program to close the file
+_OPEN_FILES_ARE_LOCKED = os.name == "nt"
+
+
+class FileInUseError(OSError):
+    """On Windows, a file could not be replaced."""
 
 
 @contextmanager
@@ -50,7 +59,7 @@ def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iter
         with signals_held():
             if not replace:
                 path.touch(exist_ok=False)  # another process may have taken the name meanwhile
-            partial.replace(path)
+            _replace_once_closed(partial, path)
     except FileExistsError:
         raise exists_error from None
     except OSError as error:
@@ -66,6 +75,22 @@ def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iter
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _replace_once_closed(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file that a reader has open, so this waits for the reader."""
+    deadline = time.monotonic() + READER_SECONDS
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            if not _OPEN_FILES_ARE_LOCKED or not target.is_file():
+                raise
+            if time.monotonic() > deadline:
+                message = "another program keeps it open, or it is read-only"
+                raise FileInUseError(errno.EBUSY, message, str(target)) from None
+        time.sleep(0.05)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,9 +1,12 @@
 """The one table of the kinds of agent."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from turnover_agents.core.checkpoint_files import shipped_checkpoints
 from turnover_env.options import GameOptions
+
+LARGEST_PIECE = 2048
 
 
 @dataclass(frozen=True)
@@ -18,18 +21,22 @@ class Kind:
     text_options: tuple[str, ...] = ()  # other options whose values are never numbers or dates
     runs_code: bool = False  # whether loading it imports a user's code
     calls_server: bool = False
+    # The paired deals that one process plays at a time. Each piece has its own seeds.
+    piece_deals: int = LARGEST_PIECE
 
 
-def _shipped(name: str, factory: str, **more: tuple[str, ...]) -> Kind:
-    return Kind(name, factory, is_named_so=True, runs_code=False, calls_server=False, **more)
+def _shipped(name: str, factory: str, **more: Any) -> Kind:
+    return Kind(name, factory, is_named_so=True, **more)
 
 
 RANDOM = _shipped("random", "heuristics.baselines:RandomAgent")
 GREEDY = _shipped("greedy", "heuristics.baselines:GreedyAgent")
 EXPERT = _shipped("expert", "heuristics.expert:ExpertAgent")
-ROLLOUT = _shipped("rollout", "search.classic:RolloutAgent")
-ISMCTS = _shipped("ismcts", "search.classic:IsmctsAgent")
-SEARCH = _shipped("search", "search.guided:SearchAgent", network_options=("network",))
+ROLLOUT = _shipped("rollout", "search.classic:RolloutAgent", piece_deals=16)
+ISMCTS = _shipped("ismcts", "search.classic:IsmctsAgent", piece_deals=16)
+SEARCH = _shipped(
+    "search", "search.guided:SearchAgent", network_options=("network",), piece_deals=8
+)
 NASH = _shipped("nash", "exact.nash:NashAgent")
 LLM = Kind(
     "llm",
@@ -41,9 +48,12 @@ LLM = Kind(
 # The source of these two is their `network`.
 POLICY = Kind("policy network", "networks.network_agent:policy_agent", network_options=("network",))
 VALUE = Kind(
-    "value network", "search.expectimax:ExpectimaxAgent", network_options=("network", "prior")
+    "value network",
+    "search.expectimax:ExpectimaxAgent",
+    network_options=("network", "prior"),
+    piece_deals=64,
 )
-FACTORY = Kind("factory", runs_code=True)  # a user's `module:factory`
+FACTORY = Kind("factory", runs_code=True, piece_deals=128)  # a user's `module:factory`
 MIXTURE = Kind("mixture")
 MODULE = Kind("torch module")  # given from Python
 OBJECT = Kind("agent object")  # likewise

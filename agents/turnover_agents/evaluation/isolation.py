@@ -77,10 +77,7 @@ class IsolatedAgent:
         process, self._process = self._process, None
         if process and process.stdin:
             with suppress(OSError):
-                if os.name == "posix":
-                    os.killpg(process.pid, signal.SIGKILL)  # also kills its child processes
-                else:
-                    process.kill()
+                _kill_with_children(process)
             with suppress(OSError):
                 process.stdin.close()
             process.wait()
@@ -158,6 +155,16 @@ class IsolatedAgent:
                 fault = Fault.CRASH
         self.close()
         return -fault
+
+
+def _kill_with_children(process: "subprocess.Popen[bytes]") -> None:
+    """On Windows, a virtual environment's python is itself only the parent of the real one."""
+    if sys.platform == "win32":
+        command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
+        subprocess.run(command, capture_output=True, check=False)
+        process.kill()
+    else:
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _read_answers(stream: IO[bytes], answers: "queue.SimpleQueue[bytes]") -> None:

@@ -1,20 +1,28 @@
 """Exact best responses to an agent, in one round of a small game."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.core.kinds import LARGEST_PIECE
 from turnover_agents.core.mixture import Mixture
 from turnover_agents.core.protocol import Agent
 from turnover_agents.core.seat import Seat
 from turnover_agents.core.validation import policy_of, states_policy
+from turnover_agents.evaluation.lineups import pinned
+from turnover_agents.evaluation.pairing import agent_seed
 from turnover_agents.exact.cfr import exact_options
-from turnover_agents.exact.limits import require_small
+from turnover_agents.exact.limits import is_quick, require_small
 from turnover_agents.exact.nash import Table, TableAgent
 from turnover_agents.exact.sequence_form import reach, respond
 from turnover_agents.exact.tree import Rows, Subgame, all_rows, build_subgame
 from turnover_agents.loading import Player, take_seat
+from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
+from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
 from turnover_env.size import Size
@@ -24,6 +32,7 @@ MAX_SAMPLES = 10_000
 ENOUGH_SAMPLES = 100
 _ASKED_AGAIN = 128  # of each batch of positions, to notice an agent that plays at random
 _TOLERATED_SHARE = 1e-3  # of those that may differ, since rounding can decide a near tie
+_PIECES = 16
 Plan = Callable[[Subgame], np.ndarray]  # gives each sequence's reach probability (S,)
 
 
@@ -34,6 +43,7 @@ def exploitability(
     samples: int = 1,
     seed: int = 0,
     progress: Callable[[float], object] | None = None,
+    jobs: Jobs = 1,
     **size: Any,
 ) -> float:
     """What a best response wins against an agent in one round of a small game, exactly.
@@ -46,6 +56,7 @@ def exploitability(
             One that plays at random needs 100 or more, and the result is then a little too high.
         seed: Seeds the agent's random choices.
         progress: Called with each further share of the work that is done.
+        jobs: As in `evaluate`.
         **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Returns:
@@ -56,13 +67,51 @@ def exploitability(
             card or invalid probabilities.
     """
     options, samples = exact_options(reward, size), count("samples", samples, 1, MAX_SAMPLES)
-    plan, total = _plan(_checked_seat(agent, options, seed), options, samples), 0.0
-    for rows in (every := all_rows(options.size)):
-        subgame = build_subgame(options.size, rows, reward)
-        total += respond(subgame.tree, plan(subgame))[0].mean()
+    player = pinned(agent, options)
+    seat, every = _checked_seat(player, options, seed), all_rows(options.size)
+
+    def report(subgames: int) -> None:
         if progress:
-            progress(1 / len(every))
-    return float(total / len(every))
+            progress(subgames / len(every))
+
+    with workers_for(jobs) as workers:
+        if isinstance(player, AgentRecord) and can_travel(player, seat.agent):
+            # A fast agent's answers serve many subgames of a piece, so quick work is left whole.
+            is_fast = deals_in_a_piece([player], options) == LARGEST_PIECE
+            length = len(every) if is_fast and is_quick(options.size) else -(-len(every) // _PIECES)
+            pieces = [
+                (start, every[start : start + length]) for start in range(0, len(every), length)
+            ]
+            work = partial(_gains_of_piece, player, options, samples, seed)
+            gains = list(chain.from_iterable(workers.map(work, pieces, report)))
+        else:
+            gains = _gains(seat, options, samples, every, report)
+    return float(sum(gains) / len(every))
+
+
+def _gains_of_piece(
+    player: AgentRecord,
+    options: GameOptions,
+    samples: int,
+    seed: int,
+    piece: tuple[int, list[Rows]],
+    report: Report,
+) -> list[float]:
+    start, subgames = piece
+    seat = take_seat(player, options, agent_seed(seed, start) if start else seed)
+    return _gains(seat, options, samples, subgames, report)
+
+
+def _gains(
+    seat: Seat, options: GameOptions, samples: int, subgames: list[Rows], report: Report
+) -> list[float]:
+    """What a best response wins in each of `subgames`, averaged over the two seats."""
+    plan, gains = _plan(seat, options, samples), []
+    for rows in subgames:
+        subgame = build_subgame(options.size, rows, options.reward)
+        gains.append(respond(subgame.tree, plan(subgame))[0].mean())
+        report(1)
+    return gains
 
 
 def best_response(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import log_likelihood, ratio_error
+from turnover_agents.evaluation.pairing import OnGame, Pairing
 from turnover_agents.evaluation.results import Result, deal_totals
 from turnover_agents.loading import Player
+from turnover_agents.parallel.workers import Jobs
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
 from turnover_env.size import FULL
@@ -122,7 +125,8 @@ def sequential_test(
     scores: tuple[int, int] = (0, 0),
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
-    on_game: arena.OnGame | None = None,
+    on_game: OnGame | None = None,
+    jobs: Jobs = 1,
     **size: Any,
 ) -> Verdict:
     """Test whether `agent` is stronger than `opponent`, and stop as soon as that is decided.
@@ -144,6 +148,7 @@ def sequential_test(
         seed: Determines the deals, as in `evaluate`.
         progress: As in `evaluate`.
         on_game: As in `evaluate`.
+        jobs: As in `evaluate`.
         **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Returns:
@@ -158,9 +163,9 @@ def sequential_test(
     if share is not None:
         conditions = conditions.for_share()
     counts = look_sizes(arena.checked_deals(deals))
-    pairing = arena.Pairing(agent, opponent, conditions, arena.evaluation_stream(seed))
-    batches = pairing.batches(counts, progress, on_game)
-    decision, evidence, games = decide(batches, hypotheses)
+    pairing = Pairing(agent, opponent, conditions, arena.evaluation_stream(seed))
+    with closing(pairing.play(counts, arena.BATCH, jobs, progress, on_game)) as batches:
+        decision, evidence, games = decide(batches, hypotheses)
     result = pairing.result(games)
     return Verdict(
         decision=decision, log_likelihood_ratio=evidence, hypotheses=hypotheses, result=result

@@ -1,21 +1,16 @@
 """A round robin that keeps each pairing's games on disk, so that it can be stopped and resumed."""
 
-import io
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
 from turnover_agents.core.agent_record import (
     AgentRecord,
-    changes,
     describe,
     read_records,
     release_1_records,
@@ -26,15 +21,14 @@ from turnover_agents.core.code_files import check_stored_names, is_running_scrip
 from turnover_agents.core.files import locked, write_atomically
 from turnover_agents.core.user_code import require_main_guard
 from turnover_agents.evaluation import arena
-from turnover_agents.evaluation.conditions import Conditions
-from turnover_agents.evaluation.faults import Chooser, GuardedSeat
 from turnover_agents.evaluation.isolation import IsolatedAgent
-from turnover_agents.evaluation.results import game_dtype
-from turnover_agents.evaluation.standings import Played, Standings, tabulate
+from turnover_agents.evaluation.standings import Standings, tabulate
+from turnover_agents.evaluation.terms import Terms
+from turnover_agents.evaluation.tournament_games import games_file, play_pairings, refuse_changes
 from turnover_agents.loading import take_seat
+from turnover_agents.parallel.pieces import can_travel
+from turnover_agents.parallel.workers import MAX_JOBS, Jobs, workers_for
 from turnover_agents.text.prompt import PROMPT_VERSION
-from turnover_agents.text.text_agent import keep_calls, logged_totals
-from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError, count, integer
 from turnover_env.options import GameOptions
 from turnover_env.size import overridden
@@ -45,41 +39,14 @@ MAX_AGENTS = 100
 _MANIFEST = "tournament.json"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Terms:
-    """The settings that all pairings of a tournament share."""
-
-    deals: int = 500
-    seed: int = 0
-    time_limit: float | None = None  # seconds for a move; if set, agents run in subprocesses
-    conditions: Conditions = field(default_factory=Conditions.of)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
-        arena.evaluation_stream(self.seed)
-        if self.time_limit is not None and not 0 < self.time_limit <= 3600:
-            raise InputError(
-                f"the time limit must be above 0 and at most 3600, not {self.time_limit}"
-            )
-
-    @classmethod
-    def of(cls, **keywords: Any) -> "Terms":
-        """The terms for these fields, and for the arguments of `Conditions.of`."""
-        own = {key: keywords.pop(key) for key in ("deals", "seed", "time_limit") if key in keywords}
-        return cls(**own, conditions=Conditions.of(**keywords))
-
-    def keywords(self) -> dict[str, Any]:
-        """The reverse of `of`."""
-        own = {"deals": self.deals, "seed": self.seed, "time_limit": self.time_limit}
-        return own | self.conditions.keywords()
-
-
 def tournament(
     agents: Sequence[str | os.PathLike[str]],
     out: str | os.PathLike[str] | None = None,
     *,
     resume: bool = False,
     progress: Callable[[int], object] | None = None,
+    jobs: Jobs = 1,
+    slurm: Mapping[str, Any] | None = None,
     **terms: Any,
 ) -> Standings:
     """Play a round robin on the same paired deals, as `turnover tournament` does.
@@ -89,6 +56,9 @@ def tournament(
         out: A folder that keeps the finished pairings. By default nothing is kept.
         resume: Play only what `out` lacks, with its agents and terms and any further `agents`.
         progress: As in `evaluate`.
+        jobs: As in `evaluate`. On Slurm, it is the most pairings at a time, and None is all.
+        slurm: Play each pairing as a job, with these options of `submitit.SlurmExecutor`. It needs
+            an `out` that the jobs can reach.
         **terms: `deals` (500), `seed`, and the game as in `evaluate`. With a `time_limit`, in
             seconds a move, each agent runs in its own process.
 
@@ -101,6 +71,8 @@ def tournament(
             "agents must be a list of names: save a module with save_agent, and name a class as "
             "module:Class"
         )
+    if slurm is not None and out is None:
+        raise InputError("slurm needs out, a folder that the jobs can reach")
     with TemporaryDirectory() if out is None else nullcontext(out) as path:
         folder = user_path(path)
         checked = Terms.of(**overridden(stored(folder).get("terms", {}) if resume else {}, terms))
@@ -110,6 +82,8 @@ def tournament(
             folder,
             resume=resume,
             progress=progress,
+            jobs=jobs,
+            slurm=slurm,
         )
 
 
@@ -120,6 +94,8 @@ def run_tournament(
     *,
     resume: bool = False,
     progress: Callable[[int], object] | None = None,
+    jobs: Jobs = 1,
+    slurm: Mapping[str, Any] | None = None,
 ) -> Standings:
     """Play every pairing of the `roster` that `folder` does not already hold."""
 
@@ -127,20 +103,25 @@ def run_tournament(
         _check_folder(folder, terms, resume)
         return _entrants(agents, terms, folder)
 
+    array = None
+    if slurm is not None:
+        from turnover_agents.parallel.slurm import SlurmArray  # needs an extra
+
+        array = SlurmArray(folder, slurm, count("jobs", jobs or MAX_JOBS, 1, MAX_JOBS), 1)
+    if jobs is None and terms.time_limit is not None:
+        jobs = 1  # other pairings could slow an agent down, and cost it games
     # Before the folder is created, and again below while it is locked.
-    for record in checked_entrants().values():
-        if terms.time_limit is not None:
-            _check_script(record, terms.conditions.game)
-    with locked(folder, "another process is playing a tournament"):
+    staying = {name for name, record in checked_entrants().items() if _must_stay(record, terms)}
+    with workers_for(jobs) as workers, locked(folder, "another process is playing a tournament"):
         records = checked_entrants()
         manifest = {"format_version": FORMAT_VERSION, **terms.keywords(), "agents": list(records)}
         manifest["prompt_version"] = _prompt_version(records.values(), folder)
         manifest["records"] = {name: record.to_dict() for name, record in records.items()}
         write_atomically(folder / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
-        pairings = [
-            _play_pairing(pair, terms, folder, progress)
-            for pair in combinations(records.values(), 2)
-        ]
+        pairs = list(combinations(records.values(), 2))
+        pairings = play_pairings(
+            pairs, terms, folder, staying=staying, jobs=workers, slurm=array, progress=progress
+        )
     return tabulate(records, pairings, terms.conditions)
 
 
@@ -186,28 +167,32 @@ def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, Age
     specs = {name: parse(name) for name in agents}
     remedy = "name that agent again in the command"
     check_stored_names(agents, [folder], named=named, remedy=remedy)
-    _refuse_changes(earlier.values(), folder)
+    refuse_changes(earlier.values(), folder)
     game = terms.conditions.game
-    records = {
+    return {
         name: earlier[name].located() if name in earlier else describe(spec, game.size)
         for name, spec in specs.items()
     }
-    for record in records.values():
-        # Under a time limit, a user's code never runs in this process.
-        if terms.time_limit is None or not record.spec.code_names():
-            take_seat(record, game, 0)
-            continue
-        for leaf in record.spec.leaves():
-            if leaf.kind.calls_server or not leaf.code_names():
-                take_seat(leaf, game, 0)
-    return records
+
+
+def _must_stay(record: AgentRecord, terms: Terms) -> bool:
+    """Whether its pairings are played from this process. Refuses an agent that cannot play."""
+    game = terms.conditions.game
+    if terms.time_limit is None or not record.spec.code_names():
+        return not can_travel(record, take_seat(record, game, 0).agent)
+    # Under a time limit, a user's code never runs in this process.
+    for leaf in record.spec.leaves():
+        if leaf.kind.calls_server or not leaf.code_names():
+            take_seat(leaf, game, 0)
+    _check_script(record, game)
+    return any(leaf.kind.calls_server for leaf in record.spec.leaves())
 
 
 def _prompt_version(records: Iterable[AgentRecord], folder: Path) -> int:
     """The version of the prompt that the language models play under. One table cannot mix two."""
     earlier = stored(folder).get("prompt_version", PROMPT_VERSION)
     are_played = [
-        _games_file(pair, folder).exists()
+        games_file(pair, folder).exists()
         for pair in combinations(records, 2)
         if any(leaf.kind.calls_server for record in pair for leaf in record.spec.leaves())
     ]
@@ -234,16 +219,6 @@ def _check_script(record: AgentRecord, options: GameOptions) -> None:
             process.check_loading(options)
 
 
-def _refuse_changes(records: Iterable[AgentRecord], folder: Path) -> None:
-    for record in records:
-        for part in changes(record.checksums(), record.located().checksums()):
-            raise InputError(
-                f"{part} has changed since it entered the tournament in {folder}, and one table "
-                "cannot hold both: put the old file back, or start in a new folder. To enter the "
-                "new code beside the old, keep it in a file of another name"
-            )
-
-
 def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
     if not (earlier := stored(folder)):
         if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
@@ -253,71 +228,3 @@ def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
     for key, value in terms.keywords().items():
         if (before := earlier.get("terms", {}).get(key, value)) != value:
             raise InputError(f"the tournament in {folder} has {key} {before}, not {value}")
-
-
-def _games_file(records: Sequence[AgentRecord], folder: Path) -> Path:
-    names = [record.name for record in records]
-    return folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
-
-
-def _calls_file(games_file: Path, index: int, seat: int) -> Path:
-    """The log of the pairing's agent `index`, in the games in which agent 0 has this `seat`."""
-    return games_file.with_name(f"{games_file.stem}-calls-{index}-{seat}.jsonl")
-
-
-def _play_pairing(
-    records: tuple[AgentRecord, AgentRecord],
-    terms: Terms,
-    folder: Path,
-    progress: Callable[[int], object] | None,
-) -> Played:
-    """Play the pairing, unless `folder` has it."""
-    path = _games_file(records, folder)
-    if path.exists():
-        games = _load_games(path, terms)
-        if progress:
-            progress(games.size)
-    else:
-        _refuse_changes(records, folder)
-        games = _play_games(records, terms, path, progress)
-        if terms.time_limit is not None:  # each new process has read the agent's files again
-            _refuse_changes(records, folder)
-        np.save(data := io.BytesIO(), games, allow_pickle=False)
-        write_atomically(path, data.getvalue())
-    logs = [[_calls_file(path, index, seat) for seat in (0, 1)] for index in (0, 1)]
-    return Played(games, [logged_totals(own) for own in logs])
-
-
-def _load_games(path: Path, terms: Terms) -> np.ndarray:
-    try:
-        games = np.load(path, allow_pickle=False)
-    except (ValueError, EOFError):
-        games = np.zeros(0)
-    expected = game_dtype(terms.conditions), (terms.deals, 2)
-    if (games.dtype, games.shape) != expected or not games["rounds"].all():
-        raise InputError(f"{path} is damaged: move it away to play that pairing again")
-    return games
-
-
-def _play_games(
-    records: tuple[AgentRecord, AgentRecord],
-    terms: Terms,
-    games_file: Path,
-    progress: Callable[[int], object] | None,
-) -> np.ndarray:
-    """The games, GAME (deals, 2), from the first agent's point of view."""
-    with ExitStack() as stack:
-
-        def make_chooser(record: Any, seed: int, index: int, seat: int) -> Chooser:
-            calls = _calls_file(games_file, index, seat)
-            if terms.time_limit is None:
-                guarded = take_seat(record, terms.conditions.game, seed, GuardedSeat)
-                keep_calls(guarded.agent, calls)
-                return guarded
-            process = IsolatedAgent(record, seed, move_seconds=terms.time_limit, calls=calls)
-            return stack.enter_context(closing(process))
-
-        stream = arena.evaluation_stream(terms.seed)
-        pairing = arena.Pairing(*records, terms.conditions, stream, make_chooser)
-        counts = arena.batch_sizes(terms.deals, arena.BATCH)
-        return np.concatenate(list(pairing.batches(counts, progress)))

@@ -45,6 +45,7 @@ def main(stored: str, seed: str, options: str, calls: str) -> None:
     os.dup2(2, 1)
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests, waiting), daemon=True).start()
+    startup.will_announce = False
     startup.listeners.append(
         lambda begins: answers.write(bytes([STARTUP_BEGINS if begins else STARTUP_ENDS]))
     )

@@ -39,6 +39,7 @@ _SUITS, _RANKS, _LED, _VOIDS, _OPPONENT_VOIDS, _MATCH, _TRICKS, _OPPONENT_TRICKS
 _TRUMP_FLAG, _FOLLOW_FLAG = RULE_FLAGS["trump"], RULE_FLAGS["follow"]
 _PLANES = tuple((LAYOUT[name].start, shift) for name, shift in PLANE_SHIFTS.items())
 _COUNTS_AT, _MARKS_AT = RANKS * KINDS, RANKS * KINDS + KINDS
+_BITS_OF_ONE = {torch.float32: (np.int32, 0x3F800000), torch.bfloat16: (np.int16, 0x3F80)}
 _DIGIT_LIMITS, _DIGIT_STARTS = np.array(DIGIT_VALUES) - 1, np.cumsum(DIGIT_VALUES) - DIGIT_VALUES
 
 
@@ -139,15 +140,20 @@ def _center_hidden_cards(hidden_cards: np.ndarray, slots: np.ndarray) -> np.ndar
 
 
 @compiled
-def unpack(cards: np.ndarray) -> np.ndarray:
-    """As `features.unpack`."""
-    ones = np.zeros((len(cards), CARD_FEATURES), np.float32)
+def _set_digits(cards: np.ndarray, bits: np.ndarray, one: int) -> None:
+    """Write the bit pattern `one` at each digit's place in `bits` (M, CARD_FEATURES)."""
     for index, card in enumerate(cards):
         for digit in range(len(_DIGIT_STARTS)):
-            ones[
-                index, _DIGIT_STARTS[digit] + min(card >> 4 * digit & 15, _DIGIT_LIMITS[digit])
-            ] = 1
-    return ones
+            value = min(card >> 4 * digit & 15, _DIGIT_LIMITS[digit])
+            bits[index, _DIGIT_STARTS[digit] + value] = one
+
+
+def unpack(cards: Tensor, dtype: torch.dtype) -> Tensor:
+    """As `features.unpack`. numba has no bfloat16, so it writes integers with the same bits."""
+    integers, one = _BITS_OF_ONE[dtype]
+    bits = np.zeros((len(cards), CARD_FEATURES), integers)
+    _set_digits(cards.contiguous().numpy(), bits, one)
+    return torch.from_numpy(bits).view(dtype)
 
 
 def encode(featurizer: Featurizer, observations: Tensor, hidden_cards: Tensor | None) -> Features:

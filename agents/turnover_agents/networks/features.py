@@ -182,16 +182,16 @@ class Featurizer(nn.Module):
         return by_slot.scatter_add_(3, slots[:, :, None].expand_as(by_slot), by_suit).flatten(2)
 
 
-def unpack(cards: Tensor) -> Tensor:
-    """Some cards' surroundings (M,), with each digit one-hot: float32 (M, CARD_FEATURES)."""
+def unpack(cards: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Some cards' surroundings (M,), with each digit one-hot (M, CARD_FEATURES)."""
     if _is_plain(cards, torch.int64) and _WORK.is_loaded:
-        return torch.from_numpy(_WORK.kernels().unpack(cards.contiguous().numpy()))
+        return _WORK.kernels().unpack(cards, dtype)
     digits = [
         (cards[:, None] >> 4 * place & 15).clamp(max=size - 1)
         == torch.arange(size, device=cards.device)
         for place, size in enumerate(DIGIT_VALUES)
     ]
-    return torch.cat(digits, dim=1).float()
+    return torch.cat(digits, dim=1).to(dtype)
 
 
 def _is_plain(tensor: Tensor, dtype: torch.dtype) -> bool:

@@ -28,6 +28,7 @@ from turnover_env.errors import count
 
 MAX_SIZE = 1 << 16
 _CARD_WIDTH = 32
+_PADDED_CARDS = 512
 # Hidden layers give it a tensor that nothing else needs, so it may work in place.
 activation = torch.relu_
 
@@ -233,8 +234,19 @@ class SuitNetwork(Network):
     def _logits(self, suits: Tensor, features: Features, suit_of: Tensor, places: Tensor) -> Tensor:
         """Logits (N, 52) at the flat indices `places` (M,), and 0 elsewhere."""
         cards = features.cards.flatten()
-        scores = self.score_cards(suits, suit_of, unpack(cards.index_select(0, places)))
+        listed = cards.index_select(0, places)
+        if _uses_cpu_bfloat16(suits):
+            # oneDNN compiles a kernel for each new shape, and M differs in every call.
+            padding = 0, -len(places) % _PADDED_CARDS
+            listed, suit_of = (nn.functional.pad(each, padding) for each in (listed, suit_of))
+            scores = self.score_cards(suits, suit_of, unpack(listed, torch.bfloat16))[: len(places)]
+        else:
+            scores = self.score_cards(suits, suit_of, unpack(listed))
         return scores.new_zeros(cards.shape).scatter_(0, places, scores).view_as(features.cards)
+
+
+def _uses_cpu_bfloat16(suits: Tensor) -> bool:
+    return suits.is_cpu and suits.dtype == torch.bfloat16 and torch.is_autocast_enabled("cpu")
 
 
 def _by_game(suits: Tensor) -> Tensor:

@@ -71,19 +71,25 @@ def past_choices(worlds: Games, *, with_leads: bool = True) -> tuple[np.ndarray,
 
 @compiled
 def _some_hands(
-    rows: np.ndarray, limit: int, may_repeat: bool, rng: np.random.Generator
+    rows: np.ndarray, limit: int, may_repeat: bool | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
-    """Up to `limit` possible hands (N, limit) for each of `rows`, and how many there are (N,)."""
+    """Up to `limit` possible hands (N, limit) for each of `rows`, and how many there are (N,).
+
+    `may_repeat` is True or None. With None, numba does not compile the code for repeating.
+    """
     chosen, counts = np.empty((len(rows), limit), np.int64), np.empty(len(rows), np.int64)
     for row in range(len(rows)):
         known, ways = read(rows[row], np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)), 1
         for held in range(known.secret_size):
             ways = ways * (size(known.maybe_secret) - held) // (held + 1)
         if ways > ALL_HANDS:  # only with more than two hand cards
-            hands = np.array([any_hand(known, rng) for _ in range(limit)])
+            hands = np.empty(limit, np.int64)
+            for index in range(limit):
+                hands[index] = any_hand(known, rng)
         else:
             hands = possible_hands(rows[row])
-        if may_repeat and len(hands) > limit and known.secret_size <= rules.HAND_CARDS:
+        is_many = len(hands) > limit and known.secret_size <= rules.HAND_CARDS
+        if may_repeat is not None and is_many:
             hands = _spread_hands(hands, limit, rng)
         counts[row] = min(len(hands), limit)
         for index in range(counts[row]):
@@ -123,7 +129,8 @@ def weigh_hands(
     The opponent is assumed to play as `model` says. With None, all hands are equally likely.
     Where there are fewer than K hands, the last entries have a chance of 0.
     """
-    hands, counts = _some_hands(rows, limit, model is None or model.may_repeat_hands, rng)
+    may_repeat = model is None or model.may_repeat_hands
+    hands, counts = _some_hands(rows, limit, True if may_repeat else None, rng)
     hands = np.ascontiguousarray(hands[:, : counts.max()])
     weights = (np.arange(hands.shape[1]) < counts[:, None]).astype(np.float64)
     if model is not None:

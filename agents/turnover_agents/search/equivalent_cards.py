@@ -19,14 +19,15 @@ def representatives(rows: np.ndarray, policy: np.ndarray, by_secrecy: bool = Fal
     """
     found = np.empty((len(rows), CARDS), np.int64)
     beneath, times = np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)
+    best = np.empty(CARDS, np.int64)  # by the lowest card of each group
     for row in range(len(rows)):
         known = read(rows[row], beneath, times)
         p = known.position
         legal = rules.legal_cards(p, known.variant)
         firsts = distinct_cards(p, p.hands * by_secrecy, known.variant)
-        best, first = np.arange(CARDS), 0  # by the lowest card of each group
+        first = 0
         for card in range(CARDS):
-            found[row, card] = card
+            found[row, card] = best[card] = card
             if firsts >> card & 1:
                 first = card
             if legal >> card & 1:

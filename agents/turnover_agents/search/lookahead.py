@@ -66,7 +66,9 @@ def _forced_cards(
     """
     cards, keys = np.zeros(len(live), np.int64), roots.copy()
     words = times.view(np.int64)
-    for game in np.flatnonzero(live):
+    for game in range(len(live)):
+        if not live[game]:
+            continue
         p = position_at(fields, game)
         options = distinct_cards(p, 0, variant)
         if not options & options - 1:
@@ -90,7 +92,9 @@ def _turn_in_order(
     Nobody knows which card lies under which, so this changes no expectation. But the cards that are
     compared in one deal then turn up the same cards, so their difference varies less.
     """
-    for game in np.flatnonzero(live):
+    for game in range(len(live)):
+        if not live[game]:
+            continue
         p, card, under = position_at(fields, game), cards[game], beneath[game]
         covers = p.tops & p.playable & p.owned
         if covers >> card & 1:

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from turnover_agents.core.agent_record import describe, joined
 from turnover_agents.evaluation.lineups import Lineup
+from turnover_agents.parallel.workers import Report, workers_for
 from turnover_cli import flags
 from turnover_cli.output import analysis_tables
 from turnover_cli.output.formats import json_report
@@ -26,8 +27,8 @@ from turnover_env.size import Size
 from turnover_env.text_files import read_text, user_path
 
 if TYPE_CHECKING:
+    from turnover_agents.analysis.judges import Judge
     from turnover_agents.analysis.summary import JudgedPlay
-    from turnover_agents.search.guided import SearchAgent
 
 MAX_RECORDS = 10_000
 _AGENT_HELP = "The judge: search, with any ,key=value, or a trained network."
@@ -40,6 +41,7 @@ def command(
     agent: Annotated[str, flags.option("NAME", _AGENT_HELP)] = "search",
     worst: Annotated[int, flags.count("How many of the worst plays to list.")] = 10,
     seed: Annotated[int, flags.count("The seed of the sampled deals.")] = 0,
+    jobs: flags.Jobs = None,
     as_json: flags.Json = False,
 ) -> None:
     """Show what each play of a game lost, or what each card of a position is worth."""
@@ -48,11 +50,11 @@ def command(
     # What a user's network prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
         if path.is_dir():
-            report = _review(_load_folder(path), agent, seed, worst)
+            report = _review(_load_folder(path), agent, seed, worst, jobs)
         elif is_position(text := read_text(path, "record or position", MAX_FILE_BYTES)):
             report = _analyze_position(path, text, agent, seed)
         else:
-            report = _review({path.name: load_record(path)}, agent, seed, worst)
+            report = _review({path.name: load_record(path)}, agent, seed, worst, jobs)
     report = {"agent": agent, "seed": seed, **report}
     if as_json:
         print(json_report(**report), end="")
@@ -74,15 +76,15 @@ def _load_folder(folder: Path) -> dict[str, Record]:
     return {file.name: load_record(file) for file in files}
 
 
-def _judge(agent: str, sizes: list[Size]) -> tuple["SearchAgent", str | None]:
+def _judge(agent: str, sizes: list[Size]) -> tuple["Judge", str | None]:
     """The judge for games of these `sizes`, and the shipped networks that it uses in them."""
-    from turnover_agents.analysis.positions import as_searcher  # loads torch and numba
+    from turnover_agents.analysis.judges import Judge  # loads torch and numba
 
-    searcher = as_searcher(agent)
-    if not all(searcher.search_for(size).objective.has_outcomes for size in sizes):
+    judge = Judge(agent)
+    if not all(judge.searcher.search_for(size).objective.has_outcomes for size in sizes):
         note("Without a trained outcome head, there are no chances of the pot or the match.")
     networks = [describe(agent, size).shipped_networks for size in dict.fromkeys(sizes)]
-    return searcher, joined(filter(None, networks))
+    return judge, joined(filter(None, networks))
 
 
 def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str, Any]:
@@ -95,7 +97,7 @@ def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str,
 
     judge, network = _judge(agent, [size])
     # A typed position does not give the opponent's plays in their order.
-    found = analyze(seen, judge, seed=seed, infer_hand=False)
+    found = analyze(seen, judge.searcher, seed=seed, infer_hand=False)
     names = ["policy", *(name + end for name in (*MEASURES, "loss") for end in ("", "_error"))]
     values = {name: getattr(found, name)[0].tolist() for name in names}
     cards = np.flatnonzero(found.legal[0]).tolist()
@@ -115,19 +117,31 @@ def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str,
     }
 
 
-def _review(records: dict[str, Record], agent: str, seed: int, worst: int) -> dict[str, Any]:
+def _review(
+    records: dict[str, Record], agent: str, seed: int, worst: int, jobs: int | None
+) -> dict[str, Any]:
     from turnover_agents.analysis import summary  # loads torch and numba
-    from turnover_agents.analysis.review import review
 
     judge, network = _judge(agent, [record.size for record in records.values()])
     starts = {name: own_start(record) for name, record in records.items()}
-    judged_rounds = (each for name in records for each in records[name].rounds[starts[name][0] :])
-    total = sum(len(played.cards) for played in judged_rounds)
-    plays: list[JudgedPlay] = []
-    with tqdm(total=total, unit=" plays", desc="judging", leave=False, disable=None) as bar:
-        for name, record in records.items():
-            review_round = partial(review, judge, record, seed=seed, progress=bar.update)
-            plays += summary.judge_record(record, name, review_round, starts[name])
+    rounds = [
+        (name, index)
+        for name, record in records.items()
+        for index in range(starts[name][0], len(record.rounds))
+    ]
+    total = sum(len(records[name].rounds[index].cards) for name, index in rounds)
+    pieces = [(records[name], index) for name, index in rounds]
+    bar = tqdm(total=total, unit=" plays", desc="judging", leave=False, disable=None)
+    reviews: dict[str, dict[int, Any]] = {name: {} for name in records}
+    with bar, workers_for(jobs) as workers:
+        found = list(judge.map(workers, partial(_review_round, seed), pieces, bar.update))
+    for (name, index), reviewed in zip(rounds, found, strict=True):
+        reviews[name][index] = reviewed
+    plays = [
+        play
+        for name, record in records.items()
+        for play in summary.judge_record(record, name, reviews[name].__getitem__, starts[name])
+    ]
     return {
         "agent_network": network,
         "records": len(records),
@@ -136,6 +150,12 @@ def _review(records: dict[str, Record], agent: str, seed: int, worst: int) -> di
         "worst": [_play_fields(play) for play in summary.worst_plays(plays, worst)],
         "plays": [_play_fields(play) for play in plays],
     }
+
+
+def _review_round(seed: int, judge: Any, piece: tuple[Record, int], report: Report) -> Any:
+    from turnover_agents.analysis.review import review
+
+    return review(judge, *piece, seed=seed, progress=report)
 
 
 def _play_fields(play: "JudgedPlay") -> dict[str, Any]:

@@ -29,6 +29,7 @@ def command(
     judge: Annotated[
         str | None, flags.option("AGENT", "Values the cards of --prompts. Default: search.")
     ] = None,
+    jobs: flags.Jobs = None,
     **game: Any,
 ) -> None:
     """Write games as transitions for offline RL, or as prompts for a language model."""
@@ -49,6 +50,8 @@ def command(
     else:
         raise InputError("name AGENT and OPPONENT, as in: turnover data expert greedy --out FILE")
     with games_bar(games) as bar:
-        count = write(out, agents, games=games, options=options, seed=seed, progress=bar.update)
+        count = write(
+            out, agents, games=games, options=options, seed=seed, progress=bar.update, jobs=jobs
+        )
     rows = "model-labelled prompts" if prompts else "transitions"
     say(f"{count:,} {rows} from {games:,} games are in {out}")

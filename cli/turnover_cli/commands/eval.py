@@ -14,10 +14,11 @@ import typer
 from turnover_agents import ReplyTotals, evaluate, sequential_test
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.kinds import BASELINES
-from turnover_agents.evaluation.arena import OnGame
 from turnover_agents.evaluation.conditions import Conditions
+from turnover_agents.evaluation.pairing import OnGame
 from turnover_agents.evaluation.sequential import DEFAULT_LIMIT
 from turnover_agents.loading import take_seat
+from turnover_agents.parallel.workers import workers_for
 from turnover_cli import flags
 from turnover_cli.output.formats import json_report
 from turnover_cli.output.progress import games_bar
@@ -57,6 +58,7 @@ def command(
         float | None, flags.option("RATE", "The rate of each wrong verdict. Default: 0.05.")
     ] = None,
     save_games: Annotated[Path | None, flags.path("DIR", "Write a record of each game.")] = None,
+    jobs: flags.Jobs = None,
     as_json: flags.Json = False,
     **size: Any,
 ) -> None:
@@ -76,9 +78,13 @@ def command(
     with redirect_stdout(sys.stderr):
         for name in (agent, *names):
             take_seat(name, conditions.game, 0)  # refuse a bad name before any game is played
-        with games_bar(None if sprt else 2 * deals * len(names)) as bar:
+        with (
+            games_bar(None if sprt else 2 * deals * len(names)) as bar,
+            workers_for(jobs) as workers,
+        ):
+            shared = {"deals": deals, "seed": seed, "progress": bar.update, "jobs": workers}
             outcomes = [
-                play(agent, name, deals=deals, seed=seed, progress=bar.update, on_game=save, **game)
+                play(agent, name, on_game=save, **shared, **game)
                 for name, save in zip(names, savers, strict=True)
             ]
     if as_json:

@@ -21,6 +21,7 @@ def command(
         str | None, flags.option("NAME", "Such as exam-1. Default: the latest.")
     ] = None,
     seed: Annotated[int, flags.count("The agent's seed.")] = 0,
+    jobs: flags.Jobs = None,
     as_json: flags.Json = False,
 ) -> None:
     """Score an agent on a fixed exam, at one decision for each position."""
@@ -28,7 +29,7 @@ def command(
     # What a user's agent prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), bar:
         found = turnover_agents.grade(
-            agent, positions=positions, exam=exam, seed=seed, progress=bar.update
+            agent, positions=positions, exam=exam, seed=seed, progress=bar.update, jobs=jobs
         )
     if as_json:
         print(json_report(seed=seed, **found.to_dict()), end="")

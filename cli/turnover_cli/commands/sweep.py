@@ -5,9 +5,6 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from turnover_agents.core.name_syntax import parse_value
 from turnover_cli import flags
 from turnover_cli.output.exit_status import FAILED, fail
 from turnover_cli.output.messages import note
@@ -16,9 +13,6 @@ from turnover_env.errors import InputError
 
 _CONFIGS_HELP = "Presets or TOML files. NAME=CONFIG names one."
 _GRID_HELP = "Values to try for a config key. May be repeated."
-_SLURM_HELP = (
-    "A Slurm option, such as partition=gpu or time=2:00:00. Implies --slurm. May be repeated."
-)
 _TOKEN = re.compile(r"""  "(?:\\.|[^"\\])*"  |  '[^']*'  |  .  """, re.VERBOSE | re.DOTALL)
 
 
@@ -30,8 +24,8 @@ def command(
     jobs: Annotated[int | None, flags.count("Runs at a time. Default: 1, or on Slurm all.")] = None,
     out: flags.Out = None,
     resume: flags.Resume = False,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Run as a Slurm job array.")] = False,
-    slurm_set: Annotated[list[str] | None, flags.option("KEY=VALUE", _SLURM_HELP)] = None,
+    slurm: flags.Slurm = False,
+    slurm_set: flags.SlurmSet = None,
 ) -> None:
     """Train a grid of settings over seeds, and compare them."""
     from turnover_cli.output.comparison import print_comparison, save_comparison
@@ -43,9 +37,9 @@ def command(
         raise InputError("name a config, as in `turnover sweep quick --seeds 3`")
     values = {
         key: [parse_overrides([f"{key}={value}"])[key] for value in _split_values(key, text)]
-        for key, text in _pairs("--grid", grid).items()
+        for key, text in flags.pairs("--grid", grid).items()
     }
-    options = {key: parse_value(text) for key, text in _pairs("--slurm-set", slurm_set).items()}
+    options = flags.slurm_options(slurm, slurm_set)
     out = output_folder(out, "sweep", resume=resume)
     again = f"turnover sweep --out {shlex.quote(str(out))} --resume"
     try:
@@ -57,7 +51,7 @@ def command(
             overrides=parse_overrides(assignments or []),
             jobs=jobs,
             resume=resume,
-            slurm=options if slurm or options else None,
+            slurm=options,
             on_failure=lambda run, cause: note(f"{run} failed: {cause}"),
         )
     except KeyboardInterrupt:
@@ -75,18 +69,6 @@ def command(
     if result.failures:
         runs = ", ".join(map(str, result.failures))
         fail(f"these runs failed, and are not compared: {runs}. Retry them with: {again}", FAILED)
-
-
-def _pairs(flag: str, assignments: list[str] | None) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for assignment in assignments or []:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not (key and equals):
-            raise InputError(f"{flag} takes key=value, not {assignment!r}")
-        if key in pairs:
-            raise InputError(f"{flag} has {key} twice")
-        pairs[key] = text
-    return pairs
 
 
 def _split_values(key: str, text: str) -> list[str]:

@@ -13,7 +13,9 @@ from turnover_agents.core.files import write_atomically
 from turnover_agents.core.name_syntax import split_agent
 from turnover_agents.core.protocol import ServiceError
 from turnover_agents.evaluation.standings import Standings
-from turnover_agents.evaluation.tournament import Terms, roster, run_tournament, stored
+from turnover_agents.evaluation.terms import Terms
+from turnover_agents.evaluation.tournament import roster, run_tournament, stored
+from turnover_agents.parallel.process import WorkerDiedError
 from turnover_agents.text.replies import ReplyTotals
 from turnover_cli import flags
 from turnover_cli.output.formats import csv_text, json_report
@@ -54,6 +56,9 @@ def command(
     ] = None,
     out: flags.Out = None,
     resume: flags.Resume = False,
+    jobs: flags.Jobs = None,
+    slurm: flags.Slurm = False,
+    slurm_set: flags.SlurmSet = None,
     as_json: flags.Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the pairings as CSV.")] = False,
     **size: Any,
@@ -77,8 +82,16 @@ def command(
     total = entrants * (entrants - 1) * terms.deals
     try:
         with redirect_stdout(sys.stderr), games_bar(total) as bar:
-            standings = run_tournament(agents, terms, out, resume=resume, progress=bar.update)
-    except (KeyboardInterrupt, ServiceError):
+            standings = run_tournament(
+                agents,
+                terms,
+                out,
+                resume=resume,
+                progress=bar.update,
+                jobs=jobs,
+                slurm=flags.slurm_options(slurm, slurm_set),
+            )
+    except (KeyboardInterrupt, ServiceError, WorkerDiedError):
         # A stored name of code or of a server is used only if the command names it again.
         again = [name for name in roster(agents, out) if parse(name).code_names()]
         words = ["turnover", "tournament", *again, "--out", str(out), "--resume"]

@@ -14,7 +14,7 @@ from turnover_env import Record, card_name
 from turnover_env.cards import card_label
 
 if TYPE_CHECKING:
-    from turnover_agents.analysis.judge import Judgement
+    from turnover_agents.analysis.judgement import Judgement
     from turnover_agents.analysis.review import PlayReview
     from turnover_agents.analysis.summary import JudgedPlay
 

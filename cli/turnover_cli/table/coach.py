@@ -14,7 +14,7 @@ from turnover_env.cards import card_label
 from turnover_env.size import Size
 
 if TYPE_CHECKING:
-    from turnover_agents.analysis.judge import Judgement
+    from turnover_agents.analysis.judgement import Judgement
     from turnover_agents.analysis.review import PlayReview
     from turnover_agents.search.guided import SearchAgent
 
@@ -98,7 +98,7 @@ class Coach:
         seen = movers_view(record)[0][0]
 
         def work(report: Report) -> "Judgement":
-            from turnover_agents.analysis.judge import judge_position
+            from turnover_agents.analysis.judgement import judge_position
 
             self._position_judge.check_game(record.size)
             return judge_position(self._position_judge, record, seen)
@@ -131,6 +131,6 @@ def _round_key(record: Record, index: int) -> Any:
 
 
 def _load(name: str) -> "SearchAgent":
-    from turnover_agents.analysis.positions import as_searcher
+    from turnover_agents.analysis.judges import as_searcher
 
     return as_searcher(name)

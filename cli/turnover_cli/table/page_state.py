@@ -202,7 +202,7 @@ class PageState:
         file, record, is_cut = replay
         # `turnover replay` would show the hidden cards of the round that is left out.
         game = self._played.get(file.resolve())
-        resume = saved_games.resume_command(file, game and game.opponent, self._flags)
+        resume = saved_games.resume_command(file, game.opponent if game else None, self._flags)
         return self._state(file, "replay", record) | game_settings(record) | {
             "address": {"file": str(file)},
             "agent": self._opponents.first.shown_name(record.size),

@@ -22,7 +22,8 @@ def test_numba_and_torch_give_the_same_bits(sees_score, options, rng, monkeypatc
         found = feature_kernels.encode(featurizer, seen, critic_inputs)
         torch.testing.assert_close(found, featurizer(seen, critic_inputs), rtol=0, atol=0)
     cards = found.cards.flatten()
-    assert np.array_equal(feature_kernels.unpack(cards.numpy()), features.unpack(cards))
+    for dtype in torch.float32, torch.bfloat16:
+        assert torch.equal(feature_kernels.unpack(cards, dtype), features.unpack(cards, dtype))
 
 
 def test_compiled_features_stay_in_bounds_on_any_numbers(rng):

@@ -5,6 +5,7 @@ import torch
 from helpers import positions, random_cards
 from turnover_agents import FeatureEncoder, SuitNetwork, load_agent
 from turnover_agents.core.validation import sample
+from turnover_agents.networks import suit_network
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import BatchEnv
 
@@ -102,3 +103,22 @@ def test_expected_margin_predicts_the_final_margin():
 def test_sampling_follows_the_probabilities(rng):
     counts = np.bincount(sample(np.tile([0, 0.2, 0, 0.8, 0], (10_000, 1)), rng), minlength=5)
     assert counts[[0, 2, 4]].sum() == 0 and counts[1] == pytest.approx(2000, abs=150)
+
+
+def test_in_bfloat16_the_cards_are_padded_to_few_shapes_and_keep_their_values(monkeypatch):
+    network, lengths = SuitNetwork(width=8, context=8), set()
+    network.card_in.register_forward_pre_hook(lambda _, given: lengths.add(len(given[0])))
+
+    def logits_and_gradient(seen, masks):
+        network.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = network.predict(network.features(seen), masks != 0).logits
+        logits.square().sum().backward()
+        return logits, network.advice.weight.grad.clone()
+
+    batches = [list(map(torch.from_numpy, positions(2, 9, seed))) for seed in range(3)]
+    padded = [logits_and_gradient(*batch) for batch in batches]
+    assert lengths == {512}
+    monkeypatch.setattr(suit_network, "_uses_cpu_bfloat16", lambda suits: False)
+    torch.testing.assert_close([logits_and_gradient(*batch) for batch in batches], padded)
+    assert len(lengths) == 4

@@ -1,4 +1,3 @@
-import resource
 import signal
 from contextlib import contextmanager
 
@@ -6,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 
-from helpers import turnover
+from helpers import file_size_limit, needs_size_limit, turnover
 from turnover_agents import datasets, load_agent
 from turnover_env import decode_observation
 
@@ -104,11 +103,11 @@ def test_a_signal_inside_any_of_h5pys_writes_leaves_no_file(run, number, tmp_pat
 
 @pytest.mark.parametrize("room", [1000, 300_000])
 @pytest.mark.slow
+@needs_size_limit
 def test_a_full_disk_gets_one_message_and_leaves_no_file(room, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
     out = tmp_path / "d.h5"
-    done = turnover("data", "greedy", "greedy", "--games", 300, "--out", out, preexec_fn=limit)
+    done = turnover(
+        "data", "greedy", "greedy", "--games", 300, "--out", out, preexec_fn=file_size_limit(room)
+    )
     assert (done.returncode, done.stderr) == (1, f"error: {out}: File too large\n")
     assert not list(tmp_path.iterdir())

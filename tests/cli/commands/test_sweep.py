@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, TINY, contents, settings, weights
 from turnover_agents import load_agent
 from turnover_train import Config, compare, sweep, train
-from turnover_train.experiments import local_jobs
+from turnover_train.experiments import run_jobs
 from turnover_train.experiments import sweep as sweep_module
 from turnover_train.runtime import hardware
 
@@ -48,7 +48,7 @@ def started(monkeypatch):
     def run_here(jobs, pending, inputs):
         for run, config in pending.items():
             runs.append(run.as_posix())
-            local_jobs.train_run(*local_jobs.job_arguments(run, config, inputs, 1))
+            run_jobs.train_run(*run_jobs.job_arguments(run, config, inputs, 1))
             yield {run: None}
 
     monkeypatch.setattr(sweep_module, "run_locally", run_here)
@@ -75,7 +75,7 @@ def test_a_sweep_runs_every_combination_and_resumes_with_what_is_missing(run, st
 
 
 def test_failed_and_stopped_runs_resume_and_the_others_go_on(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(hardware, "default_threads", lambda: 3)
+    monkeypatch.setattr(hardware, "allowed_threads", lambda: 3)
     Path("rival.py").write_text(OPPONENT)
     Path("crash").touch()
     base = TINY | MEASURED | {"threads": 0}
@@ -83,7 +83,7 @@ def test_failed_and_stopped_runs_resume_and_the_others_go_on(run, tmp_path, monk
     found = sweep(configs, "s", jobs=2)
     failed, finished = Path("s/1-a/seed-0"), Path("s/2-b/seed-0")
     assert found.groups == {"b": [finished]} and "signal 9" in found.failures[failed]
-    assert tomllib.loads((finished / "config.toml").read_text())["threads"] == 1
+    assert json.loads((finished / "run.json").read_text())["launches"][0]["threads"] == 1
     with pytest.warns(UserWarning, match="left out: s/1-a/seed-0"):
         assert compare("s").groups == found.groups
     before, again = contents(finished), ["sweep", "--out", "s", "--resume", "--jobs", 2]

@@ -1,23 +1,22 @@
 import csv
-import fcntl
 import json
 import shutil
 from types import SimpleNamespace
 
+import filelock
 import pytest
 
 from helpers import contents
 from turnover_agents import evaluate
-from turnover_agents.evaluation import isolation, tournament
+from turnover_agents.evaluation import isolation, tournament, tournament_games
 
 CLASS = """
-import fcntl, os, time
+import filelock, os, time
 from turnover_agents import load_agent
 from turnover_env import LAYOUT
 
 def hang():
-    with open("hanging", "w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with filelock.FileLock("hanging"):
         time.sleep(600)
 
 class Student:
@@ -53,11 +52,10 @@ def clock(monkeypatch, tmp_path):
     """A clock that runs only while a student hangs, so that a slow machine causes no timeout."""
 
     def monotonic():
-        with (tmp_path / "hanging").open("w") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                clock.seconds += 1
+        try:
+            filelock.FileLock(tmp_path / "hanging").acquire(blocking=False).lock.release()
+        except filelock.Timeout:
+            clock.seconds += 1
         return clock.seconds
 
     clock = SimpleNamespace(monotonic=monotonic, seconds=0)
@@ -124,7 +122,7 @@ def test_isolated_agents_may_hang_die_or_fail_to_load(report, clock, name, expec
 
 def test_a_stopped_tournament_resumes_without_replaying(run, report, monkeypatch):
     words, played = ["random", "greedy", "expert", "--deals", 10], []
-    real = tournament.GuardedSeat
+    real = tournament_games.GuardedSeat
 
     def counted(name, seed):
         played.append(name)
@@ -132,7 +130,7 @@ def test_a_stopped_tournament_resumes_without_replaying(run, report, monkeypatch
             raise KeyboardInterrupt
         return real(name, seed)
 
-    monkeypatch.setattr(tournament, "GuardedSeat", counted)
+    monkeypatch.setattr(tournament_games, "GuardedSeat", counted)
     assert run("tournament", *words, "--out", "t").exit_code == 130
     resumed = report("--out", "t", "--resume")
     assert len(played) == 5 + 2 * 4

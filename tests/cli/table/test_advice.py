@@ -5,7 +5,7 @@ import numpy as np
 
 from helpers import QUICK_JUDGE, random_record
 from turnover_agents import load_agent
-from turnover_agents.analysis.judge import judge_position
+from turnover_agents.analysis.judgement import judge_position
 from turnover_cli.table import advice
 from turnover_cli.table.opponents import movers_view
 from turnover_env import parse_card

@@ -1,9 +1,10 @@
 import os
-import resource
 import subprocess
 import sys
 
 import pytest
+
+from helpers import file_size_limit, needs_size_limit
 
 pytestmark = pytest.mark.slow
 
@@ -35,17 +36,15 @@ def test_only_an_edit_to_what_a_kernel_uses_compiles_it_again(tmp_path):
     assert answer(tmp_path, 2) == 2
 
 
+@needs_size_limit
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
-    def full_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
+    full_disk = file_size_limit(100)
     assert answer(tmp_path, 1, preexec_fn=full_disk) == 1 and not list(tmp_path.rglob("*.nbc"))
 
 
+@needs_size_limit
 def test_an_upgrade_and_a_failed_write_never_bring_back_the_old_code(tmp_path):
-    def room_for_the_index_only():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
-
+    room_for_the_index_only = file_size_limit(3000)
     answer(tmp_path, 1)
     kernel = tmp_path / "package/search/kernel.py"
     kernel.write_text(f"{KERNEL}\n# A later release.")
@@ -60,3 +59,9 @@ def test_a_cache_file_that_a_crash_left_empty_is_written_again(tmp_path, pattern
     (file,) = tmp_path.rglob(pattern)
     file.write_bytes(b"")
     assert answer(tmp_path, 1) == 1 and file.stat().st_size
+
+
+def test_compiling_is_announced_and_loading_from_the_cache_is_not(tmp_path, capfd):
+    for expected in 1, 0:
+        answer(tmp_path, 1)
+        assert capfd.readouterr().err.count("Compiling") == expected

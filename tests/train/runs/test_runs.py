@@ -369,9 +369,21 @@ def test_a_config_that_cannot_run_leaves_no_folder(changes, message, tmp_path):
     ],
 )
 def test_threads_default_to_the_allowed_cpus(variables, threads, monkeypatch):
-    monkeypatch.setattr(hardware.loky, "cpu_count", lambda: 8)
+    monkeypatch.setattr(hardware, "available_cores", lambda: 8)
     monkeypatch.setattr(os, "environ", variables)
-    assert hardware.default_threads() == threads
+    assert hardware.allowed_threads() == threads
+
+
+def test_default_threads_follow_the_work_and_stay_on_resuming(tmp_path, monkeypatch):
+    def threads(name, cores, **keys):
+        monkeypatch.setattr(hardware, "allowed_threads", lambda: cores)
+        train(Config(**TINY | {"threads": 0} | keys), tmp_path / name, resume=True)
+        return json.loads((tmp_path / name / "run.json").read_text())["launches"][-1]["threads"]
+
+    large = {"width": 256, "context": 256, "minibatch": 8192, "steps": 128}
+    assert threads("small", 64) == 1
+    assert threads("large", 2, **large) == 2
+    assert threads("large", 64, **large | {"steps": 256}) == 2
 
 
 @pytest.mark.parametrize(

@@ -236,9 +236,10 @@ class Config(_GameKeys):  # type: ignore[misc]
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The arithmetic of the hidden layers in training; weights and play stay in float32.
     `bfloat16` is faster on hardware that has it, and much slower on any other. `auto` takes it on
-    such hardware, except for your own `module`."""
+    such hardware, except for your own `module`, and for `td` on a CPU."""
     threads: Count = Field(default=0, ge=0, le=1024)
-    """Threads for each rank; 0 for `OMP_NUM_THREADS`, or else its part of the allowed CPUs."""
+    """Threads for each rank. 0 chooses them from the sizes of the network and the minibatch, within
+    `OMP_NUM_THREADS` or else the rank's part of the allowed CPUs."""
 
     # The classes and agents that were given from Python, by the names that stand for them above.
     _objects: dict[str, Any] = PrivateAttr(default_factory=dict)

@@ -21,8 +21,8 @@ from turnover_env.text_files import user_path
 from turnover_train.config.files import load_config, make_config
 from turnover_train.config.keys import Config
 from turnover_train.experiments import sweep_folder
-from turnover_train.experiments.local_jobs import Outcomes, read_tail, run_locally
 from turnover_train.experiments.run_groups import MAX_RUNS, method_of
+from turnover_train.experiments.run_jobs import Outcomes, read_tail, run_locally
 from turnover_train.experiments.sweep_folder import Group, holds_sweep, is_finished
 from turnover_train.monitoring.metrics import METRICS
 from turnover_train.monitoring.progress_bar import steps_bar
@@ -94,10 +94,11 @@ def sweep(
     if slurm is None:
         start: Callable[..., Outcomes] = partial(run_locally, at_once or 1)
     else:
-        from turnover_train.experiments.slurm_jobs import SlurmArray  # needs an extra
+        from turnover_agents.parallel.slurm import SlurmArray  # needs an extra
+        from turnover_train.experiments.slurm_runs import run_on_slurm
 
         threads = max(1, *(config.threads for _, config in runs))
-        start = SlurmArray(out, slurm, at_once or MAX_RUNS, threads).run
+        start = partial(run_on_slurm, SlurmArray(out, slurm, at_once or MAX_RUNS, threads))
     for name, config in asked.items():
         if name not in stored or config != stored[name].config:
             _check(

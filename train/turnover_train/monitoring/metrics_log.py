@@ -11,7 +11,7 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from turnover_agents.core.files import atomic_file
+from turnover_agents.core.files import FileInUseError, atomic_file
 from turnover_train.config.keys import Config
 from turnover_train.monitoring import dashboard
 from turnover_train.monitoring.metrics import METRICS, read_rows
@@ -80,7 +80,9 @@ def _event(wall_time: float | None = None, **fields: Any) -> bytes:
 
 def _write_hyperparameters(folder: Path, config: Config) -> None:
     """TensorBoard keeps the first that it reads, so they have a file whose name sorts first."""
-    with atomic_file(folder / f"{_EVENTS}.0.hparams", replace=True, sync=False) as file:
+    path = folder / f"{_EVENTS}.0.hparams"
+    # On Windows an open TensorBoard holds the file, and would not read it again anyway.
+    with suppress(FileInUseError), atomic_file(path, replace=True, sync=False) as file:
         records = RecordWriter(file)
         records.write(_event(file_version=_FILE_VERSION))
         records.write(_event(summary=dashboard.of_hyperparameters(config)))

@@ -37,6 +37,7 @@ class Request:
     keys: dict[str, Any] = field(default_factory=dict)  # replace those of the folder's config
     expected: Inputs = field(default_factory=Inputs)  # what a sweep's other runs have used
     is_checked: bool = False  # whether a sweep has accepted its keys, perhaps in an earlier release
+    cores: int | None = None  # the part of the machine that a sweep gives the run
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Plan:
     counters: dict[str, Any] | None = None  # None for a run that has not begun
     tensors: dict[str, Tensor] = field(default_factory=dict)
     last_precision: str = ""  # what a resumed run has trained in
+    last_threads: int = 0  # how many threads it last had
 
 
 def make_plan(request: Request, folder: RunFolder) -> Plan:
@@ -126,7 +128,8 @@ def _resumed(
     tensors = latest.extras
     if latest.metadata["observation_version"] == 1:
         tensors = with_upgraded_observations(tensors, config.size)
-    return Plan(config, inputs, Start.of(network), counters, tensors, old.precision)
+    threads = manifest.launches[-1].get("threads", 0) if manifest.launches else 0
+    return Plan(config, inputs, Start.of(network), counters, tensors, old.precision, threads)
 
 
 def _with_names_of(old: Config, config: Config, records: Mapping[str, AgentRecord]) -> Config:

@@ -17,6 +17,7 @@ from turnover_agents.loading import take_seat
 from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env.errors import InputError
 from turnover_env.text_files import user_path
+from turnover_train.algorithms.registry import algorithm_class
 from turnover_train.config.files import load_config
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.progress_bar import TrainingBar
@@ -135,7 +136,7 @@ class _Run:
         """Refuse whatever is wrong before anything is written."""
         self.plan = plan = self._cluster.on_leader(lambda: self._plan(request))
         used = plan.config.model_copy(update={"precision": self._precision(plan)})
-        self._cluster.on_all(lambda: self._build(replace(plan, config=used)))
+        self._cluster.on_all(lambda: self._build(replace(plan, config=used), request.cores))
 
     def add_progress_bar(self) -> None:
         """The bar also shows the margin against the last of the `eval_opponents`."""
@@ -172,14 +173,20 @@ class _Run:
         # A user's module may have operations that autocast breaks, so it must ask for bfloat16.
         if config.module or plan.last_precision == "float32":
             return "float32"
-        able = self._cluster.on_all(
-            lambda: hardware.has_bfloat16(hardware.pick_device(config.device))
-        )
+        # A value network's shapes differ in every call, and a CPU compiles a kernel for each.
+        has_varying_shapes = algorithm_class(config).network_class.kind == "value"
+
+        def is_able() -> bool:
+            device = hardware.pick_device(config.device)
+            is_slower = has_varying_shapes and device.type == "cpu" and not plan.last_precision
+            return hardware.has_bfloat16(device) and not is_slower
+
+        able = self._cluster.on_all(is_able)
         return "bfloat16" if all(able) else "float32"
 
-    def _build(self, plan: Plan) -> None:
+    def _build(self, plan: Plan, cores: int | None) -> None:
         config = plan.config
-        torch.set_num_threads(config.threads or hardware.default_threads())
+        torch.set_num_threads(config.threads or 1)
         hardware.keep_freed_memory()
         device = hardware.pick_device(config.device)
         if device.type == "cuda":
@@ -191,6 +198,13 @@ class _Run:
         self.trainer = Trainer(config, self._cluster, device, plan.start, plan.inputs.agents)
         if plan.counters:
             self.trainer.load_state(plan.counters, plan.tensors)
+        torch.set_num_threads(config.threads or self._threads(plan, cores))
+
+    def _threads(self, plan: Plan, cores: int | None) -> int:
+        """A resumed run keeps its threads where it can, since its weights depend on them."""
+        weights = sum(weight.numel() for weight in self.trainer.network.parameters())
+        useful = hardware.useful_threads(weights, plan.config.minibatch // self._cluster.size)
+        return min(plan.last_threads or useful, cores or hardware.allowed_threads())
 
     def _lock(self) -> None:
         self._stack.enter_context(self._folder.lock())

@@ -1,15 +1,16 @@
 """The folder that holds a run. docs/training.md lists its files."""
 
 import re
+import warnings
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from turnover_agents.core.checkpoint_files import RUN_AGENT
-from turnover_agents.core.files import locked, write_atomically
+from turnover_agents.core.files import FileInUseError, locked, write_atomically
 from turnover_agents.core.user_code import Code
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network
@@ -116,9 +117,16 @@ class RunFolder:
         step = counters["step"]
         metadata = {**self._about(config, step), "trainer": counters}
         checkpoint.save(self.path / _CHECKPOINTS / _step_file(step), network, metadata, tensors)
-        checkpoint.save(self.path / RUN_AGENT, network, self._about(config, step))
+        try:
+            checkpoint.save(self.path / RUN_AGENT, network, self._about(config, step))
+        except FileInUseError as error:
+            # The last agent is what gets scored, so an older one must not pass for it.
+            if step >= config.steps:
+                raise
+            warnings.warn(f"{error.filename} is in use, so it is updated later", stacklevel=1)
         for old in self._step_files(_CHECKPOINTS)[: -config.keep_checkpoints]:
-            old.unlink()
+            with suppress(PermissionError):  # Windows keeps an open file, until a later save
+                old.unlink()
 
     def save_milestone(self, network: Network, config: Config, step: int) -> None:
         path = self.path / _MILESTONES / _step_file(step)

@@ -1,18 +1,31 @@
 """Which device and how many threads a rank uses."""
 
 import ctypes
+import math
 import os
 import platform
 
-import loky
 import torch
 
+from turnover_agents.parallel.workers import available_cores
 from turnover_env.devices import checked_device
 
+# Multiplications in a minibatch, up to which a second thread gains little.
+_WORK_OF_ONE_THREAD = 5e7
 
-def default_threads() -> int:
+
+def useful_threads(weights: int, minibatch: int) -> int:
+    """The threads that a network of this size can use. It never depends on the machine's load.
+
+    Threads wait for each other after every operation, so their number grows more slowly than the
+    work does.
+    """
+    return max(1, math.isqrt(int(weights * minibatch / _WORK_OF_ONE_THREAD)))
+
+
+def allowed_threads() -> int:
     """OMP_NUM_THREADS, within the allowed CPUs; or else this rank's part of those."""
-    cpus = loky.cpu_count()  # within the affinity and any container's quota
+    cpus = available_cores()
     part = cpus // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return max(1, min(cpus, int(asked)) if asked.isdecimal() else part)

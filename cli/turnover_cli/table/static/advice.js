@@ -4,6 +4,8 @@ import { button, byId, make, prose, say, showProgress } from "./dom.js";
 import { enqueue, go, report, shown, state } from "./session.js";
 import { badge } from "./table.js";
 
+const SLOW_MS = 2000;
+
 // Counts the positions shown, so that an answer about an earlier one is ignored.
 let position = 0;
 let hintedPosition = -1;
@@ -48,8 +50,16 @@ function drawChances(found) {
 
 async function showChances() {
   byId("advice").replaceChildren(make("p", "quiet", "Hint shows what your best cards are worth."));
-  const found = await poll("chances", shown(), whileShown());
-  if (found) drawChances(found);
+  const isWanted = whileShown();
+  const waiting = make("p", "quiet", "Working out your chances. The first time, the judge has to be loaded and compiled.");
+  const timer = setTimeout(() => isWanted() && byId("advice").append(waiting), SLOW_MS);
+  try {
+    const found = await poll("chances", shown(), isWanted);
+    if (found) drawChances(found);
+  } finally {
+    clearTimeout(timer);
+    waiting.remove();
+  }
 }
 
 // It does not hold up the game: the player may play before the hint arrives.

@@ -10,14 +10,14 @@ from turnover_env.errors import InputError, count
 
 _DEFAULTS = {"job_name": "turnover", "time": 60, "stderr_to_stdout": True, "signal_delay_s": 90}
 _COUNTS = "cpus_per_task", "array_parallelism", "signal_delay_s"
-_ONE_PROCESS = "each run is one process on one node"
+_ONE_PROCESS = "each job is one task on one node"
 _REQUEUING = "saving and requeuing a run depend on it"
 # Options of submitit that must keep one value.
 _FIXED = {
     "nodes": (1, _ONE_PROCESS),
     "ntasks_per_node": (1, _ONE_PROCESS),
     "use_srun": (True, _REQUEUING),
-    "map_count": (None, "the sweep makes the job array"),
+    "map_count": (None, "the command makes the job array"),
 }
 # Flags of sbatch and srun that would replace ours.
 _RESERVED = {
@@ -28,9 +28,9 @@ _RESERVED = {
     **dict.fromkeys(["cpus-per-task", "c"], "give it as cpus_per_task"),
     **dict.fromkeys(["signal", "no-requeue"], _REQUEUING),
     **dict.fromkeys(
-        ["array", "a", "wait", "W", "test-only"], "the sweep submits and follows the jobs"
+        ["array", "a", "wait", "W", "test-only"], "the command submits and follows the jobs"
     ),
-    **dict.fromkeys(["output", "o", "error", "e"], "the sweep keeps the logs"),
+    **dict.fromkeys(["output", "o", "error", "e"], "the command keeps the logs"),
 }
 
 # Slurm takes only one flag of each group.

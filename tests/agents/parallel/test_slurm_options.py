@@ -1,7 +1,7 @@
 import pytest
 
 from turnover_agents.core.name_syntax import parse_value
-from turnover_train.experiments.slurm_options import checked_options, cpus_of_job
+from turnover_agents.parallel.slurm_options import checked_options, cpus_of_job
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,186 @@
+"""Plays a tournament's pairings, here, in workers or on Slurm, and keeps each in a file."""
+
+import errno
+import io
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from turnover_agents.core.agent_record import (
+    AgentRecord,
+    changes,
+)
+from turnover_agents.core.files import write_atomically
+from turnover_agents.core.protocol import ServiceError
+from turnover_agents.evaluation import arena
+from turnover_agents.evaluation.faults import Chooser, GuardedSeat
+from turnover_agents.evaluation.isolation import IsolatedAgent
+from turnover_agents.evaluation.pairing import Pairing, cut_into_pieces
+from turnover_agents.evaluation.results import game_dtype
+from turnover_agents.evaluation.standings import Played
+from turnover_agents.evaluation.terms import Terms
+from turnover_agents.loading import take_seat
+from turnover_agents.parallel.pieces import deals_in_a_piece
+from turnover_agents.parallel.workers import Jobs, Report, workers_for
+from turnover_agents.text.text_agent import keep_calls, logged_totals
+from turnover_env.engine.dealing import derive_seed
+from turnover_env.errors import InputError
+
+if TYPE_CHECKING:
+    from turnover_agents.parallel.slurm import SlurmArray
+
+Pair = tuple[AgentRecord, AgentRecord]
+
+
+class _Piece(NamedTuple):
+    pair: Pair
+    deals: range
+
+
+def play_pairings(
+    pairs: Sequence[Pair],
+    terms: Terms,
+    folder: Path,
+    *,
+    staying: Collection[str],
+    jobs: Jobs,
+    slurm: "SlurmArray | None",
+    progress: Report | None,
+) -> list[Played]:
+    """Play those of `pairs` that `folder` lacks. The agents named in `staying` do not travel."""
+    report = progress or (lambda amount: None)
+    travelling, here = [], []
+    for pair in pairs:
+        if (path := games_file(pair, folder)).exists():
+            report(_load_games(path, terms).size)
+        elif any(record.name in staying for record in pair):
+            here.append(pair)
+        else:
+            travelling.append(pair)
+    if slurm and travelling:
+        _play_on_slurm(travelling, terms, folder, slurm, report)
+    else:
+        _play_in_pieces(travelling, terms, folder, jobs, report)
+    for pair in here:
+        _save(pair, _play(terms, folder, _Piece(pair, range(terms.deals)), report), terms, folder)
+    return [_played(pair, terms, folder) for pair in pairs]
+
+
+def refuse_changes(records: Iterable[AgentRecord], folder: Path) -> None:
+    for record in records:
+        for part in changes(record.checksums(), record.located().checksums()):
+            raise InputError(
+                f"{part} has changed since it entered the tournament in {folder}, and one table "
+                "cannot hold both: put the old file back, or start in a new folder. To enter the "
+                "new code beside the old, keep it in a file of another name"
+            )
+
+
+def games_file(records: Sequence[AgentRecord], folder: Path) -> Path:
+    names = [record.name for record in records]
+    return folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
+
+
+def _calls_file(games: Path, index: int, seat: int) -> Path:
+    """The log of the pairing's agent `index`, in the games in which agent 0 has this `seat`."""
+    return games.with_name(f"{games.stem}-calls-{index}-{seat}.jsonl")
+
+
+def _play_in_pieces(
+    pairs: Sequence[Pair], terms: Terms, folder: Path, jobs: Jobs, report: Report | None
+) -> None:
+    """Each pairing is saved as soon as all of its pieces are finished."""
+    pieces = [_Piece(pair, deals) for pair in pairs for deals in _ranges(pair, terms)]
+    parts: dict[Pair, dict[int, np.ndarray]] = defaultdict(dict)  # by their first deal
+
+    def collect(index: int, games: np.ndarray) -> None:
+        pair, deals = pieces[index]
+        own = parts[pair]
+        own[deals.start] = games
+        if sum(map(len, own.values())) == terms.deals:
+            _save(pair, np.concatenate([own[start] for start in sorted(own)]), terms, folder)
+            del parts[pair]
+
+    with workers_for(jobs) as workers:
+        for _ in workers.map(partial(_play, terms, folder), pieces, report, collect):
+            pass
+
+
+def _ranges(pair: Pair, terms: Terms) -> list[range]:
+    """The deals of each piece. They are those of `evaluate`, so the two give the same games."""
+    if terms.time_limit is not None:  # each piece would start the agents' processes again
+        return [range(terms.deals)]
+    return cut_into_pieces([terms.deals], deals_in_a_piece(pair, terms.conditions.game))[0]
+
+
+def _play_on_slurm(
+    pairs: Sequence[Pair], terms: Terms, folder: Path, slurm: "SlurmArray", report: Report
+) -> None:
+    """One job for each pairing. If one fails, the others go on."""
+    cores = slurm.cpus if terms.time_limit is None else 1
+    by_file = {games_file(pair, folder): pair for pair in pairs}
+    arguments = {path: (pair, terms, folder, cores) for path, pair in by_file.items()}
+    failures = []
+    with closing(slurm.run(_slurm_job, arguments, Path.exists)) as outcomes:
+        for ended in outcomes:
+            for path, cause in ended.items():
+                report(2 * terms.deals)
+                if cause:
+                    first, second = by_file[path]
+                    failures.append(f"{first.name} against {second.name}: {cause}")
+    if failures:
+        raise ServiceError(errno.EIO, f"{len(failures)} of the pairings failed. {failures[0]}")
+
+
+def _slurm_job(pair: Pair, terms: Terms, folder: Path, cores: int) -> None:
+    _play_in_pieces([pair], terms, folder, cores, None)
+
+
+def _play(terms: Terms, folder: Path, piece: _Piece, report: Report) -> np.ndarray:
+    """The piece's games, GAME (deals, 2), from the first agent's point of view."""
+    pair, deals = piece
+    refuse_changes(pair, folder)
+    with ExitStack() as stack:
+
+        def make_chooser(record: Any, seed: int, index: int, seat: int) -> Chooser:
+            calls = _calls_file(games_file(pair, folder), index, seat)
+            if terms.time_limit is None:
+                guarded = take_seat(record, terms.conditions.game, seed, GuardedSeat)
+                keep_calls(guarded.agent, calls)
+                return guarded
+            process = IsolatedAgent(record, seed, move_seconds=terms.time_limit, calls=calls)
+            return stack.enter_context(closing(process))
+
+        stream = arena.evaluation_stream(terms.seed)
+        pairing = Pairing(*pair, terms.conditions, stream, make_chooser, deals.start)
+        return pairing.play_next(len(deals), arena.BATCH, report)
+
+
+def _save(pair: Pair, games: np.ndarray, terms: Terms, folder: Path) -> None:
+    if terms.time_limit is not None:  # each new process has read the agent's files again
+        refuse_changes(pair, folder)
+    np.save(data := io.BytesIO(), games, allow_pickle=False)
+    write_atomically(games_file(pair, folder), data.getvalue())
+
+
+def _played(pair: Pair, terms: Terms, folder: Path) -> Played:
+    path = games_file(pair, folder)
+    logs = [[_calls_file(path, index, seat) for seat in (0, 1)] for index in (0, 1)]
+    return Played(_load_games(path, terms), [logged_totals(own) for own in logs])
+
+
+def _load_games(path: Path, terms: Terms) -> np.ndarray:
+    try:
+        games = np.load(path, allow_pickle=False)
+    except (ValueError, EOFError):
+        games = np.zeros(0)
+    expected = game_dtype(terms.conditions), (terms.deals, 2)
+    if (games.dtype, games.shape) != expected or not games["rounds"].all():
+        raise InputError(f"{path} is damaged: move it away to play that pairing again")
+    return games
