@@ -10,7 +10,7 @@ JOBS ?= auto
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 	$(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
-.PHONY: train test test-slow test-crossing test-outside test-browser test-gpu test-manual test-oldest lint docs bench install
+.PHONY: train test test-slow test-crossing test-outside test-browser test-gpu test-manual test-oldest test-windows lint docs bench install
 
 train: install
 	$(BIN)/turnover train $(CONFIG) $(ARGS)
@@ -41,6 +41,14 @@ test-manual: $(VENV)/.outside
 # In an environment of its own.
 test-oldest:
 	.ci/oldest $(PYTHON) build/oldest
+
+# The tests that need no extra, with Windows's own Python under Wine.
+test-windows: build/windows/python
+	OMP_NUM_THREADS=1 build/windows/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal \
+		-p no:cacheprovider $(ARGS)
+
+build/windows/python: pyproject.toml .ci/windows
+	.ci/windows build/windows '$(TORCH)'
 
 lint: install
 	$(BIN)/ruff check .

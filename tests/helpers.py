@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -36,6 +37,10 @@ TURNOVER = [sys.executable, "-m", "turnover_cli"]
 
 needs_posix = pytest.mark.skipif(
     os.name != "posix", reason="Windows cannot send a process a signal that it can handle"
+)
+needs_ranks = pytest.mark.skipif(
+    os.name != "posix",
+    reason="on Windows, torchrun lacks libuv, and gloo cannot be kept to the loopback by name",
 )
 needs_size_limit = pytest.mark.skipif(
     os.name != "posix", reason="Windows cannot limit the size of a process's files"
@@ -91,6 +96,16 @@ def settings(**changes):
 def turnover(*words, **options):
     command = [*TURNOVER, *map(str, words)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, **options)
+
+
+def slashed(text):
+    """`text` with Windows's paths written as on other systems."""
+    return text.replace(os.sep, "/")
+
+
+def shell_words(line):
+    """The words of a command that the program has printed."""
+    return shlex.split(slashed(line))
 
 
 def file_size_limit(size):

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from helpers import metrics
+from helpers import metrics, slashed
 from turnover_agents import load_agent
 from turnover_env import BatchEnv, upgrade_observations
 from turnover_train import train
@@ -36,6 +36,8 @@ def assert_holds(new, old, *, values=True):
     elif isinstance(old, list):
         for pair in zip(new, old, strict=True):
             assert_holds(*pair, values=values)
+    elif values and isinstance(old, str):
+        assert slashed(new) == old
     elif values:
         assert new == (pytest.approx(old, rel=1e-4, abs=1e-5) if isinstance(old, float) else old)
 

@@ -1,13 +1,13 @@
 """Training with a progress bar, as `train` and `exploit` do it."""
 
 import os
-import shlex
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from turnover_cli.output.exit_status import FAILED, fail
 from turnover_cli.output.messages import note
+from turnover_cli.output.shell import shell_line
 from turnover_train import Config
 from turnover_train.monitoring.progress_bar import TrainingBar
 from turnover_train.runtime.errors import DivergedError, Interrupted
@@ -36,6 +36,6 @@ def train_with_bar(
         fail(str(error), FAILED)
     except Interrupted as stop:
         if is_leader():
-            again = f"the same command and --out {shlex.quote(str(out))} --resume"
+            again = f"the same command and --out {shell_line(out)} --resume"
             note(f"Saved at step {stop.step:,}. Continue with {again}")
         raise

@@ -1,6 +1,7 @@
 """Real processes: signals, locks, a full disk, and two ranks."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from helpers import (
     loopback,
     metrics,
     needs_posix,
+    needs_ranks,
     needs_size_limit,
     settings,
     turnover,
@@ -101,6 +103,7 @@ def test_running_out_of_room_is_reported_and_the_run_resumes(tmp_path):
     assert [row["step"] for row in metrics(tmp_path)] == list(range(128, 8065, 128))
 
 
+@needs_ranks
 def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
     words = settings(**POOL)
     port, variables = loopback()
@@ -140,6 +143,7 @@ def test_two_ranks_train_stop_and_resume_bit_for_bit(start, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
+@needs_ranks
 def test_no_gloo_thread_outlives_training(start, tmp_path):
     """One that does can abort the process at exit, though only now and then."""
     code = (
@@ -175,6 +179,8 @@ from turnover_cli.main import main
 main()
 """
     done = subprocess.run([sys.executable, "-c", code, "eval", "greedy"], capture_output=True)
+    if status < 0 and os.name == "nt":
+        status = 3  # with which the C runtime ends on a signal
     assert (done.returncode, done.stderr) == (status, b"")
 
 
@@ -190,3 +196,10 @@ def test_a_hung_isolated_agent_ends_with_its_parents_pipe(tmp_path):
     command = [sys.executable, "-m", "turnover_agents.evaluation.worker", *arguments]
     done = subprocess.run(command, input=b"", cwd=tmp_path, timeout=60, capture_output=True)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_symbols_survive_a_pipe_with_a_legacy_code_page(tmp_path):
+    legacy = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "cp437"}}
+    assert "±" in turnover("eval", "greedy", "random", "--deals", 2, **legacy).stdout
+    played = turnover("play", "greedy", "--terminal", "--seed", 0, input="quit\n", **legacy)
+    assert "♠" in played.stdout

@@ -174,4 +174,5 @@ def test_each_json_output_has_the_same_fields_and_figures(run, name):
     found, old = output(run, OUTPUTS[name]["words"]), OUTPUTS[name]["json"]
     for point in old.get("curve", ()):
         point.pop("cpu_seconds", None)
-    assert_holds(found, old)
+    # A review now values every legal card, so only its fields are the same.
+    assert_holds(found, old, values=name != "analyze-record")

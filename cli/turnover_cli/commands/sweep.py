@@ -1,7 +1,6 @@
 """`turnover sweep`."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ from turnover_cli import flags
 from turnover_cli.output.exit_status import FAILED, fail
 from turnover_cli.output.messages import note
 from turnover_cli.output.paths import output_folder
+from turnover_cli.output.shell import shell_line
 from turnover_env.errors import InputError
 
 _CONFIGS_HELP = "Presets or TOML files. NAME=CONFIG names one."
@@ -41,7 +41,7 @@ def command(
     }
     options = flags.slurm_options(slurm, slurm_set)
     out = output_folder(out, "sweep", resume=resume)
-    again = f"turnover sweep --out {shlex.quote(str(out))} --resume"
+    again = f"turnover sweep --out {shell_line(out)} --resume"
     try:
         result = sweep(
             _named_configs(configs) if configs else None,

@@ -1,6 +1,5 @@
 """`turnover tournament`."""
 
-import shlex
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -23,6 +22,7 @@ from turnover_cli.output.messages import note, printable, say
 from turnover_cli.output.paths import output_folder
 from turnover_cli.output.progress import games_bar
 from turnover_cli.output.reply_tables import print_replies
+from turnover_cli.output.shell import shell_line
 from turnover_cli.output.tables import (
     describe,
     measured,
@@ -96,7 +96,7 @@ def command(
         again = [name for name in roster(agents, out) if parse(name).code_names()]
         words = ["turnover", "tournament", *again, "--out", str(out), "--resume"]
         if stored(out):
-            note(f"Finished pairings and calls are saved. Continue with: {shlex.join(words)}")
+            note(f"Finished pairings and calls are saved. Continue with: {shell_line(*words)}")
         raise
 
     report = terms.keywords() | standings.to_dict()

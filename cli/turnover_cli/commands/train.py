@@ -1,6 +1,5 @@
 """`turnover train`."""
 
-import shlex
 import shutil
 import sys
 from contextlib import redirect_stdout
@@ -14,6 +13,7 @@ from turnover_cli import flags
 from turnover_cli.output.messages import say
 from turnover_cli.output.paths import agent_name, output_folder
 from turnover_cli.output.progress import games_bar
+from turnover_cli.output.shell import shell_line
 from turnover_cli.output.tables import print_results
 from turnover_env.errors import InputError
 
@@ -50,7 +50,7 @@ def command(
     if is_leader():
         if config.report_deals and config.eval_opponents:
             _print_scores(out, config)
-        say(f"\nSee the run with: {_program('turnover')} dashboard {shlex.quote(str(out))}")
+        say(f"\nSee the run with: {_program('turnover')} dashboard {shell_line(out)}")
 
 
 def _print_scores(out: Path, config: "Config") -> None:
@@ -73,4 +73,4 @@ def _program(name: str) -> str:
     own = Path(sys.executable).with_name(name)
     if not own.exists() or shutil.which(name) == str(own):
         return name
-    return shlex.quote(str(own.relative_to(Path.cwd()) if own.is_relative_to(Path.cwd()) else own))
+    return shell_line(own.relative_to(Path.cwd()) if own.is_relative_to(Path.cwd()) else own)

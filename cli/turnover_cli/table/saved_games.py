@@ -1,7 +1,6 @@
 """Finds saved games, and says how to continue them."""
 
 import re
-import shlex
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from turnover_cli.output.shell import shell_line
 from turnover_cli.table.opponents import HUMAN, Opponent
 from turnover_cli.table.wording import display_names, game_text
 from turnover_env import Record, load_record
@@ -139,10 +139,10 @@ def _summary(file: Path, modified_ns: int, length: int) -> dict[str, Any]:
 def resume_command(file: Path, opponent: Opponent | None, flags: Sequence[str]) -> str:
     """The shell command that continues the game in `file`. It names an opponent that is code."""
     agent = [opponent.name] if opponent and opponent.spec.code_names() else []
-    return shlex.join(["turnover", "play", *agent, "--out", str(file), "--resume", *flags])
+    return shell_line("turnover", "play", *agent, "--out", str(file), "--resume", *flags)
 
 
 def replay_command(file: Path, flags: Sequence[str] = ()) -> str:
     """The shell command that replays `file`."""
     name = str(file.absolute() if str(file).startswith("-") else file)
-    return shlex.join(["turnover", "replay", name, *flags])
+    return shell_line("turnover", "replay", name, *flags)

@@ -248,7 +248,7 @@ def test_a_failing_worker_ends_the_command_with_the_cause(tmp_path, vice, cause)
 def test_a_stopped_tournament_keeps_its_finished_pairings_and_no_process(tmp_path, ending):
     words = "tournament", "greedy", "random", "mine:Agent,vice=hang", "--deals", 2000, "--out", "t"
     with start(tmp_path, *words) as process:
-        wait_until((tmp_path / "reached").exists)
+        wait_until(lambda: (tmp_path / "reached").exists() and any(tmp_path.glob("t/*/*.npy")))
         process.send_signal(signal.SIGINT) if ending == "interrupt" else process.kill()
         errors = process.communicate(timeout=60)[1]
     if ending == "interrupt":

@@ -3,13 +3,12 @@
 import json
 import random
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from helpers import SIX
+from helpers import SIX, shell_words
 from turnover_agents import TextAgent, evaluate
 
 NAME = {"model": "mine"}
@@ -105,7 +104,7 @@ def test_a_stopped_tournament_goes_on_by_its_advice(run, monkeypatch):
     assert stopped.exit_code == 1
     model.limit = None
     advice = re.search("Continue with: turnover (.*)", stopped.stderr)[1]
-    assert run(*shlex.split(advice)).exit_code == 0
+    assert run(*shell_words(advice)).exit_code == 0
     whole, resumed = (json.loads(Path(f, "results.json").read_text()) for f in ("whole", "stopped"))
     assert resumed == whole and model.calls == counted.calls
     assert sum(r.get("agent_replies", {}).get("calls", 0) for r in whole["results"]) == model.calls

@@ -1,5 +1,4 @@
 import json
-import shlex
 import shutil
 import subprocess
 import sys
@@ -7,7 +6,7 @@ import time
 
 import pytest
 
-from helpers import SIX, TINY, contents, metrics, settings
+from helpers import SIX, TINY, contents, metrics, settings, shell_words
 from turnover_agents import evaluate
 from turnover_cli.output.paths import output_folder
 from turnover_train import Config, load_config, train
@@ -71,7 +70,7 @@ def test_train_scores_its_agent_and_says_how_to_see_the_run(run, tmp_path):
     done = run("train", "smoke", "--out", "été 1", "--seed", 9, *settings(report_deals=5), "kl=1")
     assert done.exit_code == 0
     assert all(name in done.stdout for name in ("random", "greedy", "expert"))
-    assert shlex.split(done.stdout.splitlines()[-1])[-2:] == ["dashboard", "été 1"]
+    assert shell_words(done.stdout.splitlines()[-1])[-2:] == ["dashboard", "été 1"]
     config = load_config(tmp_path / "été 1" / "config.toml")
     assert (config.seed, config.kl) == (9, 1)
 

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from helpers import SIX, TINY, metrics
+from helpers import SIX, TINY, metrics, slashed
 from turnover_agents import evaluate, exploitability
 from turnover_env.records.record_text import parse_record
 from turnover_train import Config, compare, train
@@ -156,7 +156,7 @@ def test_an_unfinished_run_is_left_out_and_named_however_the_path_is_written(run
     done = run("compare", *words.split(), "--json")
     (result,) = json.loads(done.stdout)["results"]
     assert (result["runs"], result["step"], result["mean"]) == (2, 200, 2)
-    assert "left out: s/1-a/seed-1\n" in done.stderr
+    assert "left out: s/1-a/seed-1\n" in slashed(done.stderr)
 
 
 def test_only_measured_values_are_reported(runs, tmp_path):
@@ -175,7 +175,7 @@ def test_only_measured_values_are_reported(runs, tmp_path):
 def test_a_damaged_line_is_named(run, runs, tmp_path):
     log = tmp_path / "runs/a1/metrics.jsonl"
     log.write_text(log.read_text().replace("200", "oops"))
-    assert "a1/metrics.jsonl, line 2" in run("compare", "runs").stderr
+    assert "a1/metrics.jsonl, line 2" in slashed(run("compare", "runs").stderr)
 
 
 def test_real_runs_compare(run, tiny_run):

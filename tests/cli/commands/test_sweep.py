@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 MEASURED = {"eval_every": 256, "eval_deals": 2, "eval_opponents": ["greedy"]}
 # An opponent that loads, and then ends its process or raises, or stops the sweep.
 OPPONENT = """
-import os, signal
+import os, signal, time
 
 class Opponent:
     def __init__(self, seed):
@@ -25,17 +25,17 @@ class Opponent:
 
     def act(self, observations, masks):
         if os.path.exists("crash"):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(9)
         if os.path.exists("raise"):
             raise KeyError("no card")
         if os.path.exists("interrupt"):
             os.remove("interrupt")
-            # Waits until the sweep has passed the signal on.
-            signals, wakeup = os.pipe()
-            os.set_blocking(wakeup, False)
-            signal.set_wakeup_fd(wakeup)
-            os.kill(os.getppid(), signal.SIGTERM)
-            os.read(signals, 1)
+            # Waits until the sweep has asked this run to stop.
+            saving, asked = signal.getsignal(signal.SIGTERM), []
+            signal.signal(signal.SIGTERM, lambda *given: asked.append(saving(*given)))
+            open("waiting", "w").close()
+            while not asked:
+                time.sleep(0.01)
         return masks.argmax(axis=1)
 """
 
@@ -82,7 +82,7 @@ def test_failed_and_stopped_runs_resume_and_the_others_go_on(run, tmp_path, monk
     configs = {"a": Config(**base, opponents={"rival:Opponent": 0.5}), "b": Config(**base)}
     found = sweep(configs, "s", jobs=2)
     failed, finished = Path("s/1-a/seed-0"), Path("s/2-b/seed-0")
-    assert found.groups == {"b": [finished]} and "signal 9" in found.failures[failed]
+    assert found.groups == {"b": [finished]} and "a worker process" in found.failures[failed]
     assert json.loads((finished / "run.json").read_text())["launches"][0]["threads"] == 1
     with pytest.warns(UserWarning, match="left out: s/1-a/seed-0"):
         assert compare("s").groups == found.groups
@@ -94,6 +94,14 @@ def test_failed_and_stopped_runs_resume_and_the_others_go_on(run, tmp_path, monk
     assert "margin/greedy" in done.stdout
 
     Path("raise").rename("interrupt")
+    logged_step = sweep_module._logged_step
+
+    def stop_once_waiting(folder):
+        if Path("waiting").exists():
+            signal.raise_signal(signal.SIGTERM)
+        return logged_step(folder)
+
+    monkeypatch.setattr(sweep_module, "_logged_step", stop_once_waiting)
     assert run(*again).exit_code == 128 + signal.SIGTERM
     assert len(list(failed.glob("checkpoints/*"))) == 2 and contents(finished) == before
     train(None, failed, resume=True)

@@ -132,7 +132,9 @@ def test_ways_back_and_commands_belong_to_the_tab(tmp_path):
     page = Page(folder, opened=random_record(2))
     first = page.post("play-on", round=0, count=5).json
     assert f"play --out {first['file']} --resume" in first["command"]
-    assert f"replay {folder}/beside.txt" in page.open(file=folder / "beside.txt").json["command"]
+    assert (
+        f"replay {folder / 'beside.txt'}" in page.open(file=folder / "beside.txt").json["command"]
+    )
     second = page.post("play-on", round=0, count=7, left=first["file"]).json
     assert first["branch"]["game"] is second["branch"]["game"] is None
 

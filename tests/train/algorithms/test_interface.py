@@ -11,7 +11,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from helpers import ROOT, TINY, metrics, stop_after, trainer_of, two_ranks, weights
+from helpers import ROOT, TINY, metrics, needs_ranks, stop_after, trainer_of, two_ranks, weights
 from turnover_agents import load_agent
 from turnover_agents.datasets import write_transitions
 from turnover_agents.networks import checkpoint
@@ -107,6 +107,7 @@ def test_each_algorithm_resumes_exactly(name, cases, tmp_path):
 
 
 @pytest.mark.slow
+@needs_ranks
 def test_state_and_buffers_resume_exactly_on_two_ranks(cases, tmp_path):
     cases = {name: cases[name] for name in ("nfsp", "td", "data", "own", "batch norm")}
     code = f"""
