@@ -8,6 +8,7 @@ import pettingzoo
 from turnover_env.aec import TurnoverEnv
 from turnover_env.batch import BatchEnv, BatchStep
 from turnover_env.cards import card_name, parse_card
+from turnover_env.errors import InputError
 from turnover_env.observation import (
     LAYOUT,
     OBSERVATION_SIZE,
@@ -15,10 +16,11 @@ from turnover_env.observation import (
     RULE_FLAGS,
     STATE_SIZE,
 )
-from turnover_env.positions import Children, Positions
+from turnover_env.positions import Children, Positions, Turns
 from turnover_env.prompts import describe, describe_rules
 from turnover_env.records.record import Record
 from turnover_env.records.record_text import format_record, load_record
+from turnover_env.size import Size, every_layout
 from turnover_env.view import Play, View, decode_observation, upgrade_observations
 
 if TYPE_CHECKING:
@@ -35,16 +37,20 @@ __all__ = [
     "BatchEnv",
     "BatchStep",
     "Children",
+    "InputError",
     "Play",
     "Positions",
     "Record",
+    "Size",
     "TorchBatchEnv",
+    "Turns",
     "View",
     "card_name",
     "decode_observation",
     "describe",
     "describe_rules",
     "env",
+    "every_layout",
     "format_record",
     "load_record",
     "parse_card",

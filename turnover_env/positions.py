@@ -26,6 +26,17 @@ class Children(NamedTuple):
     """The positions after it."""
 
 
+class Turns(NamedTuple):
+    """Every way to turn the uncovered cards of N positions: M in all, ordered by parent."""
+
+    parents: np.ndarray
+    """int64 (M,): the index of the position in which the cards were turned."""
+    chances: np.ndarray
+    """float64 (M,): the chance of each way. Those of one parent add up to 1."""
+    positions: "Positions"
+    """The positions afterwards."""
+
+
 class Positions:
     """N positions of a round, with the cards of both hands. They come from `BatchEnv.positions()`.
 
@@ -125,6 +136,19 @@ class Positions:
         from turnover_env.engine import position_kernels
 
         return Positions(position_kernels.turn(self.fields, self.size.deck, rng), self.size)
+
+    def turns(self) -> Turns:
+        """Every result that `turn` can have, with its chance: up to 650 for each position.
+
+        A position that has nothing to turn, or whose round has ended, is its own only result.
+        """
+        from turnover_env.engine.position_kernels import every_turn
+
+        terms = self.size.deck, self.size.tricks
+        first_parents, first_chances, halfway = every_turn(self.fields, *terms, 0)
+        parents, chances, fields = every_turn(halfway, *terms, 1)
+        chances *= first_chances[parents]
+        return Turns(first_parents[parents], chances, Positions(fields, self.size))
 
     def shown(self) -> "Positions":
         """The positions with both hands laid face up, as row cards that cover nothing.

@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from turnover_agents.evaluation.standings import Standings
     from turnover_agents.evaluation.tournament import tournament
     from turnover_agents.exact.cfr import cfr_plus, game_value
+    from turnover_agents.inference import Hands, opponent_hands
     from turnover_agents.networks.features import FeatureEncoder
     from turnover_agents.networks.history import History, history_tokens
     from turnover_agents.networks.live_modules import save_agent
     from turnover_agents.networks.suit_network import SuitNetwork
     from turnover_agents.networks.value_network import ValueNetwork
+    from turnover_agents.search.expectimax import ExpectimaxAgent
     from turnover_agents.search.sampled_deals import sample_deals
     from turnover_agents.text_env import TextEnv
 
@@ -42,8 +44,10 @@ __all__ = [
     "FORFEIT",
     "Agent",
     "Analysis",
+    "ExpectimaxAgent",
     "FeatureEncoder",
     "Grade",
+    "Hands",
     "History",
     "Reply",
     "ReplyTotals",
@@ -66,6 +70,7 @@ __all__ = [
     "load_agent",
     "match_equity",
     "mixture",
+    "opponent_hands",
     "sample_deals",
     "save_agent",
     "sequential_test",
@@ -82,11 +87,13 @@ __getattr__ = lazy_loader.attach(
         "evaluation.standings": ["Standings"],
         "evaluation.tournament": ["tournament"],
         "exact.cfr": ["cfr_plus", "game_value"],
+        "inference": ["Hands", "opponent_hands"],
         "networks.features": ["FeatureEncoder"],
         "networks.history": ["History", "history_tokens"],
         "networks.live_modules": ["save_agent"],
         "networks.suit_network": ["SuitNetwork"],
         "networks.value_network": ["ValueNetwork"],
+        "search.expectimax": ["ExpectimaxAgent"],
         "search.sampled_deals": ["sample_deals"],
         "text_env": ["TextEnv"],
     },

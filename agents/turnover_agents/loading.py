@@ -8,15 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 from turnover_agents.core import kinds
-from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.core.agent_record import AgentRecord, training_config
 from turnover_agents.core.agent_spec import AgentSpec, is_agent, name_text, network_file, parse
+from turnover_agents.core.checkpoint_header import (
+    holds_value_network,
+    stored_agent,
+    warn_of_other_game,
+)
 from turnover_agents.core.kinds import Kind
 from turnover_agents.core.mixture import Mixture
 from turnover_agents.core.protocol import Agent
 from turnover_agents.core.seat import Seat
 from turnover_agents.core.shipped_agent import ShippedAgent
-from turnover_agents.core.user_code import import_named, signature_error
+from turnover_agents.core.user_code import Code, code_name, import_named, signature_error
 from turnover_agents.core.validation import reseed
+from turnover_env.devices import checked_device
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, count, one_of
 from turnover_env.options import GameOptions
@@ -53,7 +59,8 @@ def load_agent(
             searching agents take `budget`. The checkpoint of a user's own network needs `module`,
             which is the class or the `module:Class` to import. A torch module takes
             `trained_heads`, as `save_agent` does. The `network` of `search` and the `prior` of
-            `expectimax` may be a name, a torch module or a loaded network.
+            `expectimax` may be a name, a torch module or a loaded network. With `agent`, a class or
+            its `module:Class`, a network plays inside `agent(network, seed=seed, **options)`.
 
     Returns:
         A new agent.
@@ -130,17 +137,33 @@ def take_seat(
     seat = seat_class(as_agent(player, seed), name_of(player))
     if isinstance(seat.agent, ShippedAgent):
         seat.agent.check_game(options.size)
+    elif isinstance(player, AgentRecord) and player.spec.kind == kinds.OWN_AGENT:
+        warn_of_other_game(player.name, training_config(player.network), options.size)
     return seat
 
 
-def network_agent(network: "Network", seed: int | None = None) -> Agent:
-    """The agent that plays with `network` itself, and not with a copy."""
-    return _shipped_factory(_KIND_OF_NETWORK[network.kind])(network, seed=seed)
+def network_agent(
+    network: "Network",
+    seed: int | None = None,
+    *,
+    own: Code | None = None,
+    deterministic: bool = False,
+) -> Agent:
+    """The agent that plays with `network` itself, and not with a copy. It may be a user's `own`."""
+    factory = import_named(own) if own else _shipped_factory(_KIND_OF_NETWORK[network.kind])
+    options = {"seed": seed, "deterministic": True} if deterministic else {"seed": seed}
+    return _call(partial(factory, network), code_name(factory), options)
 
 
 def _create(spec: AgentSpec, options: dict[str, Any]) -> Agent:
     kind, label = spec.kind, spec.source or spec.text
     sources: dict[str, Any] = {}
+    if spec.is_network or kind == kinds.MODULE:
+        agent = options.pop("agent", None)
+        if agent not in (None, kinds.BARE_NETWORK):
+            return _own_agent(spec, agent, options)
+        if kind == kinds.OWN_AGENT:
+            kind = _bare_kind(options["network"], is_asked=agent is not None)
     if kind == kinds.MODULE:
         sources["network"] = _copied(spec.target, options.pop("trained_heads", None))
         kind = _KIND_OF_NETWORK[sources["network"].kind]
@@ -148,7 +171,38 @@ def _create(spec: AgentSpec, options: dict[str, Any]) -> Agent:
         if (given := options.pop(key, None)) is not None:
             sources[key] = _network_source(given)
     factory = import_named(spec.source) if kind.runs_code else _shipped_factory(kind)
-    factory = partial(factory, **sources) if sources else factory
+    return _call(partial(factory, **sources) if sources else factory, label, options)
+
+
+def _own_agent(spec: AgentSpec, code: Code, options: dict[str, Any]) -> Agent:
+    """A user's agent around the network of `spec`."""
+    from turnover_agents.networks import checkpoint  # loads torch
+
+    if spec.kind == kinds.MODULE:
+        network = _copied(spec.target, options.pop("trained_heads", None))
+    else:
+        network = checkpoint.load(
+            network_file(options.pop("network")), options.pop("module", "")
+        ).network
+    if "device" in options:
+        network.to(checked_device(options.pop("device")))
+    return _call(partial(import_named(code), network), code_name(code), options)
+
+
+def _bare_kind(name: str, *, is_asked: bool) -> Kind:
+    """The kind of a checkpoint's network alone. It must not pass for the whole agent unasked."""
+    file = network_file(name)
+    if not is_asked:
+        stored = stored_agent(file)
+        raise InputError(
+            f"{name} plays inside {stored!r}, and a checkpoint imports nothing by itself. If you "
+            f"trust that code, name it with agent={stored}. For the network alone, write "
+            f"agent={kinds.BARE_NETWORK}"
+        )
+    return kinds.VALUE if holds_value_network(file) else kinds.POLICY
+
+
+def _call(factory: Callable[..., Any], label: str, options: dict[str, Any]) -> Agent:
     # Every agent accepts `deterministic`, but only factories with that parameter receive it.
     if "deterministic" in options and signature_error(factory, options):
         del options["deterministic"]

@@ -8,8 +8,8 @@ import typer
 from turnover_cli.output.exit_status import exit_statuses
 
 COMMANDS = (
-    "train sweep eval grade tournament analyze exploit exploitability compare dashboard data "
-    "export play replay"
+    "train sweep repeat eval grade tournament analyze exploit exploitability compare dashboard "
+    "data export play replay"
 )
 _MEMORY_ADVICE = {
     **dict.fromkeys(

@@ -164,3 +164,7 @@ SlurmSet = Annotated[
         "A Slurm option, such as partition=gpu or time=2:00:00. Implies --slurm. May be repeated.",
     ),
 ]
+Trust = Annotated[
+    list[str] | None,
+    option("MODULE:NAME", "Code that the folder names, and that may run. May be repeated."),
+]

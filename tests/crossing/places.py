@@ -13,6 +13,7 @@ import pytest
 import turnover_agents
 from crossing.players import Other, plain_loops
 from helpers import QUICK_JUDGE, TINY, positions, settings
+from turnover_agents import opponent_hands
 from turnover_agents.analysis.exam import last_observations, load_exam
 from turnover_agents.evaluation import isolation, worker
 from turnover_agents.gym_env import TurnoverGymEnv
@@ -290,6 +291,14 @@ def prompts(cell):
         *cell.flags,
     )
     cell.check_cards()
+
+
+@place("opponent_hands")
+def inference(cell):
+    seen = positions(1, 3, **cell.game)[0][-1:]
+    found = opponent_hands(seen, cell.player, limit=3, seed=0)
+    assert np.array_equal(found.masks, opponent_hands(seen, limit=3, seed=0).masks)
+    assert np.isclose(found.chances.sum(), 1)
 
 
 @place("turnover export", takes_objects=False)

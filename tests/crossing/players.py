@@ -20,6 +20,7 @@ _EXAMPLES = {
     kinds.LLM: "llm,model=last,base_url=http://127.0.0.1:9/v1,concurrency=1,log=calls.jsonl",
     kinds.POLICY: "quick",
     kinds.VALUE: "expectimax,budget=2",
+    kinds.OWN_AGENT: "quick,agent=crossing.players:LeastLikely",
     kinds.FACTORY: "crossing.players:Highest",
     kinds.MIXTURE: "0.5*expert+0.5*quick",
     kinds.MODULE: "quick",
@@ -49,6 +50,17 @@ class Highest:
 
     def act(self, observations, masks):
         return 51 - masks[:, ::-1].argmax(axis=1)
+
+
+class LeastLikely:
+    """A user's agent around a network."""
+
+    def __init__(self, network, seed=None):
+        self.policy = load_agent(network)
+
+    def act(self, observations, masks):
+        chances = self.policy.probabilities(observations, masks)
+        return np.where(masks, np.log(chances + 1e-9).round(1), np.inf).argmin(axis=1)
 
 
 class Other(Highest):

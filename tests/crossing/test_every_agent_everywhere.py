@@ -51,8 +51,9 @@ def refusal(kind, place, game):
         return row if game == "standard" else None
     if kind == kinds.NASH and is_large:
         return "`nash`", "A game beyond about 10 cards", "exact answers are for up to.*try"
-    if kind == kinds.MIXTURE and place == "teacher":
-        return "One with a memory", "A teacher; or exact answers, unless it is a mixture", "Use an"
+    if kind == kinds.MIXTURE and place in ("teacher", "inference"):
+        where = "A teacher, or `opponent_hands`; or exact answers, unless it is a mixture"
+        return "One with a memory", where, "Use an"
     return None
 
 
@@ -114,7 +115,7 @@ def test_a_cell_plays_as_a_plain_loop_or_is_refused(kind, place, game, run, monk
     if row := refusal(kind, place, game):
         with pytest.raises(ValueError, match=row[2]):
             PLACES[place](cell)
-        assert not cell.plays or place == "judge"  # which deals its positions first
+        assert not cell.plays or place in ("judge", "inference")  # which deal positions first
         assert {path.name for path in Path().iterdir()} <= {"calls.jsonl"}
     else:
         PLACES[place](cell)
@@ -171,7 +172,8 @@ def test_every_entry_point_has_a_place():
         each.__name__
         for each in [*public, TurnoverGymEnv, TurnoverVectorEnv]
         if (inspect.isfunction(each) or "Env" in getattr(each, "__name__", ""))
-        and {"agent", "agents", "opponent", "name"} & inspect.signature(each).parameters.keys()
+        and {"agent", "agents", "opponent", "name", "policy"}
+        & inspect.signature(each).parameters.keys()
     }
     for name, command in typer.main.get_command(app).commands.items():
         if any("AGENT" in str(each.metavar) or each.name == "agent" for each in command.params):

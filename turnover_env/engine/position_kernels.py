@@ -80,3 +80,32 @@ def turn(fields: np.ndarray, deck: int, rng: np.random.Generator) -> np.ndarray:
         for index in range(len(p)):
             after[index, game] = p[index]
     return after
+
+
+@compiled
+def every_turn(
+    fields: np.ndarray, deck: int, length: int, is_mover: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every card that one player's uncovered card can be: parents (M,), chances (M,) and fields.
+
+    A position in which that player has nothing to turn is its own only result.
+    """
+    options, total = np.zeros(fields.shape[1], np.int64), 0
+    for game in range(len(options)):
+        p = position_at(fields, game)
+        is_between = p.count & 1 == 0 and not rules.round_over(p.tricks0, p.tricks1, length)
+        if is_between and waiting_to_turn(p, deck, p.owned ^ ALL_CARDS * (1 - is_mover)):
+            options[game] = deck & ~(p.playable | p.played)
+        total += max(size(options[game]), 1)
+    parents, chances = np.empty(total, np.int64), np.empty(total)
+    after, row = np.empty((len(fields), total), np.int64), 0
+    for game, face_down in enumerate(options):
+        p, rest, ways = position_at(fields, game), face_down, max(size(face_down), 1)
+        own = p.owned ^ ALL_CARDS * (1 - is_mover)
+        for _ in range(ways):
+            turned = rules.turn_up(p, lowest(rest), lowest(face_down & own)) if rest else p
+            parents[row], chances[row] = game, 1 / ways
+            for index in range(len(turned)):
+                after[index, row] = turned[index]
+            rest, row = rest & rest - 1, row + 1
+    return parents, chances, after

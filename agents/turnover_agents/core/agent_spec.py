@@ -18,7 +18,7 @@ from turnover_agents.core.checkpoint_files import (
     numbered_checkpoints,
     shipped_checkpoints,
 )
-from turnover_agents.core.checkpoint_header import holds_value_network
+from turnover_agents.core.checkpoint_header import holds_value_network, stored_agent
 from turnover_agents.core.kinds import Kind
 from turnover_agents.core.name_syntax import (
     Written,
@@ -58,7 +58,7 @@ class AgentSpec:
     @property
     def is_network(self) -> bool:
         """Whether its source is a checkpoint."""
-        return self.kind in (kinds.POLICY, kinds.VALUE)
+        return self.kind in (kinds.POLICY, kinds.VALUE, kinds.OWN_AGENT)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class AgentSpec:
         """This agent, with more `settled` options."""
         kind = self.kind
         if self.is_network and "network" in options:
-            kind = _network_kind(options["network"])
+            kind = _network_kind(options["network"], self.written)
         return replace(self, kind=kind, settled={**self.settled, **options})
 
     def spelled_out(self) -> str:
@@ -139,6 +139,8 @@ class AgentSpec:
                 names.append(leaf.source)
             if "module" in leaf.written:
                 names.append(leaf.options["module"])
+            if leaf.kind == kinds.OWN_AGENT and "agent" in leaf.written:
+                names.append(leaf.options["agent"])
         return names
 
 
@@ -226,10 +228,13 @@ def _single(written: Written) -> AgentSpec:
     elif IMPORT_NAME.fullmatch(source) and not is_existing_path(source):
         kind = kinds.FACTORY
     else:
-        kind = _network_kind(source)
+        kind = _network_kind(source, options)
     return AgentSpec(text, kind, source, options)
 
 
-def _network_kind(name: str) -> Kind:
+def _network_kind(name: str, written: Mapping[str, str]) -> Kind:
     file = find_checkpoint(name)
+    agent = parse_text(written["agent"]) if "agent" in written else file and stored_agent(file)
+    if agent and agent != kinds.BARE_NETWORK:
+        return kinds.OWN_AGENT
     return kinds.VALUE if file and holds_value_network(file) else kinds.POLICY

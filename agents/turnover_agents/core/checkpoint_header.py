@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -85,10 +86,24 @@ def holds_value_network(file: Path) -> bool:
     return read_header(file).get("network", {}).get("kind") == "value"
 
 
+def stored_agent(file: Path) -> str:
+    """The `module:name` of the user's agent that a checkpoint's network plays in, or else ""."""
+    return str(read_header(file).get("agent") or "")
+
+
 def trained_game(config: Any) -> Size | None:
-    """The one game that a checkpoint's `config` names. None if it is unknown, or is every game."""
+    """The one game that a checkpoint's `config` names. None if it is unknown, or is every game.
+
+    Any algorithm may have the option `every_game`, which says the latter.
+    """
     try:
         is_general = config.get("algorithm_options", {}).get("every_game") is True
         return None if is_general else stored_size(config)
     except (AttributeError, KeyError, TypeError, ValueError):  # only a run stores its game
         return None
+
+
+def warn_of_other_game(name: str, config: Any, size: Size) -> None:
+    """Warn if the network `name`, which this `config` trained, is for another game."""
+    if (trained := trained_game(config)) not in (None, size):
+        warnings.warn(f"{name} was trained on {trained}, and here plays {size}", stacklevel=3)

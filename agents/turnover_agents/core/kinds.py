@@ -7,6 +7,7 @@ from turnover_agents.core.checkpoint_files import shipped_checkpoints
 from turnover_env.options import GameOptions
 
 LARGEST_PIECE = 2048
+BARE_NETWORK = "network"  # as the option `agent`: the network without a user's agent around it
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ LLM = Kind(
     text_options=("model", "log", "system", "key_variable"),
     calls_server=True,
 )
-# The source of these two is their `network`.
+# The source of these three is their `network`.
 POLICY = Kind("policy network", "networks.network_agent:policy_agent", network_options=("network",))
 VALUE = Kind(
     "value network",
@@ -53,14 +54,21 @@ VALUE = Kind(
     network_options=("network", "prior"),
     piece_deals=64,
 )
+# A user's agent, which its option `agent` names, around that network.
+OWN_AGENT = Kind(
+    "network in a user's agent",
+    network_options=("network",),
+    text_options=("agent",),
+    piece_deals=32,
+)
 FACTORY = Kind("factory", runs_code=True, piece_deals=128)  # a user's `module:factory`
 MIXTURE = Kind("mixture")
 MODULE = Kind("torch module")  # given from Python
 OBJECT = Kind("agent object")  # likewise
 
 KINDS = (
-    RANDOM, GREEDY, EXPERT, ROLLOUT, ISMCTS, SEARCH, NASH, LLM, POLICY, VALUE, FACTORY, MIXTURE,
-    MODULE, OBJECT,
+    RANDOM, GREEDY, EXPERT, ROLLOUT, ISMCTS, SEARCH, NASH, LLM, POLICY, VALUE, OWN_AGENT, FACTORY,
+    MIXTURE, MODULE, OBJECT,
 )  # fmt: skip
 NAMED_KINDS = {kind.name: kind for kind in KINDS if kind.is_named_so}
 BASELINES = RANDOM.name, GREEDY.name, EXPERT.name

@@ -1,13 +1,12 @@
 """What the trainer, the players and search need of a network."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from turnover_agents.core.checkpoint_header import trained_game
+from turnover_agents.core.checkpoint_header import warn_of_other_game
 from turnover_env import BatchEnv, TorchBatchEnv
 from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
@@ -56,10 +55,8 @@ class Network(nn.Module):
 
     def warn_of_other_game(self, size: Size) -> None:
         """Warn if the network's checkpoint says that it was trained for another game."""
-        trained = trained_game(self.origin.training.get("config")) if self.origin else None
-        if self.origin and trained not in (None, size):
-            message = f"{self.origin.name} was trained on {trained}, and here plays {size}"
-            warnings.warn(message, stacklevel=2)
+        if self.origin:
+            warn_of_other_game(self.origin.name, self.origin.training.get("config"), size)
 
     def predict(
         self, features: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False

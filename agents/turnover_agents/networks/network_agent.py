@@ -32,9 +32,7 @@ class NetworkAgent(ShippedAgent):
     ) -> None:
         if network.kind != "policy":
             name = network.origin.name if network.origin else "this"
-            raise InputError(
-                f"{name} is a value network from td, and a policy network is needed here"
-            )
+            raise InputError(f"{name} is a value network, and a policy network is needed here")
         self.network = network
         self.deterministic = deterministic or network.config.deterministic
         self.seed(seed)

@@ -36,10 +36,15 @@ def possible_hands(observation: np.ndarray) -> np.ndarray:
 
 @compiled
 def _replay(
-    fields: np.ndarray, beneath: np.ndarray, times: np.ndarray, variant: int, with_leads: bool
+    fields: np.ndarray,
+    beneath: np.ndarray,
+    times: np.ndarray,
+    variant: int,
+    with_leads: bool,
+    latest: int,
 ) -> np.ndarray:
     """Seat 1's latest choices in each game, as rows of (game, card, the position's fields)."""
-    found, size = np.empty((len(times) * _RECENT_PLAYS, 2 + FIELDS), np.int64), 0
+    found, size = np.empty((len(times) * latest, 2 + FIELDS), np.int64), 0
     order = np.zeros(256, np.int64)  # by time, for any time that a byte can hold
     for game in range(len(times)):
         now = position_at(fields, game)
@@ -50,19 +55,23 @@ def _replay(
         for card in order[1 : now.count + 1]:
             # Forced plays count too: under another hand they would not have been forced.
             if p.mover == 1 and (with_leads or p.count & 1):
-                row = found[size + choices % _RECENT_PLAYS]
+                row = found[size + choices % latest]
                 row[0], row[1] = game, card
                 for index in range(FIELDS):
                     row[2 + index] = p[index]
                 choices += 1
             p = rules.play(p, card, np.int64(beneath[game, card]), variant)
-        size += min(choices, _RECENT_PLAYS)
+        size += min(choices, latest)
     return found[:size]
 
 
-def past_choices(worlds: Games, *, with_leads: bool = True) -> tuple[np.ndarray, np.ndarray, Games]:
+def past_choices(
+    worlds: Games, *, with_leads: bool = True, latest: int = _RECENT_PLAYS
+) -> tuple[np.ndarray, np.ndarray, Games]:
     """Seat 1's latest plays: the world's index (P,), the card (P,) and the game before each."""
-    found = _replay(worlds.fields, worlds.beneath, worlds.times, worlds.size.variant, with_leads)
+    found = _replay(
+        worlds.fields, worlds.beneath, worlds.times, worlds.size.variant, with_leads, latest
+    )
     then = worlds.take(found[:, 0])
     then.fields[:] = found[:, 2:].T
     then.times[then.times > then.position.count[:, None]] = 0
@@ -121,6 +130,15 @@ def _spread_hands(hands: np.ndarray, count: int, rng: np.random.Generator) -> np
     return drawn
 
 
+def listed_hands(
+    rows: np.ndarray, limit: int, rng: np.random.Generator, *, may_repeat: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `limit` possible hands (N, K) for each of `rows`, and which entries count (N, K)."""
+    hands, counts = _some_hands(rows, limit, True if may_repeat else None, rng)
+    hands = np.ascontiguousarray(hands[:, : counts.max()])
+    return hands, np.arange(hands.shape[1]) < counts[:, None]
+
+
 def weigh_hands(
     model: Model | None, rows: np.ndarray, limit: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -130,9 +148,8 @@ def weigh_hands(
     Where there are fewer than K hands, the last entries have a chance of 0.
     """
     may_repeat = model is None or model.may_repeat_hands
-    hands, counts = _some_hands(rows, limit, True if may_repeat else None, rng)
-    hands = np.ascontiguousarray(hands[:, : counts.max()])
-    weights = (np.arange(hands.shape[1]) < counts[:, None]).astype(np.float64)
+    hands, is_listed = listed_hands(rows, limit, rng, may_repeat=may_repeat)
+    weights, counts = is_listed.astype(np.float64), is_listed.sum(axis=1)
     if model is not None:
         doubtful = np.flatnonzero(weights * (counts > 1)[:, None])
         worlds = sample_worlds(rows, hands, rng).take(doubtful)

@@ -23,7 +23,6 @@ _MIN_PROBABILITY = 1e-6
 _TINY = 1e-30  # stands in for a legal card's probability of 0
 _PRIOR_WEIGHT = 0.01  # tricks per nat: the weight of log-probability in a card's score
 _TIE_BREAK = 1e-6  # the same where it only breaks ties: in a solved ending, and in analysis
-_ENDING_CARDS = 14  # the solver is tried with this many cards left, or fewer
 _POSITIONS_PER_DEAL = 10_000  # the solver visits about this many in the time of one sampled deal
 _STOPS = (1 / 8, 1 / 4, 1 / 2)  # the fractions of the deals after which worse cards are dropped
 _MIN_DEALS = 8  # with fewer, noise would drop good cards
@@ -77,6 +76,7 @@ class CardSearch:
     budget: int  # the most deals in which a card is tried
     hands: int  # the most hands of the opponent that are considered
     width: int  # the most cards that are tried for a move
+    endings: int  # the solver is tried with this many cards left, or fewer
     infers_hand: bool = True  # whether the opponent's plays are evidence about its hand
 
     def for_analysis(self, *, infers_hand: bool = True) -> "CardSearch":
@@ -93,7 +93,9 @@ class CardSearch:
         priors, tried = _likeliest(rows, policy, legal, self.width)
         cards = priors.argmax(axis=1)
         for size, part in self._parts(rows):
-            candidates = np.where(_is_ending(rows[part], size)[:, None], priors[part], tried[part])
+            candidates = np.where(
+                self._is_ending(rows[part], size)[:, None], priors[part], tried[part]
+            )
             if len(part := part[np.count_nonzero(candidates, axis=1) > 1]):
                 cards[part] = self._select(rows[part], size, priors[part], tried[part], rng)
         return cards
@@ -104,7 +106,7 @@ class CardSearch:
         """The best card (N, Q) in each measure, among those that `choose` would try."""
         tried = _likeliest(rows, policy, legal, self.width)[1]
         for size, part in self._parts(rows):
-            tried[part] |= legal[part] & _is_ending(rows[part], size)[:, None]
+            tried[part] |= legal[part] & self._is_ending(rows[part], size)[:, None]
         return np.nanargmax(self.evaluate(rows, policy, tried, rng).means, axis=1)
 
     def evaluate(
@@ -228,7 +230,7 @@ class CardSearch:
 
     def _solve_endings(self, trial: _Trial, size: Size, measures: np.ndarray) -> None:
         """Where the solver manages it, fill in every listed card's exact `measures` (N, K)."""
-        for row in np.flatnonzero(_is_ending(trial.rows, size)):
+        for row in np.flatnonzero(self._is_ending(trial.rows, size)):
             listed, possible = trial.priors[row] > 0, trial.weights[row] > 0
             position = trial.rows[row], trial.cards[row, listed], trial.hands[row, possible]
             values = []
@@ -261,6 +263,10 @@ class CardSearch:
             trial.samples[is_open, ..., deals] = self._look_ahead(
                 rows, hands, cards, alive, utilities, rng
             )
+
+    def _is_ending(self, rows: np.ndarray, size: Size) -> np.ndarray:
+        played = rows[:, LAYOUT["cards_played"].start] * observation.TIME_SCALE
+        return 2 * size.tricks - played <= self.endings
 
     def _stops(self) -> list[int]:
         """The numbers of deals after which worse cards are dropped."""
@@ -305,11 +311,6 @@ def _merged(policy: np.ndarray, same: np.ndarray) -> np.ndarray:
     merged = np.zeros(policy.shape)
     np.add.at(merged, (np.arange(len(same))[:, None], same), policy)
     return merged
-
-
-def _is_ending(rows: np.ndarray, size: Size) -> np.ndarray:
-    played = rows[:, LAYOUT["cards_played"].start] * observation.TIME_SCALE
-    return 2 * size.tricks - played <= _ENDING_CARDS
 
 
 def _margin_range(rows: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:

@@ -28,7 +28,7 @@ class ExpectimaxAgent(Searcher):
     """Plays the card with the highest value, averaged over the hands that the opponent may have.
 
     Args:
-        network: A checkpoint of `td`, or a loaded network.
+        network: A checkpoint of a `ValueNetwork`, or a loaded one.
         seed: Fixes the sampled hands.
         budget: The most hands that are considered.
         infer_hand: Whether to weight them by the opponent's latest replies.
@@ -68,15 +68,18 @@ class ExpectimaxAgent(Searcher):
             self.prior.seed(n)
 
     def check_game(self, size: Size) -> None:
+        """Warn if a network was trained for another game."""
         self.network.warn_of_other_game(size)
         if self.prior:
             self.prior.check_game(size)
 
     def networks(self, size: Size) -> list[str]:
+        """The checkpoints whose networks it plays with."""
         prior = self.prior.networks(size) if self.prior else []
         return [*checkpoint.origin_names(self.network), *prior]
 
     def only_network(self) -> Network:
+        """Its value network. One with a prior has no single network, and raises an error."""
         if self.prior:
             raise InputError("one network is needed here, so leave out the prior")
         return self.network

@@ -55,6 +55,8 @@ class SearchAgent(Searcher):
         module: The `file:Class` of the network, if it is a user's own module.
         objective: `"margin"`, `"stake"` or `"match"`. The last two need an outcome head. By
             default it is the match in a match, if there is that head, and otherwise the margin.
+        endings: The solver is tried with this many cards left, or fewer. With 0, the network
+            values every card.
         device: Where the network runs. The deals and the solver stay on the CPU.
     """
 
@@ -68,7 +70,9 @@ class SearchAgent(Searcher):
         module: str | Callable[..., Any] = "",
         objective: str | None = None,
         device: str | torch.device | None = None,
+        endings: int = 14,
     ) -> None:
+        self._endings = count("endings", endings, 0, CARDS)
         self._budget = count("budget", budget, 1, MAX_BUDGET)
         self._width = count("width", width, 1, rules.MAX_LEGAL)
         self._depth, self._module, self._objective = depth, module, objective
@@ -146,6 +150,7 @@ class SearchAgent(Searcher):
             budget=self._budget,
             hands=(self._budget + 1) // 2,
             width=self._width,
+            endings=self._endings,
         )
         model.seed(self._model_seed)
         return search

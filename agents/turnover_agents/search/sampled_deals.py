@@ -57,6 +57,30 @@ def legal_masks(rows: np.ndarray) -> np.ndarray:
     return card_masks(np.choose(variants(rows), by_variant)) != 0
 
 
+@compiled
+def _first_impossible(observations: np.ndarray, hands: np.ndarray) -> int:
+    beneath, times = np.empty(CARDS, np.int8), np.empty(TIMES, np.uint8)
+    for row in range(len(observations)):
+        known = read(observations[row], beneath, times)
+        if hands[row] & ~known.maybe_secret or size(hands[row]) != known.secret_size:
+            return row
+    return -1
+
+
+def _checked_hands(rows: np.ndarray, hands: ArrayLike) -> np.ndarray:
+    """The masks `hands` (N, 52) as sets (N,), if each is possible for its row of `rows` (N, D)."""
+    masks = np.atleast_2d(hands) != 0
+    if masks.shape != (len(rows), CARDS):
+        raise InputError(f"hands must have shape ({len(rows)}, {CARDS}), not {masks.shape}")
+    sets = masks @ (1 << np.arange(CARDS))
+    if (row := _first_impossible(rows, sets)) >= 0:
+        raise InputError(
+            f"hand {row} is not possible: it must have as many cards as the opponent's hand, all "
+            "unseen, and none of a suit that the opponent has failed to follow"
+        )
+    return sets
+
+
 def _has_the_turn(view: View) -> bool:
     """Whether the plays so far leave the observer to move."""
     if not view.plays:
@@ -69,7 +93,12 @@ def _has_the_turn(view: View) -> bool:
 
 
 def sample_deals(
-    observations: ArrayLike, count: int, *, seed: int | None = None, **options: Any
+    observations: ArrayLike,
+    count: int,
+    *,
+    hands: ArrayLike | None = None,
+    seed: int | None = None,
+    **options: Any,
 ) -> BatchEnv:
     """Sample the hidden cards of observations, uniformly among the deals that fit them.
 
@@ -79,6 +108,8 @@ def sample_deals(
     Args:
         observations: float32 (D,) or (N, D), from rounds in progress.
         count: The number of deals for each observation.
+        hands: Masks (N, 52) of the opponent's hand for each observation, such as those of
+            `opponent_hands`. Only the face-down cards are then sampled.
         seed: Fixes the deals, and the decks of any later rounds.
         **options: Go to `BatchEnv`. `autoreset` is False by default.
 
@@ -88,8 +119,8 @@ def sample_deals(
 
     Raises:
         ValueError: An observation is not from a round in progress, the observations differ in their
-            game or episode kind, an option contradicts them, N * count is not in 1..2**20, or
-            `target` is below the points needed.
+            game or episode kind, an option contradicts them, N * count is not in 1..2**20, a hand
+            is not possible, or `target` is below the points needed.
     """
     rows = playable_rows(np.atleast_2d(observations))
     if len(list(by_size(rows))) != 1:
@@ -101,7 +132,8 @@ def sample_deals(
             raise InputError(f"observation {row} is of an episode that has ended by a forfeit")
     count = errors.count("count", count, 1, MAX_GAMES // len(rows))
     rng = np.random.default_rng(seed)
-    worlds = sample_worlds(rows, np.full((len(rows), count), ANY_HAND), rng)
+    held = np.full(len(rows), ANY_HAND) if hands is None else _checked_hands(rows, hands)
+    worlds = sample_worlds(rows, held[:, None].repeat(count, axis=1), rng)
     if worlds.is_match.any() != worlds.is_match.all():
         raise InputError("the observations must be all of matches or all of single rounds")
     is_match = bool(worlds.is_match.any())

@@ -23,7 +23,11 @@ def command(
     axis: Annotated[str, flags.option("steps|cpu", "The x axis of the curves.")] = "steps",
     at: Annotated[float | None, flags.option("X", _AT_HELP)] = None,
     baseline: Annotated[
-        str | None, flags.option("GROUP", "Show each group's difference from this one.")
+        str | None,
+        flags.option("GROUP", "Show each group's difference from this one, in each game."),
+    ] = None,
+    across: Annotated[
+        str | None, flags.option("KEY", "Show the result against this key, for each method.")
     ] = None,
     statistic: Annotated[
         str, flags.option("mean|iqm", "iqm is the interquartile mean of the runs.")
@@ -52,6 +56,7 @@ def command(
             axis=axis,
             at=at,
             baseline=baseline,
+            across=across,
             statistic=statistic,
             references=reference or (),
         )

@@ -23,7 +23,7 @@ def command(
     if not isinstance(player, NetworkAgent):
         raise InputError(
             f"{agent!r} is not a network that plays by itself: an agent that searches or follows "
-            "rules, as those of td do, cannot be exported. Train a network on its play with the "
+            "rules cannot be exported. Train a network on its play with the "
             "imitation preset, and export that"
         )
     player.network.cpu()

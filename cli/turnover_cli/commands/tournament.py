@@ -3,11 +3,14 @@
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from turnover_agents.core.agent_spec import parse
+from turnover_agents.core.checkpoint_files import is_existing_path
+from turnover_agents.core.code_files import SWEEP_MANIFEST
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.name_syntax import split_agent
 from turnover_agents.core.protocol import ServiceError
@@ -54,6 +57,7 @@ def command(
     time_limit: Annotated[
         float | None, flags.option("SECONDS", "For one move; implies --isolate. Default: 2.")
     ] = None,
+    trust: flags.Trust = None,
     out: flags.Out = None,
     resume: flags.Resume = False,
     jobs: flags.Jobs = None,
@@ -63,33 +67,47 @@ def command(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the pairings as CSV.")] = False,
     **size: Any,
 ) -> None:
-    """Play a round robin, for a cross table and ratings."""
+    """Play a round robin, for a cross table and ratings. Name a sweep to compare its methods."""
     if as_json and as_csv:
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
     settings = stored(out).get("terms", {}) if resume else {}
     agents = [*(agents or []), *(file for folder in snapshots or [] for file in _snapshots(folder))]
+    study = _study(agents)
+    if study and flags.given(**size):
+        raise InputError(
+            "a sweep's runs play the games that they were trained on: drop those flags"
+        )
+    if trust and not study:
+        raise InputError("--trust is for a sweep. Otherwise, name the agent with its code")
     if settings:
         settings = overridden(settings, flags.given(**size))
-    else:
+    elif not study:
         settings = asdict(flags.chosen_size(size, agents))
     settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit)
     settings |= flags.conditions(episode, target, stake, scores)
     if isolate and settings.get("time_limit") is None:
         settings["time_limit"] = DEFAULT_TIME_LIMIT
+    how: dict[str, Any] = {"jobs": jobs, "slurm": flags.slurm_options(slurm, slurm_set)}
+    if study:
+        from turnover_cli.studies import play_study, print_study  # loads scipy
+
+        terms, results, texts = play_study(
+            study, settings, out, trusted=trust or (), resume=resume, **how
+        )
+        if as_json or as_csv:
+            _print_file(texts["results.json" if as_json else "results.csv"])
+        else:
+            print_study(results, _main_measure(terms), terms.deals)
+            say(f"\nJSON and CSV are in {out}")
+        return
     terms = Terms.of(**settings)
     entrants = len(roster(agents, out))
     total = entrants * (entrants - 1) * terms.deals
     try:
         with redirect_stdout(sys.stderr), games_bar(total) as bar:
             standings = run_tournament(
-                agents,
-                terms,
-                out,
-                resume=resume,
-                progress=bar.update,
-                jobs=jobs,
-                slurm=flags.slurm_options(slurm, slurm_set),
+                agents, terms, out, resume=resume, progress=bar.update, **how
             )
     except (KeyboardInterrupt, ServiceError, WorkerDiedError):
         # A stored name of code or of a server is used only if the command names it again.
@@ -112,11 +130,28 @@ def command(
     title = describe(terms.conditions, terms.deals)
     plot_ratings(standings.entries, title, out / "ratings.png")
     if as_json or as_csv:
-        text = texts["results.json" if as_json else "results.csv"]
-        print(printable(text) if sys.stdout.isatty() else text, end="")
+        _print_file(texts["results.json" if as_json else "results.csv"])
     else:
         _print_standings(standings, title, terms)
         say(f"\nJSON, CSV and a plot are in {out}")
+
+
+def _study(agents: list[str]) -> Path | None:
+    """The sweep that `agents` name, if any."""
+    sweeps = [name for name in agents if is_existing_path(f"{name}/{SWEEP_MANIFEST}")]
+    if sweeps and len(agents) > 1:
+        raise InputError(f"{sweeps[0]} is a sweep, whose methods play each other: name it alone")
+    return user_path(sweeps[0]) if sweeps else None
+
+
+def _main_measure(terms: Terms) -> str:
+    if terms.conditions.stake:
+        return "winnings"
+    return "share" if terms.conditions.game.is_match else "margin"
+
+
+def _print_file(text: str) -> None:
+    print(printable(text) if sys.stdout.isatty() else text, end="")
 
 
 def _snapshots(run: str) -> list[str]:
@@ -131,8 +166,7 @@ def _snapshots(run: str) -> list[str]:
 
 def _print_standings(standings: Standings, title: str, terms: Terms) -> None:
     entries = standings.entries
-    conditions = terms.conditions
-    measure = "winnings" if conditions.stake else "share" if conditions.game.is_match else "margin"
+    measure = _main_measure(terms)
 
     def cell(agent: str, opponent: str) -> str:
         return "" if agent == opponent else measured(standings.results[agent, opponent], measure)

@@ -11,7 +11,7 @@ import typer
 from turnover_agents import evaluate
 from turnover_cli import flags
 from turnover_cli.output.messages import say
-from turnover_cli.output.paths import agent_name, output_folder
+from turnover_cli.output.paths import output_folder
 from turnover_cli.output.progress import games_bar
 from turnover_cli.output.shell import shell_line
 from turnover_cli.output.tables import print_results
@@ -56,8 +56,9 @@ def command(
 def _print_scores(out: Path, config: "Config") -> None:
     from turnover_train.monitoring.strength import objective_games  # loads torch
     from turnover_train.runs.manifest import read_manifest
+    from turnover_train.runs.run_agent import agent_name
 
-    agent = agent_name(out, config.module)
+    agent = agent_name(out, config)
     conditions, deals = objective_games(config, config.report_deals)
     opponents = [read_manifest(out).agents[name] for name in dict.fromkeys(config.eval_opponents)]
     with redirect_stdout(sys.stderr), games_bar(2 * deals * len(opponents)) as bar:

@@ -1,6 +1,5 @@
 """The names of the files and folders that commands write."""
 
-import os
 import secrets
 import time
 from pathlib import Path
@@ -26,9 +25,3 @@ def output_folder(out: Path | None, name: str, *, resume: bool) -> Path:
     if resume:
         raise InputError("--resume needs --out DIR, the folder to continue in")
     return _new_path(Path("runs"), name)
-
-
-def agent_name(run: Path, module: str) -> str:
-    """The name of a run's agent. `quick` becomes `./quick`, or it would mean the shipped one."""
-    folder = str(run) if len(run.parts) > 1 else f".{os.sep}{run}"
-    return f"{folder},module={module}" if module else folder

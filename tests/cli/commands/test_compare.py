@@ -93,11 +93,11 @@ def test_names_stay_text_in_markdown_and_latex(runs, tmp_path):
     found = compare({name: tmp_path / "runs/a*"})
     tokens = MarkdownIt("commonmark").enable("table").parse(found.markdown())
     cells = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
-    assert cells[5:] == [[("text", text)] for text in (name, "3", "200", "2", "2.33 ±3.79")]
+    assert cells[6:] == [[("text", text)] for text in (name, "unknown", "3", "200", "2", "2.33 ±3.79")]
     assert found.latex().splitlines()[4] == (
         r"{[a](b) *c* \textless{}i\textgreater{}\textbar{}\textasciigrave{}d\textasciigrave{} "
         r"\textbackslash{}e \& 5\% \$f\_g\textasciicircum{}\{2\}\$ \#\textasciitilde{} -{}-} "
-        r"& $3$ & $200$ & $2$ & $2.33 \pm 3.79$ \\"
+        r"& {unknown} & $3$ & $200$ & $2$ & $2.33 \pm 3.79$ \\"
     )
 
 
@@ -213,7 +213,7 @@ def test_a_fixed_agent_is_a_reference_row_and_line(run, tmp_path):
     assert low < evaluate("greedy", "random", deals=50_000, **SIX).margin < high
 
     comparison = compare(tmp_path / "a", metrics="exact/tricks_exploitability", references="greedy")
-    assert comparison.table()[1][-1][::4] == ["greedy (reference)", f"{wanted:.3f}"]
+    assert comparison.table()[1][-1][::5] == ["greedy (reference)", f"{wanted:.3f}"]
     assert list(comparison.plot().axes[0].lines[-1].get_ydata()) == [wanted, wanted]
     assert "a metric of strength" in run(*words, "--metric", "ppo/kl").stderr
     train(Config(**keys, trump="none"), tmp_path / "b")

@@ -74,6 +74,9 @@ class Algorithm:
     """Whether the trained agent plays its highest logit, as it should if they are action values."""
     network_class: ClassVar[type[Network]] = SuitNetwork
     """What the agent's network is. An algorithm for a `ValueNetwork` must be `offline`."""
+    agent_class: ClassVar[Callable[..., Agent] | None] = None
+    """What plays with the network, as `agent_class(network, seed=seed)`: for example, a search.
+    The run is measured and saved as that agent. By default the network plays by itself."""
     unread_keys: ClassVar[Collection[str]] = ()
     """The config's keys that have no effect on it. A run or a sweep that sets one is refused."""
     metric_group: ClassVar[str] = "algorithm"

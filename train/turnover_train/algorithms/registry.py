@@ -2,7 +2,8 @@
 
 from pydantic import ValidationError
 
-from turnover_agents.core.user_code import import_named
+from turnover_agents.core import kinds
+from turnover_agents.core.user_code import code_name, import_named
 from turnover_env.errors import InputError
 from turnover_train.algorithms.base import Algorithm, AlgorithmOptions
 from turnover_train.config.files import explain, make_config
@@ -22,6 +23,13 @@ def algorithm_class(config: Config) -> type[Algorithm]:
     if not issubclass(found.Options, AlgorithmOptions):
         raise InputError(f"{name}'s Options is not a subclass of turnover_train.AlgorithmOptions")
     return found
+
+
+def own_agent_name(config: Config) -> str:
+    """The `module:name` of the algorithm's `agent_class`, or "" if loading needs no such code."""
+    found = algorithm_class(config)
+    name = code_name(found.agent_class) or ""
+    return "" if name == f"turnover_agents.{kinds.VALUE.factory}" else name
 
 
 def algorithm_options(config: Config) -> AlgorithmOptions:

@@ -2,18 +2,15 @@
 
 from dataclasses import asdict, replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from turnover_agents import ValueNetwork, load_agent
-from turnover_agents.networks.value_network import ValueConfig
-from turnover_env import BatchEnv, Positions
-from turnover_env.errors import InputError
-from turnover_env.size import CHOICES, Size, every_layout
+from turnover_agents import ExpectimaxAgent, ValueNetwork
+from turnover_env import BatchEnv, InputError, Positions, Size, every_layout
 from turnover_train import Algorithm, AlgorithmOptions, Batch, Config, Metrics
 
 _UNIT = 4.0  # tricks; the loss is in the same unit as that of other algorithms' margin heads
@@ -39,6 +36,7 @@ class TD(Algorithm):
     """
 
     network_class = ValueNetwork
+    agent_class = ExpectimaxAgent
     unread_keys = (
         "clip", "entropy", "final_entropy", "kl", "final_kl", "gamma", "horizon", "hindsight",
         "value_weight",
@@ -58,7 +56,7 @@ class TD(Algorithm):
         config's game, and a fifth under each rule set, in a layout that is drawn for the update."""
 
     @classmethod
-    def network_shape(cls, config: Config, options: Options) -> ValueConfig:
+    def network_shape(cls, config: Config, options: Options) -> Any:
         return replace(super().network_shape(config, options), sees_rules=options.every_game)
 
     @property
@@ -103,7 +101,7 @@ class TD(Algorithm):
         """The games that share this update's rounds equally."""
         if not self.options.every_game:
             return [self.config.size]
-        rule_sets = product(CHOICES["follow"], CHOICES["trump"])
+        rule_sets = product(("playable", "hand"), ("spades", "none"))
         drawn = [replace(self._draw_layout(), follow=f, trump=t) for f, t in rule_sets]
         return [self.config.size, *drawn]
 
@@ -121,8 +119,7 @@ class TD(Algorithm):
         env.reset(seed=self._seed())
         if hands := self.options.hands:
             # A position has no history, so its value is that of play that infers nothing.
-            options = {"budget": hands, "infer_hand": False, "device": self.device}
-            self._agent = load_agent(self.network, seed=self._seed(), **options)
+            self._agent = ExpectimaxAgent(self.network, self._seed(), hands, infer_hand=False)
         steps = [step for trick in iter(lambda: self._trick(env), []) for step in trick]
         errors, finals = np.zeros(env.num_games, np.float32), env.positions().tricks @ [1, -1]
         parts = []

@@ -217,6 +217,9 @@ class Config(_GameKeys):  # type: ignore[misc]
     """Steps between measurements, with one more at the end; 0 for none."""
     eval_deals: Count = Field(default=250, ge=1, le=MAX_DEALS)
     """Paired deals in each measurement. Matches to more than 100 get fewer, in proportion."""
+    eval_deterministic: bool = False
+    """Whether a network that would sample plays its likeliest card in those measurements, and in
+    the final table. That compares it fairly with agents that always play their best card."""
     report_deals: Count = Field(default=2000, ge=0, le=MAX_DEALS)
     """The same for the table that `turnover train` ends with, in the run's game; 0 for no table."""
     checkpoint_every: Count = Field(default=500_000, ge=1, le=MAX_STEPS)
@@ -236,7 +239,7 @@ class Config(_GameKeys):  # type: ignore[misc]
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The arithmetic of the hidden layers in training; weights and play stay in float32.
     `bfloat16` is faster on hardware that has it, and much slower on any other. `auto` takes it on
-    such hardware, except for your own `module`, and for `td` on a CPU."""
+    such hardware, except for your own `module`, and for a `ValueNetwork` on a CPU."""
     threads: Count = Field(default=0, ge=0, le=1024)
     """Threads for each rank. 0 chooses them from the sizes of the network and the minibatch, within
     `OMP_NUM_THREADS` or else the rank's part of the allowed CPUs."""

@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,9 @@ from turnover_env.errors import InputError, one_of
 from turnover_env.text_files import user_path
 from turnover_train.experiments import estimates, markup
 from turnover_train.experiments.estimates import STATISTICS, Estimate, Samples
+from turnover_train.experiments.layout import Layout
 from turnover_train.experiments.run_groups import AXES, Run, find_groups, first_difference, matches
+from turnover_train.runs.run_agent import way_of_playing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +33,7 @@ def compare(
     axis: str = "steps",
     at: float | None = None,
     baseline: str | None = None,
+    across: str | None = None,
     statistic: str = "mean",
     references: str | Sequence[str] = (),
 ) -> "Comparison":
@@ -42,7 +46,10 @@ def compare(
         axis: "steps" or "cpu" (CPU seconds): the x axis of the curves, and the unit of `at`.
         at: Where on the axis to compare. Each run gives its latest measurement up to there.
             Default: the last step that a group's runs share.
-        baseline: The name of a group to subtract from each other group.
+        baseline: The name of a group to subtract from each other group. It may leave out the game
+            and `across`, as in "quick", and then applies within each game and value.
+        across: A key of the config. The table and the plot then show the result against its value,
+            with a row and a line for each method.
         statistic: "mean" or "iqm" (interquartile mean), for tables, curves and differences.
         references: Fixed agents, such as "nash". Each is measured now, for a line and a row.
 
@@ -57,8 +64,8 @@ def compare(
     if not (at is None or isinstance(at, Real)):
         raise InputError(f"at must be a number, not {at!r}")
     groups = find_groups(_named_patterns(runs))
-    if baseline is not None:
-        one_of("--baseline", baseline, groups)
+    layout = Layout(groups, across)
+    baselines = {} if baseline is None else layout.baselines(baseline)
     tags = [metrics] if isinstance(metrics, str) else metrics or _shared_strength_tags(groups)
     for tag in tags:
         if difference := _opponents_difference(groups, tag):
@@ -66,9 +73,9 @@ def compare(
         for name, members in groups.items():
             _require_one_game(members, tag, f"both be in group {name!r}")
             if baseline is not None:
-                both = [groups[baseline][0], members[0]]
+                both = [groups[baselines[name]][0], members[0]]
                 _require_one_game(both, tag, "be subtracted: compare the runs of one game")
-    found = Comparison(groups, list(dict.fromkeys(tags)), axis, at, baseline, statistic)
+    found = Comparison(groups, list(dict.fromkeys(tags)), axis, at, baseline, statistic, layout)
     for agent in dict.fromkeys([references] if isinstance(references, str) else references):
         from turnover_train.experiments.references import measure_reference  # loads torch
 
@@ -144,7 +151,10 @@ class Comparison:
         at: float | None,
         baseline: str | None,
         statistic: str,
+        layout: Layout,
     ) -> None:
+        self._layout = layout
+        self._baselines = {} if baseline is None else layout.baselines(baseline)
         self.groups = {name: [run.path for run in runs] for name, runs in groups.items()}
         self.metrics = metrics
         self.references: list[dict[str, Any]] = []
@@ -177,13 +187,17 @@ class Comparison:
         rows = self._rows[name]
         steps, seconds = np.mean([[row[key] for key in AXES.values()] for row in rows], axis=0)
         result = {"group": name, "runs": len(runs), "metric": tag, "step": round(steps)}
+        ways = (way_of_playing(run.path, run.config) for run in runs)
+        result["played"] = ", ".join(dict.fromkeys(ways))
+        if self._layout.key:
+            result |= {"method": self._layout.methods[name], "across": self._layout.values[name]}
         for key in STATISTICS:
             result |= _fields(key, samples.estimate(key))
         result["cpu_seconds"] = float(seconds)
         if self._baseline is not None:
-            baseline = points[self._baseline, tag].estimate(statistic)
+            baseline = points[self._baselines[name], tag].estimate(statistic)
             difference = samples.estimate(statistic).minus(baseline)
-            result |= _fields("difference", None if name == self._baseline else difference)
+            result |= _fields("difference", None if name == self._baselines[name] else difference)
         result["seeds"] = [
             {"seed": run.config.seed, "run": str(run.path), "value": value, "step": row["step"]}
             for run, row, value in zip(runs, rows, _numbers(samples.values[:, 0]), strict=True)
@@ -208,6 +222,7 @@ class Comparison:
             "axis": self._axis,
             "at": self._at,
             "baseline": self._baseline,
+            "across": self._layout.key,
             "statistic": self._statistic,
             "results": self.results,
             "references": self.references,
@@ -215,18 +230,26 @@ class Comparison:
         }
 
     def table(self) -> tuple[list[str], list[list[str]]]:
-        """The headings, and a row of text for each group and each reference."""
-        headings, count = ["group", "runs", "step", "CPU seconds"], len(self.metrics)
+        """The headings, and a row of text for each group and each reference.
+
+        With `across`, a row is a method, and a column is a value of that key.
+        """
+        if self._layout.key:
+            return self._table_across()
+        headings, count = ["group", "played", "runs", "step", "CPU seconds"], len(self.metrics)
         rows = [
             [
                 first["group"],
+                first["played"],
                 str(first["runs"]),
                 f"{first['step']:,}",
                 f"{first['cpu_seconds']:,.0f}",
             ]
             for first in self.results[::count]
         ]
-        fixed = [[f"{each['agent']} (reference)", "", "", ""] for each in self.references[::count]]
+        fixed = [
+            [f"{each['agent']} (reference)", "", "", "", ""] for each in self.references[::count]
+        ]
         for index, tag in enumerate(self.metrics):
             results = self.results[index::count]
             form = f".{decimals(tag, [result[self._statistic] for result in results])}f"
@@ -239,24 +262,63 @@ class Comparison:
                 row += [_cell(result, "value", form)] + [""] * (self._baseline is not None)
         return headings, rows + fixed
 
+    def _table_across(self) -> tuple[list[str], list[list[str]]]:
+        values = self._layout.ordered_values()
+        headings = ["method", "played", *(f"{self._layout.key}={value}" for value in values)]
+        rows = []
+        for tag in self.metrics:
+            results = [result for result in self.results if result["metric"] == tag]
+            digits = decimals(tag, [result[self._statistic] for result in results])
+            kinds = [(self._statistic, f".{digits}f", "")]
+            if self._baseline is not None:
+                kinds.append(("difference", f"+.{digits}f", f" minus {self._baseline}"))
+            for (key, form, ending), (method, own) in product(kinds, _by_method(results).items()):
+                by_value = {result["across"]: _cell(result, key, form) for result in own}
+                played = ", ".join(dict.fromkeys(result["played"] for result in own))
+                cells = [by_value.get(value, "") for value in values]
+                if any(cells):
+                    rows.append([f"{tag}: {method}{ending}", played, *cells])
+            for fixed in (each for each in self.references if each["metric"] == tag):
+                cells = [_cell(fixed, "value", f".{digits}f")] * len(values)
+                rows.append([f"{tag}: {fixed['agent']} (reference)", "", *cells])
+        return headings, rows
+
     def markdown(self) -> str:
         """The table in Markdown."""
-        return markup.markdown_table(*self.table())
+        return markup.markdown_table(*self.table(), texts=2)
 
     def latex(self) -> str:
         """The table as a LaTeX `tabular`, which needs the package booktabs."""
-        return markup.latex_table(*self.table())
+        return markup.latex_table(*self.table(), texts=2)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """Draw the curves, and save them if there is a `path`: a .png, .pdf or .svg file."""
+        """Draw the curves, or the results against `across`.
+
+        They are saved if there is a `path`: a .png, .pdf or .svg file.
+        """
         from turnover_train.experiments import figures  # loads matplotlib
 
-        caption = f"{_STATISTIC_NAMES[self._statistic]} and 95% interval; thin lines are runs"
+        caption = f"{_STATISTIC_NAMES[self._statistic]} and 95% interval"
         if all(len(runs) == 1 for runs in self.groups.values()):
             caption = ""
-        figure = figures.draw_curves(
-            self._curves, self.references, self._statistic, _AXIS_NAMES[self._axis], caption
-        )
+        if self._layout.key:
+            panels = {
+                tag: _by_method([result for result in self.results if result["metric"] == tag])
+                for tag in self.metrics
+            }
+            values, key = self._layout.ordered_values(), self._layout.key
+            figure = figures.draw_across(
+                panels, self.references, self._statistic, key, values, caption
+            )
+        else:
+            figure = figures.draw_curves(
+                self._curves,
+                self._layout.games,
+                self.references,
+                self._statistic,
+                _AXIS_NAMES[self._axis],
+                caption and f"{caption}; thin lines are runs",
+            )
         if path is not None:
             figures.save_figure(figure, user_path(path))
         return figure
@@ -265,6 +327,13 @@ class Comparison:
         return f"{self.caption}\n\n{self.markdown()}"
 
     _repr_markdown_ = __repr__
+
+
+def _by_method(results: Sequence[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    found: dict[str, list[dict[str, Any]]] = {}
+    for result in results:
+        found.setdefault(result["method"], []).append(result)
+    return found
 
 
 def decimals(tag: str, values: Sequence[float | None]) -> int:

@@ -1,4 +1,4 @@
-"""Tables as Markdown and LaTeX. Headings and the first column are users' text, and are escaped."""
+"""Tables as Markdown and LaTeX. Headings and the first `texts` columns are escaped."""
 
 import re
 from collections.abc import Sequence
@@ -31,26 +31,32 @@ def _latex_number(text: str) -> str:
     return text and "${}$".format(text.replace(",", "{,}").replace("±", r"\pm "))
 
 
-def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str]], texts: int) -> str:
     lines = [
         [_markdown_text(heading) for heading in headings],
-        ["---", *["---:"] * (len(headings) - 1)],
-        *([_markdown_text(name), *numbers] for name, *numbers in rows),
+        ["---"] * texts + ["---:"] * (len(headings) - texts),
+        *([*map(_markdown_text, row[:texts]), *row[texts:]] for row in rows),
     ]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def latex_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def latex_table(headings: Sequence[str], rows: Sequence[Sequence[str]], texts: int) -> str:
     """A `tabular` that needs the package booktabs."""
     lines = [
-        rf"\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}",
+        rf"\begin{{tabular}}{{{'l' * texts}{'r' * (len(headings) - texts)}}}",
         r"\toprule",
         " & ".join(map(_latex_text, headings)) + r" \\",
         r"\midrule",
         # Without braces, a name that starts with [ or * would be an argument of the line before.
         *(
-            " & ".join([f"{{{_latex_text(name)}}}", *map(_latex_number, numbers)]) + r" \\"
-            for name, *numbers in rows
+            " & ".join(
+                [
+                    *(f"{{{_latex_text(text)}}}" for text in row[:texts]),
+                    *map(_latex_number, row[texts:]),
+                ]
+            )
+            + r" \\"
+            for row in rows
         ),
         r"\bottomrule",
         r"\end{tabular}",

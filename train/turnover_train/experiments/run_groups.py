@@ -1,6 +1,7 @@
 """Finds run folders, reads their metrics, and groups the runs that differ only in their seeds."""
 
 import glob
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from turnover_agents.core.agent_record import changes
 from turnover_env.errors import InputError, suggestion
+from turnover_env.size import FULL
 from turnover_env.text_files import user_path
 from turnover_train.config.files import load_config
 from turnover_train.config.keys import BOOKKEEPING, Config
@@ -216,7 +218,8 @@ def by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Runs grouped by their settings.
 
     A group's name has its algorithm, if there are several, and the settings that vary among the
-    runs of that algorithm. Code, agents or data that differ under one name count as a setting.
+    runs of that algorithm. Where several vary, it leaves out those at their defaults. Code, agents
+    or data that differ under one name count as a setting.
     """
     known = [run.method_checksums() for run in runs]
     counts = Counter(key for key, _ in {item for checksums in known for item in checksums.items()})
@@ -232,15 +235,41 @@ def by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:
     groups = defaultdict(list)
     for members in by_algorithm.values():
         methods = [method for _, method in members]
-        keys = ["algorithm"] * (len(by_algorithm) > 1) + [
+        keys = [
             key
             for key in dict.fromkeys(key for method in methods for key in method)
             if any(method.get(key) != methods[0].get(key) for method in methods)
         ]
+        if {"piles", "hand_cards"} <= {*keys}:
+            keys.remove("piles")  # which follows from the hands and the deck
         for run, method in members:
-            name = " ".join(f"{key}={method.get(key, 'default')}" for key in keys)
-            groups[name or "all"].append(run)
+            shown = [key for key in keys if len(keys) == 1 or _is_noteworthy(key, method)]
+            if len(by_algorithm) > 1:
+                shown.insert(0, "algorithm")
+            name = " ".join(f"{key}={value_text(method.get(key, 'default'))}" for key in shown)
+            groups[name or ("default" if keys else "all")].append(run)
     return dict(groups)
+
+
+def _is_noteworthy(key: str, method: Mapping[str, Any]) -> bool:
+    """Whether a setting belongs in a group's name. Those of the game always do."""
+    if key not in method or key not in Config.model_fields:
+        return key in method
+    return key in asdict(FULL) or method[key] != Config.model_fields[key].default
+
+
+def value_text(value: Any) -> str:
+    """A setting as a name shows it, such as `0.5`, `none` or `nash:0.5`."""
+    if isinstance(value, dict):
+        value = ",".join(f"{key}:{each}" for key, each in value.items())
+    return "none" if value == "" else str(value)
+
+
+def method_label(group: str, keys: Iterable[str]) -> str:
+    """A group's name without what it says of these settings, such as `quick` or `default`."""
+    for key in keys:
+        group = re.sub(rf"(?:^| ){re.escape(key)}=(?:\{{[^}}]*\}}|\[[^\]]*\]|\S*)", "", group)
+    return group.strip() or "default"
 
 
 def _check_seeds(name: str, runs: Sequence[Run]) -> None:

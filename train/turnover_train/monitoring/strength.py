@@ -5,18 +5,20 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from turnover_agents import Result, load_agent
+from turnover_agents import Agent, Result, load_agent
 from turnover_agents.core.agent_record import AgentRecord
+from turnover_agents.core.validation import states_policy
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.intervals import Interval
-from turnover_agents.evaluation.responses import exploitability
+from turnover_agents.evaluation.responses import ENOUGH_SAMPLES, exploitability
 from turnover_agents.exact.limits import is_quick
 from turnover_agents.loading import Player, network_agent
 from turnover_agents.networks.network import Network
 from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import Record, format_record
 from turnover_env.engine.dealing import derive_seed
+from turnover_train.algorithms.registry import algorithm_class, own_agent_name
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.snapshot_rating import SnapshotRating
 
@@ -76,10 +78,15 @@ def measure(
     rounds = Conditions.of(**asdict(config.size))
     objective, objective_deals = objective_games(config, config.eval_deals)
 
+    own = algorithm_class(config).agent_class
+
+    def agent_of(each: Network, seed: int) -> Agent:
+        return network_agent(each, seed, own=own, deterministic=config.eval_deterministic)
+
     def play(
         opponent: Player, game: Conditions = rounds, deals: int = config.eval_deals, **more: Any
     ) -> Result:
-        agent = network_agent(network, seed=stream)
+        agent = agent_of(network, stream)
         return play_pairs(agent, opponent, deals=deals, stream=stream, conditions=game, **more)
 
     metrics: dict[str, Any] = {"eval_seed": config.seed}
@@ -93,11 +100,14 @@ def measure(
             result = play(_beside(network, agents[name]))
         metrics |= _with_interval("margin", name, result.margin, result.margin_ci)
         metrics[f"share/{name}"] = result.share
-    metrics |= rating.update(lambda snapshot: play(network_agent(snapshot, seed=1)))
+    metrics |= rating.update(lambda snapshot: play(agent_of(snapshot, 1)))
     for tag in exact_tags(config):
-        agent, size = network_agent(network, seed=stream), asdict(config.size)
-        metrics[tag] = exploitability(agent, reward=EXACT_REWARDS[tag], **size)
+        agent, size = agent_of(network, stream), asdict(config.size)
+        # A user's search may draw its deals at random, and is then measured by its frequencies.
+        is_sampled = own_agent_name(config) and not states_policy(agent)
+        samples = ENOUGH_SAMPLES if is_sampled else 1
+        metrics[tag] = exploitability(agent, reward=EXACT_REWARDS[tag], samples=samples, **size)
     games: list[Record] = []
-    play(network_agent(network, seed=1), deals=1, on_game=lambda *game: games.append(game[-1]))
+    play(agent_of(network, 1), deals=1, on_game=lambda *game: games.append(game[-1]))
     metrics["sample_game"] = format_record(replace(games[0], players=("agent", "agent")))
     return metrics

@@ -221,6 +221,8 @@ class _Run:
             "threads": torch.get_num_threads(),
             "precision": self.trainer.config.precision,
             "device": self.trainer.network.device.type,
+            "processor": hardware.processor(),
+            "steps": self.trainer.config.steps,
         }
         self._folder.begin(self.plan.config, launch, self.plan.inputs)
         recorder = Recorder(self._folder, self.trainer, self.plan)

@@ -15,6 +15,7 @@ from turnover_agents.core.user_code import Code
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network
 from turnover_env.errors import InputError
+from turnover_train.algorithms.registry import own_agent_name
 from turnover_train.config.files import load_config, to_toml
 from turnover_train.config.keys import Config
 from turnover_train.monitoring.metrics import METRICS, read_rows
@@ -134,7 +135,9 @@ class RunFolder:
 
     @staticmethod
     def _about(config: Config, step: int) -> dict[str, Any]:
-        return {"config": config.model_dump(), "step": step}
+        about = {"config": config.model_dump(), "step": step}
+        agent = own_agent_name(config)
+        return about | {"agent": agent} if agent else about
 
     def _step_files(self, folder: str) -> list[Path]:
         """Oldest first."""

@@ -4,6 +4,9 @@ import ctypes
 import math
 import os
 import platform
+import re
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
@@ -37,6 +40,15 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
+def processor() -> str:
+    """What decides which of torch's CPU kernels run, and so how they round."""
+    with suppress(OSError):
+        cpuinfo = Path("/proc/cpuinfo").read_text("utf-8")
+        if model := re.search(r"model name\s*: (.*)", cpuinfo):
+            return f"{model[1]}, {torch.backends.cpu.get_cpu_capability()}"
+    return f"{platform.processor()}, {torch.backends.cpu.get_cpu_capability()}"
 
 
 def has_bfloat16(device: torch.device) -> bool:
