@@ -47,9 +47,9 @@ class TrickSearch:
 
     def try_cards(self, seen: np.ndarray, rows: np.ndarray, cards: np.ndarray) -> np.ndarray:
         """The mean final margin (M,) after each of `cards` (M,), in its row of `seen` (N, D)."""
-        hands = opponent_hands(seen, limit=self.hands, seed=self.rng.integers(2**63))
+        hands = opponent_hands(seen, limit=self.hands, seed=int(self.rng.integers(2**63)))
         deals = sample_deals(
-            seen[hands.parents], 1, hands=hands.masks, seed=self.rng.integers(2**63)
+            seen[hands.parents], 1, hands=hands.masks, seed=int(self.rng.integers(2**63))
         )
         # A row's cards are all tried in the same deals, which makes their differences less noisy.
         counts = np.bincount(hands.parents)[rows]

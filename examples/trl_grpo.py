@@ -1,30 +1,172 @@
-"""Trains a language model by GRPO to play a small game: python examples/trl_grpo.py MODEL"""
+"""Fine-tunes a small language model to choose cards, on a CPU, and grades it before and after.
 
-import sys
-from functools import partial
+    turnover data --prompts --games 600 --out prompts.jsonl
+    python examples/trl_grpo.py prompts.jsonl
+
+GRPO learns only from a group whose rewards differ, and at first this model never answers with a
+card. So it first imitates the best cards, and GRPO goes on from there with other rows.
+"""
+
+import os
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL reads this as it is imported
+
+import json
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
+import torch
+import typer
 from datasets import Dataset
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, set_seed
 from trl import GRPOConfig, GRPOTrainer
 
-from turnover_agents import TextEnv
+from turnover_agents import Reply, TextAgent, card_reward, grade
 
-GAME: dict[str, Any] = {"suits": 4, "ranks": 3, "piles": 2, "hand_cards": 2}
+TRAINED_LAYERS = 10  # the last ones; the backward pass through the others is saved
+REPLY_TOKENS = 24
+GROUP = 4  # replies to one prompt
+BATCH = 4  # rows in a step of imitation
 
 
-def make_trainer(model: Any, processing_class: Any = None, **settings: Any) -> GRPOTrainer:
-    """`model`'s chat template must support tools. `settings` are those of `GRPOConfig`."""
-    # The env adds the rules and the position to the prompt. A row's seed decides the deal.
-    rows = [{"prompt": [{"role": "user", "content": ""}], "seed": seed} for seed in range(10_000)]
-    defaults = {"output_dir": "runs/grpo", "max_completion_length": 2048, "report_to": "none"}
-    return GRPOTrainer(
-        model,
-        args=GRPOConfig(**defaults | settings),
-        train_dataset=Dataset.from_list(rows),
-        processing_class=processing_class,
-        environment_factory=partial(TextEnv, "greedy", reward="tricks", **GAME),
+def prompt_tokens(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
+    return tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+
+
+def shared_length(sequences: list[list[int]]) -> int:
+    """The number of tokens with which all of them begin."""
+    columns = zip(*sequences, strict=False)
+    return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+
+
+class Replier:
+    """A function from a prompt to the model's likeliest reply."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self.model, self.tokenizer = model.eval(), tokenizer
+        self.cache = DynamicCache()
+        self.cached_tokens: list[int] = []
+
+    def __call__(self, prompt: str) -> Reply:
+        tokens = prompt_tokens(self.tokenizer, [{"role": "user", "content": prompt}])
+        # All prompts begin with the rules, so half of the last prompt's work is used again.
+        shared = shared_length([self.cached_tokens, tokens[:-1]])
+        if shared:
+            self.cache.crop(shared - self.cache.get_seq_length())
+        self.cached_tokens = tokens[:-1]
+        output = self.model.generate(
+            torch.tensor([tokens]),
+            attention_mask=torch.ones(1, len(tokens), dtype=torch.long),
+            cache=self.cache,
+            use_cache=True,
+            max_new_tokens=REPLY_TOKENS,
+            do_sample=False,
+        )
+        new = output[0, len(tokens) :].tolist()
+        return Reply(
+            self.tokenizer.decode(new, skip_special_tokens=True),
+            finish_reason="stop" if new[-1] == self.tokenizer.eos_token_id else "length",
+            prompt_tokens=len(tokens),
+            completion_tokens=len(new),
+        )
+
+
+def report(stage: str, model: Any, tokenizer: Any, positions: int, out: Path) -> None:
+    """Grade the model, and save the result and its replies in `out`."""
+    log = out / f"{stage}.jsonl"
+    agent = TextAgent(Replier(model, tokenizer), log=log, settings={"stage": stage})
+    found = grade(agent, positions=positions)
+    (out / f"{stage}.json").write_text(json.dumps(found.to_dict()), encoding="utf-8")
+    _, loss, (low, high) = found.kinds["all"]
+    print(f"{stage}: {loss:.3f} tricks lost ({low:.3f} to {high:.3f}), {found.forfeits} forfeits")
+
+
+def imitation_loss(model: Any, tokenizer: Any, rows: list[dict[str, Any]]) -> torch.Tensor:
+    """The cross-entropy of the replies that give the best cards of these rows."""
+    prompts = [prompt_tokens(tokenizer, row["prompt"]) for row in rows]
+    replies = [tokenizer.encode(f"Answer: {row['best']}{tokenizer.eos_token}") for row in rows]
+    # The rules are half of each prompt, and go through the model once for all the rows.
+    shared = shared_length([prompt[:-1] for prompt in prompts])
+    cache = DynamicCache()
+    model.model(torch.tensor([prompts[0][:shared]]), cache=cache)
+    cache.batch_repeat_interleave(len(rows))
+    rests = [torch.tensor(p[shared:] + reply) for p, reply in zip(prompts, replies, strict=True)]
+    padded = pad_sequence(rests, batch_first=True)
+    states = model.model(padded, cache=cache).last_hidden_state  # (rows, tokens, width)
+    before_reply_tokens = [
+        state[len(rest) - len(reply) - 1 : len(rest) - 1]
+        for state, rest, reply in zip(states, rests, replies, strict=True)
+    ]
+    targets = torch.tensor([token for reply in replies for token in reply])
+    return cross_entropy(model.lm_head(torch.cat(before_reply_tokens)), targets)
+
+
+def imitate(model: Any, tokenizer: Any, rows: list[dict[str, Any]]) -> None:
+    batches = [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
+    optimizer = torch.optim.Adam(model.parameters(), lr=2e-4)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, len(batches))
+    for batch in (bar := tqdm(batches, desc="imitating")):
+        loss = imitation_loss(model, tokenizer, batch)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+        bar.set_postfix(loss=loss.item())
+
+
+def reinforce(model: Any, tokenizer: Any, rows: list[dict[str, Any]], out: Path) -> None:
+    settings = GRPOConfig(
+        str(out),
+        num_train_epochs=1,
+        num_generations=GROUP,
+        per_device_train_batch_size=GROUP,
+        max_completion_length=REPLY_TOKENS,
+        generation_kwargs={"use_cache": True},
+        learning_rate=1e-5,
+        report_to="none",
+        save_strategy="no",
+        # The defaults of these three are for a GPU.
+        use_cpu=True,
+        bf16=False,
+        gradient_checkpointing=False,
     )
+    reward = card_reward(tokenizer.eos_token_id)
+    GRPOTrainer(
+        model, reward, settings, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
+    ).train()
+
+
+def main(
+    prompts: Path,
+    model_name: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    imitation_rows: int = 540,
+    grpo_rows: int = 20,
+    positions: int = 400,
+    out: Path = Path("runs/grpo"),
+) -> None:
+    """Train on the rows of PROMPTS, and grade on the first --positions of the exam."""
+    rows = [json.loads(line) for line in prompts.read_bytes().splitlines()]
+    if len(rows) < imitation_rows + grpo_rows:
+        raise typer.BadParameter(f"{prompts} has only {len(rows)} rows")
+    out.mkdir(parents=True)  # an earlier run's folder is refused
+    set_seed(0)
+    tokenizer = AutoTokenizer.from_pretrained(model_name, padding_side="left")
+    model: Any = AutoModelForCausalLM.from_pretrained(model_name, dtype=torch.float32)
+    report("before", model, tokenizer, positions, out)
+
+    model.requires_grad_(False)
+    model.model.layers[-TRAINED_LAYERS:].requires_grad_(True)
+    imitate(model, tokenizer, rows[:imitation_rows])
+    reinforce(model, tokenizer, rows[imitation_rows:][:grpo_rows], out)
+    model.save_pretrained(out / "model")
+    tokenizer.save_pretrained(out / "model")
+    report("after", model, tokenizer, positions, out)
 
 
 if __name__ == "__main__":
-    make_trainer(sys.argv[1]).train()
+    typer.run(main)

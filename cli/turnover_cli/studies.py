@@ -1,6 +1,5 @@
 """`turnover tournament` for a sweep: method against method in each game."""
 
-import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -14,6 +13,7 @@ from turnover_agents.evaluation.terms import Terms
 from turnover_cli.output.formats import csv_text, json_report
 from turnover_cli.output.messages import note, say
 from turnover_cli.output.progress import games_bar
+from turnover_cli.output.shell import shell_line
 from turnover_cli.output.tables import print_table, with_interval
 from turnover_env.errors import InputError
 from turnover_env.size import FULL, Size
@@ -38,7 +38,7 @@ def play_study(
         with redirect_stdout(sys.stderr), games_bar(total) as bar:
             results = play_heats(heats, settings, out, resume=resume, progress=bar.update, **how)
     except KeyboardInterrupt:
-        note(f"Continue with the same command and --out {shlex.quote(str(out))} --resume")
+        note(f"Continue with the same command and --out {shell_line(out)} --resume")
         raise
     shared = {key: value for key, value in terms.keywords().items() if key not in asdict(FULL)}
     texts = {

@@ -43,6 +43,8 @@ def turnover(*words):
     command = [sys.executable, "-m", "turnover_cli", *words]
     if words[0] in ("play", "replay", "dashboard") and "--terminal" not in words:
         return visit(command)
+    if words[0] == "sweep" and "--seeds" in words:
+        command += ["--seeds", "1"]
     return subprocess.run([*command, *BUDGETS.get(words[0], [])], input=b"hint\nquit\n").returncode
 
 

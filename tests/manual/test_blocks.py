@@ -42,6 +42,8 @@ def test_every_block_runs(page, tmp_path, monkeypatch):
             exec(code, names)
         elif language == "sh":
             subprocess.run(["bash", "-c", PRELUDE + code], check=True)
+        elif language == "console":
+            continue  # set-up commands, which `make install` carries out
         elif language == "toml":
             Path("block.toml").write_text(code, encoding="utf-8")
             subprocess.run(["bash", "-c", PRELUDE + "turnover train block.toml"], check=True)

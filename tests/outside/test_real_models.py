@@ -6,13 +6,14 @@ import random
 import socket
 import subprocess
 import sys
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import torch
 
 from helpers import ROOT, SIX, loopback, wait_until
-from turnover_agents import evaluate
+from turnover_agents import TextEnv, evaluate
 
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -37,14 +38,40 @@ def test_a_served_model_is_evaluated(tmp_path):
     calls = list(map(json.loads, log.read_text().splitlines()))
     assert calls and all(call["reply"] for call in calls)
     assert result.forfeits == sum(call["attempt"] == 2 and not call["card"] for call in calls)
+    tokens = [call["completion_tokens"] for call in calls]
+    assert result.agent_replies.tokens["completion_tokens"] == sum(tokens)
+    assert [call["cause"] == "cut_off" for call in calls] == [count >= 8 for count in tokens]
 
 
-def test_a_grpo_step_plays_whole_rounds_and_changes_the_weights(tmp_path, monkeypatch):
-    """The model's tool calls are scripted, since one that is small enough makes none."""
-    from transformers import AutoTokenizer, Qwen2Config, Qwen2ForCausalLM
+def test_the_example_trains_and_grades_with_no_telemetry(run, tmp_path, monkeypatch):
+    """With the real tokenizer, and a tiny untrained network in the place of the model's."""
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    config = LlamaConfig(vocab_size=len(tokenizer), num_attention_heads=1, **sizes)
+    for part in tokenizer, (before := LlamaForCausalLM(config)):
+        part.save_pretrained("tiny")
+    judge = "search,network=quick-2,budget=2,depth=1"
+    assert run("data", "--prompts", "--games", 9, "--judge", judge, "--out", "rows").exit_code == 0
+    example = ROOT / "examples/trl_grpo.py"
+    code = example.read_text("utf-8")
+    assert code.index('["HF_HUB_DISABLE_TELEMETRY"] = "1"') < code.index("from datasets")
     monkeypatch.syspath_prepend(ROOT)
-    from examples.trl_grpo import make_trainer
+    from examples.trl_grpo import main
+
+    main(Path("rows"), "tiny", imitation_rows=4, grpo_rows=1, positions=2, out=Path("out"))
+    after = LlamaForCausalLM.from_pretrained("out/model")
+    weights = [model.model.layers[0].mlp.up_proj.weight for model in (before, after)]
+    assert not torch.equal(*weights)
+    assert json.loads(Path("out/after.json").read_text())["forfeits"] == 2
+
+
+def test_a_grpo_step_plays_whole_rounds_and_changes_the_weights(tmp_path):
+    """The model's tool calls are scripted, since one that is small enough makes none."""
+    from datasets import Dataset
+    from transformers import AutoTokenizer, Qwen2Config, Qwen2ForCausalLM
+    from trl import GRPOConfig, GRPOTrainer
 
     tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
     tokenizer.chat_template = (files("trl") / "chat_templates/qwen2_5.jinja").read_text("utf-8")
@@ -68,7 +95,15 @@ def test_a_grpo_step_plays_whole_rounds_and_changes_the_weights(tmp_path, monkey
     model.generate = generate
     settings = {"max_steps": 1, "per_device_train_batch_size": 1, "gradient_accumulation_steps": 4}
     settings |= {"num_generations": 4, "use_cpu": True, "bf16": False, "save_strategy": "no"}
-    trainer = make_trainer(model, tokenizer, output_dir=tmp_path, logging_steps=1, **settings)
+    settings |= {"max_completion_length": 2048, "report_to": "none", "logging_steps": 1}
+    rows = [{"prompt": [{"role": "user", "content": ""}], "seed": seed} for seed in range(9)]
+    trainer = GRPOTrainer(
+        model,
+        args=GRPOConfig(tmp_path, **settings),
+        train_dataset=Dataset.from_list(rows),
+        processing_class=tokenizer,
+        environment_factory=partial(TextEnv, "greedy", suits=4, ranks=3, piles=2, hand_cards=2),
+    )
     trainer.train()
     logged, envs = trainer.state.log_history[0], trainer.environments
     assert all(env.play("AS") == "The round is over." for env in envs) and len(envs) == 4

@@ -9,6 +9,7 @@ from turnover_cli import flags
 from turnover_cli.output.exit_status import FAILED, fail
 from turnover_cli.output.messages import note, say
 from turnover_cli.output.paths import output_folder
+from turnover_cli.output.shell import shell_line
 from turnover_env.errors import InputError
 
 
@@ -55,7 +56,10 @@ def command(
             on_failure=lambda run, cause: note(f"{run} failed: {cause}"),
         )
         if result.failures:
-            fail(f"{len(result.failures)} runs failed. Retry with --out {out} --resume", FAILED)
+            fail(
+                f"{len(result.failures)} runs failed. Retry with --out {shell_line(out)} --resume",
+                FAILED,
+            )
     else:
         train_with_bar(plan.runs[Path()], out, resume, "greedy", {})
     verdicts = [same_weights(source / run, out / run) for run in plan.runs]

@@ -93,7 +93,9 @@ def test_names_stay_text_in_markdown_and_latex(runs, tmp_path):
     found = compare({name: tmp_path / "runs/a*"})
     tokens = MarkdownIt("commonmark").enable("table").parse(found.markdown())
     cells = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
-    assert cells[6:] == [[("text", text)] for text in (name, "unknown", "3", "200", "2", "2.33 ±3.79")]
+    assert cells[6:] == [
+        [("text", text)] for text in (name, "unknown", "3", "200", "2", "2.33 ±3.79")
+    ]
     assert found.latex().splitlines()[4] == (
         r"{[a](b) *c* \textless{}i\textgreater{}\textbar{}\textasciigrave{}d\textasciigrave{} "
         r"\textbackslash{}e \& 5\% \$f\_g\textasciicircum{}\{2\}\$ \#\textasciitilde{} -{}-} "

@@ -83,7 +83,7 @@ def draw_across(
             ordered = sorted(results, key=lambda result: values.index(result["across"]))
             x = [values.index(result["across"]) for result in ordered]
             y, high = np.array([[r[statistic], r[f"{statistic}_ci"][1]] for r in ordered], float).T
-            style = {"color": f"C{number % 10}", "linestyle": _line_style(number)}
+            style: dict[str, Any] = {"color": f"C{number % 10}", "linestyle": _line_style(number)}
             lines[method] = axes.errorbar(x, y, high - y, marker="o", capsize=3, **style)
             heights.append(y)
         # Evenly spaced, since a grid's values may be text, or span several powers of ten.

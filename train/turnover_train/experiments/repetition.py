@@ -40,7 +40,9 @@ def plan_repetition(source: Path, trusted: Sequence[str]) -> Repetition:
         raise InputError(f"{source} is neither a run folder nor a sweep")
     sets = {name: group.runs(Path()) for name, group in stored.items()}
     sets = sets or {"": {Path(): load_config(source.absolute() / CONFIG)}}
-    runs, groups, differences = {}, {}, []
+    runs: dict[Path, Config] = {}
+    groups: dict[str, Group] = {}
+    differences: list[str] = []
     for name, members in sets.items():
         manifests = [read_manifest(source / r) for r in members if (source / r / MANIFEST).exists()]
         # A run's own config has the numbers of shipped networks, which a sweep's may lack.
