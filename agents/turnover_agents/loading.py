@@ -22,7 +22,6 @@ from turnover_agents.core.seat import Seat
 from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.user_code import Code, code_name, import_named, signature_error
 from turnover_agents.core.validation import reseed
-from turnover_env.devices import checked_device
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, count, one_of
 from turnover_env.options import GameOptions
@@ -185,6 +184,8 @@ def _own_agent(spec: AgentSpec, code: Code, options: dict[str, Any]) -> Agent:
             network_file(options.pop("network")), options.pop("module", "")
         ).network
     if "device" in options:
+        from turnover_env.devices import checked_device  # loads torch
+
         network.to(checked_device(options.pop("device")))
     return _call(partial(import_named(code), network), code_name(code), options)
 
