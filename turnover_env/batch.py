@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
-from turnover_env import observation, rules
+from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS
-from turnover_env.engine import inputs
-from turnover_env.engine.batch_state import BatchState, Seeds
+from turnover_env.engine import episodes, inputs
 from turnover_env.engine.buffers import BufferPool
 from turnover_env.engine.dealing import MAX_SEED
+from turnover_env.engine.episodes import Seeds
 from turnover_env.engine.games import Games
 from turnover_env.errors import InputError, integer
 from turnover_env.options import GameOptions, shows_game_options
@@ -81,9 +81,8 @@ class BatchEnv:
         **options: Any,
     ) -> None:
         self.options = GameOptions(**options)
-        self._state = BatchState(num_games, self.options, compiled=compiled)
-        self._games = self._state.games
-        self.num_games = n = self._state.num_games
+        self._games = episodes.new_games(num_games, self.options, compiled=compiled)
+        self.num_games = n = len(self._games)
         self._autoreset = autoreset
         self._legal = np.zeros(n, np.int64)
         self._observations = BufferPool(n, observation.OBSERVATION_SIZE)
@@ -112,7 +111,7 @@ class BatchEnv:
             ValueError: An argument has a wrong shape, type or value.
             RuntimeError: The first reset leaves out some games.
         """
-        self._state.reset(seed, options, where)
+        episodes.reset(self._games, self.options, seed, options, where)
         return self.current()
 
     def step(self, actions: ArrayLike, *, where: ArrayLike | None = None) -> BatchStep:
@@ -129,7 +128,7 @@ class BatchEnv:
             ValueError: An argument has a wrong shape or type, an action is no card, or a card is
                 illegal and `illegal` is "raise". No game is changed then.
         """
-        self._state.require_started()
+        episodes.require_started(self._games)
         given = inputs.per_game("actions", actions, self.num_games)
         moving, variant = self._games.live, self.options.size.variant
         if where is not None:
@@ -148,35 +147,29 @@ class BatchEnv:
                 game, self._games.fields[:, game].tolist(), int(cards[game]), variant
             )
 
-        self._games.play(cards, playing)
-        p = self._games.position
-        payment = (playing * self.options.trick_reward(p)).astype(np.float32)  # to seat 0
-        tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
-        round_done = self._games.round_over() & (playing != 0)
-        done = np.zeros(self.num_games, bool)
-        ended = np.flatnonzero(round_done)
-        if ended.size:
-            final = tricks[ended]
-            totals = self._state.score[ended] + final
-            done[ended], settlement = self.options.settle(*final.T, *totals.T)
-            payment[ended] += settlement
-            self._state.score[ended] = totals
+        games, options = self._games, self.options.for_step
+        reward, round_done, done = games.step(cards, playing, options)
         if offenders.size:
-            payment[offenders] = self._forfeit(offenders, tricks)
-            done[offenders] = True
-            ended = np.flatnonzero(round_done | done)
-        score = self._state.score.copy()
+            before = rules.Position(*games.fields[:, offenders])
+            score0, score1 = games.score[offenders].T
+            reward[offenders] = step.forfeit(before, score0, score1, options)
+            done[offenders] = 1
+        p = games.position
+        tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
+        score = games.score.copy()
+        round_done, done = round_done != 0, done != 0
+        ended = np.flatnonzero(round_done | done)
         if ended.size:
-            self._start_next_round(ended, done[ended])
-        return self._make_step(payment, done, round_done, tricks, score)
+            episodes.deal_again(games, ended, done[ended], autoreset=self._autoreset)
+        return self._make_step(reward * self.options.reward_unit, done, round_done, tricks, score)
 
     def current(self) -> BatchStep:
         """The current state of the games, as a step with no rewards."""
-        self._state.require_started()
+        episodes.require_started(self._games)
         n, p = self.num_games, self._games.position
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
         nothing = np.zeros(n, np.float32), np.zeros(n, bool), np.zeros(n, bool)
-        return self._make_step(*nothing, tricks, self._state.score.copy())
+        return self._make_step(*nothing, tricks, self._games.score.copy())
 
     def observe(self, seat: ArrayLike) -> np.ndarray:
         """What a seat sees in each game, float32 (N, D).
@@ -187,7 +180,7 @@ class BatchEnv:
         Raises:
             ValueError: `seat` has another value or shape.
         """
-        self._state.require_started()
+        episodes.require_started(self._games)
         return self._games.observe(inputs.seats(seat, self.num_games), self._observations.empty())
 
     def state(self) -> np.ndarray:
@@ -202,7 +195,7 @@ class BatchEnv:
             int8 (N, 3, 52): masks of the opponent's hand, the mover's face-down cards and the
                 opponent's face-down cards.
         """
-        self._state.require_started()
+        episodes.require_started(self._games)
         return self._games.hidden_cards()
 
     def positions(self) -> Positions:
@@ -210,7 +203,7 @@ class BatchEnv:
 
         A forfeited round is over, and the offender has lost its remaining tricks.
         """
-        self._state.require_started()
+        episodes.require_started(self._games)
         positions = positions_of(self._games)
         offends = (self._games.live == 0) & ~positions.is_over
         return _forfeited(positions, offends) if offends.any() else positions
@@ -227,14 +220,13 @@ class BatchEnv:
         Raises:
             ValueError: `games` is empty, or has anything but the indices of games.
         """
-        self._state.require_started()
+        episodes.require_started(self._games)
         rows = inputs.array("games", games)
         if rows.ndim != 1 or ((rows < 0) | (rows >= self.num_games)).any():
             raise InputError(f"games must be a list of indices in 0..{self.num_games - 1}")
         options = asdict(self.options)
         copy = BatchEnv(len(rows), autoreset=autoreset, compiled=self._games.compiled, **options)
-        shared = "version", "goal"
-        copy.restore({k: v if k in shared else v[rows] for k, v in self._state.arrays().items()})
+        copy.restore(episodes.snapshot(self._games.take(rows), self.options))
         return copy
 
     def redraw(self, seed: int | None = None, *, hands: bool = False) -> BatchStep:
@@ -252,16 +244,17 @@ class BatchEnv:
         """
         from turnover_env.engine.sampling import redraw  # loads numba
 
-        self._state.require_started()
+        episodes.require_started(self._games)
         seed = None if seed is None else integer("seed", seed, 0, MAX_SEED)
         rng = np.random.default_rng(seed)
         redraw(self._games, rng, hands=hands)
-        self._state.streams.replace(rng.integers(2**64, size=self.num_games, dtype=np.uint64))
+        seeds = rng.integers(2**64, size=self.num_games, dtype=np.uint64)
+        episodes.replace_decks(self._games, seeds)
         return self.current()
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """A copy of the games and their random state, as a dict of arrays for `restore`."""
-        return self._state.snapshot()
+        return episodes.snapshot(self._games, self.options)
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> BatchStep:
         """Return to a saved state.
@@ -275,30 +268,8 @@ class BatchEnv:
         Raises:
             ValueError: The snapshot is incomplete, or does not fit this env.
         """
-        self._state.restore(snapshot, autoreset=self._autoreset)
+        episodes.restore(self._games, self.options, snapshot, autoreset=self._autoreset)
         return self.current()
-
-    def _forfeit(self, games: np.ndarray, tricks: np.ndarray) -> np.ndarray:
-        """Seat 0's reward (K,) when the movers of `games` (K,) forfeit."""
-        seat = self._games.position.mover[games]
-        own, other = (games, seat), (games, 1 - seat)
-        paid = self.options.forfeit(
-            tricks[own], tricks[other], self._state.score[own], self._state.score[other]
-        )
-        return paid * (1 - 2 * seat)
-
-    def _start_next_round(self, games: np.ndarray, done: np.ndarray) -> None:
-        """Deal again in `games` (K,), whose rounds ended; `done` (K,) marks ended episodes."""
-        s = self._state
-        if self._autoreset:
-            s.set_score(games, s.score[games] * ~done[:, None])
-            s.streams.waiting[games[done]] = 0
-        else:
-            s.set_score(games, s.score[games])
-            s.games.live[games[done]] = 0
-            games, done = games[~done], done[~done]
-        decks, dealers = s.streams.next(games)
-        s.games.deal(games, decks, np.where(done, dealers, 1 - s.games.position.dealer[games]))
 
     def _make_step(
         self,
@@ -327,7 +298,7 @@ def _forfeited(positions: Positions, offends: np.ndarray) -> Positions:
     p, length = rules.Position(*positions.fields.copy()), positions.size.tricks
     for seat, own, other in (0, p.tricks0, p.tricks1), (1, p.tricks1, p.tricks0):
         rows = offends & (p.mover == seat)
-        other[rows] = np.minimum(rules.majority(length), length - own[rows])
+        other[rows] = step.tricks_after_forfeit(own[rows], length)
     p.count[offends] = 2 * (p.tricks0 + p.tricks1)[offends]
     return Positions(np.stack(p), positions.size)
 
@@ -338,6 +309,6 @@ def env_from_games(games: Games, score: np.ndarray, seed: int, **options: Any) -
     env.reset(seed=seed)
     own = env._games
     own.fields[:], own.beneath[:], own.times[:] = games.fields, games.beneath, games.times
-    env._state.set_score(np.arange(len(games)), score)
+    own.score[:] = score
     env._legal = own.legal()[0]
     return env

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from turnover_env import rules
+from turnover_env import rules, step
 from turnover_env.cards import ALL_CARDS, CARDS, RANKS, SUITS, Ints, card_masks
 
 OBSERVATION_VERSION = 2
@@ -139,16 +139,22 @@ def decode_points(value: Ints) -> Ints:
 
 
 def scalars(
-    p: rules.Position, seat: Ints, is_match: Ints, points: Ints, opponent_points: Ints, length: int
+    p: rules.Position, seat: Ints, score: Ints, other_score: Ints, target: Ints, length: int
 ) -> tuple[Ints, ...]:
-    """The eight scalars that `seat` sees. Both points arguments come from `encode_points`."""
+    """The eight scalars that `seat` sees. `score` is its own, and `target` is 0 outside a match."""
     tricks = p.tricks0 + (p.tricks1 - p.tricks0) * seat
-    other, goal, unit = (p.count >> 1) - tricks, rules.majority(length), rules.TRICKS_TO_WIN
+    other_tricks = (p.count >> 1) - tricks
+    to_win = rules.majority(length)
     return (
-        time_of(p.count), tricks / unit, other / unit,
-        (goal - tricks) / unit, (goal - other) / unit,
-        is_match, points, opponent_points,
-    )  # fmt: skip
+        time_of(p.count),
+        tricks / rules.TRICKS_TO_WIN,
+        other_tricks / rules.TRICKS_TO_WIN,
+        (to_win - tricks) / rules.TRICKS_TO_WIN,
+        (to_win - other_tricks) / rules.TRICKS_TO_WIN,
+        (target > 0) * 1.0,
+        encode_points(step.points_needed(score, target)),
+        encode_points(step.points_needed(other_score, target)),
+    )
 
 
 def hidden_sets(p: rules.Position, seat: Ints, deck: int) -> list[Ints]:

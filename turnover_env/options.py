@@ -7,8 +7,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, TypeVar
 
-from turnover_env import rules
-from turnover_env.cards import Ints
+from turnover_env import rules, step
 from turnover_env.errors import InputError, count, one_of
 from turnover_env.size import CHOICES, FULL, Size, checked_size
 
@@ -16,15 +15,6 @@ EPISODES = ("match", "round")
 MAX_TARGET = 10_000
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-# These two use only operators, so that they work on ints, arrays and tensors.
-def _sign(x: Ints) -> Ints:
-    return x // (abs(x) + (x == 0))
-
-
-def _at_least(low: int, x: Ints) -> Ints:
-    return x + (low - x) * (x < low)
 
 
 def _option(default: Any, description: str, **limits: Any) -> Any:
@@ -37,7 +27,7 @@ class GameOptions:
 
     Each field's metadata has a `description`, and its limits: `choices` for a string, `ge` and
     `le` for an integer, or `gt` and `le` for a float. `asdict(options)` gives an env's keyword
-    arguments. Like the rules, the methods work on ints, arrays (N,) and tensors (N,).
+    arguments.
 
     Raises:
         ValueError: An option is outside its limits, or the four sizes do not fit together.
@@ -46,7 +36,7 @@ class GameOptions:
     episode: str = _option("match", "An episode is a match or one round.", choices=EPISODES)
     reward: str = _option(
         "win", "Pays for the episode's win, each trick, or each round's stake.",
-        choices=("win", "tricks", "stake"),
+        choices=step.REWARDS,
     )  # fmt: skip
     target: int = _option(100, "Points that end a match.", ge=1, le=MAX_TARGET)
     stake: float = _option(1.0, "What a round pays under the `stake` reward.", gt=0, le=1e9)
@@ -96,39 +86,17 @@ class GameOptions:
         """Whether an episode is a match, and not one round."""
         return self.episode == "match"
 
-    def points_needed(self, score: Ints) -> Ints:
-        """The points that `score` lacks to reach the target; 0 past it, and 0 outside a match."""
-        return _at_least(0, self.target - score) * self.is_match
+    @cached_property
+    def for_step(self) -> step.StepOptions:
+        """The options in the form that the functions of `step` take."""
+        target = self.target if self.is_match else 0
+        reward = step.REWARDS.index(self.reward)
+        return step.StepOptions(self.size.variant, self.size.tricks, target, reward)
 
-    def trick_reward(self, p: rules.Position) -> Ints:
-        """Seat 0's "tricks" reward for the card that led to `p`. A trick's winner moves next."""
-        return (~p.count & 1) * (1 - 2 * p.mover) if self.reward == "tricks" else 0
-
-    def settle(self, tricks0: Ints, tricks1: Ints, score0: Ints, score1: Ints) -> tuple[Ints, Ints]:
-        """Whether the episode is over, and seat 0's reward, at the end of a round.
-
-        The scores already include the round's tricks. The result leaves out `trick_reward`.
-        """
-        over = rules.match_over(score0, score1, self.target) | (not self.is_match)
-        round_result = _sign(tricks0 - tricks1)
-        if self.reward == "win":
-            return over, _sign(score0 - score1) * over if self.is_match else round_result
-        return over, round_result * (self.stake if self.reward == "stake" else 0)
-
-    def forfeit(self, tricks: Ints, other_tricks: Ints, score: Ints, other_score: Ints) -> Ints:
-        """A player's reward for an illegal card: that of losing every remaining trick."""
-        if self.reward == "win":
-            return tricks * 0 - 1
-        to_win = rules.majority(self.size.tricks)
-        other_final = to_win - _at_least(0, to_win - (self.size.tricks - tricks))
-        other_score = other_score + other_final
-        over, payment = self.settle(tricks, other_final, score + tricks, other_score)
-        # A tie at or past the target needs no points, but still one more round.
-        rounds_to_target = -(-self.points_needed(other_score) // to_win)
-        later_rounds = (1 - over * 1) * _at_least(1, rounds_to_target)
-        if self.reward == "stake":
-            return payment - later_rounds * self.stake
-        return other_tricks - other_final - later_rounds * to_win
+    @property
+    def reward_unit(self) -> float:
+        """What one unit of a step's reward pays."""
+        return self.stake if self.reward == "stake" else 1.0
 
 
 def shows_game_options(function: _Function) -> _Function:

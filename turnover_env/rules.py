@@ -148,6 +148,15 @@ def turned_cards(before: Position, after: Position) -> Ints:
     return after.playable & ~before.playable
 
 
+def void_cards(voids: Ints, seat: Ints) -> Ints:
+    """The set of cards that the hand of `seat` is known to lack, from a position's `voids`."""
+    cards = voids * 0
+    for suit in range(SUITS):
+        is_void = (voids >> (SUITS * seat + suit)) & 1
+        cards = cards | (suit_cards(suit) * is_void)
+    return cards
+
+
 def round_over(tricks0: Ints, tricks1: Ints, length: int) -> Ints:
     """Whether a round of at most `length` tricks has ended."""
     enough = majority(length)

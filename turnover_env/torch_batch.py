@@ -1,6 +1,7 @@
 """Many games at once, in torch tensors on a CPU or a GPU."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -12,10 +13,10 @@ from torch import Tensor
 from turnover_env import observation
 from turnover_env.batch import BatchStep
 from turnover_env.devices import checked_device
-from turnover_env.engine import inputs
+from turnover_env.engine import episodes, inputs
 from turnover_env.engine import torch_kernels as kernels
-from turnover_env.engine.batch_state import BatchState, Seeds
-from turnover_env.engine.games import COMPILED_FROM
+from turnover_env.engine.episodes import Seeds
+from turnover_env.engine.games import COMPILED_FROM, PER_GAME
 from turnover_env.errors import InputError
 from turnover_env.options import GameOptions, shows_game_options
 
@@ -60,8 +61,8 @@ class TorchBatchEnv:
     ) -> None:
         self.options = GameOptions(**options)
         size = self.options.size
-        self._host = BatchState(num_games, self.options, compiled=False)
-        self.num_games = n = self._host.num_games
+        self._host = episodes.new_games(num_games, self.options, compiled=False)
+        self.num_games = n = len(self._host)
         self.device = checked_device(device)
         if self.device.type == "mps":
             raise InputError("TorchBatchEnv computes in float64, which mps lacks: use cpu or cuda")
@@ -70,9 +71,9 @@ class TorchBatchEnv:
         self._compiled = is_large if compiled is None else compiled
         self._cards = torch.tensor(size.cards, device=self.device)
         self._everywhere = torch.ones(n, dtype=torch.bool, device=self.device)
-        self._state = kernels.State(*map(self._upload, self._host_arrays()))
+        self._games = replace(self._host, **self._uploaded_arrays())
         # Computed now, since the compiler cannot trace a cached property's first use.
-        _ = size.deck, size.flags, size.tricks, size.variant
+        _ = size.deck, size.flags, size.tricks, size.variant, self.options.for_step
 
     def reset(
         self,
@@ -85,7 +86,7 @@ class TorchBatchEnv:
         if isinstance(options, Mapping):
             options = {key: _on_host(value) for key, value in options.items()}
         self._copy_to_host()
-        self._host.reset(_on_host(seed), options, _on_host(where))
+        episodes.reset(self._host, self.options, _on_host(seed), options, _on_host(where))
         self._copy_to_device()
         return self.current()
 
@@ -103,8 +104,8 @@ class TorchBatchEnv:
             ValueError: An argument has a wrong shape or type, or an action is no legal card and
                 `illegal` is "raise". No game is changed then.
         """
-        self._host.require_started()
-        s, options, variant = self._state, self.options, self.options.size.variant
+        episodes.require_started(self._host)
+        s, options, variant = self._games, self.options, self.options.size.variant
         cards = self._per_game("actions", actions, torch.int64)
         moving = self._everywhere if where is None else self._per_game("where", where, torch.bool)
         if options.illegal == "raise":
@@ -119,38 +120,38 @@ class TorchBatchEnv:
 
     def current(self) -> BatchStep[Tensor]:
         """The current state of the games, as a step with no rewards."""
-        self._host.require_started()
-        p, score = kernels.position(self._state), self._state.score
+        episodes.require_started(self._host)
+        p, score = kernels.position(self._games), self._games.score
         tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
         reward = torch.zeros_like(score, dtype=torch.float32)
         return self._make_step(reward, ~self._everywhere, ~self._everywhere, tricks, score.clone())
 
     def observe(self, seat: ArrayLike) -> Tensor:
         """What `seat` sees, float32 (N, D), as in `BatchEnv.observe`."""
-        self._host.require_started()
+        episodes.require_started(self._host)
         return self._observe(self._upload(inputs.seats(_on_host(seat), self.num_games)))[0]
 
     def state(self) -> Tensor:
         """The full state of each game, with the hidden cards, as float32 (N, S)."""
-        self._host.require_started()
-        seat = torch.zeros_like(self._state.live)
-        piles = observation.encode_piles(self._state.beneath.double())
+        episodes.require_started(self._host)
+        seat = torch.zeros_like(self._games.live)
+        piles = observation.encode_piles(self._games.beneath.double())
         parts = self._observe(seat)[0], self._hidden_from(seat).flatten(1), piles
         return torch.cat([part.float() for part in parts], dim=1)
 
     def hidden_cards(self) -> Tensor:
         """What each mover cannot see, int8 (N, 3, 52), as in `BatchEnv.hidden_cards`."""
-        self._host.require_started()
+        episodes.require_started(self._host)
         return self._hidden_from(self._movers())
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """A copy of the state, as numpy arrays that `BatchEnv` can restore too."""
         self._copy_to_host()
-        return self._host.snapshot()
+        return episodes.snapshot(self._host, self.options)
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> BatchStep[Tensor]:
         """Return to a snapshot of either batch env, as `BatchEnv.restore` does."""
-        self._host.restore(snapshot, autoreset=self._autoreset)
+        episodes.restore(self._host, self.options, snapshot, autoreset=self._autoreset)
         self._copy_to_device()
         return self.current()
 
@@ -170,12 +171,13 @@ class TorchBatchEnv:
             raise InputError(f"{name} must have shape ({n},), not {tuple(value.shape)}")
         return value.to(self.device, dtype)
 
-    def _host_arrays(self) -> list[np.ndarray]:
-        """Views of the host's arrays, in the order of `kernels.State`."""
-        host = self._host
-        arrays = {**vars(host.games), **host.streams.arrays(), "score": host.score}
-        arrays["keys"] = arrays["keys"].view(np.int64)
-        return [arrays[name] for name in kernels.State._fields]
+    def _host_arrays(self) -> dict[str, np.ndarray]:
+        """The host's arrays by name, not copied, in dtypes that torch can compute with."""
+        arrays = {name: getattr(self._host, name) for name in ("fields", *PER_GAME)}
+        return arrays | {"keys": self._host.keys.view(np.int64)}
+
+    def _uploaded_arrays(self) -> dict[str, Any]:
+        return {name: self._upload(array) for name, array in self._host_arrays().items()}
 
     # Outside inference mode, so that the state can be changed in place under any mode.
     @torch.inference_mode(False)
@@ -183,26 +185,26 @@ class TorchBatchEnv:
         return torch.from_numpy(array.copy()).to(self.device)
 
     def _copy_to_host(self) -> None:
-        for array, tensor in zip(self._host_arrays(), self._state, strict=True):
-            array[...] = _on_host(tensor)
+        for name, array in self._host_arrays().items():
+            array[...] = _on_host(getattr(self._games, name))
 
     def _copy_to_device(self) -> None:
         """Copy in place, so that a CUDA graph stays valid unless more decks were supplied."""
-        fresh = kernels.State(*map(self._upload, self._host_arrays()))
-        if fresh.supplied.shape != self._state.supplied.shape:
-            self._state = self._state._replace(supplied=fresh.supplied)
-        for tensor, values in zip(self._state, fresh, strict=True):
-            tensor.copy_(values)
+        fresh = self._uploaded_arrays()
+        if fresh["supplied"].shape != self._games.supplied.shape:
+            self._games.supplied = fresh["supplied"]
+        for name, values in fresh.items():
+            getattr(self._games, name).copy_(values)
 
     def _movers(self) -> Tensor:
-        return kernels.position(self._state).mover.clone()
+        return kernels.position(self._games).mover.clone()
 
     def _hidden_from(self, seat: Tensor) -> Tensor:
-        return self._run(kernels.hidden_cards, self._state, seat, self.options.size.deck)
+        return self._run(kernels.hidden_cards, self._games, seat, self.options.size.deck)
 
     def _observe(self, seat: Tensor) -> tuple[Tensor, Tensor]:
-        sets, scalars = self._run(kernels.summarize, self._state, seat, self.options)
-        return self._run(kernels.expand, sets, self._state.times, scalars)
+        sets, scalars = self._run(kernels.summarize, self._games, seat, self.options)
+        return self._run(kernels.expand, sets, self._games.times, scalars)
 
     def _make_step(
         self, reward: Tensor, done: Tensor, round_done: Tensor, tricks: Tensor, score: Tensor

@@ -13,6 +13,7 @@ from turnover_env.engine.dealing import MAX_SEED, derive_seed
 from turnover_env.errors import InputError, integer, one_of
 from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
+from turnover_env.step import forfeit_reward
 
 
 class TextEnv:
@@ -87,7 +88,11 @@ class TextEnv:
     def get_reward(self) -> float:
         """The reward of the rollout so far, as if it ended here."""
         tricks = self._info["tricks"], self._info["opponent_tricks"]
-        result = self._paid + (0 if self._is_over else float(self.options.forfeit(*tricks, 0, 0)))
+        result = self._paid
+        if not self._is_over:
+            result += (
+                forfeit_reward(*tricks, 0, 0, self.options.for_step) * self.options.reward_unit
+            )
         if self._judge is None:
             return result
         from turnover_agents.analysis.positions import analyze

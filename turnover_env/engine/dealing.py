@@ -2,7 +2,7 @@
 
 A game's random stream is a key and a count of the decks it has had. A deck is a hash of the two,
 so it cannot depend on the play or on other games, and a stream is saved as two integers.
-`torch_kernels` computes the same decks in int64.
+The hashing runs on JAX's arrays too. `torch_kernels` computes the same decks in int64.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from turnover_env import rules
-from turnover_env.cards import CARDS, NO_CARD
+from turnover_env.cards import CARDS, NO_CARD, Ints
 from turnover_env.size import Size
 
 MAX_SEED = 2**64 - 1
@@ -24,7 +24,7 @@ _CARD_OFFSETS = np.arange(1, CARDS + 1, dtype=np.uint64) * GAMMA
 _LOW_SIX = np.uint64(63)
 
 
-def _mix(x: np.ndarray) -> np.ndarray:
+def _mix(x: Ints) -> Ints:
     """SplitMix64's output function, a bijection on uint64."""
     x = x ^ x >> 30
     x *= MULTIPLIERS[0]
@@ -53,21 +53,30 @@ def spread_seed(seed: int, start: int, stop: int) -> np.ndarray:
     return np.where(games == 0, np.uint64(seed), spread)
 
 
-def stream_keys(seeds: np.ndarray) -> np.ndarray:
+def stream_keys(seeds: Ints) -> Ints:
     """The stream keys, uint64 (N,), of per-game seeds, uint64 (N,)."""
     return _mix(seeds + GAMMA)
 
 
+def sort_keys(streams: Ints, size: Size) -> tuple[Ints, Ints]:
+    """A key for each card, uint64 (..., C), whose ascending order is the deck; and a dealer (...).
+
+    `streams`, uint64 (...), is a stream's key plus GAMMA for each deck that it has had.
+    """
+    state = _mix(streams)
+    keys = _mix(state[..., None] + _CARD_OFFSETS[size.cards])
+    # The low bits of each key hold its card. That leaves no ties, and saves an argsort.
+    keys &= ~_LOW_SIX
+    keys |= size.cards.view(np.uint64)
+    return keys, state >> 63
+
+
 def draw(keys: np.ndarray, counts: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """Deck number `counts` of each stream, int64 (N, C), and a first dealer for it, int64 (N,)."""
-    state = _mix(keys + counts.astype(np.uint64) * GAMMA)
-    # The low bits of each random sort key hold its card. That is faster than argsort, with no ties.
-    order = _mix(state[:, None] + _CARD_OFFSETS[size.cards])
-    order &= ~_LOW_SIX
-    order |= size.cards.view(np.uint64)
+    order, dealers = sort_keys(keys + counts.astype(np.uint64) * GAMMA, size)
     order.sort(axis=1)
     order &= _LOW_SIX
-    return order.view(np.int64), (state >> 63).view(np.int64)
+    return order.view(np.int64), dealers.view(np.int64)
 
 
 def lay_out(

@@ -1,4 +1,7 @@
-"""The episodes of a batch env: its games, scores and deck streams, and their snapshots."""
+"""Starts the episodes and rounds of `Games`, and saves and restores them.
+
+`rows` (K,) are the indices of the games to change.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -6,108 +9,152 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turnover_env import observation
-from turnover_env.engine import inputs
-from turnover_env.engine.games import Games
-from turnover_env.engine.streams import DeckStreams
+from turnover_env import rules
+from turnover_env.engine import dealing, inputs
+from turnover_env.engine.games import PER_GAME, Games
 from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
 from turnover_env.size import LIMITS
 
 MAX_GAMES = 1 << 20
 SNAPSHOT_VERSION = 1
+_HANDS, _TOPS = (rules.Position._fields.index(name) for name in ("hands", "tops"))
 
 Seeds: TypeAlias = ArrayLike | Sequence[int | None] | None
 
 
-class BatchState:
-    """The state of N episodes. `rows` (K,) are the indices of the games to change."""
+def new_games(num_games: int, options: GameOptions, *, compiled: bool | None) -> Games:
+    """Games that are yet to be reset, with seeds from the operating system."""
+    n = count("num_games", num_games, 1, MAX_GAMES)
+    games = Games.empty(n, options.size, compiled=compiled)
+    games.target[:] = options.for_step.target
+    seed_decks(games, np.arange(n), dealing.spread_seed(dealing.random_seed(), 0, n))
+    return games
 
-    def __init__(self, num_games: int, options: GameOptions, *, compiled: bool | None) -> None:
-        self.num_games = n = count("num_games", num_games, 1, MAX_GAMES)
-        self.options = options
-        self.games = Games.empty(n, options.size, compiled=compiled)
-        self.games.is_match[:] = options.is_match
-        self.streams = DeckStreams(n, options.size)
-        self.score = np.zeros((n, 2), np.int64)
-        self._started = False
 
-    def require_started(self) -> None:
-        if not self._started:
-            raise RuntimeError("reset() every game first")
+def require_started(games: Games) -> None:
+    """Raise RuntimeError unless the games have been dealt, which happens to all of them at once."""
+    if not (games.fields[_HANDS, 0] or games.fields[_TOPS, 0]):
+        raise RuntimeError("reset() every game first")
 
-    def reset(
-        self, seed: Seeds, options: Mapping[str, Any] | None, where: ArrayLike | None
-    ) -> None:
-        """Start new episodes, as `BatchEnv.reset` describes."""
-        n = self.num_games
-        chosen = np.ones(n, bool) if where is None else inputs.per_game("where", where, n, "b")
-        if not chosen.all():
-            self.require_started()
-        start = inputs.start(options, chosen, self.options)
-        rows = np.flatnonzero(chosen)
-        if seed is not None:
-            seeds, given = inputs.game_seeds(seed, n)
-            self.streams.seed(np.flatnonzero(chosen & given), seeds[chosen & given])
-        self.streams.supply(rows, start.decks)
-        self.set_score(rows, start.scores)
-        decks, dealers = self.streams.next(rows)
-        self.games.deal(rows, decks, dealers if start.dealer is None else start.dealer)
-        self.games.live[rows] = 1
-        self._started = True
 
-    def set_score(self, rows: np.ndarray, score: np.ndarray) -> None:
-        """Set the scores (K, 2), and the points needed that the observation shows."""
-        self.score[rows] = score
-        if self.options.is_match:
-            self.games.points[rows] = observation.encode_points(self.options.points_needed(score))
+def seed_decks(games: Games, rows: np.ndarray, seeds: np.ndarray) -> None:
+    """Restart the random streams of decks from `seeds`, uint64 (K,)."""
+    games.keys[rows] = dealing.stream_keys(seeds)
+    games.counts[rows] = 0
 
-    def snapshot(self) -> dict[str, np.ndarray]:
-        """A copy of every array, by name."""
-        self.require_started()
-        return {name: array.copy() for name, array in self.arrays().items()}
 
-    def restore(self, snapshot: Mapping[str, np.ndarray], *, autoreset: bool) -> None:
-        """Load a snapshot. Raises InputError, and changes nothing, if it does not fit.
+def replace_decks(games: Games, seeds: np.ndarray) -> None:
+    """Restart every stream from `seeds`, uint64 (N,), and forget the supplied decks."""
+    seed_decks(games, np.arange(len(games)), seeds)
+    games.supplied = games.supplied[:, :0].copy()
+    games.waiting[:] = 0
 
-        With `autoreset`, its finished games start their next episodes, as they would have done.
-        """
-        if not np.array_equal(snapshot.get("version", ()), [SNAPSHOT_VERSION]):
-            raise InputError(f"this is not a BatchEnv snapshot of version {SNAPSHOT_VERSION}")
-        arrays = self.arrays()
-        for name, array in arrays.items():
-            if name not in snapshot:
-                raise InputError(f"the snapshot lacks {name!r}")
-            shape = np.shape(snapshot[name])
-            # The number of supplied decks is free to differ, and the goal is compared below.
-            is_free = name == "goal" or (name == "supplied" and shape[::2] == array.shape[::2])
-            if shape != array.shape and not is_free:
-                raise InputError(f"the snapshot's {name!r} has shape {shape}, not {array.shape}")
-        if not np.array_equal(snapshot["goal"], arrays["goal"]):
-            raise InputError(
-                "the snapshot was taken with another episode kind, target, size of game or rules"
-            )
-        self.streams.supplied = arrays["supplied"] = np.empty_like(snapshot["supplied"], np.int8)
-        for name, array in arrays.items():
-            array[...] = snapshot[name]
-        self.set_score(np.arange(self.num_games), self.score)
-        self._started = True
-        if autoreset and not self.games.live.all():
-            self.reset(None, None, self.games.live == 0)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The arrays of a snapshot, not copied."""
-        size = self.options.size
-        variant = [size.variant] if size.variant else []  # as earlier releases wrote it
-        return {
-            "version": np.array([SNAPSHOT_VERSION]),
-            "goal": np.array(
-                [self.options.points_needed(0), *map(vars(size).get, LIMITS), *variant]
-            ),
-            **self.games.position._asdict(),
-            **self.streams.arrays(),
-            "beneath": self.games.beneath,
-            "times": self.games.times,
-            "score": self.score,
-            "live": self.games.live,
-        }
+def supply_decks(games: Games, rows: np.ndarray, decks: np.ndarray) -> None:
+    """Make `decks` (K, R, C) the next decks, in place of any supplied earlier."""
+    rounds = decks.shape[1]
+    missing = rounds - games.supplied.shape[1]
+    if missing > 0:
+        games.supplied = np.pad(games.supplied, ((0, 0), (0, missing), (0, 0)))
+    games.supplied[rows, :rounds] = decks[:, ::-1]
+    games.waiting[rows] = rounds
+
+
+def next_decks(games: Games, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The next decks (K, C), and random dealers (K,) for those that start an episode."""
+    counts = games.counts[rows]
+    decks, dealers = dealing.draw(games.keys[rows], counts, games.size)
+    games.counts[rows] = counts + 1
+    if games.supplied.size:
+        has_one = games.waiting[rows] > 0
+        served = rows[has_one]
+        games.waiting[served] -= 1
+        decks[has_one] = games.supplied[served, games.waiting[served]]
+    return decks, dealers
+
+
+def reset(
+    games: Games,
+    options: GameOptions,
+    seed: Seeds,
+    start_options: Mapping[str, Any] | None,
+    where: ArrayLike | None,
+) -> None:
+    """Start new episodes, as `BatchEnv.reset` describes."""
+    n = len(games)
+    chosen = np.ones(n, bool) if where is None else inputs.per_game("where", where, n, "b")
+    if not chosen.all():
+        require_started(games)
+    start = inputs.start(start_options, chosen, options)
+    rows = np.flatnonzero(chosen)
+    if seed is not None:
+        seeds, given = inputs.game_seeds(seed, n)
+        seed_decks(games, np.flatnonzero(chosen & given), seeds[chosen & given])
+    supply_decks(games, rows, start.decks)
+    games.score[rows] = start.scores
+    decks, dealers = next_decks(games, rows)
+    games.deal(rows, decks, dealers if start.dealer is None else start.dealer)
+    games.live[rows] = 1
+
+
+def deal_again(games: Games, rows: np.ndarray, done: np.ndarray, *, autoreset: bool) -> None:
+    """Go on in games whose rounds have ended. `done`, bool (K,), marks the ended episodes."""
+    finished = rows[done]
+    if autoreset:
+        games.score[finished] = 0
+        games.waiting[finished] = 0
+    else:
+        games.live[finished] = 0
+        rows, done = rows[~done], done[~done]
+    decks, drawn = next_decks(games, rows)
+    games.deal(rows, decks, np.where(done, drawn, 1 - games.position.dealer[rows]))
+
+
+def snapshot(games: Games, options: GameOptions) -> dict[str, np.ndarray]:
+    """A copy of every array, by name."""
+    require_started(games)
+    return {name: array.copy() for name, array in _named_arrays(games, options).items()}
+
+
+def restore(
+    games: Games, options: GameOptions, saved: Mapping[str, np.ndarray], *, autoreset: bool
+) -> None:
+    """Load a snapshot. Raises InputError, and changes nothing, if it does not fit.
+
+    With `autoreset`, its finished games start their next episodes, as they would have done.
+    """
+    if not np.array_equal(saved.get("version", ()), [SNAPSHOT_VERSION]):
+        raise InputError(f"this is not a BatchEnv snapshot of version {SNAPSHOT_VERSION}")
+    arrays = _named_arrays(games, options)
+    for name, array in arrays.items():
+        if name not in saved:
+            raise InputError(f"the snapshot lacks {name!r}")
+        shape = np.shape(saved[name])
+        # The number of supplied decks is free to differ, and the goal is compared below.
+        is_free = name == "goal" or (name == "supplied" and shape[::2] == array.shape[::2])
+        if shape != array.shape and not is_free:
+            raise InputError(f"the snapshot's {name!r} has shape {shape}, not {array.shape}")
+    if not np.array_equal(saved["goal"], arrays["goal"]):
+        raise InputError(
+            "the snapshot was taken with another episode kind, target, size of game or rules"
+        )
+    games.supplied = arrays["supplied"] = np.empty_like(saved["supplied"], np.int8)
+    for name, array in arrays.items():
+        array[...] = saved[name]
+    if autoreset and not games.live.all():
+        reset(games, options, None, None, games.live == 0)
+
+
+def _named_arrays(games: Games, options: GameOptions) -> dict[str, np.ndarray]:
+    """The arrays of a snapshot, not copied. `goal` has the options that they depend on."""
+    size = options.size
+    goal = [options.for_step.target, *(getattr(size, name) for name in LIMITS)]
+    if size.variant:  # the format has no entry for the standard rules
+        goal.append(size.variant)
+    return {
+        "version": np.array([SNAPSHOT_VERSION]),
+        "goal": np.array(goal),
+        **games.position._asdict(),
+        **{name: getattr(games, name) for name in PER_GAME if name != "target"},
+    }

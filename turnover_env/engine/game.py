@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from turnover_env import observation, rules
+from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS
-from turnover_env.engine import dealing, inputs, numpy_kernels
-from turnover_env.engine.streams import DeckStreams
+from turnover_env.engine import dealing, episodes, inputs, numpy_kernels
 from turnover_env.engine.work_meter import WorkMeter
 from turnover_env.errors import InputError, integer
 from turnover_env.observation import OBSERVATION_SIZE
@@ -31,8 +30,9 @@ class Game:
 
     def __init__(self, options: GameOptions) -> None:
         self.options = options
-        self._stream = DeckStreams(1, options.size)
-        self._length, self._variant = options.size.tricks, options.size.variant
+        self._decks = episodes.new_games(1, options, compiled=False)  # only its decks are used
+        self._step_options = options.for_step
+        self._reward_unit = options.reward_unit
         self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # holds the observation's times
 
     def __getstate__(self) -> dict[str, Any]:
@@ -42,8 +42,8 @@ class Game:
         start = inputs.start(options, np.ones(1, bool), self.options)
         if seed is not None:
             seeds = np.array([integer("seed", seed, 0, dealing.MAX_SEED)], np.uint64)
-            self._stream.seed(_THIS_GAME, seeds)
-        self._stream.supply(_THIS_GAME, start.decks)
+            episodes.seed_decks(self._decks, _THIS_GAME, seeds)
+        episodes.supply_decks(self._decks, _THIS_GAME, start.decks)
         self.last_tricks = 0, 0
         self._set_score(*start.scores[0].tolist())
         self._deal(start.dealer)
@@ -54,16 +54,19 @@ class Game:
         card = action if is_plain else integer("a card", action, 0, CARDS - 1)
         if not self.legal >> card & 1:
             return self._play_illegal(card)
-        fields, self.legal = self._kernels.play_one(
-            self._template, card, self.beneath[card], self._variant, *self.position
-        )
+        fields, self.legal, reward, round_done, done, score0, score1 = self._kernels.step_one(
+            self._template, card, self.beneath[card], *self.score, *self._step_options,
+            *self.position,
+        )  # fmt: skip
         self.position = p = rules.Position._make(fields)
-        if p.count & 1:
-            return 0.0
-        payment = float(self.options.trick_reward(p))
-        if rules.round_over(p.tricks0, p.tricks1, self._length):
-            payment += self._end_round()
-        return payment
+        if round_done:
+            self.last_tricks = p.tricks0, p.tricks1
+            self._set_score(score0, score1)
+            if done:
+                self.legal = 0
+            else:
+                self._deal(np.array([1 - p.dealer]))
+        return reward * self._reward_unit
 
     def observe(self, seat: int) -> np.ndarray:
         """What `seat` sees, float32 (D,)."""
@@ -71,8 +74,8 @@ class Game:
 
     def observe_with_mask(self, seat: int) -> tuple[np.ndarray, np.ndarray]:
         """The same, and the legal cards, int8 (52,). They are none while `seat` waits."""
-        terms, position = self._terms[seat], self.position
-        return self._kernels.observe_one(self._template, seat, self.legal, *terms, *position)
+        context, position = self._context[seat], self.position
+        return self._kernels.observe_one(self._template, seat, self.legal, *context, *position)
 
     def state(self) -> np.ndarray:
         """The full state, float32 (S,)."""
@@ -83,36 +86,25 @@ class Game:
     def _play_illegal(self, card: int) -> float:
         p = self.position
         if self.options.illegal == "raise":
-            raise InputError(inputs.broken_rule(p, card, self._variant))
+            raise InputError(inputs.broken_rule(p, card, self._step_options.variant))
         self.legal = 0
-        own, other, tricks = p.mover, 1 - p.mover, (p.tricks0, p.tricks1)
-        paid = self.options.forfeit(tricks[own], tricks[other], self.score[own], self.score[other])
-        return float(paid * (1 - 2 * own))
-
-    def _end_round(self) -> float:
-        p = self.position
-        self.last_tricks = p.tricks0, p.tricks1
-        self._set_score(self.score[0] + p.tricks0, self.score[1] + p.tricks1)
-        over, payment = self.options.settle(*self.last_tricks, *self.score)
-        if over:
-            self.legal = 0
-        else:
-            self._deal(np.array([1 - p.dealer]))
-        return float(payment)
+        return step.forfeit(p, *self.score, self._step_options) * self._reward_unit
 
     def _set_score(self, score0: int, score1: int) -> None:
         self.score = score0, score1
-        points = [observation.encode_points(self.options.points_needed(s)) for s in self.score]
+        size, target = self.options.size, self._step_options.target
         # For each seat, what `observe_one` takes besides the position.
-        terms = self.options.size.flags, self._length, float(self.options.is_match)
-        self._terms = (*terms, *points), (*terms, *points[::-1])
+        self._context = (
+            (size.flags, size.tricks, score0, score1, target),
+            (size.flags, size.tricks, score1, score0, target),
+        )
 
     def _deal(self, dealer: np.ndarray | None) -> None:
         """Deal the next deck. `dealer` (1,) is drawn from the stream if None."""
-        decks, drawn = self._stream.next(_THIS_GAME)
+        decks, drawn = episodes.next_decks(self._decks, _THIS_GAME)
         self.deck, seat = decks[0].tolist(), (drawn if dealer is None else dealer).item()
         self.position, self.beneath = dealing.lay_out_one(self.deck, seat, self.options.size)
-        self.legal = rules.legal_cards(self.position, self._variant)
+        self.legal = rules.legal_cards(self.position, self._step_options.variant)
         self._template[:] = 0
         if _WORK.wants_numba():
             self._kernels = _WORK.kernels()

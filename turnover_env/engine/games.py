@@ -1,7 +1,8 @@
-"""The state of N rounds in arrays. `BatchEnv`, search and the exact tree all play on it."""
+"""The one record of a batch's state. Both batch envs, search and the exact tree play on it."""
 
 from dataclasses import dataclass, replace
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -10,35 +11,62 @@ from turnover_env.cards import CARDS
 from turnover_env.engine import dealing, numpy_kernels
 from turnover_env.engine.work_meter import WorkMeter
 from turnover_env.size import Size
+from turnover_env.step import StepOptions
 
 FIELDS = len(rules.Position._fields)
 COMPILED_FROM = 4096  # games
-_WORK = WorkMeter(
-    "turnover_env.engine.numba_kernels", calls=3000, rows=COMPILED_FROM
-)  # 1,000 steps
+# A step makes three calls, so numba takes over after 1,000 steps.
+_WORK = WorkMeter("turnover_env.engine.numba_kernels", calls=3000, rows=COMPILED_FROM)
+
+# The arrays besides `fields`. Their first axis counts the games.
+PER_GAME = "beneath", "times", "live", "score", "target", "keys", "counts", "supplied", "waiting"
 
 
 @dataclass
 class Games:
-    """N rounds of one size. The methods do not check their arguments."""
+    """N games of one size, with decks of C cards. The methods do not check their arguments.
 
-    fields: np.ndarray  # int64 (F, N): a `rules.Position` for each game
-    beneath: np.ndarray  # int8 (N, 52): the card dealt under each card, or NO_CARD
-    times: np.ndarray  # uint8 (N, 104): `count` when each card was played, then when it was turned
-    points: np.ndarray  # float64 (N, 2): the points each seat needs, after `encode_points`
-    is_match: np.ndarray  # bool (N,)
-    live: np.ndarray  # int64 (N,): 1 until the episode ends, then 0
+    The arrays are numpy's. In a `TorchBatchEnv` they are tensors, on which `torch_kernels` takes
+    the place of the methods.
+    """
+
     size: Size
     compiled: bool | None  # whether the kernels are numba's; None for once that is worthwhile
+
+    # The round in progress.
+    fields: Any  # int64 (F, N): a `rules.Position` for each game
+    beneath: Any  # int8 (N, 52): the card dealt under each card, or NO_CARD
+    times: Any  # uint8 (N, 104): `count` when each card was played, then when it was turned
+
+    # The episode.
+    live: Any  # int64 (N,): 1 until the episode ends, then 0
+    score: Any  # int64 (N, 2): each seat's points from finished rounds
+    target: Any  # int64 (N,): the points that end the match, or 0 in a single round
+
+    # The decks to come: first those that the caller supplied, then those of a random stream.
+    keys: Any  # uint64 (N,): the stream's key; see `dealing`
+    counts: Any  # int64 (N,): the decks that the game has had since it was seeded
+    supplied: Any  # int8 (N, R, C): in reverse order, so the next deck is at `waiting - 1`
+    waiting: Any  # int64 (N,): the supplied decks that are left
 
     @classmethod
     def empty(cls, n: int, size: Size, *, compiled: bool | None = False) -> "Games":
         """Arrays for `n` single rounds, which must be dealt before they are used."""
-        # Padded: rows a power of two apart would all compete for the same cache lines.
-        fields = np.zeros((FIELDS, n + 8), np.int64)[:, :n]
-        cards = np.zeros((n, CARDS), np.int8), np.zeros((n, observation.TIMES), np.uint8)
-        episodes = np.zeros((n, 2)), np.zeros(n, bool), np.ones(n, np.int64)
-        return cls(fields, *cards, *episodes, size, compiled)
+        return cls(
+            size,
+            compiled,
+            # Padded, since rows a power of two apart would compete for the same cache lines.
+            fields=np.zeros((FIELDS, n + 8), np.int64)[:, :n],
+            beneath=np.zeros((n, CARDS), np.int8),
+            times=np.zeros((n, observation.TIMES), np.uint8),
+            live=np.ones(n, np.int64),
+            score=np.zeros((n, 2), np.int64),
+            target=np.zeros(n, np.int64),
+            keys=np.zeros(n, np.uint64),
+            counts=np.zeros(n, np.int64),
+            supplied=np.zeros((n, 0, len(size.cards)), np.int8),
+            waiting=np.zeros(n, np.int64),
+        )
 
     def __len__(self) -> int:
         return len(self.live)
@@ -56,8 +84,7 @@ class Games:
 
     def take(self, rows: np.ndarray) -> "Games":
         """Copies of the games at the indices `rows` (K,), which may repeat."""
-        names = "beneath", "times", "points", "is_match", "live"
-        arrays = {name: getattr(self, name)[rows] for name in names}
+        arrays = {name: getattr(self, name).take(rows, axis=0) for name in PER_GAME}
         return replace(self, fields=self.fields.take(rows, axis=1), **arrays)
 
     def deal(self, rows: np.ndarray, decks: np.ndarray, dealers: np.ndarray) -> None:
@@ -66,9 +93,21 @@ class Games:
         self.times[rows] = 0
 
     def play(self, cards: np.ndarray, playing: np.ndarray | None = None) -> None:
-        """Play legal `cards` (N,) where `playing`, int64 (N,), is 1; by default, in live games."""
+        """Play legal `cards` (N,) without keeping score, as search does within one round.
+
+        `playing`, int64 (N,), is 1 in the games that play. By default, the live games do.
+        """
         playing = self.live if playing is None else playing
         self._kernels.play(self.fields, self.beneath, self.times, cards, playing, self.size.variant)
+
+    def step(self, cards: np.ndarray, playing: np.ndarray, options: StepOptions) -> np.ndarray:
+        """Play legal `cards` (N,) where `playing`, int64 (N,), is 1, and keep score.
+
+        Returns:
+            int64 (3, N): the `reward`, `round_done` and `done` of each game's `step.Outcome`.
+        """
+        arrays = self.fields, self.beneath, self.times, self.score
+        return self._kernels.step_all(*arrays, cards, playing, *options)
 
     def legal(self) -> tuple[np.ndarray, np.ndarray]:
         """The movers' legal cards as sets, int64 (N,), and as masks, int8 (N, 52)."""
@@ -79,7 +118,7 @@ class Games:
         if out is None:
             out = np.empty((len(self), observation.OBSERVATION_SIZE), np.float32)
         seat = self.position.mover if seat is None else seat
-        arrays = self.fields, self.times, seat, self.live, self.points, self.is_match
+        arrays = self.fields, self.times, seat, self.live, self.score, self.target
         self._kernels.observe(out, *arrays, self.size.flags, self.size.tricks)
         return out
 

@@ -14,7 +14,7 @@ import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import register_jitable
 
-from turnover_env import observation, rules
+from turnover_env import observation, rules, step
 from turnover_env.engine.startup import announced, startup_work
 
 _LIBRARIES = "numpy", "numba", "llvmlite", "math"
@@ -23,9 +23,10 @@ for _function in (
     rules.opening, rules.suit_of, rules.suit_cards, rules.trumps, rules.beaters,
     rules.following_cards, rules.replies,
     rules.legal_cards, rules.play, rules.turn_up, rules.turned_cards, rules.majority,
-    rules.round_over,
+    rules.void_cards, rules.round_over, rules.match_over,
+    step.step, step.ends_episode, step.points_needed, step.sign, step.at_least,
     observation.any_of, observation.flags, observation.variant_of, observation.time_of,
-    observation.scalars,
+    observation.encode_points, observation.scalars,
 ):  # fmt: skip
     register_jitable(_function)
 

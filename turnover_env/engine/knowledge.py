@@ -80,10 +80,8 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
     for suit in range(SUITS):
         if suits >> suit & 1:
             deck |= ranks << RANKS * suit
-    unseen = maybe_secret = deck ^ playable ^ played
-    for suit in range(SUITS):
-        if voids >> SUITS + suit & 1:
-            maybe_secret &= ~rules.suit_cards(suit)
+    unseen = deck ^ playable ^ played
+    maybe_secret = unseen & ~rules.void_cards(voids, 1)
     tricks = round(observation[_TRICKS] * rules.TRICKS_TO_WIN)
     position = rules.Position(
         1 - int(observation[_DEALER]), hands, tops, 1 - int(observation[_TO_MOVE]), own, playable,

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-from turnover_env import observation, rules
+from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS
 from turnover_env.engine.bits import lowest
 from turnover_env.engine.jit import compiled
@@ -36,6 +36,19 @@ def position_at(f: np.ndarray, g: int) -> rules.Position:
     )  # fmt: skip
 
 
+@register_jitable
+def _store(
+    fields: np.ndarray, times: np.ndarray, game: int, before: rules.Position, after: rules.Position
+) -> None:
+    times[game, after.last] = after.count
+    turned = rules.turned_cards(before, after)
+    while turned:
+        times[game, CARDS + lowest(turned)] = after.count
+        turned &= turned - 1
+    for index in range(len(after)):
+        fields[index, game] = after[index]
+
+
 @compiled
 def play(
     fields: np.ndarray,
@@ -50,13 +63,33 @@ def play(
             continue
         before, card = position_at(fields, game), cards[game]
         after = rules.play(before, card, np.int64(beneath[game, card]), variant)
-        times[game, card] = after.count
-        turned = rules.turned_cards(before, after)
-        while turned:
-            times[game, CARDS + lowest(turned)] = after.count
-            turned &= turned - 1
-        for index in range(len(after)):
-            fields[index, game] = after[index]
+        _store(fields, times, game, before, after)
+
+
+@compiled
+def step_all(
+    fields: np.ndarray,
+    beneath: np.ndarray,
+    times: np.ndarray,
+    score: np.ndarray,
+    cards: np.ndarray,
+    playing: np.ndarray,
+    *options: int,
+) -> np.ndarray:
+    named_options = step.StepOptions(*options)
+    results = np.zeros((3, len(cards)), np.int64)
+    for game in range(len(cards)):
+        if not playing[game]:
+            continue
+        before, card = position_at(fields, game), cards[game]
+        under = np.int64(beneath[game, card])
+        outcome = step.step(before, score[game, 0], score[game, 1], card, under, named_options)
+        _store(fields, times, game, before, outcome.position)
+        score[game, 0], score[game, 1] = outcome.score0, outcome.score1
+        results[0, game] = outcome.reward
+        results[1, game] = outcome.round_done
+        results[2, game] = outcome.done
+    return results
 
 
 @intrinsic
@@ -106,8 +139,8 @@ def observe(
     times: np.ndarray,
     seat: np.ndarray,
     live: np.ndarray,
-    points: np.ndarray,
-    is_match: np.ndarray,
+    score: np.ndarray,
+    target: np.ndarray,
     deck_flags: int,
     length: int,
 ) -> None:
@@ -116,11 +149,11 @@ def observe(
     # A large result bypasses the CPU cache, so that it does not evict the games' state.
     streaming = result.nbytes >= _CACHE_BYTES and (result.ctypes.data | row.ctypes.data) % 16 == 0
     for game in range(len(seat)):
-        p, own, match = position_at(fields, game), seat[game], np.float64(is_match[game])
+        p, own = position_at(fields, game), seat[game]
         for k in range(TIMES):
             row[FLAGS + k] = np.float32(times[game, k]) * _TIME_UNIT
         scalars = observation.scalars(
-            p, own, match, points[game, own], points[game, 1 - own], length
+            p, own, score[game, own], score[game, 1 - own], target[game], length
         )
         _fill(row, wide, observation.flags(p, own, live[game], deck_flags), scalars)
         if streaming:
@@ -143,26 +176,38 @@ def legal(fields: np.ndarray, live: np.ndarray, variant: int) -> tuple[np.ndarra
 
 
 @compiled
-def play_one(
-    template: np.ndarray, card: int, beneath: int, variant: int, *fields: int
-) -> tuple[Any, int]:
+def step_one(
+    template: np.ndarray, card: int, beneath: int, score0: int, score1: int,
+    variant: int, length: int, target: int, reward: int, *fields: int,
+) -> tuple[Any, ...]:  # fmt: skip
     before = rules.Position(*fields)
-    p = rules.play(before, card, beneath, variant)
+    options = step.StepOptions(variant, length, target, reward)
+    outcome = step.step(before, score0, score1, card, beneath, options)
+    p = outcome.position
     template[FLAGS + card] = observation.time_of(p.count)
     turned = rules.turned_cards(before, p)
     while turned:
         template[FLAGS + CARDS + lowest(turned)] = observation.time_of(p.count)
         turned &= turned - 1
-    return p[:], rules.legal_cards(p, variant)
+    # Plain tuples, since numba returns them much faster than named ones.
+    return (
+        p[:],
+        rules.legal_cards(p, variant),
+        outcome.reward,
+        outcome.round_done,
+        outcome.done,
+        outcome.score0,
+        outcome.score1,
+    )
 
 
 @compiled
 def observe_one(
-    template: np.ndarray, seat: int, legal: int, deck_flags: int, length: int, is_match: float,
-    points: float, other_points: float, *fields: int,
+    template: np.ndarray, seat: int, legal: int, deck_flags: int, length: int, score: int,
+    other_score: int, target: int, *fields: int,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     p, result, mask = rules.Position(*fields), template.copy(), np.zeros(CARDS, np.int8)
-    scalars = observation.scalars(p, seat, is_match, points, other_points, length)
+    scalars = observation.scalars(p, seat, score, other_score, target, length)
     flags = observation.flags(p, seat, np.int64(legal != 0), deck_flags)
     _fill(result, result.view(np.complex128), flags, scalars)
     for card in range(CARDS if seat == p.mover else 0):

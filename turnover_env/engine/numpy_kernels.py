@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from turnover_env import observation, rules
+from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS, card_mask, card_masks, members
 from turnover_env.observation import FLAGS, TIMES
 
@@ -21,12 +21,53 @@ def play(
     variant: int,
 ) -> None:
     """Play `cards` (N,), in place, in the games where `playing` (N,) is 1."""
+    games, columns, under = _select(beneath, cards, playing)
+    before = rules.Position(*fields[:, columns])
+    after = rules.play(before, cards[columns], under, variant)
+    _store(fields, times, games, columns, before, after)
+
+
+def step_all(
+    fields: np.ndarray,
+    beneath: np.ndarray,
+    times: np.ndarray,
+    score: np.ndarray,
+    cards: np.ndarray,
+    playing: np.ndarray,
+    *options: int,
+) -> np.ndarray:
+    """`play`, with the score. Returns each game's reward, round_done and done, int64 (3, N)."""
+    games, columns, under = _select(beneath, cards, playing)
+    before = rules.Position(*fields[:, columns])
+    score0, score1 = score[columns].T
+    outcome = step.step(before, score0, score1, cards[columns], under, step.StepOptions(*options))
+    _store(fields, times, games, columns, before, outcome.position)
+    score[columns, 0], score[columns, 1] = outcome.score0, outcome.score1
+    results = np.zeros((3, len(cards)), np.int64)
+    for row, values in enumerate((outcome.reward, outcome.round_done, outcome.done)):
+        results[row, columns] = values
+    return results
+
+
+def _select(
+    beneath: np.ndarray, cards: np.ndarray, playing: np.ndarray
+) -> tuple[np.ndarray, Any, np.ndarray]:
+    """The games (K,) that play, the fastest index for them, and what their cards lay on (K,)."""
     games = np.flatnonzero(playing)
     columns = slice(None) if len(games) == len(cards) else games
-    before, cards = rules.Position(*fields[:, columns]), cards[columns]
-    under = beneath.take(games * CARDS + cards).astype(np.int64)
-    after = rules.play(before, cards, under, variant)
-    times.put(games * TIMES + cards, after.count)
+    return games, columns, beneath.take(games * CARDS + cards[columns]).astype(np.int64)
+
+
+def _store(
+    fields: np.ndarray,
+    times: np.ndarray,
+    games: np.ndarray,
+    columns: Any,
+    before: rules.Position,
+    after: rules.Position,
+) -> None:
+    """Write the positions `after` a card, and the times of the cards played and turned."""
+    times.put(games * TIMES + after.last, after.count)
     turned = rules.turned_cards(before, after)
     rows = np.flatnonzero(turned != 0)
     turned, starts, now = turned[rows], games[rows] * TIMES + CARDS, after.count[rows]
@@ -44,8 +85,8 @@ def observe(
     times: np.ndarray,
     seat: np.ndarray,
     live: np.ndarray,
-    points: np.ndarray,
-    is_match: np.ndarray,
+    score: np.ndarray,
+    target: np.ndarray,
     deck_flags: int,
     length: int,
 ) -> None:
@@ -62,7 +103,7 @@ def observe(
     result[:, :FLAGS] = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(n, FLAGS)
     result[:, FLAGS : FLAGS + TIMES] = observation.time_of(times.astype(np.float32))
     own = 2 * np.arange(n) + seat
-    scalars = observation.scalars(p, seat, is_match, points.take(own), points.take(own ^ 1), length)
+    scalars = observation.scalars(p, seat, score.take(own), score.take(own ^ 1), target, length)
     result[:, FLAGS + TIMES :] = np.array(scalars, np.float32).T
 
 
@@ -72,22 +113,37 @@ def legal(fields: np.ndarray, live: np.ndarray, variant: int) -> tuple[np.ndarra
     return sets, card_masks(sets)
 
 
-def play_one(
-    template: np.ndarray, card: int, beneath: int, variant: int, *fields: int
-) -> tuple[Any, int]:
-    """One game's fields and legal cards after `card`. It notes the times in `template` (D,)."""
+def step_one(
+    template: np.ndarray, card: int, beneath: int, score0: int, score1: int,
+    variant: int, length: int, target: int, reward: int, *fields: int,
+) -> tuple[Any, ...]:  # fmt: skip
+    """Play `card` in one game, and note the times in `template` (D,).
+
+    Returns the position's fields, the legal cards, reward, round_done, done and both scores.
+    """
     before = rules.Position(*fields)
-    p = rules.play(before, card, beneath, variant)
+    options = step.StepOptions(variant, length, target, reward)
+    outcome = step.step(before, score0, score1, card, beneath, options)
+    p = outcome.position
     template[FLAGS + card] = time = observation.time_of(p.count)
     turned = rules.turned_cards(before, p)
     for other in members(turned) if turned else ():
         template[FLAGS + CARDS + other] = time
-    return p[:], rules.legal_cards(p, variant)
+    # Plain tuples, since numba returns them much faster than named ones.
+    return (
+        p[:],
+        rules.legal_cards(p, variant),
+        outcome.reward,
+        outcome.round_done,
+        outcome.done,
+        outcome.score0,
+        outcome.score1,
+    )
 
 
 def observe_one(
-    template: np.ndarray, seat: int, legal: int, deck_flags: int, length: int, is_match: float,
-    points: float, other_points: float, *fields: int,
+    template: np.ndarray, seat: int, legal: int, deck_flags: int, length: int, score: int,
+    other_score: int, target: int, *fields: int,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """What `seat` sees in one game (D,), and its mask (52,). `legal` is empty once it has ended."""
     p, bits = rules.Position(*fields), 0
@@ -96,6 +152,6 @@ def observe_one(
     result = template.copy()
     octets = np.frombuffer(bits.to_bytes(FLAGS // 8, "little"), np.uint8)
     result[:FLAGS] = np.unpackbits(octets, bitorder="little")
-    result[FLAGS + TIMES :] = observation.scalars(p, seat, is_match, points, other_points, length)
+    result[FLAGS + TIMES :] = observation.scalars(p, seat, score, other_score, target, length)
     # The mover's mask would show the secret hand to the waiting player.
     return result, card_mask(legal if seat == p.mover else 0)

@@ -8,7 +8,8 @@ from turnover_env.cards import CARDS
 from turnover_env.engine.games import FIELDS, Games
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import any_hand, read, redeal
-from turnover_env.observation import LAYOUT, TIMES
+from turnover_env.observation import LAYOUT, TIMES, decode_points
+from turnover_env.options import MAX_TARGET
 from turnover_env.view import size_of
 
 ANY_HAND = -1  # in place of a hand: draw one uniformly
@@ -51,15 +52,16 @@ def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Ge
     """
     count = hands.shape[1]
     fields, beneath, times = _sample(observations, hands, rng)
-    return Games(
-        fields,
-        beneath,
-        times,
-        points=observations[:, _POINTS].astype(np.float64).repeat(count, axis=0),
-        is_match=observations[:, LAYOUT["match"].start].repeat(count) != 0,
-        live=np.ones(hands.size, np.int64),
-        size=size_of(observations[0]),
-        compiled=True,
+    # An observation shows only the points needed, so any target that is high enough will do.
+    target = MAX_TARGET * (observations[:, LAYOUT["match"].start] != 0)
+    score = target[:, None] - decode_points(observations[:, _POINTS].astype(np.float64))
+    return replace(
+        Games.empty(hands.size, size_of(observations[0]), compiled=True),
+        fields=fields,
+        beneath=beneath,
+        times=times,
+        score=score.repeat(count, axis=0),
+        target=target.repeat(count),
     )
 
 

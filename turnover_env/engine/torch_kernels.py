@@ -1,18 +1,18 @@
 """A batch step in torch, with fixed shapes, and without reading any value on the host.
 
 Every game goes through every operation, and masks select the results to keep. So each function
-compiles as one graph, and a step can be captured in a CUDA graph.
+compiles as one graph, and a step can be captured in a CUDA graph. The arrays of `Games` are
+tensors here, which the functions change in place.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from turnover_env import observation, rules
+from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS, NO_CARD
 from turnover_env.engine import dealing
+from turnover_env.engine.games import Games
 from turnover_env.observation import FLAGS
 from turnover_env.options import GameOptions
 
@@ -21,21 +21,7 @@ _GAMMA, _FIRST, _SECOND = np.array([dealing.GAMMA, *dealing.MULTIPLIERS]).view(n
 _SIGN_BIT = -(2**63)
 
 
-class State(NamedTuple):
-    """The arrays of a `BatchState`. The kernels change them in place."""
-
-    fields: Tensor  # int64 (F, N): a `rules.Position` for each game
-    times: Tensor  # uint8 (N, 104)
-    beneath: Tensor  # int8 (N, 52)
-    score: Tensor  # int64 (N, 2)
-    live: Tensor  # int64 (N,)
-    keys: Tensor  # int64 (N,)
-    counts: Tensor  # int64 (N,)
-    supplied: Tensor  # int8 (N, R, C)
-    waiting: Tensor  # int64 (N,)
-
-
-def position(s: State) -> rules.Position:
+def position(s: Games) -> rules.Position:
     return rules.Position(*s.fields.unbind())
 
 
@@ -44,13 +30,13 @@ def _bits(sets: Tensor) -> Tensor:
     return sets[..., None] >> torch.arange(CARDS, device=sets.device) & 1
 
 
-def is_legal(s: State, cards: Tensor, variant: int) -> Tensor:
+def is_legal(s: Games, cards: Tensor, variant: int) -> Tensor:
     """Whether each mover may play `cards` (N,), which may be any integers: bool (N,)."""
     bounded = cards.clamp(0, CARDS - 1)
     return (rules.legal_cards(position(s), variant) >> bounded & 1 != 0) & (cards == bounded)
 
 
-def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[Tensor, ...]:
+def play(s: Games, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[Tensor, ...]:
     """Play `cards` (N,) in the games of `where` (N,). An illegal card forfeits the episode.
 
     Returns a step's reward, done, round_done, tricks and score.
@@ -59,8 +45,9 @@ def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[
     playing = moving & is_legal(s, cards, options.size.variant)
     cards = cards * playing
     beneath = s.beneath.gather(1, cards[:, None])[:, 0].long()
-    after = torch.stack(rules.play(before, cards, beneath, options.size.variant))
-    fields = torch.where(playing, after, s.fields)
+    score0, score1 = s.score.unbind(1)
+    outcome = step.step(before, score0, score1, cards, beneath, options.for_step)
+    fields = torch.where(playing, torch.stack(outcome.position), s.fields)
     p = rules.Position(*fields.unbind())
 
     # The cards played and the cards turned by this step, in the order of `times`.
@@ -68,22 +55,21 @@ def play(s: State, cards: Tensor, where: Tensor, options: GameOptions) -> tuple[
     times = torch.where(_bits(events).flatten(1) != 0, p.count[:, None].byte(), s.times)
 
     tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
-    round_done = rules.round_over(p.tricks0, p.tricks1, options.size.tricks) & playing
-    score = s.score + tricks * round_done[:, None]
-    # In float64, as in numpy, so that a stake is rounded in the same way.
-    exact = torch.cat([tricks, score], dim=1).double()
-    over, settlement = options.settle(*exact.unbind(1))
-    payment = settlement * round_done + playing * options.trick_reward(p)
+    score = torch.stack([outcome.score0, outcome.score1], dim=1)
+    score = torch.where(playing[:, None], score, s.score)
     forfeits = moving & ~playing
-    movers_first = torch.stack([p.mover, 1 - p.mover, 2 + p.mover, 3 - p.mover], dim=1)
-    penalty = options.forfeit(*exact.gather(1, movers_first).unbind(1))
-    payment = torch.where(forfeits, penalty * (1 - 2 * p.mover), payment).float()
+    penalty = step.forfeit(before, score0, score1, options.for_step)
+    units = outcome.reward * playing + penalty * forfeits
+    # In float64, as in numpy, so that a stake is rounded in the same way.
+    payment = (units.double() * options.reward_unit).float()
+    done = (playing & (outcome.done != 0)) | forfeits
+    round_done = playing & (outcome.round_done != 0)
 
     s.fields.copy_(fields)
     s.times.copy_(times)
     s.score.copy_(score)
     reward = torch.stack([payment, 0 - payment], dim=1)
-    return reward, over & round_done | forfeits, round_done, tricks, score
+    return reward, done, round_done, tricks, score
 
 
 def _mix(x: Tensor) -> Tensor:
@@ -93,7 +79,7 @@ def _mix(x: Tensor) -> Tensor:
     return x ^ x >> 31 & (1 << 33) - 1
 
 
-def draw(s: State, cards: Tensor) -> tuple[Tensor, Tensor]:
+def draw(s: Games, cards: Tensor) -> tuple[Tensor, Tensor]:
     """Each stream's next order of the deck's `cards` (C,), as (N, C), and a first dealer (N,)."""
     state = _mix(s.keys + s.counts * _GAMMA)
     keys = _mix(state[:, None] + (cards + 1) * _GAMMA) & -64 | cards
@@ -102,7 +88,7 @@ def draw(s: State, cards: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def deal(
-    s: State, cards: Tensor, round_done: Tensor, done: Tensor, piles: int, autoreset: bool
+    s: Games, cards: Tensor, round_done: Tensor, done: Tensor, piles: int, autoreset: bool
 ) -> None:
     """Deal again where a round or, with `autoreset`, an episode has ended. Both are bool (N,)."""
     if autoreset:
@@ -130,7 +116,7 @@ def deal(
     s.times.mul_(~dealt[:, None])
 
 
-def summarize(s: State, seat: Tensor, options: GameOptions) -> tuple[Tensor, Tensor]:
+def summarize(s: Games, seat: Tensor, options: GameOptions) -> tuple[Tensor, Tensor]:
     """What `seat` (N,) sees: nine sets of flags, then the mover's legal cards, as int64 (N, 10);
     and the scalars, float32 (N, 8).
     """
@@ -139,9 +125,8 @@ def summarize(s: State, seat: Tensor, options: GameOptions) -> tuple[Tensor, Ten
     sets = *observation.flags(p, seat, s.live, size.flags), legal
     # In float64, as in numpy, so that the scalars are rounded in the same way.
     score = s.score.gather(1, torch.stack([seat, 1 - seat], dim=1)).double()
-    own, other = observation.encode_points(options.points_needed(score)).unbind(1)
-    is_match = torch.full_like(seat, int(options.is_match))
-    scalars = observation.scalars(p, seat.double(), is_match, own, other, size.tricks)
+    own, other = score.unbind(1)
+    scalars = observation.scalars(p, seat.double(), own, other, s.target, size.tricks)
     return torch.stack(sets, dim=1), torch.stack([each.float() for each in scalars], dim=1)
 
 
@@ -155,6 +140,6 @@ def expand(sets: Tensor, times: Tensor, scalars: Tensor) -> tuple[Tensor, Tensor
     return seen, _bits(sets[:, -1]).char()
 
 
-def hidden_cards(s: State, seat: Tensor, deck: int) -> Tensor:
+def hidden_cards(s: Games, seat: Tensor, deck: int) -> Tensor:
     """What `seat` (N,) cannot see, int8 (N, 3, 52)."""
     return _bits(torch.stack(observation.hidden_sets(position(s), seat, deck), dim=1)).char()

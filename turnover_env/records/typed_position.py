@@ -11,7 +11,6 @@ from turnover_env.cards import CARDS, SUIT_NAMES, SUITS, card_name
 from turnover_env.engine import inputs
 from turnover_env.engine.games import Games
 from turnover_env.errors import InputError, integer
-from turnover_env.observation import encode_points
 from turnover_env.options import GameOptions
 from turnover_env.records.spelling import card_names
 from turnover_env.size import Size
@@ -53,8 +52,8 @@ class TypedPosition:
         games.fields[:, 0] = self._with_history(games.times[0])
         if self.scores is not None:
             game = GameOptions(target=self.target, **asdict(self.size))
-            scores = np.array(inputs.starting_scores(self.scores, game))
-            games.is_match[0], games.points[0] = True, encode_points(game.points_needed(scores))
+            games.score[0] = inputs.starting_scores(self.scores, game)
+            games.target[0] = game.target
         return games.observe()[0]
 
     @property

@@ -8,8 +8,8 @@ from turnover_agents.evaluation.pairing import OnGame, Pairing
 from turnover_agents.evaluation.results import Result
 from turnover_agents.loading import Player
 from turnover_agents.parallel.workers import Jobs
-from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.dealing import MAX_SEED, derive_seed
+from turnover_env.engine.episodes import MAX_GAMES
 from turnover_env.errors import count, integer
 
 MAX_DEALS = 10_000_000

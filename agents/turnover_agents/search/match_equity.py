@@ -13,8 +13,6 @@ MARGINS = np.arange(-rules.TRICKS_TO_WIN, rules.TRICKS_TO_WIN + 1)  # a round's 
 # sqrt(n) counts as a certain win, which keeps the table small for large targets.
 _DECISIVE_LEAD = 10
 
-register_jitable(rules.match_over)
-
 
 def final_tricks(length: int) -> tuple[np.ndarray, np.ndarray]:
     """A player's and the opponent's tricks (29,) for each of MARGINS, in a round of `length`."""

@@ -10,13 +10,13 @@ from turnover_agents.core.validation import observation_rows
 from turnover_env import LAYOUT, BatchEnv, errors, rules
 from turnover_env.batch import env_from_games
 from turnover_env.cards import CARDS, card_masks
-from turnover_env.engine.batch_state import MAX_GAMES
 from turnover_env.engine.bits import size
+from turnover_env.engine.episodes import MAX_GAMES
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.errors import InputError
-from turnover_env.observation import TIMES, decode_points, variants
+from turnover_env.observation import TIMES, variants
 from turnover_env.options import GameOptions
 from turnover_env.size import Size
 from turnover_env.view import View, by_size, decode_observation, require_shown
@@ -134,10 +134,10 @@ def sample_deals(
     rng = np.random.default_rng(seed)
     held = np.full(len(rows), ANY_HAND) if hands is None else _checked_hands(rows, hands)
     worlds = sample_worlds(rows, held[:, None].repeat(count, axis=1), rng)
-    if worlds.is_match.any() != worlds.is_match.all():
+    if worlds.target.any() != worlds.target.all():
         raise InputError("the observations must be all of matches or all of single rounds")
-    is_match = bool(worlds.is_match.any())
-    needed = decode_points(worlds.points)
+    is_match = bool(worlds.target.any())
+    needed = worlds.target[:, None] - worlds.score
     settings = {"target": int(needed.max(initial=100)), "autoreset": False, **options}
     require_shown(worlds.size, options)
     settings |= asdict(worlds.size)
