@@ -78,7 +78,7 @@ $(VENV)/.bench: $(VENV)/.installed
 	touch $@
 
 $(VENV)/.outside: $(VENV)/.installed
-	$(BIN)/python -m pip install '$(TORCH)' -e '.[inspect,llm,onnx,openspiel,optuna,slurm,sb3,supersuit,tianshou,torchrl,trl]' 'transformers[serving]'
+	$(BIN)/python -m pip install '$(TORCH)' -e '.[inspect,jax,llm,onnx,openspiel,optuna,slurm,sb3,supersuit,tianshou,torchrl,trl]' 'transformers[serving]' mctx
 	touch $@
 
 $(VENV)/.browser: $(VENV)/.installed

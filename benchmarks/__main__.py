@@ -26,6 +26,7 @@ def _gpu(repeats: int) -> None:
 # Each section's report, and the modules of the peers that it needs.
 SECTIONS = {
     "stepping": (stepping.report, ("pgx", "pyspiel", "rlcard")),
+    "jax": (stepping.report_jax, ("pgx",)),
     "vector": (vector.report, ()),
     "training": (training.report, ()),
     "threads": (threads.report, ()),

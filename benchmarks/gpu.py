@@ -1,9 +1,11 @@
 """Stepping and training on one GPU, beside the same machine's CPU."""
 
+import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -44,6 +46,49 @@ def stepping(games: int, compiled: bool, steps: int = 100) -> float:
         env.step(cards)
     torch.cuda.synchronize()
     return games * steps / (perf_counter() - start)
+
+
+def jax_stepping(name: str, games: int = 1 << 16, steps: int = 100) -> float:
+    """Steps per second of a game of Pgx's, or of our "round", with random moves chosen in JAX."""
+    import jax
+    import pgx
+    from pgx.experimental import act_randomly, auto_reset
+
+    from turnover_env.pgx import TurnoverBridge
+
+    env = TurnoverBridge(episode=name) if name == "round" else pgx.make(name)
+
+    @jax.jit
+    def advance(state: Any, key: Any) -> Any:
+        move_key, deal_key = jax.random.split(key)
+        moves = act_randomly(move_key, state.legal_action_mask)
+        step = jax.vmap(auto_reset(env.step, env.init))
+        return step(state, moves, jax.random.split(deal_key, games))
+
+    first, *keys = jax.random.split(jax.random.key(0), steps + 1)
+    state = jax.jit(jax.vmap(env.init))(jax.random.split(first, games))
+    state = jax.block_until_ready(advance(state, first))
+    start = perf_counter()
+    for key in keys:
+        state = advance(state, key)
+    jax.block_until_ready(state)
+    return games * steps / (perf_counter() - start)
+
+
+def report_jax(repeats: int) -> None:
+    if find_spec("pgx") is None:
+        print("JAX is left out: pip install '.[jax]' 'jax[cuda12]'")
+        return
+    games: dict[str, Callable[[], float]] = {
+        "TurnoverBridge, rounds": partial(jax_stepping, "round"),
+        "Pgx leduc_holdem": partial(jax_stepping, "leduc_holdem"),
+        "Pgx sparrow_mahjong": partial(jax_stepping, "sparrow_mahjong"),
+    }
+    # By default, JAX would reserve most of the memory, which torch needs too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    _print_rates(f"JAX on {jax.devices()[0].device_kind}, 65,536 games", games, repeats)
 
 
 def training(preset: str, changes: dict[str, Any]) -> float:
@@ -95,3 +140,4 @@ def report(repeats: int) -> None:
     _print_rates("stepping", envs, repeats)
     trainers = {name: partial(training, *setup) for name, setup in _TRAINERS.items()}
     _print_rates("training", dict(trainers), repeats)
+    report_jax(repeats)

@@ -15,10 +15,12 @@ import numpy as np
 import turnover_env
 from benchmarks.harness import isolated, ratios, spread
 from turnover_cli.output.tables import print_table
+from turnover_env.options import EPISODES
 
 BATCH = 4096
 SMALL_BATCH = 256
 _WARM_UP = 1100  # steps, after which numba has taken over, and the games are at different stages
+_JAX_WARM_UP = 10  # under vmap, a step does the same work at every stage of a game
 
 
 def random_moves(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -50,25 +52,33 @@ def small_compiled_env() -> float:
 
 
 def small_pgx_leduc() -> float:
-    return pgx_leduc(SMALL_BATCH, 2000)
+    return pgx_game("leduc_holdem", SMALL_BATCH, 2000)
 
 
-def pgx_leduc(games: int = BATCH, steps: int = 500) -> float:
+def pgx_leduc() -> float:
+    return pgx_game("leduc_holdem", BATCH, 500)
+
+
+def pgx_game(name: str, games: int, steps: int) -> float:
+    """One of Pgx's games, or ours if `name` is "round" or "match", under Pgx's `auto_reset`."""
     import jax
     import pgx
     from pgx.experimental import auto_reset
 
-    env, rng = pgx.make("leduc_holdem"), np.random.default_rng(0)
+    from turnover_env.pgx import TurnoverBridge
+
+    env = TurnoverBridge(episode=name) if name in EPISODES else pgx.make(name)
+    rng = np.random.default_rng(0)
     advance = jax.jit(jax.vmap(auto_reset(env.step, env.init)))
     state = jax.jit(jax.vmap(env.init))(jax.random.split(jax.random.PRNGKey(0), games))
     seconds = 0.0
-    for index in range(_WARM_UP + steps):
+    for index in range(_JAX_WARM_UP + steps):
         moves = random_moves(np.asarray(state.legal_action_mask), rng).astype(np.int32)
         keys = jax.random.split(jax.random.PRNGKey(index + 1), games)
         inputs = jax.block_until_ready((jax.device_put(moves), keys))
         start = process_time()
         state = jax.block_until_ready(advance(state, *inputs))
-        seconds += (process_time() - start) * (index >= _WARM_UP)
+        seconds += (process_time() - start) * (index >= _JAX_WARM_UP)
     return games * steps / seconds
 
 
@@ -140,10 +150,28 @@ _PAIRINGS = [
     ("env()", aec_env, "PettingZoo leduc_holdem_v4", pettingzoo_leduc),
 ]
 
+_JAX_ROUNDS = partial(pgx_game, "round", BATCH, 200)
+_JAX_MATCHES = partial(pgx_game, "match", BATCH, 200)
+_SPARROW_MAHJONG = partial(pgx_game, "sparrow_mahjong", BATCH, 50)
+_JAX_PAIRINGS = [
+    ("TurnoverBridge, rounds", _JAX_ROUNDS, "Pgx sparrow_mahjong", _SPARROW_MAHJONG),
+    ("TurnoverBridge, rounds", _JAX_ROUNDS, "Pgx leduc_holdem", pgx_leduc),
+    ("TurnoverBridge, matches", _JAX_MATCHES, "Pgx sparrow_mahjong", _SPARROW_MAHJONG),
+    ("TurnoverBridge, matches", _JAX_MATCHES, "Pgx leduc_holdem", pgx_leduc),
+]
+
 
 def report(repeats: int) -> None:
+    _compare(_PAIRINGS, repeats)
+
+
+def report_jax(repeats: int) -> None:
+    _compare(_JAX_PAIRINGS, repeats)
+
+
+def _compare(pairings: list[Any], repeats: int) -> None:
     rates: dict[Callable[..., float], list[float]] = {
-        measure: [] for _, ours, _, peer in _PAIRINGS for measure in (ours, peer)
+        measure: [] for _, ours, _, peer in pairings for measure in (ours, peer)
     }
     # Interleaved, so that a temporary slowdown of the machine affects every library.
     for _ in range(repeats):
@@ -159,6 +187,6 @@ def report(repeats: int) -> None:
                 spread(rates[peer]),
                 ratios(rates[ours], rates[peer]),
             ]
-            for name, ours, other, peer in _PAIRINGS
+            for name, ours, other, peer in pairings
         ),
     )

@@ -18,6 +18,7 @@ from pdoc import doc, render
 MODULES = {
     "turnover_env": "pettingzoo",
     "turnover_env.openspiel": "pyspiel",
+    "turnover_env.pgx": "pgx",
     "turnover_agents": "gymnasium",
     "turnover_agents.sb3": "stable_baselines3",
     "turnover_train": "torch",

@@ -18,11 +18,12 @@ ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
 
 
 @pytest.mark.parametrize(
-    "example", ["maskable_ppo", "tianshou_ppo", "torchrl_ppo", "sb3_features", "ppo"]
+    "example", ["maskable_ppo", "tianshou_ppo", "torchrl_ppo", "sb3_features", "ppo", "jax_ppo"]
 )
 def test_an_example_learns_to_beat_random(example, tmp_path):
     place = {"cwd": tmp_path, "env": ENVIRONMENT}
-    subprocess.run([sys.executable, ROOT / f"examples/{example}.py"], check=True, **place)
+    shorter = ["--steps", "100000"] if example == "jax_ppo" else []
+    subprocess.run([sys.executable, ROOT / f"examples/{example}.py", *shorter], check=True, **place)
     agent = "runs/ppo.safetensors" if example == "ppo" else f"examples.{example}:Player"
     done = turnover("eval", agent, "random", "--json", **place)
     # Well above 0, since an untrained network's fixed taste in cards can be worth a little.

@@ -1,0 +1,214 @@
+"""Turnover Bridge as a Pgx environment, for training loops that run under `jax.jit`."""
+
+import dataclasses
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pgx
+from jax import Array
+from jax.typing import ArrayLike
+
+from turnover_env.engine import inputs, jax_kernels
+from turnover_env.errors import InputError
+from turnover_env.observation import OBSERVATION_VERSION
+from turnover_env.options import GameOptions, shows_game_options
+from turnover_env.prompts import describe
+
+__all__ = ["State", "TurnoverBridge"]
+
+ENV_ID = "turnover_bridge"
+_MOST_GAMES_DRAWN = 16
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class State(pgx.State):
+    """The state of one game, with Pgx's attributes. Under `jax.vmap`, each gains a first axis.
+
+    Attributes:
+        current_player: int32 (): the seat to move.
+        observation: float32 (D,): what that seat sees.
+        rewards: float32 (2,): each seat's reward for the card just played.
+        terminated: bool (): that card ended the episode.
+        truncated: bool (): always False.
+        legal_action_mask: bool (52,): the legal cards. All are True once the episode has ended.
+    """
+
+    current_player: Array
+    observation: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    legal_action_mask: Array
+    _step_count: Array
+    _game: jax_kernels.Game
+
+    @property
+    def env_id(self) -> str:
+        """The environment's id."""
+        return ENV_ID
+
+    def to_svg(self, *, color_theme: str | None = None, scale: float | None = None) -> str:
+        """What the player to move sees, as text in an SVG image. A batch shows its first 16 games.
+
+        Args:
+            color_theme: "light", which is the default, or "dark".
+            scale: Multiplies the image's size.
+        """
+        rows = np.asarray(self.observation).reshape(-1, self.observation.shape[-1])
+        lines = "\n\n".join(describe(row) for row in rows[:_MOST_GAMES_DRAWN]).splitlines()
+        width, height = 9 * max(map(len, lines)) + 20, 18 * len(lines) + 20
+        ink, paper = ("white", "black") if color_theme == "dark" else ("black", "white")
+        text = "".join(
+            f'<text x="10" y="{24 + 18 * number}">{escape(line)}</text>'
+            for number, line in enumerate(lines)
+        )
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
+            f'width="{width * (scale or 1)}" font-family="monospace" font-size="14" fill="{ink}">'
+            f'<rect width="100%" height="100%" fill="{paper}"/>{text}</svg>'
+        )
+
+    def save_svg(
+        self, filename: str | Path, *, color_theme: str | None = None, scale: float | None = None
+    ) -> None:
+        """Write the image of `to_svg` to the file `filename`, with the same other arguments."""
+        Path(filename).write_text(self.to_svg(color_theme=color_theme, scale=scale), "utf-8")
+
+
+class TurnoverBridge(pgx.Env):
+    """The game of `BatchEnv` as a `pgx.Env`. `init`, `step` and `observe` are Pgx's.
+
+    `init(jax.random.key(seed))` deals the cards that the other envs deal from `seed`. The state
+    holds the later decks of a match, so `step` needs no key.
+
+    Args:
+        **options: The fields of `turnover_env.options.GameOptions`. Here `illegal` is always
+            "forfeit", since compiled code cannot raise an error.
+
+    Raises:
+        ValueError: An option is outside its limits.
+    """
+
+    @shows_game_options
+    def __init__(self, **options: Any) -> None:
+        self.options = GameOptions(**{"illegal": "forfeit", **options})
+        if self.options.illegal != "forfeit":
+            raise InputError('illegal must be "forfeit" in Pgx, where a step cannot raise an error')
+
+    @property
+    def id(self) -> str:
+        """The environment's id. `pgx.make` knows only Pgx's own."""
+        return ENV_ID
+
+    @property
+    def version(self) -> str:
+        """The version of the observation's layout."""
+        return f"v{OBSERVATION_VERSION}"
+
+    @property
+    def num_players(self) -> int:
+        """Two."""
+        return 2
+
+    def from_deck(
+        self,
+        deck: ArrayLike,
+        dealer: ArrayLike,
+        *,
+        scores: ArrayLike | None = None,
+        key: Array | None = None,
+    ) -> State:
+        """Start a chosen deal.
+
+        Values are checked, except those that `jit` or `vmap` is tracing.
+
+        Args:
+            deck: Integers (C,): the game's cards, in the order of dealing.
+            dealer: The dealer's seat, 0 or 1.
+            scores: Integers (2,): the scores from which a match starts. By default, zeros.
+            key: Fixes a match's later decks. By default, the key of seed 0.
+
+        Returns:
+            The state before the first lead.
+
+        Raises:
+            ValueError: An argument has a wrong shape, type or value.
+        """
+        size = self.options.size
+        scores = np.zeros(2, np.int32) if scores is None else scores
+        checked_deck = _checkable(deck, size.cards)
+        if np.shape(checked_deck) != size.cards.shape:
+            raise InputError(
+                f"deck must have shape {size.cards.shape}, not {np.shape(checked_deck)}"
+            )
+        if np.shape(dealer) != ():
+            raise InputError("dealer must be seat 0 or 1")
+        start = {"decks": [checked_deck], "dealer": _checkable(dealer, 0)}
+        inputs.start(start, np.ones(1, bool), self.options)
+        inputs.starting_scores(_checkable(scores, 0), self.options)
+
+        key = jax.random.key(0) if key is None else key
+        game = jax_kernels.deal_deck(
+            jnp.asarray(deck), jnp.asarray(dealer), jnp.asarray(scores), key, size
+        )
+        state = self._first_state(game)
+        return state.replace(observation=self.observe(state))
+
+    def redraw(self, state: State, key: Array) -> State:
+        """Draw again all that the player to move cannot see, so that a search cannot use it.
+
+        That is the opponent's hand, which is uniform among those that fit the play so far, the
+        face-down cards, and a match's later decks.
+
+        Args:
+            state: The state of one game.
+            key: Fixes the shuffles.
+
+        Returns:
+            A state with the same observation and the same legal cards.
+        """
+        return state.replace(_game=jax_kernels.redraw(state._game, key, self.options.size))
+
+    def _init(self, key: Array) -> State:
+        return self._first_state(jax_kernels.deal(key, self.options.size))
+
+    def _first_state(self, game: jax_kernels.Game) -> State:
+        return State(
+            current_player=jax_kernels.mover(game),
+            observation=jnp.zeros(0, jnp.float32),  # the caller writes it
+            rewards=jnp.zeros(2, jnp.float32),
+            terminated=jnp.bool_(False),
+            truncated=jnp.bool_(False),
+            legal_action_mask=jax_kernels.legal_mask(game, self.options.size),
+            _step_count=jnp.int32(0),
+            _game=game,
+        )
+
+    def _step(self, state: State, action: ArrayLike, key: Array | None) -> State:
+        game, rewards = jax_kernels.play(state._game, jnp.asarray(action), self.options)
+        return state.replace(
+            current_player=jax_kernels.mover(game),
+            rewards=rewards,
+            terminated=~game.live,
+            legal_action_mask=jax_kernels.legal_mask(game, self.options.size),
+            _game=game,
+        )
+
+    def _step_with_illegal_action(self, state: State, loser: Array) -> State:
+        # `_step` has paid the forfeit. Pgx's fixed -1 would reward giving up when tricks are paid.
+        return state
+
+    def _observe(self, state: State, player_id: ArrayLike) -> Array:
+        return jax_kernels.observe(state._game, jnp.asarray(player_id), self.options)
+
+
+def _checkable(value: Any, valid: ArrayLike) -> Any:
+    """`value`, or if it is being traced, `valid` values in an array of its shape and dtype."""
+    if not isinstance(value, jax.core.Tracer):
+        return value
+    return np.resize(valid, value.shape).astype(value.dtype)
