@@ -26,7 +26,7 @@ from turnover_env.view import Play, View, decode_observation, upgrade_observatio
 if TYPE_CHECKING:
     from turnover_env.torch_batch import TorchBatchEnv
 
-__version__ = "0.1.0"  # the build and the other packages read it from here
+__version__ = "0.4.0"  # the build and the other packages read it from here
 
 __all__ = [
     "LAYOUT",
