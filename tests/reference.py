@@ -12,16 +12,20 @@ def rank(card):
 
 
 class Round:
+    """One round. A pile is a dict of its `up` and `down` cards, each None once it is gone."""
+
     def __init__(self, deck, dealer, piles=12, follow="playable", trump="spades"):
-        self.dealer, self.deck, self.follow, self.trump = dealer, deck, follow, trump
+        self.dealer = dealer
+        self.deck = deck
+        self.follow = follow
+        self.trump = trump
         self.length = len(deck) // 2
-        self.enough = next(n for n in range(99) if n > self.length - n)
+        self.enough = next(n for n in range(99) if n > self.length - n)  # tricks that win
         self.piles, self.hands = {}, {}
-        for p, seat in enumerate([1 - dealer, dealer]):
-            self.piles[seat] = [
-                {"down": deck[2 * i + p], "up": deck[2 * piles + 2 * i + p]} for i in range(piles)
-            ]
-            self.hands[seat] = list(deck[4 * piles + p :: 2])
+        for first, seat in enumerate([1 - dealer, dealer]):
+            cards = deck[first::2]
+            self.piles[seat] = [{"down": cards[i], "up": cards[piles + i]} for i in range(piles)]
+            self.hands[seat] = list(cards[2 * piles :])
         self.mover = 1 - dealer
         self.led = None
         self.tricks = [0, 0]
@@ -38,8 +42,8 @@ class Round:
         playable = sorted(self.row(self.mover) + self.hands[self.mover])
         if self.led is None:
             return playable
-        bound = sorted(self.hands[self.mover]) if self.follow == "hand" else playable
-        return [card for card in bound if suit(card) == suit(self.led)] or playable
+        must_follow = sorted(self.hands[self.mover]) if self.follow == "hand" else playable
+        return [card for card in must_follow if suit(card) == suit(self.led)] or playable
 
     def play(self, card):
         """Returns the winner of the trick, if this card completes one."""
@@ -52,7 +56,8 @@ class Round:
             self.hands[seat].remove(card)
         self.plays.append({"card": card, "seat": seat, "pile": pile, "turned": None})
         if self.led is None:
-            self.led, self.mover = card, 1 - seat
+            self.led = card
+            self.mover = 1 - seat
             return None
         if self.follow == "hand" and pile:
             self.voids[seat].add(suit(self.led))
@@ -67,7 +72,8 @@ class Round:
             if pile := play["pile"]:
                 play["turned"] = pile["up"] = pile["down"]
                 pile["down"] = None
-        self.led, self.mover = None, winner
+        self.led = None
+        self.mover = winner
         return winner
 
     def over(self):
@@ -75,12 +81,17 @@ class Round:
 
 
 class Episode:
+    """A round or a match, with its rewards. `layout` has the other arguments of `Round`."""
+
     def __init__(
         self, decks, dealer, episode, reward, target=100, stake=1, scores=(0, 0), **layout
     ):
-        self.decks, self.layout = iter(decks), layout
-        self.is_match, self.reward = episode == "match", reward
-        self.target, self.stake = target, stake
+        self.decks = iter(decks)
+        self.layout = layout
+        self.is_match = episode == "match"
+        self.reward = reward
+        self.target = target
+        self.stake = stake
         self.scores = list(scores)
         self.last_tricks = [0, 0]
         self.round = Round(next(self.decks), dealer, **layout)
@@ -91,6 +102,7 @@ class Episode:
         rewards = [0, 0]
 
         def pay(figures, amount):
+            """The seat with the lower figure pays `amount` to the other."""
             if figures[0] != figures[1]:
                 winner = figures.index(max(figures))
                 rewards[winner] += amount
@@ -125,7 +137,8 @@ class Episode:
         while True:
             while other < self.round.enough and own + other < self.round.length:
                 other += 1
-                total -= self.reward == "tricks"
+                if self.reward == "tricks":
+                    total -= 1
             if self.reward == "stake" and own != other:
                 total -= self.stake
             own_score, other_score = own_score + own, other_score + other
@@ -136,7 +149,8 @@ class Episode:
 
     def view(self, seat):
         """What `seat` has seen, in the form of `dataclasses.asdict(View)`."""
-        r, other = self.round, 1 - seat
+        r = self.round
+        other = 1 - seat
         covering = [
             pile["up"]
             for pile in r.piles[0] + r.piles[1]
@@ -180,6 +194,8 @@ class Episode:
 
 
 def greedy(legal, led, trump=SPADES):
+    """Lead the highest rank. Follow with the cheapest card that wins, or else the cheapest."""
+
     def price(card):
         return suit(card) == trump, rank(card), card
 

@@ -1,13 +1,10 @@
 """Plays a TorchBatchEnv beside a BatchEnv, on any device."""
 
-from dataclasses import asdict
-
 import numpy as np
 import torch
 
 from helpers import random_cards
 from turnover_env import BatchEnv, TorchBatchEnv
-from turnover_env.size import FULL, Size
 
 
 def assert_same(found, expected):
@@ -17,32 +14,37 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(np.asarray(tensor), array, name, strict=True)
 
 
+def views(env, seats):
+    """What an env shows besides its steps."""
+    return {"state": env.state(), "hidden": env.hidden_cards(), "seen": env.observe(seats)}
+
+
 def play_twins(games, steps, *, device="cpu", compiled=False, decks=0, **options):
     """Checks every card of random games with pauses, resets and, if allowed, forfeits."""
-    rng, env = np.random.default_rng(0), BatchEnv(games, compiled=False, **options)
+    rng = np.random.default_rng(0)
+    env = BatchEnv(games, compiled=False, **options)
     twin = TorchBatchEnv(games, device=device, compiled=compiled, **options)
     start = {}
     if decks:
-        cards = Size(*(options.get(key, full) for key, full in asdict(FULL).items())).cards
+        cards = env.options.size.cards
         start = {"decks": rng.permuted(np.tile(cards, (games, decks, 1)), axis=2), "dealer": 1}
     step = env.reset(7, start)
     assert_same(vars(twin.reset(7, start)), vars(step))
     episodes = 0
     for index in range(steps):
-        cards, where = random_cards(step.action_mask, rng), rng.random(games) < 0.9
+        cards = random_cards(step.action_mask, rng)
+        where = rng.random(games) < 0.9
         if options.get("illegal") == "forfeit":
             cards = np.where(rng.random(games) < 0.01, rng.integers(52, size=games), cards)
         step = env.step(cards, where=where)
-        tensors = (torch.from_numpy(array).to(device) for array in (cards, where))
-        assert_same(vars(twin.step(next(tensors), where=next(tensors))), vars(step))
+        twin_step = twin.step(
+            torch.tensor(cards, device=device), where=torch.tensor(where, device=device)
+        )
+        assert_same(vars(twin_step), vars(step))
         episodes += step.done.sum()
         if index % 20 == 0:
             seats = rng.integers(2, size=games)
-            views = (
-                {"state": e.state(), "hidden": e.hidden_cards(), "seen": e.observe(seats)}
-                for e in (twin, env)
-            )
-            assert_same(*views)
+            assert_same(views(twin, seats), views(env, seats))
             assert_same(twin.snapshot(), env.snapshot())
         if index == steps // 2:
             step = env.reset(options=start, where=~where)

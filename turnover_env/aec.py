@@ -201,19 +201,22 @@ class TurnoverEnv(AECEnv):
             return None
         view = self.render_view if view is None else view
         one_of("view", view, _VIEWS)
-        seat = _SEATS[{"mover": self.agent_selection, "all": "player_0"}.get(view, view)]
+        reveal = view == "all"
+        seat = self._seat_shown(view)
         if self.render_mode == "ansi":
-            return render_text(self._game, seat, reveal=view == "all")
-        from turnover_env.render.picture import render_picture
+            return render_text(self._game, seat, reveal=reveal)
+        from turnover_env.render.picture import render_picture  # loads Pillow
 
-        picture = render_picture(self._game, seat, reveal=view == "all")
+        picture = render_picture(self._game, seat, reveal=reveal)
         if self.render_mode == "rgb_array":
             return picture
-        from turnover_env.render.window import Window
+        from turnover_env.render.window import Window  # loads matplotlib
 
-        self._window = self._window or Window(picture)
-        if not self._window.show(picture, 1 / self.metadata["render_fps"]):
-            print(render_text(self._game, seat, reveal=view == "all"), end="\n\n")
+        if self._window is None:
+            self._window = Window(picture)
+        was_shown = self._window.show(picture, 1 / self.metadata["render_fps"])
+        if not was_shown:
+            print(render_text(self._game, seat, reveal=reveal), end="\n\n")
         return None
 
     def close(self) -> None:
@@ -226,10 +229,18 @@ class TurnoverEnv(AECEnv):
         if not self._started:
             raise RuntimeError("call reset() first")
 
+    def _seat_shown(self, view: str) -> int:
+        """The seat that sits at the bottom of the table in `view`."""
+        if view == "all":
+            return 0
+        return _SEATS[self.agent_selection if view == "mover" else view]
+
     def _after_change(self) -> None:
         """Update `agent_selection` and `infos`, and render if the mode is "human"."""
         game = self._game
-        p, (last0, last1), (score0, score1) = game.position, game.last_tricks, game.score
+        p = game.position
+        last0, last1 = game.last_tricks
+        score0, score1 = game.score
         self.agent_selection = _AGENTS[p.mover]
         self.infos = {
             "player_0": _info(p.tricks0, p.tricks1, last0, last1, score0, score1),
@@ -243,11 +254,12 @@ class TurnoverEnv(AECEnv):
 
 
 def _info(
-    tricks: int, other: int, last: int, other_last: int, score: int, other_score: int
+    tricks: int, other_tricks: int, last: int, other_last: int, score: int, other_score: int
 ) -> dict[str, Any]:
+    """One agent's info. `last` and `other_last` are the tricks of the last finished round."""
     return {
         "tricks": tricks,
-        "opponent_tricks": other,
+        "opponent_tricks": other_tricks,
         "last_tricks": last,
         "opponent_last_tricks": other_last,
         "score": score,

@@ -1,8 +1,10 @@
 """Many games at once, in numpy arrays."""
 
+import weakref
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Generic
+from typing import Any, Generic, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,15 +13,16 @@ from typing_extensions import TypeVar
 from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS
 from turnover_env.engine import episodes, inputs
-from turnover_env.engine.buffers import BufferPool
-from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.engine.episodes import Seeds
 from turnover_env.engine.games import Games
-from turnover_env.errors import InputError, integer
+from turnover_env.errors import InputError
 from turnover_env.options import GameOptions, shows_game_options
 from turnover_env.positions import Positions, positions_of
 
 Array = TypeVar("Array", default=np.ndarray)  # a tensor, for a TorchBatchEnv
+
+# Above this size, malloc returns freed memory to the system, and each new array costs page faults.
+_POOLED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +51,7 @@ class BatchStep(Generic[Array]):
 
 
 def _by_seat(seat0: np.ndarray, seat1: np.ndarray, dtype: type) -> np.ndarray:
+    """The two seats' values (N,) as the columns of one array (N, 2)."""
     pair: np.ndarray = np.empty((len(seat0), 2), dtype)
     pair[:, 0], pair[:, 1] = seat0, seat1
     return pair
@@ -82,10 +86,10 @@ class BatchEnv:
     ) -> None:
         self.options = GameOptions(**options)
         self._games = episodes.new_games(num_games, self.options, compiled=compiled)
-        self.num_games = n = len(self._games)
+        self.num_games = len(self._games)
         self._autoreset = autoreset
-        self._legal = np.zeros(n, np.int64)
-        self._observations = BufferPool(n, observation.OBSERVATION_SIZE)
+        self._legal = np.zeros(self.num_games, np.int64)  # each mover's legal cards, as a set
+        self._observations = _BufferPool(self.num_games, observation.OBSERVATION_SIZE)
 
     def reset(
         self,
@@ -129,25 +133,9 @@ class BatchEnv:
                 illegal and `illegal` is "raise". No game is changed then.
         """
         episodes.require_started(self._games)
-        given = inputs.per_game("actions", actions, self.num_games)
-        moving, variant = self._games.live, self.options.size.variant
-        if where is not None:
-            moving = moving * inputs.per_game("where", where, self.num_games, "b")
-        cards = given.astype(np.int64) * moving
-        if cards.view(np.uint64).max() >= CARDS:
-            game = int(np.argmax(cards.view(np.uint64) >= CARDS))
-            inputs.refuse_card(
-                game, self._games.fields[:, game].tolist(), int(given[game]), variant
-            )
-        playing = self._legal >> cards & moving
-        offenders = np.flatnonzero(playing != moving)
-        if offenders.size and self.options.illegal == "raise":
-            game = int(offenders[0])
-            inputs.refuse_card(
-                game, self._games.fields[:, game].tolist(), int(cards[game]), variant
-            )
-
-        games, options = self._games, self.options.for_step
+        cards, playing, offenders = self._checked_cards(actions, where)
+        games = self._games
+        options = self.options.for_step
         reward, round_done, done = games.step(cards, playing, options)
         if offenders.size:
             before = rules.Position(*games.fields[:, offenders])
@@ -157,7 +145,8 @@ class BatchEnv:
         p = games.position
         tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
         score = games.score.copy()
-        round_done, done = round_done != 0, done != 0
+        round_done = round_done != 0
+        done = done != 0
         ended = np.flatnonzero(round_done | done)
         if ended.size:
             episodes.deal_again(games, ended, done[ended], autoreset=self._autoreset)
@@ -166,10 +155,14 @@ class BatchEnv:
     def current(self) -> BatchStep:
         """The current state of the games, as a step with no rewards."""
         episodes.require_started(self._games)
-        n, p = self.num_games, self._games.position
-        tricks = _by_seat(p.tricks0, p.tricks1, np.int64)
-        nothing = np.zeros(n, np.float32), np.zeros(n, bool), np.zeros(n, bool)
-        return self._make_step(*nothing, tricks, self._games.score.copy())
+        p = self._games.position
+        return self._make_step(
+            payment=np.zeros(self.num_games, np.float32),
+            done=np.zeros(self.num_games, bool),
+            round_done=np.zeros(self.num_games, bool),
+            tricks=_by_seat(p.tricks0, p.tricks1, np.int64),
+            score=self._games.score.copy(),
+        )
 
     def observe(self, seat: ArrayLike) -> np.ndarray:
         """What a seat sees in each game, float32 (N, D).
@@ -185,8 +178,8 @@ class BatchEnv:
 
     def state(self) -> np.ndarray:
         """The full state of each game, with the hidden cards, as float32 (N, S)."""
-        g = self._games
-        return observation.states(self.observe(0), g.position, g.beneath, g.size.deck)
+        games = self._games
+        return observation.states(self.observe(0), games.position, games.beneath, games.size.deck)
 
     def hidden_cards(self) -> np.ndarray:
         """The cards that each mover cannot see, for a critic.
@@ -205,8 +198,8 @@ class BatchEnv:
         """
         episodes.require_started(self._games)
         positions = positions_of(self._games)
-        offends = (self._games.live == 0) & ~positions.is_over
-        return _forfeited(positions, offends) if offends.any() else positions
+        has_forfeited = (self._games.live == 0) & ~positions.is_over
+        return _forfeited(positions, has_forfeited) if has_forfeited.any() else positions
 
     def branch(self, games: ArrayLike, *, autoreset: bool = False) -> "BatchEnv":
         """A new env with copies of some games. Each goes on to the same deals as its original.
@@ -245,7 +238,7 @@ class BatchEnv:
         from turnover_env.engine.sampling import redraw  # loads numba
 
         episodes.require_started(self._games)
-        seed = None if seed is None else integer("seed", seed, 0, MAX_SEED)
+        seed = None if seed is None else inputs.checked_seed(seed)
         rng = np.random.default_rng(seed)
         redraw(self._games, rng, hands=hands)
         seeds = rng.integers(2**64, size=self.num_games, dtype=np.uint64)
@@ -271,6 +264,35 @@ class BatchEnv:
         episodes.restore(self._games, self.options, snapshot, autoreset=self._autoreset)
         return self.current()
 
+    def _checked_cards(
+        self, actions: ArrayLike, where: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Check the arguments of `step`.
+
+        Returns:
+            The cards, int64 (N,), which are 0 in the games that do not move; 1 where a legal card
+            is played, int64 (N,); and the indices (K,) of the games that forfeit.
+        """
+        given = inputs.per_game("actions", actions, self.num_games)
+        moving = self._games.live
+        if where is not None:
+            moving = moving * inputs.per_game("where", where, self.num_games, "b")
+        cards = given.astype(np.int64) * moving
+        # As unsigned numbers, negative actions are too large, so one comparison finds both faults.
+        unsigned = cards.view(np.uint64)
+        if unsigned.max() >= CARDS:
+            self._refuse(int(np.argmax(unsigned >= CARDS)), given)
+        playing = (self._legal >> cards) & moving
+        offenders = np.flatnonzero(playing != moving)
+        if offenders.size and self.options.illegal == "raise":
+            self._refuse(int(offenders[0]), cards)
+        return cards, playing, offenders
+
+    def _refuse(self, game: int, cards: np.ndarray) -> NoReturn:
+        """Raise the error for the card that `cards` (N,) has for `game`."""
+        fields = self._games.fields[:, game].tolist()
+        inputs.refuse_card(game, fields, int(cards[game]), self.options.size.variant)
+
     def _make_step(
         self,
         payment: np.ndarray,
@@ -279,6 +301,7 @@ class BatchEnv:
         tricks: np.ndarray,
         score: np.ndarray,
     ) -> BatchStep:
+        """The step that pays `payment` (N,) to seat 0 and shows the games as they stand."""
         self._legal, masks = self._games.legal()
         mover = self._games.position.mover.copy()
         return BatchStep(
@@ -293,13 +316,13 @@ class BatchEnv:
         )
 
 
-def _forfeited(positions: Positions, offends: np.ndarray) -> Positions:
-    """`positions`, in which the movers marked in `offends` (N,) have lost every remaining trick."""
-    p, length = rules.Position(*positions.fields.copy()), positions.size.tricks
+def _forfeited(positions: Positions, has_forfeited: np.ndarray) -> Positions:
+    """`positions`, in which each mover that `has_forfeited` (N,) has lost the remaining tricks."""
+    p = rules.Position(*positions.fields.copy())
     for seat, own, other in (0, p.tricks0, p.tricks1), (1, p.tricks1, p.tricks0):
-        rows = offends & (p.mover == seat)
-        other[rows] = step.tricks_after_forfeit(own[rows], length)
-    p.count[offends] = 2 * (p.tricks0 + p.tricks1)[offends]
+        rows = has_forfeited & (p.mover == seat)
+        other[rows] = step.tricks_after_forfeit(own[rows], positions.size.tricks)
+    p.count[has_forfeited] = 2 * (p.tricks0 + p.tricks1)[has_forfeited]
     return Positions(np.stack(p), positions.size)
 
 
@@ -308,7 +331,30 @@ def env_from_games(games: Games, score: np.ndarray, seed: int, **options: Any) -
     env = BatchEnv(len(games), **options)
     env.reset(seed=seed)
     own = env._games
-    own.fields[:], own.beneath[:], own.times[:] = games.fields, games.beneath, games.times
+    own.fields[:] = games.fields
+    own.beneath[:] = games.beneath
+    own.times[:] = games.times
     own.score[:] = score
     env._legal = own.legal()[0]
     return env
+
+
+class _BufferPool:
+    """Allocates float32 arrays of one shape, in the memory of earlier ones that were freed."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self._shape = rows, columns
+        self._spare: deque[np.ndarray] = deque(maxlen=2)
+
+    def __reduce__(self) -> tuple[type, tuple[int, int]]:
+        return _BufferPool, self._shape  # a copy starts with no spare memory
+
+    def empty(self) -> np.ndarray:
+        """An uninitialized array, whose memory returns to the pool once nothing refers to it."""
+        block = self._spare.pop() if self._spare else np.empty(self._shape, np.float32)
+        if block.nbytes < _POOLED_BYTES:
+            return block
+        # `owner` is the base of every view of the result, so it is freed after all of them.
+        owner = np.frombuffer(block.data, np.float32)
+        weakref.finalize(owner, self._spare.append, block)
+        return owner.reshape(self._shape)

@@ -1,5 +1,6 @@
 """Card numbers, their text form, and sets of cards held as the bits of one integer."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,12 +19,12 @@ TRUMP = 3
 SUIT_NAMES = ("clubs", "diamonds", "hearts", "spades")
 _NAMES = [rank + suit for suit in "CDHS" for rank in "23456789TJQKA"]
 SUIT_SYMBOLS = "♣♦♥♠"
-# Phones add a Unicode variation selector after a suit's symbol. This removes it.
-_SYMBOLS = str.maketrans(SUIT_SYMBOLS + "♧♢♡♤", "CDHS" * 2, "\ufe0e\ufe0f")
+# Turns a suit's symbol into its letter, and drops the variation selector that phones add after it.
+_SYMBOLS_TO_LETTERS = str.maketrans(SUIT_SYMBOLS + "♧♢♡♤", "CDHS" * 2, "\ufe0e\ufe0f")
 
 ALL_CARDS = (1 << CARDS) - 1
 CLUBS = (1 << RANKS) - 1
-SPADES = CLUBS << RANKS * TRUMP
+SPADES = CLUBS << (RANKS * TRUMP)
 
 
 def card_name(card: int) -> str:
@@ -36,6 +37,11 @@ def card_name(card: int) -> str:
         ValueError: `card` is not an integer in 0..51.
     """
     return _NAMES[integer("a card", card, 0, CARDS - 1)]
+
+
+def card_names(cards: Iterable[int]) -> str:
+    """The text forms of `cards`, separated by spaces."""
+    return " ".join(map(card_name, cards))
 
 
 def card_label(card: int) -> str:
@@ -52,8 +58,10 @@ def parse_card(text: str) -> int:
     Raises:
         ValueError: `text` names no card.
     """
-    name = "".join(text.upper().translate(_SYMBOLS).split()).replace("10", "T")
-    name = name if name in _NAMES else name[::-1]
+    letters = text.upper().translate(_SYMBOLS_TO_LETTERS)
+    name = "".join(letters.split()).replace("10", "T")
+    if name not in _NAMES:
+        name = name[::-1]  # the suit may come first
     if name not in _NAMES:
         raise InputError(
             f"{text[:20]!r} is not a card: write a rank and a suit, as in 2C, 10h or A♠"
@@ -63,11 +71,23 @@ def parse_card(text: str) -> int:
 
 def members(cards: int) -> list[int]:
     """The cards of a set, in ascending order."""
-    found, rest = [], int(cards) & ALL_CARDS
+    found = []
+    rest = int(cards) & ALL_CARDS
     while rest:
-        found.append((rest & -rest).bit_length() - 1)
-        rest &= rest - 1
+        lowest_bit = rest & -rest
+        found.append(lowest_bit.bit_length() - 1)
+        rest ^= lowest_bit
     return found
+
+
+def as_set(numbers: Iterable[int]) -> int:
+    """Distinct cards or suits as a set. It is the inverse of `members`."""
+    return sum(1 << number for number in numbers)
+
+
+def has_card(cards: int, card: int) -> bool:
+    """Whether the set `cards` of one game holds `card`."""
+    return bool((cards >> card) & 1)
 
 
 def card_masks(sets: np.ndarray) -> np.ndarray:

@@ -15,6 +15,10 @@ def checked_device(name: str | torch.device) -> torch.device:
         ) from None
     if device.type != "cuda":
         return device
-    if (index := device.index or 0) >= (count := torch.cuda.device_count()):
-        raise InputError(f"device {str(name)!r} needs GPU {index}, and torch finds {count} GPUs")
-    return torch.device("cuda", torch.cuda.current_device() if device.index is None else index)
+    index = device.index or 0
+    gpus = torch.cuda.device_count()
+    if index >= gpus:
+        raise InputError(f"device {str(name)!r} needs GPU {index}, and torch finds {gpus} GPUs")
+    if device.index is None:
+        index = torch.cuda.current_device()
+    return torch.device("cuda", index)

@@ -4,7 +4,6 @@ An observation has three parts: flags, each 0 or 1; times, which are the same fo
 eight scalars. The flags fill whole 64-bit words, which the batch kernels rely on.
 """
 
-from itertools import accumulate
 from types import MappingProxyType
 from typing import Any
 
@@ -42,12 +41,18 @@ _SIZES = {
     "points_needed": 1,
     "opponent_points_needed": 1,
 }
-LAYOUT = MappingProxyType(
-    {
-        name: slice(stop - size, stop)
-        for (name, size), stop in zip(_SIZES.items(), accumulate(_SIZES.values()), strict=True)
-    }
-)
+
+
+def _consecutive_slices(sizes: dict[str, int]) -> dict[str, slice]:
+    slices = {}
+    start = 0
+    for name, size in sizes.items():
+        slices[name] = slice(start, start + size)
+        start += size
+    return slices
+
+
+LAYOUT = MappingProxyType(_consecutive_slices(_SIZES))
 """The slice of each part of an observation, by name."""
 RULE_FLAGS = MappingProxyType(
     {"trump": LAYOUT["deck_suits"].stop - 1, "follow": LAYOUT["deck_ranks"].stop - 1}
@@ -60,22 +65,24 @@ OBSERVATION_SIZE = sum(_SIZES.values())
 """The length of an observation."""
 STATE_SIZE = OBSERVATION_SIZE + 4 * CARDS
 """The length of the global state, which includes the hidden cards."""
-FLAGS = LAYOUT["played_at"].start
-TIMES = 2 * CARDS
+FLAGS = LAYOUT["played_at"].start  # the number of flags
+TIMES = 2 * CARDS  # when each card was played, and then when each was turned
 TIME_SCALE = 64  # a power of two, so that every time is exact in float32
 POINTS_SCALE = 100
 
-_HAND_SIZE, _FOLLOWING, _LED_UNCOVERED, _TO_MOVE, _DEALER, _DECK = (
-    LAYOUT[name].start - LAYOUT["voids"].start
-    for name in (
-        "opponent_hand_size", "following", "led_uncovered", "to_move", "dealer", "deck_suits",
-    )
-)  # fmt: skip
+# The flags that are not about single cards share one integer. These are their first bits in it.
+_FIRST_OTHER_FLAG = LAYOUT["voids"].start
+_HAND_SIZE = LAYOUT["opponent_hand_size"].start - _FIRST_OTHER_FLAG
+_FOLLOWING = LAYOUT["following"].start - _FIRST_OTHER_FLAG
+_LED_UNCOVERED = LAYOUT["led_uncovered"].start - _FIRST_OTHER_FLAG
+_TO_MOVE = LAYOUT["to_move"].start - _FIRST_OTHER_FLAG
+_DEALER = LAYOUT["dealer"].start - _FIRST_OTHER_FLAG
+_DECK = LAYOUT["deck_suits"].start - _FIRST_OTHER_FLAG
 
 
 def any_of(cards: Ints) -> Ints:
     """1 if the set has a card, else 0."""
-    return -cards >> 63 & 1
+    return (-cards >> 63) & 1
 
 
 def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[Ints, ...]:
@@ -84,32 +91,37 @@ def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[I
     `live` is 1 until the episode ends, and 0 after. `deck_flags` is `Size.flags`.
     """
     waiting = seat ^ p.mover
-    own = p.owned ^ ALL_CARDS * waiting
+    own = p.owned ^ (ALL_CARDS * waiting)
     following = p.count & 1
     in_hands = p.playable & p.hands
     in_rows = p.playable ^ in_hands
-    hand, row, played = in_hands & own, in_rows & own, p.played & own
-    secret = in_hands ^ hand
-    secret_size = any_of(secret) + any_of(secret & secret - 1)
-    rest = (
-        p.voids * 0x101 >> SUITS * seat & 0xFF  # rotates the observer's four bits to the front
-        | 1 << _HAND_SIZE << secret_size
-        | following << _FOLLOWING
-        | any_of(p.uncovered) << _LED_UNCOVERED
-        | (live & ~waiting) << _TO_MOVE
-        | (seat ^ p.dealer ^ 1) << _DEALER
-        | deck_flags << _DECK
+    hand = in_hands & own
+    row = in_rows & own
+    played = p.played & own
+    other_hand = in_hands ^ hand
+    # 0, 1, or 2 for two or more cards. `x & (x - 1)` is the set `x` without its lowest card.
+    other_hand_size = any_of(other_hand) + any_of(other_hand & (other_hand - 1))
+    # The product repeats the byte of voids, so the shift rotates the observer's bits to the front.
+    voids = ((p.voids * 0x101) >> (SUITS * seat)) & 0xFF
+    other_flags = (
+        voids
+        | ((1 << _HAND_SIZE) << other_hand_size)
+        | (following << _FOLLOWING)
+        | (any_of(p.uncovered) << _LED_UNCOVERED)
+        | ((live & ~waiting) << _TO_MOVE)
+        | ((seat ^ p.dealer ^ 1) << _DEALER)
+        | (deck_flags << _DECK)
     )
     return (
         hand,
         row,
-        in_rows ^ row,
-        in_rows & p.tops,
-        following << p.last,
+        in_rows ^ row,  # opponent_row
+        in_rows & p.tops,  # covering
+        following << p.last,  # led
         played,
-        p.played ^ played,
-        p.played & p.hands,
-        rest,
+        p.played ^ played,  # opponent_played
+        p.played & p.hands,  # from_hand
+        other_flags,
     )
 
 
@@ -120,7 +132,9 @@ def variant_of(spades_are_trump: Ints, rows_follow: Ints) -> Ints:
 
 def variants(observations: np.ndarray) -> np.ndarray:
     """The variant of the rules, int64 (N,), in each of `observations` (N, D)."""
-    return variant_of(*(observations[:, index] != 0 for index in RULE_FLAGS.values()))
+    spades_are_trump = observations[:, RULE_FLAGS["trump"]] != 0
+    rows_follow = observations[:, RULE_FLAGS["follow"]] != 0
+    return variant_of(spades_are_trump, rows_follow)
 
 
 def time_of(count: Ints) -> Ints:
@@ -159,7 +173,7 @@ def scalars(
 
 def hidden_sets(p: rules.Position, seat: Ints, deck: int) -> list[Ints]:
     """The sets that `seat` cannot see: the other hand, its own face-down cards and the other's."""
-    own = p.owned ^ ALL_CARDS * (seat ^ p.mover)
+    own = rules.dealt_to(p, seat)
     face_down = deck ^ p.playable ^ p.played
     return [p.playable & p.hands & ~own, face_down & own, face_down & ~own]
 

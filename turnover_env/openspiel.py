@@ -3,7 +3,7 @@
 Player 0 leads and player 1 deals. The deal is a chance node for each card, in deck order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_env import rules
-from turnover_env.cards import CARDS, card_name, members
+from turnover_env.cards import CARDS, card_name, card_names, has_card, members
 from turnover_env.engine import dealing, inputs
 from turnover_env.engine.game import Game
 from turnover_env.errors import InputError, integer, missing_extra, one_of
@@ -53,16 +53,17 @@ class TurnoverGame(pyspiel.Game):
     def __init__(self, parameters: dict[str, Any] | None = None) -> None:
         given: dict[str, Any] = {**_DEFAULTS, **(parameters or {})}
         one_of("reward", given["reward"], ("win", "tricks"))
-        self.options = options = GameOptions(episode="round", **given)
-        most = 1 if options.reward == "win" else rules.majority(options.size.tricks)
+        self.options = GameOptions(episode="round", **given)
+        size = self.options.size
+        largest_return = 1 if self.options.reward == "win" else rules.majority(size.tricks)
         info = pyspiel.GameInfo(
             num_distinct_actions=CARDS,
             max_chance_outcomes=CARDS,
             num_players=2,
-            min_utility=-most,
-            max_utility=most,
+            min_utility=-largest_return,
+            max_utility=largest_return,
             utility_sum=0.0,
-            max_game_length=len(options.size.cards),
+            max_game_length=len(size.cards),
         )
         super().__init__(_TYPE, info, parameters or {})
 
@@ -90,10 +91,14 @@ class TurnoverState(pyspiel.State):
 
     def __init__(self, game: TurnoverGame) -> None:
         super().__init__(game)
-        self._undealt = game.options.size.deck  # set
-        self._deck = self._beneath = self._cards = b""
+        self._undealt = game.options.size.deck  # the set of cards still to be dealt
+        # These three hold a card in each byte, since bytes are cheap to copy.
+        self._deck = b""  # in the order of dealing
+        self._beneath = b""  # the card dealt under each card, or NO_CARD
+        self._cards = b""  # in the order of play
         self._fields: tuple[int, ...] = ()  # the position, once the deal is complete
-        self._over, self._variant = False, game.options.size.variant
+        self._over = False
+        self._variant = game.options.size.variant
 
     def current_player(self) -> int:
         if self._undealt:
@@ -108,16 +113,19 @@ class TurnoverState(pyspiel.State):
         return members(rules.legal_cards(self._position, self._variant))
 
     def _apply_action(self, action: int) -> None:
-        card, size = integer("a card", action, 0, CARDS - 1), self.get_game().options.size
+        card = integer("a card", action, 0, CARDS - 1)
+        size = self.get_game().options.size
         if self._undealt:
             self._deal(card, size)
             return
         if self._over:
             raise InputError("the round is over")
-        if not rules.legal_cards(p := self._position, self._variant) >> card & 1:
+        p = self._position
+        if not has_card(rules.legal_cards(p, self._variant), card):
             raise InputError(inputs.broken_rule(p, card, self._variant))
         p = rules.play(p, card, self._beneath[card], self._variant)
-        self._fields, self._cards = tuple(p), self._cards + bytes([card])
+        self._fields = tuple(p)
+        self._cards += bytes([card])
         self._over = rules.round_over(p.tricks0, p.tricks1, size.tricks)
 
     def _action_to_string(self, player: int, action: int) -> str:
@@ -151,13 +159,22 @@ class TurnoverState(pyspiel.State):
         """The content of `seen_by` as text. It replays nothing, as solvers call it very often."""
         if self._undealt:
             return f"player {player}, dealing"
-        p, plays = self._position, []
+        p = self._position
+        seen = p.playable | p.played
+        # A card from a hand gets a `*`. One from a row is followed by the card turned under it.
+        plays = []
         for card in self._cards:
-            has_turned = (p.playable | p.played) >> self._beneath[card] & 1
-            turned = f"/{card_name(self._beneath[card])}" if has_turned else ""
-            plays.append(card_name(card) + "*" * (p.hands >> card & 1) + turned)
-        own, rows = p.owned if player == p.mover else ~p.owned, p.playable & ~p.hands
-        hand, row, opposite = map(members, (p.playable & p.hands & own, rows & own, rows & ~own))
+            text = card_name(card)
+            if has_card(p.hands, card):
+                text += "*"
+            elif has_card(seen, self._beneath[card]):
+                text += f"/{card_name(self._beneath[card])}"
+            plays.append(text)
+        own = rules.dealt_to(p, player)
+        in_rows = p.playable & ~p.hands
+        hand = members(p.playable & p.hands & own)
+        row = members(in_rows & own)
+        opposite = members(in_rows & ~own)
         return (
             f"player {player}, hand {_names(hand)}, row {_names(row)}, "
             f"opposite {_names(opposite)}, played {' '.join(plays) or '-'}"
@@ -171,16 +188,19 @@ class TurnoverState(pyspiel.State):
         return rules.Position(*self._fields)
 
     def _deal(self, card: int, size: Size) -> None:
-        if not self._undealt >> card & 1:
+        if not has_card(self._undealt, card):
             raise InputError(f"{card_name(card)} is not among the cards still to be dealt")
         self._undealt ^= 1 << card
         self._deck += bytes([card])
         if not self._undealt:
             p, beneath = dealing.lay_out_one(list(self._deck), _DEALER, size)
-            self._fields, self._beneath = tuple(p), bytes(beneath)
+            self._fields = tuple(p)
+            self._beneath = bytes(beneath)
 
 
 class _Observer:
+    """OpenSpiel's interface to what one player has seen, as a tensor and as text."""
+
     def __init__(self) -> None:
         self.tensor = np.zeros(OBSERVATION_SIZE, np.float32)
         self.dict = {"observation": self.tensor}
@@ -192,8 +212,8 @@ class _Observer:
         return state.text_seen_by(player)
 
 
-def _names(cards: Any) -> str:
-    return " ".join(map(card_name, cards)) or "-"
+def _names(cards: Iterable[int]) -> str:
+    return card_names(cards) or "-"
 
 
 def state_from_observation(
@@ -210,22 +230,32 @@ def state_from_observation(
         ValueError: The observation has a wrong shape, or is from a game of another size or rules.
     """
     view = decode_observation(observation)
-    if (size := size_of(observation)) != game.options.size:
+    size = size_of(observation)
+    if size != game.options.size:
         raise InputError(f"the observation is of a game of {size}, not {game.options.size}")
     # Imported here, since it loads numba.
     from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 
     rng = np.random.default_rng(int(sampler() * 2**53))
     world = sample_worlds(np.array([observation], np.float32), np.array([[ANY_HAND]]), rng)
-    p, by_player = rules.Position(*world.fields[:, 0].tolist()), []
-    non_dealer_cards = ~p.owned if p.mover == p.dealer else p.owned
-    for own in (non_dealer_cards, ~non_dealer_cards):
-        tops = members(p.tops & own)
-        by_player.append([*world.beneath[0, tops], *tops, *members(p.hands & own)])
+    position = rules.Position(*world.fields[:, 0].tolist())
     state = game.new_initial_state()
-    for card in [*np.transpose(by_player).ravel().tolist(), *(play.card for play in view.plays)]:
+    for card in _deck_of(position, world.beneath[0]):
         state.apply_action(card)
+    for play in view.plays:
+        state.apply_action(play.card)
     return state
+
+
+def _deck_of(p: rules.Position, beneath: np.ndarray) -> list[int]:
+    """A deck that deals the round of `p`, where `beneath` (52,) is the card under each card."""
+    by_player = []
+    for seat in 1 - p.dealer, p.dealer:
+        own = rules.dealt_to(p, seat)
+        tops = members(p.tops & own)
+        by_player.append([*beneath[tops], *tops, *members(p.hands & own)])
+    # The cards go to the two players in turn, and the first goes to the non-dealer.
+    return np.transpose(by_player).ravel().tolist()
 
 
 pyspiel.register_game(_TYPE, TurnoverGame)

@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, field, fields
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeVar
 
 from turnover_env import rules, step
 from turnover_env.errors import InputError, count, one_of
-from turnover_env.size import CHOICES, FULL, Size, checked_size
+from turnover_env.size import CHOICES, FULL, LAYOUT_OPTIONS, Size, checked_size
 
 EPISODES = ("match", "round")
 MAX_TARGET = 10_000
@@ -18,7 +18,23 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _option(default: Any, description: str, **limits: Any) -> Any:
+    """A field of `GameOptions`, with its description and its limits as metadata."""
     return field(default=default, metadata={"description": description, **limits})
+
+
+def _checked_value(option: Field[Any], value: Any) -> Any:
+    """`value` in the type of `option`. Raises InputError if it is outside the option's limits."""
+    limits = option.metadata
+    if option.type is str:
+        one_of(option.name, value, limits["choices"])
+        return value
+    if option.type is int:
+        return count(option.name, value, limits["ge"], limits["le"])
+    if isinstance(value, Real) and limits["gt"] < value <= limits["le"]:
+        return float(value)
+    raise InputError(
+        f"{option.name} must be above {limits['gt']} and at most {limits['le']:g}, not {value!r}"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,28 +74,21 @@ class GameOptions:
     trump: str = _option(FULL.trump, "The trump suit.", choices=CHOICES["trump"])
 
     def __post_init__(self) -> None:
-        for name in "piles", "hand_cards":
+        # These default to None, and `size` works out what was left out.
+        for name in LAYOUT_OPTIONS:
             object.__setattr__(self, name, getattr(self.size, name))
         for option in fields(self):
-            name, value, limits = option.name, getattr(self, option.name), option.metadata
-            if option.type is str:
-                one_of(name, value, limits["choices"])
-            elif option.type is int:
-                object.__setattr__(self, name, count(name, value, limits["ge"], limits["le"]))
-            elif isinstance(value, Real) and limits["gt"] < value <= limits["le"]:
-                object.__setattr__(self, name, float(value))
-            else:
-                raise InputError(
-                    f"{name} must be above {limits['gt']} and at most {limits['le']:g}, "
-                    f"not {value!r}"
-                )
+            value = _checked_value(option, getattr(self, option.name))
+            object.__setattr__(self, option.name, value)
 
     @cached_property
     def size(self) -> Size:
         """The six options that decide how a round is dealt and played."""
         options = {name: getattr(self, name) for name in asdict(FULL)}
-        left_out = [name for name in ("piles", "hand_cards") if options[name] is None]
-        return checked_size({name: options[name] for name in options if name not in left_out})
+        for name in LAYOUT_OPTIONS:
+            if options[name] is None:
+                del options[name]
+        return checked_size(options)
 
     @property
     def is_match(self) -> bool:
@@ -102,7 +111,7 @@ class GameOptions:
 def shows_game_options(function: _Function) -> _Function:
     """Show the fields of `GameOptions` in place of `**options` in a function's signature."""
     signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
+    *own, _ = signature.parameters.values()  # the last is `**options`
     options = inspect.signature(GameOptions).parameters.values()
     vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
     return function

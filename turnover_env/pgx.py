@@ -22,6 +22,8 @@ __all__ = ["State", "TurnoverBridge"]
 
 ENV_ID = "turnover_bridge"
 _MOST_GAMES_DRAWN = 16
+# The measures of the SVG image, in pixels.
+_FONT_SIZE, _CHARACTER_WIDTH, _LINE_HEIGHT, _MARGIN = 14, 9, 18, 10
 
 
 @jax.tree_util.register_dataclass
@@ -59,19 +61,9 @@ class State(pgx.State):
             color_theme: "light", which is the default, or "dark".
             scale: Multiplies the image's size.
         """
-        rows = np.asarray(self.observation).reshape(-1, self.observation.shape[-1])
-        lines = "\n\n".join(describe(row) for row in rows[:_MOST_GAMES_DRAWN]).splitlines()
-        width, height = 9 * max(map(len, lines)) + 20, 18 * len(lines) + 20
-        ink, paper = ("white", "black") if color_theme == "dark" else ("black", "white")
-        text = "".join(
-            f'<text x="10" y="{24 + 18 * number}">{escape(line)}</text>'
-            for number, line in enumerate(lines)
-        )
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
-            f'width="{width * (scale or 1)}" font-family="monospace" font-size="14" fill="{ink}">'
-            f'<rect width="100%" height="100%" fill="{paper}"/>{text}</svg>'
-        )
+        observations = np.asarray(self.observation).reshape(-1, self.observation.shape[-1])
+        text = "\n\n".join(describe(seen) for seen in observations[:_MOST_GAMES_DRAWN])
+        return _text_as_svg(text.splitlines(), is_dark=color_theme == "dark", scale=scale or 1)
 
     def save_svg(
         self, filename: str | Path, *, color_theme: str | None = None, scale: float | None = None
@@ -141,17 +133,7 @@ class TurnoverBridge(pgx.Env):
         """
         size = self.options.size
         scores = np.zeros(2, np.int32) if scores is None else scores
-        checked_deck = _checkable(deck, size.cards)
-        if np.shape(checked_deck) != size.cards.shape:
-            raise InputError(
-                f"deck must have shape {size.cards.shape}, not {np.shape(checked_deck)}"
-            )
-        if np.shape(dealer) != ():
-            raise InputError("dealer must be seat 0 or 1")
-        start = {"decks": [checked_deck], "dealer": _checkable(dealer, 0)}
-        inputs.start(start, np.ones(1, bool), self.options)
-        inputs.starting_scores(_checkable(scores, 0), self.options)
-
+        self._check_deal(deck, dealer, scores)
         key = jax.random.key(0) if key is None else key
         game = jax_kernels.deal_deck(
             jnp.asarray(deck), jnp.asarray(dealer), jnp.asarray(scores), key, size
@@ -173,6 +155,18 @@ class TurnoverBridge(pgx.Env):
             A state with the same observation and the same legal cards.
         """
         return state.replace(_game=jax_kernels.redraw(state._game, key, self.options.size))
+
+    def _check_deal(self, deck: ArrayLike, dealer: ArrayLike, scores: ArrayLike) -> None:
+        """Raise InputError if an argument of `from_deck` is invalid."""
+        cards = self.options.size.cards
+        checked_deck = _checkable(deck, cards)
+        if np.shape(checked_deck) != cards.shape:
+            raise InputError(f"deck must have shape {cards.shape}, not {np.shape(checked_deck)}")
+        if np.shape(dealer) != ():
+            raise InputError("dealer must be seat 0 or 1")
+        start = {"decks": [checked_deck], "dealer": _checkable(dealer, 0)}
+        inputs.start(start, np.ones(1, bool), self.options)
+        inputs.starting_scores(_checkable(scores, 0), self.options)
 
     def _init(self, key: Array) -> State:
         return self._first_state(jax_kernels.deal(key, self.options.size))
@@ -208,7 +202,28 @@ class TurnoverBridge(pgx.Env):
 
 
 def _checkable(value: Any, valid: ArrayLike) -> Any:
-    """`value`, or if it is being traced, `valid` values in an array of its shape and dtype."""
+    """`value` in a form that numpy can check.
+
+    A value that JAX is tracing has no numbers yet. It is replaced by an array of the same shape and
+    dtype, filled from `valid`, so that only those two are checked.
+    """
     if not isinstance(value, jax.core.Tracer):
         return value
     return np.resize(valid, value.shape).astype(value.dtype)
+
+
+def _text_as_svg(lines: list[str], *, is_dark: bool, scale: float) -> str:
+    """An SVG image of `lines` in a monospaced font."""
+    width = _CHARACTER_WIDTH * max(map(len, lines)) + 2 * _MARGIN
+    height = _LINE_HEIGHT * len(lines) + 2 * _MARGIN
+    ink, paper = ("white", "black") if is_dark else ("black", "white")
+    first_baseline = _MARGIN + _FONT_SIZE
+    text = "".join(
+        f'<text x="{_MARGIN}" y="{first_baseline + _LINE_HEIGHT * number}">{escape(line)}</text>'
+        for number, line in enumerate(lines)
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
+        f'width="{width * scale}" font-family="monospace" font-size="{_FONT_SIZE}" fill="{ink}">'
+        f'<rect width="100%" height="100%" fill="{paper}"/>{text}</svg>'
+    )

@@ -6,13 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from turnover_env import rules
-from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD, card_masks
+from turnover_env.cards import CARDS, NO_CARD, card_masks
 from turnover_env.engine import inputs
 from turnover_env.engine.games import Games
 from turnover_env.errors import InputError, one_of
 from turnover_env.size import Size
-
-_PLACES = "hand", "row", "covering", "played"
 
 
 class Children(NamedTuple):
@@ -46,13 +44,15 @@ class Positions:
     """
 
     def __init__(self, fields: np.ndarray, size: Size) -> None:
-        self.fields, self.size = fields, size  # int64 (F, N): a `rules.Position` for each game
+        self.fields = fields  # int64 (F, N): a `rules.Position` for each game
+        self.size = size
 
     def __len__(self) -> int:
         return self.fields.shape[1]
 
     def __getitem__(self, index: Any) -> "Positions":
-        return Positions(self.fields.take(np.arange(len(self))[index].ravel(), axis=1), self.size)
+        chosen = np.arange(len(self))[index].ravel()
+        return Positions(self.fields.take(chosen, axis=1), self.size)
 
     @property
     def player(self) -> np.ndarray:
@@ -62,7 +62,7 @@ class Positions:
     @property
     def is_leading(self) -> np.ndarray:
         """bool (N,): no card has been led to this trick yet."""
-        return self._position.count & 1 == 0
+        return (self._position.count & 1) == 0
 
     @property
     def tricks(self) -> np.ndarray:
@@ -78,8 +78,9 @@ class Positions:
     def must_turn(self) -> np.ndarray:
         """bool (N,): the trick has uncovered a card, so `turn` comes before the next lead."""
         p = self._position
-        face_down, covers = self.size.deck & ~(p.playable | p.played), p.tops & p.playable
-        is_uncovered = np.bitwise_count(face_down) > np.bitwise_count(covers)
+        face_down = rules.face_down_cards(p, self.size.deck)
+        covering = p.tops & p.playable
+        is_uncovered = np.bitwise_count(face_down) > np.bitwise_count(covering)
         return is_uncovered & self.is_leading & ~self.is_over
 
     def cards(self, seat: Any, place: str) -> np.ndarray:
@@ -89,11 +90,16 @@ class Positions:
             seat: 0 or 1, or an array (N,) of them.
             place: "hand", "row", "covering" for row cards on a face-down card, or "played".
         """
-        one_of("place", place, _PLACES)
         p = self._position
-        own = p.owned ^ ALL_CARDS * (inputs.seats(seat, len(self)) ^ p.mover)
-        sets = p.playable & p.hands, p.playable & ~p.hands, p.playable & p.tops, p.played
-        return card_masks(own & sets[_PLACES.index(place)])
+        places = {
+            "hand": p.playable & p.hands,
+            "row": p.playable & ~p.hands,
+            "covering": p.playable & p.tops,
+            "played": p.played,
+        }
+        one_of("place", place, places)
+        own = rules.dealt_to(p, inputs.seats(seat, len(self)))
+        return card_masks(own & places[place])
 
     def children(self, *, distinct: bool = False) -> Children:
         """The position after each legal card. A round that has ended has none.
@@ -108,8 +114,9 @@ class Positions:
         from turnover_env.engine import position_kernels
 
         self._require_turned()
-        terms = self.size.tricks, self.size.variant, distinct
-        parents, cards, fields = position_kernels.children(self.fields, *terms)
+        parents, cards, fields = position_kernels.children(
+            self.fields, self.size.tricks, self.size.variant, distinct
+        )
         return Children(parents, cards, Positions(fields, self.size))
 
     def play(self, cards: ArrayLike) -> "Positions":
@@ -118,17 +125,16 @@ class Positions:
         Raises:
             ValueError: A card is not legal, a round has ended, or a position `must_turn`.
         """
-        chosen = inputs.array("cards", cards)
-        if chosen.shape != (len(self),):
-            raise InputError(f"cards must have shape ({len(self)},), not {chosen.shape}")
+        chosen = inputs.per_game("cards", cards, len(self))
         self._require_turned()
-        p, variant = self._position, self.size.variant
+        p = self._position
+        variant = self.size.variant
         is_card = (chosen >= 0) & (chosen < CARDS)
         chosen = np.where(is_card, chosen, 0).astype(np.int64)
-        for index in np.flatnonzero(
-            ~is_card | self.is_over | (rules.legal_cards(p, variant) >> chosen & 1 == 0)
-        ):
-            raise InputError(f"the card for position {index} is not legal")
+        breaks_rules = ((rules.legal_cards(p, variant) >> chosen) & 1) == 0
+        refused = np.flatnonzero(~is_card | self.is_over | breaks_rules)
+        if refused.size:
+            raise InputError(f"the card for position {refused[0]} is not legal")
         return Positions(np.stack(rules.play(p, chosen, NO_CARD, variant)), self.size)
 
     def turn(self, rng: np.random.Generator) -> "Positions":
@@ -144,9 +150,10 @@ class Positions:
         """
         from turnover_env.engine.position_kernels import every_turn
 
-        terms = self.size.deck, self.size.tricks
-        first_parents, first_chances, halfway = every_turn(self.fields, *terms, 0)
-        parents, chances, fields = every_turn(halfway, *terms, 1)
+        deck, length = self.size.deck, self.size.tricks
+        # The waiting player's card is turned first, and then the mover's in each of the results.
+        first_parents, first_chances, halfway = every_turn(self.fields, deck, length, 0)
+        parents, chances, fields = every_turn(halfway, deck, length, 1)
         chances *= first_chances[parents]
         return Turns(first_parents[parents], chances, Positions(fields, self.size))
 

@@ -1,13 +1,13 @@
 """The rules and an observation as plain text, for people and for language models."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from turnover_env import rules
-from turnover_env.cards import SUIT_NAMES, card_name, members
+from turnover_env.cards import SUIT_NAMES, as_set, card_name, members
 from turnover_env.options import GameOptions
 from turnover_env.size import FULL, Size
 from turnover_env.view import Play, View, decode_observation, require_shown, size_of
@@ -63,30 +63,52 @@ def describe(observation: ArrayLike, **options: Any) -> str:
     Raises:
         ValueError: It has another shape, or an option is invalid or contradicts it.
     """
-    view, size = decode_observation(observation), size_of(observation)
+    view = decode_observation(observation)
+    size = size_of(observation)
     require_shown(size, options)
-    GameOptions(**options | asdict(size))  # refuses an invalid option
+    GameOptions(**(options | asdict(size)))  # refuses an invalid option
+    return "\n".join([*_progress_lines(view), *_card_lines(view, size), *_trick_lines(view, size)])
+
+
+def _progress_lines(view: View) -> list[str]:
+    """The state of the match, and the tricks so far."""
+    lines = []
+    if view.match:
+        points = f"you {view.points_needed}, opponent {view.opponent_points_needed}"
+        lines.append(f"Points needed for the match: {points}")
+        lines.append(f"Dealer: {'you' if view.dealer else 'opponent'}")
+    finished = zip(view.plays[::2], view.plays[1::2], strict=False)
+    tricks = [f"{_play(lead)} {_play(reply)}" for lead, reply in finished]
+    if tricks:
+        lines.append(f"Earlier tricks: {'; '.join(tricks)}")
+    lines.append(f"Tricks taken: you {view.tricks}, opponent {view.opponent_tricks}")
+    return lines
+
+
+def _card_lines(view: View, size: Size) -> list[str]:
+    """Where the cards that are still to be played lie."""
     seen = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
-    tricks = [
-        f"{_play(a)} {_play(b)}" for a, b in zip(view.plays[::2], view.plays[1::2], strict=False)
-    ]
     voids = "".join(f", no {SUIT_NAMES[suit]}" for suit in view.opponent_voids)
-    points = f"you {view.points_needed}, opponent {view.opponent_points_needed}"
-    lines = {
-        "Points needed for the match": view.match and points,
-        "Dealer": view.match and ("you" if view.dealer else "opponent"),
-        "Earlier tricks": "; ".join(tricks),
-        "Tricks taken": f"you {view.tricks}, opponent {view.opponent_tricks}",
-        "Your hand": _cards(view.hand),
-        "Your row (* lies on a face-down card)": _cards(view.row, view.covering),
-        "Opponent's row": _cards(view.opponent_row, view.covering),
-        "Cards in opponent's hand": f"{view.opponent_hand_size}{voids}",
-        "Unseen (face down or in that hand)": _cards(set(size.cards) - seen),
-        "Led": view.led is not None and _play(view.plays[-1]) + "*" * view.led_uncovered,
-        "You are to lead" if view.led is None else "You are to follow": view.to_move
-        and f"your legal cards are {_cards(_legal(view, size.variant))}",
-    }
-    return "\n".join(f"{key}: {text}" for key, text in lines.items() if text)
+    return [
+        f"Your hand: {_cards(view.hand)}",
+        f"Your row (* lies on a face-down card): {_cards(view.row, view.covering)}",
+        f"Opponent's row: {_cards(view.opponent_row, view.covering)}",
+        f"Cards in opponent's hand: {view.opponent_hand_size}{voids}",
+        f"Unseen (face down or in that hand): {_cards(set(size.cards) - seen)}",
+    ]
+
+
+def _trick_lines(view: View, size: Size) -> list[str]:
+    """The card led, if there is one, and the legal cards, if the player is to move."""
+    lines = []
+    if view.led is not None:
+        star = "*" if view.led_uncovered else ""
+        lines.append(f"Led: {_play(view.plays[-1])}{star}")
+    if view.to_move:
+        task = "lead" if view.led is None else "follow"
+        legal = _cards(_legal_cards(view, size.variant))
+        lines.append(f"You are to {task}: your legal cards are {legal}")
+    return lines
 
 
 def _layout(size: Size) -> str:
@@ -123,17 +145,24 @@ def _ending(game: GameOptions) -> str:
     return " ".join(sentences)
 
 
-def _legal(view: View, variant: int) -> list[int]:
+def _legal_cards(view: View, variant: int) -> list[int]:
     suit_led = 0 if view.led is None else rules.suit_cards(rules.suit_of(view.led))
-    hand, row = (sum(1 << card for card in cards) for cards in (view.hand, view.row))
-    return members(rules.replies(hand | row, hand, suit_led, variant))
+    hand = as_set(view.hand)
+    playable = hand | as_set(view.row)
+    return members(rules.replies(playable, hand, suit_led, variant))
 
 
 def _play(play: Play) -> str:
-    return f"{'you' if play.own else 'opp'} {card_name(play.card)}{' (hand)' * play.from_hand}"
+    """A played card with its player, as in `you AS (hand)`."""
+    player = "you" if play.own else "opp"
+    source = " (hand)" if play.from_hand else ""
+    return f"{player} {card_name(play.card)}{source}"
 
 
-def _cards(cards: Iterable[int], starred: Iterable[int] = ()) -> str:
-    return (
-        " ".join(card_name(c) + "*" * (c in starred) for c in sorted(cards, reverse=True)) or "none"
-    )
+def _cards(cards: Iterable[int], starred: Collection[int] = ()) -> str:
+    """The names of `cards` in descending order, with a `*` after those in `starred`."""
+    names = [
+        f"{card_name(card)}*" if card in starred else card_name(card)
+        for card in sorted(cards, reverse=True)
+    ]
+    return " ".join(names) or "none"

@@ -63,12 +63,12 @@ def opening(dealer: Ints, non_dealer_cards: Ints, hands: Ints, tops: Ints) -> Po
 
 def suit_of(card: Ints) -> Ints:
     """`card // 13` for 0..51, without a slow division."""
-    return card * 5 >> 6
+    return (card * 5) >> 6
 
 
 def suit_cards(suit: Ints) -> Ints:
     """The set of all cards of a suit."""
-    return CLUBS << RANKS * suit
+    return CLUBS << (RANKS * suit)
 
 
 def trumps(variant: int) -> int:
@@ -91,7 +91,12 @@ def replies(playable: Ints, hands: Ints, suit_led: Ints, variant: int) -> Ints:
     """The cards of `playable` that obey the duty to follow the set `suit_led` (empty on lead)."""
     follow = playable & following_cards(suit_led, hands, variant)
     # The shift gives all ones when `follow` is empty, and zero otherwise.
-    return follow | (playable & (follow - 1 >> 63))
+    return follow | (playable & ((follow - 1) >> 63))
+
+
+def dealt_to(p: Position, seat: Ints) -> Ints:
+    """The set of cards that were dealt to `seat`, and maybe cards that a small deck lacks."""
+    return p.owned ^ (ALL_CARDS * (seat ^ p.mover))
 
 
 def legal_cards(p: Position, variant: int) -> Ints:
@@ -106,12 +111,11 @@ def play(p: Position, card: Ints, beneath: Ints, variant: int) -> Position:
     bit = 1 << card
     suit_led = suit_of(p.last)
     # The turn passes after every card but a reply that wins the trick.
-    passes = 1 - (beaters(p.last, variant) >> card & following)
+    passes = 1 - ((beaters(p.last, variant) >> card) & following)
     mover = p.mover ^ passes
-    failed_to_follow = following & ~(
-        following_cards(suit_cards(suit_led), p.hands, variant) >> card
-    )
-    uncovered = p.uncovered | (1 << beneath & ALL_CARDS)
+    follows_suit = following_cards(suit_cards(suit_led), p.hands, variant) >> card
+    failed_to_follow = following & ~follows_suit
+    uncovered = p.uncovered | ((1 << beneath) & ALL_CARDS)
     turned = uncovered * following
     won_by_seat1 = following & mover
     return Position(
@@ -119,13 +123,13 @@ def play(p: Position, card: Ints, beneath: Ints, variant: int) -> Position:
         p.hands,
         p.tops,
         mover,
-        p.owned ^ ALL_CARDS * passes,
-        p.playable ^ bit | turned,
+        p.owned ^ (ALL_CARDS * passes),
+        (p.playable ^ bit) | turned,
         p.played | bit,
         p.count + 1,
         card,
         uncovered ^ turned,
-        p.voids | failed_to_follow << SUITS * p.mover + suit_led,
+        p.voids | (failed_to_follow << (SUITS * p.mover + suit_led)),
         p.tricks0 + (following ^ won_by_seat1),
         p.tricks1 + won_by_seat1,
     )
@@ -136,9 +140,10 @@ def turn_up(p: Position, card: Ints, place: Ints) -> Position:
 
     The two change places, which nobody can tell, since nobody knows a face-down card.
     """
-    swapped = ((p.owned >> card ^ p.owned >> place) & 1) * (1 << card | 1 << place)
+    owners_differ = ((p.owned >> card) ^ (p.owned >> place)) & 1
+    swapped = owners_differ * ((1 << card) | (1 << place))
     return Position(
-        p.dealer, p.hands, p.tops, p.mover, p.owned ^ swapped, p.playable | 1 << card, p.played,
+        p.dealer, p.hands, p.tops, p.mover, p.owned ^ swapped, p.playable | (1 << card), p.played,
         p.count, p.last, p.uncovered, p.voids, p.tricks0, p.tricks1,
     )  # fmt: skip
 
@@ -146,6 +151,11 @@ def turn_up(p: Position, card: Ints, place: Ints) -> Position:
 def turned_cards(before: Position, after: Position) -> Ints:
     """The set of cards that were turned face up by the play that led from `before` to `after`."""
     return after.playable & ~before.playable
+
+
+def face_down_cards(p: Position, deck: int) -> Ints:
+    """The cards of the set `deck` that still lie face down."""
+    return deck & ~(p.playable | p.played)
 
 
 def void_cards(voids: Ints, seat: Ints) -> Ints:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from turnover_env import rules
-from turnover_env.cards import RANKS, SUITS
+from turnover_env.cards import RANKS, SUITS, as_set
 from turnover_env.errors import InputError, count, integer, one_of, suggestion
 
 LIMITS = {
@@ -19,6 +19,7 @@ LIMITS = {
     "hand_cards": (0, rules.MAX_HAND_CARDS),
 }
 CHOICES = {"follow": ("playable", "hand"), "trump": ("spades", "none")}  # the standard one first
+LAYOUT_OPTIONS = "piles", "hand_cards"  # for a given deck, either decides the other
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Size:
 
     def __post_init__(self) -> None:
         for name, limits in LIMITS.items():
-            object.__setattr__(self, name, integer(name, vars(self)[name], *limits))
+            object.__setattr__(self, name, integer(name, getattr(self, name), *limits))
         for name, choices in CHOICES.items():
-            one_of(name, vars(self)[name], choices)
+            one_of(name, getattr(self, name), choices)
         if self.suits * self.ranks != 2 * self.tricks:
             raise InputError(
                 f"{self.suits} suits of {self.ranks} ranks are {self.suits * self.ranks} cards, "
@@ -51,20 +52,28 @@ class Size:
             )
 
     def __str__(self) -> str:
-        layout = ", ".join(f"{name} {value}" for name, value in self.stated().items())
-        return f"{len(self.cards)} cards" + (f" ({layout})" if layout else "")
+        cards = f"{len(self.cards)} cards"
+        stated = ", ".join(f"{name} {value}" for name, value in self.stated().items())
+        return f"{cards} ({stated})" if stated else cards
 
     def stated(self) -> dict[str, Any]:
         """The options that are not standard, and in a smaller game all four numbers."""
-        always = LIMITS if self.tricks < rules.TRICKS else ()
-        return {k: v for k, v in asdict(self).items() if k in always or v != getattr(Size, k)}
+        is_small = self.tricks < rules.TRICKS
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if value != getattr(FULL, name) or (is_small and name in LIMITS)
+        }
 
     @cached_property
     def variant(self) -> int:
         """`follow` and `trump`, as the functions of `rules` take them."""
-        return rules.NO_TRUMP * (self.trump == "none") | rules.HAND_FOLLOWS * (
-            self.follow == "hand"
-        )
+        variant = rules.STANDARD
+        if self.trump == "none":
+            variant |= rules.NO_TRUMP
+        if self.follow == "hand":
+            variant |= rules.HAND_FOLLOWS
+        return variant
 
     @cached_property
     def tricks(self) -> int:
@@ -74,21 +83,26 @@ class Size:
     @cached_property
     def cards(self) -> np.ndarray:
         """The deck's cards in ascending order, int64 (2 * tricks,)."""
-        return np.arange(SUITS * RANKS).reshape(SUITS, RANKS)[-self.suits :, -self.ranks :].ravel()
+        by_suit = np.arange(SUITS * RANKS).reshape(SUITS, RANKS)
+        return by_suit[-self.suits :, -self.ranks :].ravel()
 
     @cached_property
     def deck(self) -> int:
         """The deck's cards as a set."""
-        return int((1 << self.cards).sum())
+        return as_set(self.cards.tolist())
 
     @cached_property
     def flags(self) -> int:
         """The observation's `deck_suits` and `deck_ranks` as bits, with its two `RULE_FLAGS`."""
-        suits = sum(1 << suit for suit in range(SUITS - self.suits, SUITS - 1))
-        ranks = sum(1 << rank for rank in range(RANKS - self.ranks, RANKS - 1))
-        suits |= (self.trump == "spades") << SUITS - 1
-        ranks |= (self.follow == "playable") << RANKS - 1
-        return suits | ranks << SUITS
+        # Every deck has spades and aces, so their bits show the rules instead.
+        spades, ace = SUITS - 1, RANKS - 1
+        suits = as_set(range(SUITS - self.suits, spades))
+        ranks = as_set(range(RANKS - self.ranks, ace))
+        if self.trump == "spades":
+            suits |= 1 << spades
+        if self.follow == "playable":
+            ranks |= 1 << ace
+        return suits | (ranks << SUITS)
 
 
 FULL = Size()
@@ -107,39 +121,45 @@ def every_layout() -> dict[tuple[int, int], list[Size]]:
 
 def with_whole_layout(options: Mapping[str, Any]) -> dict[str, Any]:
     """`options`, in which `piles` or `hand_cards` is worked out if only the other one is given."""
-    given = [name for name in ("piles", "hand_cards") if name in options]
+    given = [name for name in LAYOUT_OPTIONS if name in options]
     if len(given) != 1:
         return dict(options)
-    suits, ranks, number = (
-        count(name, options.get(name, getattr(FULL, name)), *LIMITS[name])
-        for name in ("suits", "ranks", *given)
-    )
-    layouts = every_layout().get((suits, ranks), [])
+    (name,) = given
+    suits = count("suits", options.get("suits", FULL.suits), *LIMITS["suits"])
+    ranks = count("ranks", options.get("ranks", FULL.ranks), *LIMITS["ranks"])
+    number = count(name, options[name], *LIMITS[name])
+    layouts = {getattr(layout, name): layout for layout in every_layout().get((suits, ranks), [])}
     if not layouts:
         raise InputError(f"{suits} suits of {ranks} ranks cannot be dealt equally to two players")
-    for layout in layouts:
-        if getattr(layout, given[0]) == number:
-            return {"piles": layout.piles, "hand_cards": layout.hand_cards, **options}
-    possible = ", ".join(map(str, sorted(getattr(layout, given[0]) for layout in layouts)))
-    raise InputError(
-        f"with {suits * ranks} cards, {given[0]} must be one of {possible}, not {number}"
-    )
+    if number not in layouts:
+        possible = ", ".join(map(str, sorted(layouts)))
+        raise InputError(
+            f"with {suits * ranks} cards, {name} must be one of {possible}, not {number}"
+        )
+    layout = layouts[number]
+    return {"piles": layout.piles, "hand_cards": layout.hand_cards, **options}
 
 
 def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`options` with `changes`. A new `piles` or `hand_cards` drops the old value of both."""
-    is_new_layout = "piles" in changes or "hand_cards" in changes
-    dropped = ("piles", "hand_cards") if is_new_layout else ()
-    return {name: value for name, value in options.items() if name not in dropped} | dict(changes)
+    kept = dict(options)
+    if any(name in changes for name in LAYOUT_OPTIONS):
+        for name in LAYOUT_OPTIONS:
+            kept.pop(name, None)
+    return kept | dict(changes)
 
 
 def checked_size(options: Mapping[str, Any]) -> Size:
     """The size that a function's `**size` arguments give. Raises InputError for other names."""
-    if unknown := sorted(options.keys() - asdict(FULL).keys()):
-        raise InputError(f"unknown argument {unknown[0]!r}{suggestion(unknown[0], asdict(FULL))}")
+    known = asdict(FULL).keys()
+    unknown = sorted(options.keys() - known)
+    if unknown:
+        raise InputError(f"unknown argument {unknown[0]!r}{suggestion(unknown[0], known)}")
     return Size(**with_whole_layout(options))
 
 
 def stored_size(stored: Mapping[str, Any]) -> Size:
     """The size in a stored table of options. Earlier releases left out `follow` and `trump`."""
-    return Size(**{name: stored[name] for name in (*LIMITS, *(CHOICES.keys() & stored.keys()))})
+    numbers = {name: stored[name] for name in LIMITS}
+    choices = {name: stored[name] for name in CHOICES if name in stored}
+    return Size(**numbers, **choices)

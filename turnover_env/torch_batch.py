@@ -27,6 +27,7 @@ def _compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _on_host(value: Any) -> Any:
+    """A tensor as a numpy array, and any other value as it is."""
     return value.cpu().numpy() if isinstance(value, Tensor) else value
 
 
@@ -61,16 +62,17 @@ class TorchBatchEnv:
     ) -> None:
         self.options = GameOptions(**options)
         size = self.options.size
+        # A numpy copy of the games, which resets and snapshots work on. Steps do not update it.
         self._host = episodes.new_games(num_games, self.options, compiled=False)
-        self.num_games = n = len(self._host)
+        self.num_games = len(self._host)
         self.device = checked_device(device)
         if self.device.type == "mps":
             raise InputError("TorchBatchEnv computes in float64, which mps lacks: use cpu or cuda")
         self._autoreset = autoreset
-        is_large = self.device.type == "cuda" and n >= COMPILED_FROM
+        is_large = self.device.type == "cuda" and self.num_games >= COMPILED_FROM
         self._compiled = is_large if compiled is None else compiled
         self._cards = torch.tensor(size.cards, device=self.device)
-        self._everywhere = torch.ones(n, dtype=torch.bool, device=self.device)
+        self._everywhere = torch.ones(self.num_games, dtype=torch.bool, device=self.device)
         self._games = replace(self._host, **self._uploaded_arrays())
         # Computed now, since the compiler cannot trace a cached property's first use.
         _ = size.deck, size.flags, size.tricks, size.variant, self.options.for_step
@@ -105,31 +107,35 @@ class TorchBatchEnv:
                 `illegal` is "raise". No game is changed then.
         """
         episodes.require_started(self._host)
-        s, options, variant = self._games, self.options, self.options.size.variant
         cards = self._per_game("actions", actions, torch.int64)
         moving = self._everywhere if where is None else self._per_game("where", where, torch.bool)
-        if options.illegal == "raise":
-            offending = moving & (s.live != 0) & ~self._run(kernels.is_legal, s, cards, variant)
-            if offending.any():
-                game = int(offending.nonzero()[0])
-                inputs.refuse_card(game, s.fields[:, game].tolist(), int(cards[game]), variant)
-        reward, done, round_done, tricks, score = self._run(kernels.play, s, cards, moving, options)
-        terms = options.size.piles, self._autoreset
-        self._run(kernels.deal, s, self._cards, round_done, done, *terms)
+        if self.options.illegal == "raise":
+            self._require_legal(cards, moving)
+        games = self._games
+        played = self._run(kernels.play, games, cards, moving, self.options)
+        reward, done, round_done, tricks, score = played
+        piles = self.options.size.piles
+        self._run(kernels.deal, games, self._cards, round_done, done, piles, self._autoreset)
         return self._make_step(reward, done, round_done, tricks, score)
 
     def current(self) -> BatchStep[Tensor]:
         """The current state of the games, as a step with no rewards."""
         episodes.require_started(self._host)
-        p, score = kernels.position(self._games), self._games.score
-        tricks = torch.stack([p.tricks0, p.tricks1], dim=1)
-        reward = torch.zeros_like(score, dtype=torch.float32)
-        return self._make_step(reward, ~self._everywhere, ~self._everywhere, tricks, score.clone())
+        p = kernels.position(self._games)
+        return self._make_step(
+            reward=torch.zeros_like(self._games.score, dtype=torch.float32),
+            done=torch.zeros_like(self._everywhere),
+            round_done=torch.zeros_like(self._everywhere),
+            tricks=torch.stack([p.tricks0, p.tricks1], dim=1),
+            score=self._games.score.clone(),
+        )
 
     def observe(self, seat: ArrayLike) -> Tensor:
         """What `seat` sees, float32 (N, D), as in `BatchEnv.observe`."""
         episodes.require_started(self._host)
-        return self._observe(self._upload(inputs.seats(_on_host(seat), self.num_games)))[0]
+        seats = inputs.seats(_on_host(seat), self.num_games)
+        seen, _ = self._observe(self._upload(seats))
+        return seen
 
     def state(self) -> Tensor:
         """The full state of each game, with the hidden cards, as float32 (N, S)."""
@@ -159,11 +165,23 @@ class TorchBatchEnv:
     def _run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
         return (_compiled(kernel) if self._compiled else kernel)(*arguments)
 
+    def _require_legal(self, cards: Tensor, moving: Tensor) -> None:
+        """Raise InputError if `cards` (N,) has an illegal card for a game that is `moving` (N,)."""
+        games = self._games
+        variant = self.options.size.variant
+        is_legal = self._run(kernels.is_legal, games, cards, variant)
+        offending = moving & (games.live != 0) & ~is_legal
+        if offending.any():
+            game = int(offending.nonzero()[0])
+            inputs.refuse_card(game, games.fields[:, game].tolist(), int(cards[game]), variant)
+
     def _per_game(self, name: str, value: ArrayLike, dtype: torch.dtype) -> Tensor:
         """`value` as a tensor (N,) on the device. Only its shape and dtype are checked."""
-        n, is_mask = self.num_games, dtype == torch.bool
+        n = self.num_games
+        is_mask = dtype == torch.bool
         if not isinstance(value, Tensor):
-            return self._upload(inputs.per_game(name, value, n, "b" if is_mask else "iu")).to(dtype)
+            array = inputs.per_game(name, value, n, "b" if is_mask else "iu")
+            return self._upload(array).to(dtype)
         if value.is_floating_point() or (value.dtype == torch.bool) != is_mask:
             wanted = "booleans" if is_mask else "integers"
             raise InputError(f"{name} must hold {wanted}, not {value.dtype}")
@@ -203,13 +221,15 @@ class TorchBatchEnv:
         return self._run(kernels.hidden_cards, self._games, seat, self.options.size.deck)
 
     def _observe(self, seat: Tensor) -> tuple[Tensor, Tensor]:
+        """What `seat` (N,) sees, float32 (N, D), and the movers' masks, int8 (N, 52)."""
         sets, scalars = self._run(kernels.summarize, self._games, seat, self.options)
         return self._run(kernels.expand, sets, self._games.times, scalars)
 
     def _make_step(
         self, reward: Tensor, done: Tensor, round_done: Tensor, tricks: Tensor, score: Tensor
     ) -> BatchStep[Tensor]:
-        seen, masks = self._observe(movers := self._movers())
+        movers = self._movers()
+        seen, masks = self._observe(movers)
         return BatchStep(
             observation=seen,
             action_mask=masks,

@@ -60,8 +60,8 @@ class View:
         points_needed: The points that the score lacks to reach the target; 0 outside a match.
         deck_suits: The suits in the deck, in 0..3.
         deck_ranks: The ranks in the deck, in 0..12.
-        follow: The game's option of that name: "playable" or "hand".
-        trump: Likewise: "spades" or "none".
+        follow: The cards that must follow suit: "playable" or "hand".
+        trump: The trump suit: "spades" or "none".
     """
 
     hand: tuple[int, ...]
@@ -95,19 +95,18 @@ def by_size(observations: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
     def part(name: str) -> np.ndarray:
         return observations[:, LAYOUT[name]] != 0
 
-    dealt_to_hand = part("hand") | part("from_hand") & part("played")
-    numbers = np.column_stack(
-        [
-            1 + part("deck_suits")[:, :-1].sum(axis=1),
-            1 + part("deck_ranks")[:, :-1].sum(axis=1),
-            dealt_to_hand.sum(axis=1),
-            observations[:, RULE_FLAGS["follow"]] == 0,
-            observations[:, RULE_FLAGS["trump"]] == 0,
-        ]
-    )
-    keys = numbers @ 64 ** np.arange(numbers.shape[1])[::-1]
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    for group, (suits, ranks, hand_cards, follow, trump) in enumerate(numbers[firsts].tolist()):
+    dealt_to_hand = part("hand") | (part("from_hand") & part("played"))
+    # Every deck has spades and aces, whose flags show the rules instead.
+    suit_counts = 1 + part("deck_suits")[:, :-1].sum(axis=1)
+    rank_counts = 1 + part("deck_ranks")[:, :-1].sum(axis=1)
+    # The index of each rule's value in CHOICES.
+    follows = observations[:, RULE_FLAGS["follow"]] == 0
+    trumps = observations[:, RULE_FLAGS["trump"]] == 0
+    games = np.column_stack([suit_counts, rank_counts, dealt_to_hand.sum(axis=1), follows, trumps])
+    # A game's numbers are the digits of one key in base 64, since `unique` is slow on rows.
+    place_values = 64 ** np.arange(games.shape[1])[::-1]
+    _, first_rows, groups = np.unique(games @ place_values, return_index=True, return_inverse=True)
+    for group, (suits, ranks, hand_cards, follow, trump) in enumerate(games[first_rows].tolist()):
         piles = (suits * ranks // 2 - hand_cards) // 2
         rules = CHOICES["follow"][follow], CHOICES["trump"][trump]
         yield Size(suits, ranks, piles, hand_cards, *rules), np.flatnonzero(groups == group)
@@ -120,7 +119,7 @@ def size_of(observation: ArrayLike) -> Size:
 
 
 def require_shown(size: Size, options: Mapping[str, Any]) -> None:
-    """Raises an InputError if a caller's `options` contradict the `size` of an observation."""
+    """Raise InputError if a caller's `options` contradict the `size` of an observation."""
     for name, shown in asdict(size).items():
         if options.get(name) not in (None, shown):
             message = f"the observation is of a game with {name} = {shown}, not {options[name]}"
@@ -132,12 +131,12 @@ def require_shown(size: Size, options: Mapping[str, Any]) -> None:
 def upgrade_observations(
     observations: ArrayLike, *, follow: str = "playable", trump: str = "spades"
 ) -> np.ndarray:
-    """A copy of observations of layout version 1, which does not show the rules, in today's layout.
+    """A copy of observations of layout version 1, which does not show the rules, in version 2.
 
     Args:
         observations: An array (..., D), or states (..., S).
-        follow: That option of the game that they come from.
-        trump: Likewise.
+        follow: The `follow` option of the game that they come from.
+        trump: That game's `trump` option.
 
     Raises:
         ValueError: The array has another shape, or an option is invalid.
@@ -166,7 +165,7 @@ def decode_observation(observation: ArrayLike) -> View:
         raise InputError(f"an observation has shape ({OBSERVATION_SIZE},), not {values.shape}")
 
     def members(name: str) -> tuple[int, ...]:
-        return tuple(np.flatnonzero(values[LAYOUT[name]]).tolist())
+        return _members(values, name)
 
     def number(name: str) -> float:
         return float(values[LAYOUT[name].start])
@@ -177,34 +176,24 @@ def decode_observation(observation: ArrayLike) -> View:
     def points(name: str) -> int:
         return int(decode_points(number(name)))
 
-    def time(name: str, card: int) -> int:
-        return round(float(values[LAYOUT[name].start + card]) * TIME_SCALE)
+    def rule(name: str) -> str:
+        standard, other = CHOICES[name]
+        return standard if values[RULE_FLAGS[name]] else other
 
-    own_plays, from_hand = members("played"), members("from_hand")
-    own_cards = own_plays + members("row")
-    # A player plays once a trick, so the trick and the owner say which card a turned one lay under.
-    turned = {(time("turned_at", c) // 2, c in own_cards): c for c in members("turned_at")}
-    plays = tuple(
-        Play(
-            card=card,
-            own=card in own_plays,
-            from_hand=card in from_hand,
-            turned=turned.get((index // 2 + 1, card in own_plays)),
-        )
-        for index, card in enumerate(
-            sorted(members("played_at"), key=lambda card: time("played_at", card))
-        )
-    )
+    hand = members("hand")
+    led = members("led")
+    plays = _plays(values)
+    # Both hands were dealt the same number of cards.
+    dealt_to_hand = len(hand) + sum(play.from_hand and play.own for play in plays)
+    opponent_played_from_hand = sum(play.from_hand and not play.own for play in plays)
     return View(
-        hand=members("hand"),
+        hand=hand,
         row=members("row"),
         opponent_row=members("opponent_row"),
         covering=members("covering"),
-        led=next(iter(members("led")), None),
+        led=led[0] if led else None,
         led_uncovered=bool(number("led_uncovered")),
-        # Both hands were dealt the same number of cards.
-        opponent_hand_size=len(members("hand"))
-        + sum(1 if c in own_plays else -1 for c in from_hand),
+        opponent_hand_size=dealt_to_hand - opponent_played_from_hand,
         voids=members("voids"),
         opponent_voids=members("opponent_voids"),
         to_move=bool(number("to_move")),
@@ -217,7 +206,40 @@ def decode_observation(observation: ArrayLike) -> View:
         match=bool(number("match")),
         points_needed=points("points_needed"),
         opponent_points_needed=points("opponent_points_needed"),
+        # Every deck has spades and aces, whose flags show the rules instead.
         deck_suits=tuple(sorted({*members("deck_suits"), SUITS - 1})),
         deck_ranks=tuple(sorted({*members("deck_ranks"), RANKS - 1})),
-        **{name: CHOICES[name][int(values[index] == 0)] for name, index in RULE_FLAGS.items()},
+        follow=rule("follow"),
+        trump=rule("trump"),
     )
+
+
+def _members(observation: np.ndarray, name: str) -> tuple[int, ...]:
+    """The indices at which the part `name` of `observation` (D,) is not zero."""
+    return tuple(np.flatnonzero(observation[LAYOUT[name]]).tolist())
+
+
+def _plays(observation: np.ndarray) -> tuple[Play, ...]:
+    """The cards played in the round of `observation` (D,), in order."""
+
+    def time(name: str, card: int) -> int:
+        return round(float(observation[LAYOUT[name].start + card]) * TIME_SCALE)
+
+    own_plays = _members(observation, "played")
+    own_cards = own_plays + _members(observation, "row")
+    from_hand = _members(observation, "from_hand")
+    # A player plays once a trick, so the trick and the owner say which card a turned one lay under.
+    turned = {}
+    for card in _members(observation, "turned_at"):
+        trick = time("turned_at", card) // 2
+        turned[trick, card in own_cards] = card
+
+    in_order = sorted(_members(observation, "played_at"), key=lambda card: time("played_at", card))
+    plays = []
+    for index, card in enumerate(in_order):
+        trick = index // 2 + 1
+        own = card in own_plays
+        plays.append(
+            Play(card=card, own=own, from_hand=card in from_hand, turned=turned.get((trick, own)))
+        )
+    return tuple(plays)

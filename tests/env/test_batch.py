@@ -7,16 +7,16 @@ from scipy import stats
 
 import turnover_env
 from helpers import AGENTS, KINDS, random_cards
-from turnover_env import LAYOUT, BatchEnv
+from turnover_env import LAYOUT, BatchEnv, Size
 from turnover_env.engine import dealing
-from turnover_env.size import FULL
 
 
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("autoreset", [True, False])
 @pytest.mark.parametrize(("episode", "reward"), KINDS)
 def test_batch_and_single_play_the_same_games(episode, reward, autoreset, compiled, rng):
-    n, seeds = 5, [3, 1, 4, 2**64 - 1, 5]
+    seeds = [3, 1, 4, 2**64 - 1, 5]
+    n = len(seeds)
     settings = {
         "episode": episode,
         "reward": reward,
@@ -189,7 +189,7 @@ def test_decks_and_dealers_are_uniform(along):
     n = 52_000
     run, zeros = np.arange(n, dtype=np.uint64), np.zeros(n, np.uint64)
     seeds, counts = (run, zeros) if along == "seeds" else (zeros, run)
-    decks, dealers = dealing.draw(dealing.stream_keys(seeds), counts, FULL)
+    decks, dealers = dealing.draw(dealing.stream_keys(seeds), counts, Size())
     places = np.bincount((decks + 52 * np.arange(52)).ravel()).reshape(52, 52)
     successive = np.bincount(decks[:-1, 0] * 52 + decks[1:, 0])
     assert stats.chisquare(places.ravel()).pvalue > 0.001

@@ -24,8 +24,10 @@ def listed(mask):
 
 @pytest.mark.parametrize("options", [{"episode": "match", "target": 30}, SIX])
 def test_a_branch_goes_on_as_its_original_and_leaves_it_alone(options, rng):
-    env, games = played_to(3, rng, **options), [4, 0, 4]
-    before, branch = env.snapshot(), env.branch(games)
+    env = played_to(3, rng, **options)
+    games = [4, 0, 4]
+    before = env.snapshot()
+    branch = env.branch(games)
     history = []
     for _ in range(70):
         history.append(branch.step(branch.current().action_mask.argmax(axis=1)))
@@ -69,7 +71,8 @@ def test_no_later_deck_survives_redrawing(supplied, rng):
         return {row[LAYOUT["row"]].tobytes() for row in seen}
 
     env = BatchEnv(1)
-    env.reset(seed=0, options={"decks": [rng.permutation(52) for _ in "12"]} if supplied else None)
+    decks = [rng.permutation(52), rng.permutation(52)] if supplied else None
+    env.reset(seed=0, options={"decks": decks})
     copies, again = env.branch([0] * 20), env.branch([0] * 20)
     for each in copies, again:
         each.redraw(1)
@@ -132,9 +135,8 @@ def test_redrawn_hands_are_uniform_and_keep_the_known_voids(rng):
     copies = env.branch([game] * 4000)
     copies.redraw(0, hands=True)
     counts = copies.hidden_cards()[:, 0].sum(axis=0)
-    possible = env.hidden_cards()[game].any(axis=0) & (
-        seen[game, LAYOUT["opponent_voids"]].repeat(13) == 0
-    )
+    in_void_suit = seen[game, LAYOUT["opponent_voids"]].repeat(13) != 0
+    possible = env.hidden_cards()[game].any(axis=0) & ~in_void_suit
     assert has_both.any() and listed(counts) == listed(possible)
     assert counts[possible] == pytest.approx(counts[possible].mean(), rel=0.25)
 
@@ -143,10 +145,8 @@ def test_redrawn_hands_are_uniform_and_keep_the_known_voids(rng):
 def test_positions_follow_the_reference_at_every_card(seed):
     rng = np.random.default_rng(seed)
     deck, dealer = rng.permutation(52), seed % 2
-    plain, env = (
-        reference.Round(deck.tolist(), dealer),
-        BatchEnv(1, episode="round", autoreset=False),
-    )
+    plain = reference.Round(deck.tolist(), dealer)
+    env = BatchEnv(1, episode="round", autoreset=False)
     env.reset(seed=0, options={"decks": [deck], "dealer": dealer})
     while not plain.over():
         now = env.positions()

@@ -8,8 +8,7 @@ from pettingzoo.test import api_test
 import reference
 import turnover_env
 from helpers import AGENTS, SIX, random_cards, random_move
-from turnover_env import BatchEnv, card_name, decode_observation
-from turnover_env.size import Size
+from turnover_env import BatchEnv, Size, card_name, decode_observation
 
 SIZES = [
     dict(zip(SIX, numbers, strict=True))
@@ -37,7 +36,8 @@ def test_every_size_agrees_with_the_reference(rng):
                 assert asdict(decode_observation(seen["observation"])) == plain.view(seat), size
             mask = env.observe(env.agent_selection)["action_mask"]
             assert np.flatnonzero(mask).tolist() == plain.round.legal()
-            env.step(card := random_move(env, rng))
+            card = random_move(env, rng)
+            env.step(card)
             assert [env.rewards[agent] for agent in AGENTS] == plain.play(card), size
         assert all(env.terminations.values())
 

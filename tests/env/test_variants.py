@@ -7,10 +7,17 @@ import pytest
 import reference
 import turnover_env
 from helpers import AGENTS, VARIANTS, position_text, positions, random_cards, random_record
-from turnover_env import BatchEnv, TorchBatchEnv, card_name, decode_observation, describe
+from turnover_env import (
+    BatchEnv,
+    Size,
+    TorchBatchEnv,
+    card_name,
+    decode_observation,
+    describe,
+    format_record,
+)
 from turnover_env.records.position_text import parse_position
-from turnover_env.records.record_text import format_record, parse_record
-from turnover_env.size import FULL, Size
+from turnover_env.records.record_text import parse_record
 
 EVERY = [
     {"piles": piles, "hand_cards": 26 - 2 * piles, "follow": follow, "trump": trump}
@@ -28,10 +35,12 @@ def test_every_engine_agrees_with_the_reference_at_every_card(game, rng):
     batches = [BatchEnv(3, compiled=c, **options) for c in (False, True)]
     batches.append(TorchBatchEnv(3, **options))
     start = {"dealer": 1, "decks": [[deck] for deck in decks]}
-    steps, env = [b.reset(options=start) for b in batches], turnover_env.env(**terms, **game)
+    steps = [batch.reset(options=start) for batch in batches]
+    env = turnover_env.env(**terms, **game)
     env.reset(options={"dealer": 1, "decks": decks[:1]})
     while (masks := steps[0].action_mask).any():
-        cards, rewards = random_cards(masks, rng), np.zeros((3, 2))
+        cards = random_cards(masks, rng)
+        rewards = np.zeros((3, 2))
         for index, plain in enumerate(plains):
             if not plain.over:
                 seen = steps[0].observation[index]
@@ -57,10 +66,11 @@ def test_every_engine_agrees_with_the_reference_at_every_card(game, rng):
 def test_hidden_cards_leave_no_trace(game, rng):
     """Other hidden cards, with the same plays, give the same observation from the reference."""
     layout = {key: value for key, value in game.items() if key != "hand_cards"}
-    piles, accepted = game.get("piles", 12), 0
+    accepted = 0
     for length in range(1, 40, 2):
         record = random_record(length, length, Size(**game), episode="round")
-        (played,), p = record.rounds, record.positions[0][-1]
+        (played,) = record.rounds
+        p = record.positions[0][-1]
         if record.is_over:
             continue
         seen = record.game_at(0, length).observe(p.mover)
@@ -71,10 +81,9 @@ def test_hidden_cards_leave_no_trace(game, rng):
             deck = np.array(played.deck)
             swapped = rng.choice(places, min(len(places), 2), replace=False)
             deck[swapped] = deck[swapped[::-1]]
-            plain = reference.Round(deck.tolist(), record.dealer, **{"piles": piles, **layout})
-            is_possible = not {c // 13 for c in plain.hands[1 - p.mover] if c not in visible} & {
-                *view.opponent_voids
-            }
+            plain = reference.Round(deck.tolist(), record.dealer, **layout)
+            hidden_suits = {card // 13 for card in plain.hands[1 - p.mover] if card not in visible}
+            is_possible = hidden_suits.isdisjoint(view.opponent_voids)
             try:
                 for card in played.cards:
                     plain.play(card)
@@ -132,7 +141,8 @@ def test_positions_branch_by_the_games_rules(game, rng):
         before = env.positions()
         parents, cards, _ = before.children()
         assert np.array_equal([parents, cards], np.nonzero(step.action_mask))
-        step = env.step(chosen := random_cards(step.action_mask, rng))
+        chosen = random_cards(step.action_mask, rng)
+        step = env.step(chosen)
         assert np.array_equal(before.play(chosen).tricks, step.tricks)
 
 
@@ -142,4 +152,4 @@ def test_the_text_view_and_the_prompt_state_the_rules():
     assert "trump none" in env.render()
     assert "no trump" in turnover_env.describe_rules(trump="none")
     assert "even if the row" in turnover_env.describe_rules(follow="hand")
-    assert (str(FULL), str(Size(trump="none"))) == ("52 cards", "52 cards (trump none)")
+    assert (str(Size()), str(Size(trump="none"))) == ("52 cards", "52 cards (trump none)")

@@ -1,1 +1,1 @@
-"""The state of games, and the functions that deal, play and observe: in numpy, numba and torch."""
+"""The state of games, and its dealing, playing and observing in numpy, numba, torch and JAX."""

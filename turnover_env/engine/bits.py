@@ -39,5 +39,5 @@ def up_to_highest(cards: int) -> int:
 def any_one(cards: int, rng: np.random.Generator) -> int:
     """A uniformly random card of a set that is not empty."""
     for _ in range(int(rng.random() * size(cards))):
-        cards &= cards - 1
+        cards &= cards - 1  # drops the lowest card
     return lowest(cards)

@@ -21,12 +21,12 @@ MAX_SEED = 2**64 - 1
 GAMMA = np.uint64(0x9E3779B97F4A7C15)
 MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _CARD_OFFSETS = np.arange(1, CARDS + 1, dtype=np.uint64) * GAMMA
-_LOW_SIX = np.uint64(63)
+CARD_BITS = np.uint64(63)  # the low six bits of a sort key, which hold its card
 
 
 def _mix(x: Ints) -> Ints:
     """SplitMix64's output function, a bijection on uint64."""
-    x = x ^ x >> 30
+    x = x ^ (x >> 30)
     x *= MULTIPLIERS[0]
     x ^= x >> 27
     x *= MULTIPLIERS[1]
@@ -48,7 +48,7 @@ def random_seed() -> int:
 def spread_seed(seed: int, start: int, stop: int) -> np.ndarray:
     """The seeds, uint64 (stop - start,), of games `start..stop - 1`. Game 0 keeps `seed` itself."""
     games = np.arange(start, stop, dtype=np.uint64)
-    # Hashed, since with `seed + game` neighbouring seeds would share all but one of their games.
+    # With plain `seed + game`, neighbouring seeds would share all but one of their games.
     spread = _mix(_mix(np.array([seed], np.uint64)) + games * GAMMA)
     return np.where(games == 0, np.uint64(seed), spread)
 
@@ -59,14 +59,20 @@ def stream_keys(seeds: Ints) -> Ints:
 
 
 def sort_keys(streams: Ints, size: Size) -> tuple[Ints, Ints]:
-    """A key for each card, uint64 (..., C), whose ascending order is the deck; and a dealer (...).
+    """The random numbers of one deal.
 
-    `streams`, uint64 (...), is a stream's key plus GAMMA for each deck that it has had.
+    Args:
+        streams: uint64 (...): each stream's key, plus GAMMA for each deck that it has had.
+        size: The game, with its C cards.
+
+    Returns:
+        A key for each card, uint64 (..., C), whose ascending order is the order of the deck; and
+        a dealer, uint64 (...).
     """
     state = _mix(streams)
     keys = _mix(state[..., None] + _CARD_OFFSETS[size.cards])
     # The low bits of each key hold its card. That leaves no ties, and saves an argsort.
-    keys &= ~_LOW_SIX
+    keys &= ~CARD_BITS
     keys |= size.cards.view(np.uint64)
     return keys, state >> 63
 
@@ -75,7 +81,7 @@ def draw(keys: np.ndarray, counts: np.ndarray, size: Size) -> tuple[np.ndarray, 
     """Deck number `counts` of each stream, int64 (N, C), and a first dealer for it, int64 (N,)."""
     order, dealers = sort_keys(keys + counts.astype(np.uint64) * GAMMA, size)
     order.sort(axis=1)
-    order &= _LOW_SIX
+    order &= CARD_BITS
     return order.view(np.int64), dealers.view(np.int64)
 
 
@@ -83,11 +89,18 @@ def lay_out(
     decks: np.ndarray, dealers: np.ndarray, size: Size
 ) -> tuple[rules.Position, np.ndarray]:
     """Deal `decks` (N, C): the first positions, and the card beneath each card, int8 (N, 52)."""
-    bits = np.left_shift(1, decks.T, order="C")
+    # The face-down cards come first, then the cards on top of them, and then the hands.
+    first_top, first_hand_card = 2 * size.piles, 4 * size.piles
     beneath = np.full((len(decks), CARDS), NO_CARD, np.int8)
-    tops = slice(2 * size.piles, 4 * size.piles)
-    beneath[np.arange(len(decks))[:, None], decks[:, tops]] = decks[:, : tops.start]
-    position = rules.opening(dealers, bits[::2].sum(0), bits[tops.stop :].sum(0), bits[tops].sum(0))
+    games = np.arange(len(decks))[:, None]
+    beneath[games, decks[:, first_top:first_hand_card]] = decks[:, :first_top]
+    bits = np.left_shift(1, decks.T, order="C")  # (C, N)
+    position = rules.opening(
+        dealers,
+        non_dealer_cards=bits[::2].sum(0),
+        hands=bits[first_hand_card:].sum(0),
+        tops=bits[first_top:first_hand_card].sum(0),
+    )
     return position, beneath
 
 

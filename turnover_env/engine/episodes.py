@@ -18,7 +18,8 @@ from turnover_env.size import LIMITS
 
 MAX_GAMES = 1 << 20
 SNAPSHOT_VERSION = 1
-_HANDS, _TOPS = (rules.Position._fields.index(name) for name in ("hands", "tops"))
+_HANDS = rules.Position._fields.index("hands")
+_TOPS = rules.Position._fields.index("tops")
 
 Seeds: TypeAlias = ArrayLike | Sequence[int | None] | None
 
@@ -90,7 +91,8 @@ def reset(
     rows = np.flatnonzero(chosen)
     if seed is not None:
         seeds, given = inputs.game_seeds(seed, n)
-        seed_decks(games, np.flatnonzero(chosen & given), seeds[chosen & given])
+        reseeded = chosen & given
+        seed_decks(games, np.flatnonzero(reseeded), seeds[reseeded])
     supply_decks(games, rows, start.decks)
     games.score[rows] = start.scores
     decks, dealers = next_decks(games, rows)
@@ -99,7 +101,11 @@ def reset(
 
 
 def deal_again(games: Games, rows: np.ndarray, done: np.ndarray, *, autoreset: bool) -> None:
-    """Go on in games whose rounds have ended. `done`, bool (K,), marks the ended episodes."""
+    """Deal the next round in games whose rounds have ended.
+
+    `done`, bool (K,), marks those whose episodes have ended too. They start a new episode with
+    `autoreset`, and otherwise stay finished.
+    """
     finished = rows[done]
     if autoreset:
         games.score[finished] = 0
@@ -107,8 +113,9 @@ def deal_again(games: Games, rows: np.ndarray, done: np.ndarray, *, autoreset: b
     else:
         games.live[finished] = 0
         rows, done = rows[~done], done[~done]
-    decks, drawn = next_decks(games, rows)
-    games.deal(rows, decks, np.where(done, drawn, 1 - games.position.dealer[rows]))
+    decks, first_dealers = next_decks(games, rows)
+    dealers = np.where(done, first_dealers, 1 - games.position.dealer[rows])
+    games.deal(rows, decks, dealers)
 
 
 def snapshot(games: Games, options: GameOptions) -> dict[str, np.ndarray]:
@@ -124,26 +131,32 @@ def restore(
 
     With `autoreset`, its finished games start their next episodes, as they would have done.
     """
+    _check_snapshot(saved, _named_arrays(games, options))
+    games.supplied = np.empty_like(saved["supplied"], np.int8)
+    for name, array in _named_arrays(games, options).items():
+        array[...] = saved[name]
+    if autoreset and not games.live.all():
+        reset(games, options, seed=None, start_options=None, where=games.live == 0)
+
+
+def _check_snapshot(saved: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> None:
+    """Raise InputError unless `saved` fits an env whose own snapshot has these `arrays`."""
     if not np.array_equal(saved.get("version", ()), [SNAPSHOT_VERSION]):
         raise InputError(f"this is not a BatchEnv snapshot of version {SNAPSHOT_VERSION}")
-    arrays = _named_arrays(games, options)
     for name, array in arrays.items():
         if name not in saved:
             raise InputError(f"the snapshot lacks {name!r}")
+        if name == "goal":
+            continue  # it is compared below, with a more helpful message
         shape = np.shape(saved[name])
-        # The number of supplied decks is free to differ, and the goal is compared below.
-        is_free = name == "goal" or (name == "supplied" and shape[::2] == array.shape[::2])
-        if shape != array.shape and not is_free:
+        # The middle axis of `supplied` counts the supplied decks, and may have any length.
+        axes = slice(None, None, 2) if name == "supplied" else slice(None)
+        if shape[axes] != array.shape[axes]:
             raise InputError(f"the snapshot's {name!r} has shape {shape}, not {array.shape}")
     if not np.array_equal(saved["goal"], arrays["goal"]):
         raise InputError(
             "the snapshot was taken with another episode kind, target, size of game or rules"
         )
-    games.supplied = arrays["supplied"] = np.empty_like(saved["supplied"], np.int8)
-    for name, array in arrays.items():
-        array[...] = saved[name]
-    if autoreset and not games.live.all():
-        reset(games, options, None, None, games.live == 0)
 
 
 def _named_arrays(games: Games, options: GameOptions) -> dict[str, np.ndarray]:

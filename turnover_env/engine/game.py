@@ -13,19 +13,20 @@ from turnover_env.errors import InputError, integer
 from turnover_env.observation import OBSERVATION_SIZE
 from turnover_env.options import GameOptions
 
-_THIS_GAME = np.zeros(1, np.int64)
-_WORK = WorkMeter("turnover_env.engine.numba_kernels", calls=400)  # deals, of about 50 steps each
+_THIS_GAME = np.zeros(1, np.int64)  # the index of the game in a batch of one
+# Each deal counts as one call, and is followed by about 50 steps.
+_WORK = WorkMeter("turnover_env.engine.numba_kernels", calls=400)
 
 
 class Game:
     """An episode's cards and scores. Call `reset` before any other method."""
 
-    deck: list[int]
+    deck: list[int]  # this round's cards, in the order of dealing
     position: rules.Position
     beneath: list[int]  # (52,): the card dealt under each card, or NO_CARD
     legal: int  # the set of the mover's legal cards; empty once the episode has ended
-    score: tuple[int, int]
-    last_tricks: tuple[int, int]
+    score: tuple[int, int]  # each seat's points from finished rounds
+    last_tricks: tuple[int, int]  # each seat's tricks in the last finished round
     _kernels: Any = numpy_kernels
 
     def __init__(self, options: GameOptions) -> None:
@@ -33,15 +34,18 @@ class Game:
         self._decks = episodes.new_games(1, options, compiled=False)  # only its decks are used
         self._step_options = options.for_step
         self._reward_unit = options.reward_unit
-        self._template = np.zeros(OBSERVATION_SIZE, np.float32)  # holds the observation's times
+        # An observation with only its times filled in. Each new observation starts as a copy.
+        self._template = np.zeros(OBSERVATION_SIZE, np.float32)
 
     def __getstate__(self) -> dict[str, Any]:
+        # A module cannot be pickled. A copy uses numpy's kernels until its next deal.
         return {name: value for name, value in vars(self).items() if name != "_kernels"}
 
     def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
+        """Start an episode, as `TurnoverEnv.reset` describes."""
         start = inputs.start(options, np.ones(1, bool), self.options)
         if seed is not None:
-            seeds = np.array([integer("seed", seed, 0, dealing.MAX_SEED)], np.uint64)
+            seeds = np.array([inputs.checked_seed(seed)], np.uint64)
             episodes.seed_decks(self._decks, _THIS_GAME, seeds)
         episodes.supply_decks(self._decks, _THIS_GAME, start.decks)
         self.last_tricks = 0, 0
@@ -50,9 +54,10 @@ class Game:
 
     def play(self, action: Any) -> float:
         """Play the mover's card and return seat 0's reward."""
+        # The usual case, a plain int, skips the slower general check.
         is_plain = type(action) is int and 0 <= action < CARDS
         card = action if is_plain else integer("a card", action, 0, CARDS - 1)
-        if not self.legal >> card & 1:
+        if not (self.legal >> card) & 1:
             return self._play_illegal(card)
         fields, self.legal, reward, round_done, done, score0, score1 = self._kernels.step_one(
             self._template, card, self.beneath[card], *self.score, *self._step_options,
@@ -73,17 +78,20 @@ class Game:
         return self.observe_with_mask(seat)[0]
 
     def observe_with_mask(self, seat: int) -> tuple[np.ndarray, np.ndarray]:
-        """The same, and the legal cards, int8 (52,). They are none while `seat` waits."""
-        context, position = self._context[seat], self.position
-        return self._kernels.observe_one(self._template, seat, self.legal, *context, *position)
+        """What `seat` sees, float32 (D,), and its mask, int8 (52,), which is empty if it waits."""
+        context = self._context[seat]
+        return self._kernels.observe_one(self._template, seat, self.legal, *context, *self.position)
 
     def state(self) -> np.ndarray:
         """The full state, float32 (S,)."""
+        # `observation.states` takes a batch, so each argument gets an axis of length 1.
         position = rules.Position(*np.array(self.position)[:, None])
-        beneath, deck = np.array([self.beneath]), self.options.size.deck
-        return observation.states(self.observe(0)[None], position, beneath, deck)[0]
+        beneath = np.array([self.beneath])
+        seen = self.observe(0)[None]
+        return observation.states(seen, position, beneath, self.options.size.deck)[0]
 
     def _play_illegal(self, card: int) -> float:
+        """Refuse `card`, or end the episode by a forfeit and return seat 0's reward."""
         p = self.position
         if self.options.illegal == "raise":
             raise InputError(inputs.broken_rule(p, card, self._step_options.variant))
@@ -92,7 +100,8 @@ class Game:
 
     def _set_score(self, score0: int, score1: int) -> None:
         self.score = score0, score1
-        size, target = self.options.size, self._step_options.target
+        size = self.options.size
+        target = self._step_options.target
         # For each seat, what `observe_one` takes besides the position.
         self._context = (
             (size.flags, size.tricks, score0, score1, target),
@@ -101,9 +110,12 @@ class Game:
 
     def _deal(self, dealer: np.ndarray | None) -> None:
         """Deal the next deck. `dealer` (1,) is drawn from the stream if None."""
-        decks, drawn = episodes.next_decks(self._decks, _THIS_GAME)
-        self.deck, seat = decks[0].tolist(), (drawn if dealer is None else dealer).item()
-        self.position, self.beneath = dealing.lay_out_one(self.deck, seat, self.options.size)
+        decks, random_dealer = episodes.next_decks(self._decks, _THIS_GAME)
+        if dealer is None:
+            dealer = random_dealer
+        self.deck = decks[0].tolist()
+        size = self.options.size
+        self.position, self.beneath = dealing.lay_out_one(self.deck, dealer.item(), size)
         self.legal = rules.legal_cards(self.position, self._step_options.variant)
         self._template[:] = 0
         if _WORK.wants_numba():

@@ -14,7 +14,7 @@ from turnover_env.size import Size
 from turnover_env.step import StepOptions
 
 FIELDS = len(rules.Position._fields)
-COMPILED_FROM = 4096  # games
+COMPILED_FROM = 4096  # a batch of this many games is compiled from its first step
 # A step makes three calls, so numba takes over after 1,000 steps.
 _WORK = WorkMeter("turnover_env.engine.numba_kernels", calls=3000, rows=COMPILED_FROM)
 
@@ -31,7 +31,7 @@ class Games:
     """
 
     size: Size
-    compiled: bool | None  # whether the kernels are numba's; None for once that is worthwhile
+    compiled: bool | None  # whether to use numba; with None, the amount of work decides
 
     # The round in progress.
     fields: Any  # int64 (F, N): a `rules.Position` for each game
@@ -55,7 +55,7 @@ class Games:
         return cls(
             size,
             compiled,
-            # Padded, since rows a power of two apart would compete for the same cache lines.
+            # The rows are padded, since rows a power of two apart compete for the same cache lines.
             fields=np.zeros((FIELDS, n + 8), np.int64)[:, :n],
             beneath=np.zeros((n, CARDS), np.int8),
             times=np.zeros((n, observation.TIMES), np.uint8),

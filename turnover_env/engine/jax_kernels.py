@@ -146,7 +146,7 @@ def play(game: Game, action: Array, options: GameOptions) -> tuple[Game, Array]:
     before, size = _position(game), options.size
     score0, score1 = game.score.astype(jnp.int64)
     card = jnp.clip(action.astype(jnp.int64), 0, CARDS - 1)
-    is_legal = (card == action) & ((rules.legal_cards(before, size.variant) >> card) & 1 != 0)
+    is_legal = (card == action) & (((rules.legal_cards(before, size.variant) >> card) & 1) != 0)
 
     beneath = _beneath(game.places, card, size)
     outcome = step.step(before, score0, score1, card, beneath, options.for_step)
@@ -167,7 +167,7 @@ def play(game: Game, action: Array, options: GameOptions) -> tuple[Game, Array]:
 
     penalty = step.forfeit(before, score0, score1, options.for_step)
     units = jnp.where(is_legal, outcome.reward, penalty)
-    # In float64, as in numpy, so that a stake is rounded in the same way.
+    # This uses float64, as numpy does, so that a stake is rounded in the same way.
     rewards = jnp.stack([units, -units]).astype(jnp.float64) * options.reward_unit
     forfeited = game._replace(live=jnp.bool_(False))
     return _select(is_legal, played, forfeited), rewards.astype(jnp.float32)

@@ -18,35 +18,43 @@ from turnover_env.engine.jit import compiled
 from turnover_env.observation import FLAGS, OBSERVATION_SIZE, TIMES
 
 # Lookup tables from four bits to four 0/1 values, packed in one element so that one store suffices.
-_NIBBLES = np.arange(16)[:, None] >> np.arange(4) & 1
+_NIBBLES = (np.arange(16)[:, None] >> np.arange(4)) & 1
 _AS_FLOATS = _NIBBLES.astype(np.float32).view(np.complex128).ravel()
 _AS_BYTES = _NIBBLES.astype(np.int8).view(np.uint32).ravel()
-_CACHE_BYTES = 8 << 20
+# The flags are some planes of 52 cards, and then the other flags. A nibble is four flags.
+_PLANE_NIBBLES = CARDS // 4
+_PLANES, _OTHER_NIBBLES = divmod(FLAGS // 4, _PLANE_NIBBLES)
+_CACHE_BYTES = 8 << 20  # observations of this size would fill a CPU's cache
 _TIME_UNIT = np.float32(observation.time_of(1))
-_PLANE = CARDS // 4
-_PLANES, _REST = divmod(FLAGS // 4, _PLANE)
 
 
 @register_jitable
 def position_at(f: np.ndarray, g: int) -> rules.Position:
-    """The position of game `g` in the fields `f`."""
+    """The position of game `g` in the fields `f`, int64 (F, N)."""
     return rules.Position(
         f[0, g], f[1, g], f[2, g], f[3, g], f[4, g], f[5, g], f[6, g],
         f[7, g], f[8, g], f[9, g], f[10, g], f[11, g], f[12, g],
     )  # fmt: skip
 
 
+@register_jitable(inline="always")
+def set_position(fields: np.ndarray, game: int, p: rules.Position) -> None:
+    """Write `p` as the position of `game` in `fields`, int64 (F, N)."""
+    for index in range(len(p)):
+        fields[index, game] = p[index]
+
+
 @register_jitable
 def _store(
     fields: np.ndarray, times: np.ndarray, game: int, before: rules.Position, after: rules.Position
 ) -> None:
+    """Write the position `after` a card, and the times of the cards played and turned."""
     times[game, after.last] = after.count
     turned = rules.turned_cards(before, after)
     while turned:
         times[game, CARDS + lowest(turned)] = after.count
         turned &= turned - 1
-    for index in range(len(after)):
-        fields[index, game] = after[index]
+    set_position(fields, game, after)
 
 
 @compiled
@@ -61,7 +69,8 @@ def play(
     for game in range(len(cards)):
         if not playing[game]:
             continue
-        before, card = position_at(fields, game), cards[game]
+        before = position_at(fields, game)
+        card = cards[game]
         after = rules.play(before, card, np.int64(beneath[game, card]), variant)
         _store(fields, times, game, before, after)
 
@@ -81,7 +90,8 @@ def step_all(
     for game in range(len(cards)):
         if not playing[game]:
             continue
-        before, card = position_at(fields, game), cards[game]
+        before = position_at(fields, game)
+        card = cards[game]
         under = np.int64(beneath[game, card])
         outcome = step.step(before, score[game, 0], score[game, 1], card, under, named_options)
         _store(fields, times, game, before, outcome.position)
@@ -97,15 +107,15 @@ def _stream(typing_context: Any, target: Any, source: Any) -> Any:
     """Copy one observation between two 16-byte aligned addresses, bypassing the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
-        quad = ir.VectorType(ir.FloatType(), 4)
-        to, start = (builder.inttoptr(address, quad.as_pointer()) for address in addresses)
+        four_floats = ir.VectorType(ir.FloatType(), 4).as_pointer()
+        to = builder.inttoptr(addresses[0], four_floats)
+        start = builder.inttoptr(addresses[1], four_floats)
         hint = builder.module.add_metadata([ir.IntType(32)(1)])
         for index in range(OBSERVATION_SIZE // 4):
             offset = [ir.IntType(64)(index)]
             value = builder.load(builder.gep(start, offset), align=16)
-            builder.store(value, builder.gep(to, offset), align=16).set_metadata(
-                "nontemporal", hint
-            )
+            store = builder.store(value, builder.gep(to, offset), align=16)
+            store.set_metadata("nontemporal", hint)
 
     return types.void(types.uintp, types.uintp), generate
 
@@ -122,12 +132,15 @@ def _fence(typing_context: Any) -> Any:
 
 @register_jitable(inline="always")
 def _fill(row: np.ndarray, wide: np.ndarray, flags: Any, scalars: Any) -> None:
-    """Write all but the times into an observation `row`. `wide` is its view as complex128."""
+    """Write all but the times into an observation `row` (D,).
+
+    `wide` is the same memory as complex128, so each of its elements is four floats of `row`.
+    """
     for plane in range(_PLANES):
-        for k in range(_PLANE):
-            wide[plane * _PLANE + k] = _AS_FLOATS[flags[plane] >> 4 * k & 15]
-    for k in range(_REST):
-        wide[_PLANES * _PLANE + k] = _AS_FLOATS[flags[_PLANES] >> 4 * k & 15]
+        for k in range(_PLANE_NIBBLES):
+            wide[plane * _PLANE_NIBBLES + k] = _AS_FLOATS[(flags[plane] >> (4 * k)) & 15]
+    for k in range(_OTHER_NIBBLES):
+        wide[_PLANES * _PLANE_NIBBLES + k] = _AS_FLOATS[(flags[_PLANES] >> (4 * k)) & 15]
     for k in range(len(scalars)):
         row[FLAGS + TIMES + k] = scalars[k]
 
@@ -147,9 +160,11 @@ def observe(
     row = np.empty(OBSERVATION_SIZE, np.float32)
     wide = row.view(np.complex128)
     # A large result bypasses the CPU cache, so that it does not evict the games' state.
-    streaming = result.nbytes >= _CACHE_BYTES and (result.ctypes.data | row.ctypes.data) % 16 == 0
+    is_aligned = (result.ctypes.data | row.ctypes.data) % 16 == 0
+    streaming = result.nbytes >= _CACHE_BYTES and is_aligned
     for game in range(len(seat)):
-        p, own = position_at(fields, game), seat[game]
+        p = position_at(fields, game)
+        own = seat[game]
         for k in range(TIMES):
             row[FLAGS + k] = np.float32(times[game, k]) * _TIME_UNIT
         scalars = observation.scalars(
@@ -167,11 +182,12 @@ def observe(
 @compiled
 def legal(fields: np.ndarray, live: np.ndarray, variant: int) -> tuple[np.ndarray, np.ndarray]:
     sets = np.empty(len(live), np.int64)
-    masks = np.empty((len(live), _PLANE), np.uint32)
+    masks = np.empty((len(live), _PLANE_NIBBLES), np.uint32)
     for game in range(len(live)):
-        sets[game] = cards = rules.legal_cards(position_at(fields, game), variant) * live[game]
-        for k in range(_PLANE):
-            masks[game, k] = _AS_BYTES[cards >> 4 * k & 15]
+        cards = rules.legal_cards(position_at(fields, game), variant) * live[game]
+        sets[game] = cards
+        for k in range(_PLANE_NIBBLES):
+            masks[game, k] = _AS_BYTES[(cards >> (4 * k)) & 15]
     return sets, masks.view(np.int8)
 
 
@@ -189,7 +205,7 @@ def step_one(
     while turned:
         template[FLAGS + CARDS + lowest(turned)] = observation.time_of(p.count)
         turned &= turned - 1
-    # Plain tuples, since numba returns them much faster than named ones.
+    # `p[:]` is a plain tuple, which numba returns much faster than a named one.
     return (
         p[:],
         rules.legal_cards(p, variant),
@@ -206,10 +222,13 @@ def observe_one(
     template: np.ndarray, seat: int, legal: int, deck_flags: int, length: int, score: int,
     other_score: int, target: int, *fields: int,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    p, result, mask = rules.Position(*fields), template.copy(), np.zeros(CARDS, np.int8)
+    p = rules.Position(*fields)
+    result = template.copy()
     scalars = observation.scalars(p, seat, score, other_score, target, length)
     flags = observation.flags(p, seat, np.int64(legal != 0), deck_flags)
     _fill(result, result.view(np.complex128), flags, scalars)
-    for card in range(CARDS if seat == p.mover else 0):
-        mask[card] = legal >> card & 1
+    mask = np.zeros(CARDS, np.int8)
+    if seat == p.mover:
+        for card in range(CARDS):
+            mask[card] = (legal >> card) & 1
     return result, mask

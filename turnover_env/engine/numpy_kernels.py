@@ -52,10 +52,16 @@ def step_all(
 def _select(
     beneath: np.ndarray, cards: np.ndarray, playing: np.ndarray
 ) -> tuple[np.ndarray, Any, np.ndarray]:
-    """The games (K,) that play, the fastest index for them, and what their cards lay on (K,)."""
+    """Select the K games that play.
+
+    Returns:
+        Their indices (K,); the same as an index for `fields`, which is a slice if all games play,
+        since a slice copies nothing; and the card that lies under each one's card, int64 (K,).
+    """
     games = np.flatnonzero(playing)
     columns = slice(None) if len(games) == len(cards) else games
-    return games, columns, beneath.take(games * CARDS + cards[columns]).astype(np.int64)
+    under = beneath.take(games * CARDS + cards[columns]).astype(np.int64)
+    return games, columns, under
 
 
 def _store(
@@ -67,14 +73,19 @@ def _store(
     after: rules.Position,
 ) -> None:
     """Write the positions `after` a card, and the times of the cards played and turned."""
+    # `put` takes indices into the flattened array.
     times.put(games * TIMES + after.last, after.count)
     turned = rules.turned_cards(before, after)
     rows = np.flatnonzero(turned != 0)
-    turned, starts, now = turned[rows], games[rows] * TIMES + CARDS, after.count[rows]
-    # A set has one or two cards: its lowest, and what is left or the same card again.
-    lowest = turned & -turned
-    for bit in (lowest, np.maximum(turned - lowest, lowest)):
-        times.put(starts + np.bitwise_count(bit - 1), now)
+    turned = turned[rows]
+    starts = games[rows] * TIMES + CARDS
+    now = after.count[rows]
+    # A trick turns one card or two. If it turns one, that card is both the lower and the higher.
+    lower = turned & -turned
+    higher = np.maximum(turned - lower, lower)
+    for bit in lower, higher:
+        card = np.bitwise_count(bit - 1)
+        times.put(starts + card, now)
     for field, values in zip(fields, after, strict=True):
         field[columns] = values
 
@@ -91,20 +102,29 @@ def observe(
     length: int,
 ) -> None:
     """Write what `seat` (N,) sees into `result` (N, D)."""
-    p, n = rules.Position(*fields), len(seat)
-    word, *planes = observation.flags(p, seat, live, deck_flags)
-    words = np.empty((n, FLAGS // 64), "<i8")
-    for index, bits in enumerate(planes, start=1):
-        column, shift = divmod(index * CARDS, 64)
-        word = word | bits << shift
-        if shift + CARDS >= 64:
-            words[:, column] = word
-            word = bits >> 64 - shift
+    p = rules.Position(*fields)
+    n = len(seat)
+    words = _packed_flags(observation.flags(p, seat, live, deck_flags), n)
     result[:, :FLAGS] = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(n, FLAGS)
     result[:, FLAGS : FLAGS + TIMES] = observation.time_of(times.astype(np.float32))
+    # The index of the observer's score in the flattened `score`. The opponent's is its neighbour.
     own = 2 * np.arange(n) + seat
     scalars = observation.scalars(p, seat, score.take(own), score.take(own ^ 1), target, length)
     result[:, FLAGS + TIMES :] = np.array(scalars, np.float32).T
+
+
+def _packed_flags(sets: tuple[np.ndarray, ...], n: int) -> np.ndarray:
+    """The `sets` (N,) of 52 flags each, laid end to end in 64-bit words: int64 (N, FLAGS / 64)."""
+    words = np.empty((n, FLAGS // 64), "<i8")
+    word = sets[0]
+    for index in range(1, len(sets)):
+        column, shift = divmod(index * CARDS, 64)
+        word = word | (sets[index] << shift)
+        if shift + CARDS >= 64:
+            # The word is full, and the flags that did not fit start the next one.
+            words[:, column] = word
+            word = sets[index] >> (64 - shift)
+    return words
 
 
 def legal(fields: np.ndarray, live: np.ndarray, variant: int) -> tuple[np.ndarray, np.ndarray]:
@@ -125,11 +145,12 @@ def step_one(
     options = step.StepOptions(variant, length, target, reward)
     outcome = step.step(before, score0, score1, card, beneath, options)
     p = outcome.position
-    template[FLAGS + card] = time = observation.time_of(p.count)
+    now = observation.time_of(p.count)
+    template[FLAGS + card] = now
     turned = rules.turned_cards(before, p)
-    for other in members(turned) if turned else ():
-        template[FLAGS + CARDS + other] = time
-    # Plain tuples, since numba returns them much faster than named ones.
+    if turned:
+        for turned_card in members(turned):
+            template[FLAGS + CARDS + turned_card] = now
     return (
         p[:],
         rules.legal_cards(p, variant),
@@ -146,9 +167,11 @@ def observe_one(
     other_score: int, target: int, *fields: int,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """What `seat` sees in one game (D,), and its mask (52,). `legal` is empty once it has ended."""
-    p, bits = rules.Position(*fields), 0
-    for part in reversed(observation.flags(p, seat, 1 if legal else 0, deck_flags)):
-        bits = bits << CARDS | part
+    p = rules.Position(*fields)
+    live = 1 if legal else 0
+    bits = 0  # all the flags, in one long integer
+    for part in reversed(observation.flags(p, seat, live, deck_flags)):
+        bits = (bits << CARDS) | part
     result = template.copy()
     octets = np.frombuffer(bits.to_bytes(FLAGS // 8, "little"), np.uint8)
     result[:FLAGS] = np.unpackbits(octets, bitorder="little")

@@ -7,7 +7,7 @@ from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, NO_CARD
 from turnover_env.engine.bits import any_one, lowest, size
 from turnover_env.engine.jit import compiled
-from turnover_env.engine.numba_kernels import position_at
+from turnover_env.engine.numba_kernels import position_at, set_position
 
 
 @register_jitable
@@ -20,15 +20,18 @@ def distinct_cards(p: rules.Position, secret: int, variant: int) -> int:
     """
     if variant & rules.HAND_FOLLOWS:
         secret = p.hands
-    cards = rest = rules.legal_cards(p, variant)
-    in_play = ALL_CARDS ^ p.played | (p.count & 1) << p.last
+    cards = rules.legal_cards(p, variant)
+    led = (p.count & 1) << p.last
+    in_play = (ALL_CARDS ^ p.played) | led
+    rest = cards
     while rest:
         card = lowest(rest)
         rest ^= 1 << card
-        above = in_play & rules.suit_cards(rules.suit_of(card)) & -2 << card
-        next_up = above & -above & rest
-        pair = next_up | 1 << card
-        if next_up and pair & p.tops in (0, pair) and pair & secret in (0, pair):
+        higher = in_play & rules.suit_cards(rules.suit_of(card)) & (-2 << card)
+        # The set of the next higher card in play, which is empty unless that card is legal too.
+        next_up = (higher & -higher) & rest
+        pair = next_up | (1 << card)
+        if next_up and (pair & p.tops) in (0, pair) and (pair & secret) in (0, pair):
             cards ^= next_up
     return cards
 
@@ -36,7 +39,15 @@ def distinct_cards(p: rules.Position, secret: int, variant: int) -> int:
 @register_jitable
 def waiting_to_turn(p: rules.Position, deck: int, cards: int) -> int:
     """How many cards are uncovered but face down, for the player who was dealt the set `cards`."""
-    return size(cards & deck & ~(p.playable | p.played)) - size(cards & p.tops & p.playable)
+    face_down = cards & rules.face_down_cards(p, deck)
+    covering = cards & p.tops & p.playable
+    return size(face_down) - size(covering)
+
+
+@register_jitable
+def _cards_of(p: rules.Position, is_mover: int) -> int:
+    """The set of cards dealt to the mover if `is_mover` is 1, and else to the waiting player."""
+    return p.owned ^ (ALL_CARDS * (1 - is_mover))
 
 
 @compiled
@@ -44,24 +55,32 @@ def children(
     fields: np.ndarray, length: int, variant: int, distinct: bool
 ) -> tuple[np.ndarray, ...]:
     """Each child's parent (M,) and card (M,), and the children's fields (F, M)."""
-    options, total = np.zeros(fields.shape[1], np.int64), 0
-    for game in range(len(options)):
+    # The first pass finds the cards to try, so that the results can be allocated.
+    to_try = np.zeros(fields.shape[1], np.int64)
+    total = 0
+    for game in range(len(to_try)):
         p = position_at(fields, game)
-        if not rules.round_over(p.tricks0, p.tricks1, length):
-            options[game] = (
-                distinct_cards(p, p.hands, variant) if distinct else rules.legal_cards(p, variant)
-            )
-            total += size(options[game])
-    parents, cards = np.empty(total, np.int64), np.empty(total, np.int64)
-    after, child = np.empty((len(fields), total), np.int64), 0
-    for game, rest in enumerate(options):
+        if rules.round_over(p.tricks0, p.tricks1, length):
+            continue
+        if distinct:
+            to_try[game] = distinct_cards(p, p.hands, variant)
+        else:
+            to_try[game] = rules.legal_cards(p, variant)
+        total += size(to_try[game])
+
+    parents = np.empty(total, np.int64)
+    cards = np.empty(total, np.int64)
+    after = np.empty((len(fields), total), np.int64)
+    child = 0
+    for game, rest in enumerate(to_try):
         p = position_at(fields, game)
         while rest:
-            parents[child], cards[child] = game, lowest(rest)
-            q = rules.play(p, cards[child], NO_CARD, variant)
-            for index in range(len(q)):
-                after[index, child] = q[index]
-            rest, child = rest & rest - 1, child + 1
+            card = lowest(rest)
+            rest &= rest - 1
+            parents[child] = game
+            cards[child] = card
+            set_position(after, child, rules.play(p, card, NO_CARD, variant))
+            child += 1
     return parents, cards, after
 
 
@@ -71,14 +90,14 @@ def turn(fields: np.ndarray, deck: int, rng: np.random.Generator) -> np.ndarray:
     after = np.empty(fields.shape, np.int64)
     for game in range(fields.shape[1]):
         p = position_at(fields, game)
-        for is_mover in range(0 if p.count & 1 else 2):
-            own = p.owned ^ ALL_CARDS * (1 - is_mover)
-            for _ in range(waiting_to_turn(p, deck, own)):
-                face_down = deck & ~(p.playable | p.played)
-                p = rules.turn_up(p, any_one(face_down, rng), lowest(face_down & own))
-                own = p.owned ^ ALL_CARDS * (1 - is_mover)
-        for index in range(len(p)):
-            after[index, game] = p[index]
+        is_leading = (p.count & 1) == 0
+        if is_leading:
+            for is_mover in range(2):
+                for _ in range(waiting_to_turn(p, deck, _cards_of(p, is_mover))):
+                    face_down = rules.face_down_cards(p, deck)
+                    place = lowest(face_down & _cards_of(p, is_mover))
+                    p = rules.turn_up(p, any_one(face_down, rng), place)
+        set_position(after, game, p)
     return after
 
 
@@ -86,26 +105,37 @@ def turn(fields: np.ndarray, deck: int, rng: np.random.Generator) -> np.ndarray:
 def every_turn(
     fields: np.ndarray, deck: int, length: int, is_mover: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every card that one player's uncovered card can be: parents (M,), chances (M,) and fields.
+    """Every way to turn the uncovered card of the mover, or with `is_mover` 0, of the other player.
 
     A position in which that player has nothing to turn is its own only result.
+
+    Returns:
+        Each result's parent (M,) and chance (M,), and the results' fields (F, M).
     """
-    options, total = np.zeros(fields.shape[1], np.int64), 0
-    for game in range(len(options)):
+    # The first pass finds the cards that can turn up, so that the results can be allocated.
+    candidates = np.zeros(fields.shape[1], np.int64)
+    total = 0
+    for game in range(len(candidates)):
         p = position_at(fields, game)
-        is_between = p.count & 1 == 0 and not rules.round_over(p.tricks0, p.tricks1, length)
-        if is_between and waiting_to_turn(p, deck, p.owned ^ ALL_CARDS * (1 - is_mover)):
-            options[game] = deck & ~(p.playable | p.played)
-        total += max(size(options[game]), 1)
-    parents, chances = np.empty(total, np.int64), np.empty(total)
-    after, row = np.empty((len(fields), total), np.int64), 0
-    for game, face_down in enumerate(options):
-        p, rest, ways = position_at(fields, game), face_down, max(size(face_down), 1)
-        own = p.owned ^ ALL_CARDS * (1 - is_mover)
+        is_before_lead = (p.count & 1) == 0 and not rules.round_over(p.tricks0, p.tricks1, length)
+        if is_before_lead and waiting_to_turn(p, deck, _cards_of(p, is_mover)):
+            candidates[game] = rules.face_down_cards(p, deck)
+        total += max(size(candidates[game]), 1)
+
+    parents = np.empty(total, np.int64)
+    chances = np.empty(total)
+    after = np.empty((len(fields), total), np.int64)
+    result = 0
+    for game, face_down in enumerate(candidates):
+        p = position_at(fields, game)
+        own_face_down = face_down & _cards_of(p, is_mover)
+        ways = max(size(face_down), 1)
+        rest = face_down
         for _ in range(ways):
-            turned = rules.turn_up(p, lowest(rest), lowest(face_down & own)) if rest else p
-            parents[row], chances[row] = game, 1 / ways
-            for index in range(len(turned)):
-                after[index, row] = turned[index]
-            rest, row = rest & rest - 1, row + 1
+            turned = rules.turn_up(p, lowest(rest), lowest(own_face_down)) if rest else p
+            rest &= rest - 1
+            parents[result] = game
+            chances[result] = 1 / ways
+            set_position(after, result, turned)
+            result += 1
     return parents, chances, after

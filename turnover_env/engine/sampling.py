@@ -20,6 +20,7 @@ _POINTS = slice(LAYOUT["points_needed"].start, LAYOUT["opponent_points_needed"].
 def _sample(
     observations: np.ndarray, hands: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `fields`, `beneath` and `times` of the N * K games that `sample_worlds` describes."""
     rows, count = hands.shape
     fields = np.empty((FIELDS, rows * count), np.int64)
     beneath = np.empty((rows * count, CARDS), np.int8)
@@ -28,15 +29,15 @@ def _sample(
         first = row * count
         known = read(observations[row], beneath[first], times[first])
         for game in range(first, first + count):
-            hand = hands[row, game - first]
-            # Loops, since numba takes two seconds to compile the assignment of an array.
+            # These are loops, since numba is slow to compile the assignment of an array.
             for card in range(CARDS):
                 beneath[game, card] = beneath[first, card]
             for index in range(TIMES):
                 times[game, index] = times[first, index]
-            p = redeal(
-                known, any_hand(known, rng) if hand == ANY_HAND else hand, beneath[game], rng
-            )
+            hand = hands[row, game - first]
+            if hand == ANY_HAND:
+                hand = any_hand(known, rng)
+            p = redeal(known, hand, beneath[game], rng)
             for index in range(FIELDS):
                 fields[index, game] = p[index]
     return fields, beneath, times
@@ -68,10 +69,10 @@ def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Ge
 def redraw(games: Games, rng: np.random.Generator, *, hands: bool) -> None:
     """Shuffle the games' face-down cards in place, and with `hands` the waiting hand too."""
     p = games.position
-    held = np.full(len(games), ANY_HAND) if hands else p.playable & p.hands & ~p.owned
+    waiting_hands = np.full(len(games), ANY_HAND) if hands else (p.playable & p.hands & ~p.owned)
     # A finished game has unseen cards too, but its observation would not show whose turn it was.
     seen = replace(games, live=np.ones(len(games), np.int64)).observe()
-    worlds = sample_worlds(seen, held[:, None], rng)
+    worlds = sample_worlds(seen, waiting_hands[:, None], rng)
     # The worlds have the mover in seat 0, so only what does not depend on seats is taken.
     for name in "hands", "owned", "playable", "uncovered":
         getattr(p, name)[:] = getattr(worlds.position, name)

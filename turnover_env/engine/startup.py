@@ -1,4 +1,7 @@
-"""Marks work that a process does once, such as compiling, for clocks to skip and users to see."""
+"""Marks the work that a process does only once, such as compiling.
+
+Timers leave that work out of their figures, and the user is told the reason for the wait.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +16,7 @@ will_announce = True
 
 @contextmanager
 def startup_work() -> Iterator[None]:
+    """Tell the `listeners` that the block does such work."""
     for listener in listeners:
         listener(True)
     try:
@@ -23,7 +27,7 @@ def startup_work() -> Iterator[None]:
 
 
 def announced(compiler: Callable[..., Any]) -> Callable[..., Any]:
-    """`compiler`, which says once in each process why the user waits."""
+    """Wrap `compiler`, so that the first compilation in a process prints a notice."""
 
     def compile_with_notice(*arguments: Any) -> Any:
         global will_announce

@@ -18,13 +18,17 @@ class WorkMeter:
     """
 
     def __init__(self, module: str, *, calls: int, rows: float = math.inf) -> None:
-        self._module, self._calls_left, self._rows = module, calls, rows
+        self._module = module
+        self._calls_left = calls
+        self._rows = rows
 
     @property
     def is_loaded(self) -> bool:
+        """Whether this process has imported the kernels, for any caller."""
         return self._module in sys.modules
 
     def kernels(self) -> ModuleType:
+        """The module of the kernels, which is imported on first use."""
         if not self.is_loaded:
             with startup_work():
                 import_module(self._module)

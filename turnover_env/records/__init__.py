@@ -1,1 +1,1 @@
-"""Game records, and their text format."""
+"""Game records and typed positions, and their text formats."""

@@ -8,19 +8,23 @@ import numpy as np
 
 from turnover_env.cards import SUIT_NAMES, parse_card
 from turnover_env.errors import InputError, suggestion
+from turnover_env.options import GameOptions
 from turnover_env.records import spelling
 from turnover_env.records.typed_position import Side, TypedPosition
 from turnover_env.rules import suit_of
 from turnover_env.size import Size
 
-FORMAT_VERSION = 2  # adds the rules
+FORMAT_VERSION = 2  # version 2 has headings for the rules
 _ANY_TITLE = re.compile(r"turnover bridge position\b", re.IGNORECASE)
+_STAR_BEFORE_CARD = re.compile(r"(?<![^\s,;])\*([^\s,;*]+)")  # only at the start of a word
 
 
 def _marked_cards(text: str) -> list[tuple[int, bool]]:
     """Each card, and whether it has the `*` of a card that covers another: `KH*` or `*KH`."""
-    text = re.sub(r"(?<![^\s,;])\*([^\s,;*]+)", r"\1*", text)
-    words = spelling.words(re.sub(r" ?\*", "* ", text))
+    # Each star is moved to the end of its card, where it also ends the word.
+    text = _STAR_BEFORE_CARD.sub(r"\1*", text)
+    text = re.sub(r" ?\*", "* ", text)
+    words = spelling.words(text)
     return [(parse_card(word.removesuffix("*")), word.endswith("*")) for word in words]
 
 
@@ -29,6 +33,7 @@ def _suits(text: str) -> list[int]:
 
 
 def _suit(word: str) -> int:
+    """The suit that `word` names, as in `clubs`, `club`, `C` or `♣`."""
     for suit, name in enumerate(SUIT_NAMES):
         if word.lower() in (name, name[:-1]):
             return suit
@@ -44,21 +49,35 @@ def _is_me(text: str) -> bool:
     return text.lower() == "me"
 
 
-_LISTS: dict[str, Callable[[str], list[Any]]] = {
-    "hand": spelling.parse_cards, "row": _marked_cards, "opponent row": _marked_cards,
-    "led": _marked_cards, "played": spelling.parse_cards, "unseen": spelling.parse_cards,
-    "voids": _suits, "opponent voids": _suits,
-}  # fmt: skip
-_VALUES: dict[str, Callable[[str], Any]] = {
-    "opponent hand": int, "tricks": spelling.pair, "scores": spelling.pair, "target": int,
-    "dealer": _is_me, **spelling.SIZE_KEYS,
-}  # fmt: skip
+# The headings, each with its parser. A list may continue on the following lines.
+_LIST_HEADINGS: dict[str, Callable[[str], list[Any]]] = {
+    "hand": spelling.parse_cards,
+    "row": _marked_cards,
+    "opponent row": _marked_cards,
+    "led": _marked_cards,
+    "played": spelling.parse_cards,
+    "unseen": spelling.parse_cards,
+    "voids": _suits,
+    "opponent voids": _suits,
+}
+_HEADINGS: dict[str, Callable[[str], Any]] = {
+    **_LIST_HEADINGS,
+    "opponent hand": int,
+    "tricks": spelling.pair,
+    "scores": spelling.pair,
+    "target": int,
+    "dealer": _is_me,
+    **spelling.SIZE_KEYS,
+}
 
 
 def is_position(text: str) -> bool:
     """Whether the first line of `text` that is not a note is the title of a position."""
-    lines = (line.partition("#")[0] for _, line in spelling.plain_lines(text))
-    return bool(_ANY_TITLE.match(next(filter(None, lines), "")))
+    for _, line in spelling.plain_lines(text):
+        content, _note = spelling.split_at(line, "#")
+        if content:
+            return bool(_ANY_TITLE.match(content))
+    return False
 
 
 def parse_position(text: str) -> tuple[np.ndarray, Size]:
@@ -78,65 +97,75 @@ def parse_position(text: str) -> tuple[np.ndarray, Size]:
 
 
 class _Reader:
+    """Collects the headings of a position, one line at a time."""
+
     def __init__(self) -> None:
-        self._titled = False
-        self._facts: dict[str, Any] = {}
-        self._key = ""  # the latest heading
-        self._lines: dict[str, int] = {}  # by heading
+        self._has_title = False
+        self._values: dict[str, Any] = {}  # by heading
+        self._line_numbers: dict[str, int] = {}  # by heading
+        self._last_heading = ""
 
     def read(self, line: str, number: int) -> None:
-        if not (line := line.partition("#")[0].strip()):
+        line, _ = spelling.split_at(line, "#")
+        if not line:
             return
-        if not self._titled:
+        if not self._has_title:
             spelling.check_title(line, "position", FORMAT_VERSION)
-            self._titled = True
-        elif ":" in line or self._key not in _LISTS:
-            self._heading(line)
-            self._lines[self._key] = number
+            self._has_title = True
+        elif ":" not in line and self._last_heading in _LIST_HEADINGS:
+            parse = _LIST_HEADINGS[self._last_heading]
+            self._values[self._last_heading] += parse(line)
         else:
-            self._facts[self._key] += _LISTS[self._key](line)
+            self._read_heading(line, number)
 
     def position(self) -> TypedPosition:
-        facts = self._facts
-        for key in "hand", "row", "opponent row", "opponent hand":
-            if key not in facts:
-                raise InputError(f"it needs a line '{key.capitalize()}:'")
-        if len(led := facts.get("led", [])) > 1:
-            raise InputError(f"one card is led, not {len(led)}")
-        tricks = facts.get("tricks", (0, 0))
-        own, opponent = (
-            Side(
-                row=tuple(card for card, _ in facts[f"{whose}row"]),
-                covering=frozenset(card for card, covers in facts[f"{whose}row"] if covers),
-                hand_size=hand_size,
-                voids=frozenset(facts.get(f"{whose}voids", ())),
-                tricks=taken,
-            )
-            for whose, hand_size, taken in (
-                ("", len(facts["hand"]), tricks[0]),
-                ("opponent ", facts["opponent hand"], tricks[1]),
-            )
-        )
+        """The position that the lines describe."""
+        values = self._values
+        required = "hand", "row", "opponent row", "opponent hand"
+        missing = [key for key in required if key not in values]
+        if missing:
+            raise InputError(f"it needs a line '{missing[0].capitalize()}:'")
+        leads = values.get("led", [])
+        if len(leads) > 1:
+            raise InputError(f"one card is led, not {len(leads)}")
+        led, led_covers = leads[0] if leads else (None, False)
+        tricks, opponent_tricks = values.get("tricks", (0, 0))
+        scores = values.get("scores")
+        if scores is None and "target" in values:
+            scores = 0, 0
         return TypedPosition(
-            hand=tuple(facts["hand"]),
-            own=own,
-            opponent=opponent,
-            led=led[0][0] if led else None,
-            led_covers=bool(led and led[0][1]),
-            played=facts.get("played"),
-            unseen=facts.get("unseen"),
-            is_dealer=facts.get("dealer"),
-            scores=facts.get("scores", (0, 0) if "target" in facts else None),
-            target=facts.get("target", 100),
-            size=spelling.size_from(facts, self._lines),
+            hand=tuple(values["hand"]),
+            own=self._side("row", "voids", len(values["hand"]), tricks),
+            opponent=self._side(
+                "opponent row", "opponent voids", values["opponent hand"], opponent_tricks
+            ),
+            led=led,
+            led_covers=led_covers,
+            played=values.get("played"),
+            unseen=values.get("unseen"),
+            is_dealer=values.get("dealer"),
+            scores=scores,
+            target=values.get("target", GameOptions.target),
+            size=spelling.size_from(values, self._line_numbers),
         )
 
-    def _heading(self, line: str) -> None:
-        key, _, value = (part.strip() for part in line.partition(":"))
-        self._key = key = re.sub(r"['\u2019]s\b", "", key.lower())
-        if key not in _LISTS | _VALUES:
-            hint = suggestion(key[:40], _LISTS | _VALUES)
-            raise InputError(f"{key[:40]!r} is not a heading{hint}")
-        if key in self._facts:
+    def _side(self, row_heading: str, voids_heading: str, hand_size: int, tricks: int) -> Side:
+        row = self._values[row_heading]
+        return Side(
+            row=tuple(card for card, _ in row),
+            covering=frozenset(card for card, covers in row if covers),
+            hand_size=hand_size,
+            voids=frozenset(self._values.get(voids_heading, ())),
+            tricks=tricks,
+        )
+
+    def _read_heading(self, line: str, number: int) -> None:
+        key, value = spelling.split_at(line, ":")
+        key = re.sub(r"['\u2019]s\b", "", key.lower())  # "Opponent's row" means "opponent row"
+        if key not in _HEADINGS:
+            raise InputError(f"{key[:40]!r} is not a heading{suggestion(key[:40], _HEADINGS)}")
+        if key in self._values:
             raise InputError(f"{key} is given twice")
-        self._facts[key] = spelling.heading_value(key, value, (_LISTS | _VALUES)[key])
+        self._values[key] = spelling.heading_value(key, value, _HEADINGS[key])
+        self._line_numbers[key] = number
+        self._last_heading = key

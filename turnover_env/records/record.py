@@ -1,6 +1,7 @@
 """A game as its decks and the cards played. `record_text` reads and writes the file format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnover_env import rules
-from turnover_env.cards import card_name
+from turnover_env.cards import card_name, card_names, has_card
 from turnover_env.engine import dealing, inputs
 from turnover_env.engine.game import Game
 from turnover_env.errors import InputError, integer
@@ -29,6 +30,15 @@ class RecordError(InputError):
         self.place = place
 
 
+@contextmanager
+def _under_heading(heading: str) -> Iterator[None]:
+    """Raise an InputError of the block as a RecordError whose place is `heading`."""
+    try:
+        yield
+    except InputError as error:
+        raise RecordError(str(error), heading) from None
+
+
 @dataclass(frozen=True)
 class Round:
     """One round: its deck in the order of dealing, and the cards played so far."""
@@ -43,6 +53,11 @@ class Takeover(NamedTuple):
     round: int  # counted from 0
     cards: int  # the number of that round's cards that had been played
     players: tuple[str, str]  # the names of seats 0 and 1 before this point
+
+    @property
+    def point(self) -> tuple[int, int]:
+        """`round` and `cards`, as a pair that sorts in the order of play."""
+        return self.round, self.cards
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,17 +100,16 @@ class Record:
     def __post_init__(self) -> None:
         if not self.rounds:
             raise InputError("a record needs at least one round")
-        terms, heading = self.terms, "first dealer"
-        try:
+        options = self.terms
+        with _under_heading("first dealer"):
             integer("the first dealer", self.dealer, 0, 1)
-            heading = "seed"
-            integer("seed", 0 if self.seed is None else self.seed, 0, dealing.MAX_SEED)
-            heading = "scores"
-            scores = inputs.starting_scores(self.starting_scores, terms)
-        except InputError as error:
-            raise RecordError(str(error), heading) from None
+        if self.seed is not None:
+            with _under_heading("seed"):
+                inputs.checked_seed(self.seed)
+        with _under_heading("scores"):
+            scores = inputs.starting_scores(self.starting_scores, options)
         object.__setattr__(self, "starting_scores", scores)
-        _ = self.positions
+        _ = self.positions  # replaying the rounds checks their decks and cards
         for index in range(1, len(self.rounds)):
             self._check_may_follow(index)
         self._check_takeovers()
@@ -141,15 +155,18 @@ class Record:
 
     def players_at(self, index: int, count: int) -> tuple[str, str]:
         """The names of seats 0 and 1 for the card that follows `count` cards of round `index`."""
-        later = (each for each in self.takeovers if (each.round, each.cards) > (index, count))
-        return next((takeover.players for takeover in later), self.players)
+        for takeover in self.takeovers:
+            if takeover.point > (index, count):
+                return takeover.players
+        return self.players
 
     def game_at(self, index: int, count: int) -> Game:
         """The engine's game after `count` cards of round `index`, counted from 0.
 
         `count` must leave that round unfinished.
         """
-        game, played = Game(self.terms), self.rounds[index]
+        game = Game(self.terms)
+        played = self.rounds[index]
         start = {"dealer": (self.dealer + index) % 2, "scores": self.scores[index]}
         game.reset(0, {**start, "decks": [played.deck]})
         for card in played.cards[:count]:
@@ -159,9 +176,9 @@ class Record:
     def cut(self, index: int, count: int | None = None) -> "Record":
         """The record up to `count` cards of round `index`; with None, up to that round's last."""
         last = Round(self.rounds[index].deck, self.rounds[index].cards[:count])
-        index = range(len(self.rounds))[index]
+        index = range(len(self.rounds))[index]  # a negative index counts from the end
         end = index, len(last.cards)
-        takeovers = tuple(each for each in self.takeovers if (each.round, each.cards) <= end)
+        takeovers = tuple(each for each in self.takeovers if each.point <= end)
         return self._ending_with(
             index,
             last,
@@ -193,16 +210,20 @@ class Record:
     ) -> "Record":
         """The record in which `players` play on. The cards so far stay with their own players."""
         end = len(self.rounds) - 1, len(self.rounds[-1].cards)
-        start = self.takeovers[-1][:2] if self.takeovers else (0, 0)
-        added = (Takeover(*end, self.players),) if end > start else ()
-        return replace(self, players=players, checksums=checksums, takeovers=self.takeovers + added)
+        takeovers = self.takeovers
+        start = takeovers[-1].point if takeovers else (0, 0)
+        if end > start:  # players who played no card are not recorded
+            takeovers += (Takeover(*end, self.players),)
+        return replace(self, players=players, checksums=checksums, takeovers=takeovers)
 
     def _ending_with(self, index: int, last: Round, **changes: Any) -> "Record":
         """The first `index` rounds and then `last`.
 
         Only `last` is replayed, so that a move in a long match is as fast as in a short one.
         """
-        record, positions = copy(self), self._replay(index, last)
+        positions = self._replay(index, last)
+        record = copy(self)
+        # This sets the frozen fields and the cached properties without running the checks again.
         vars(record).update(
             changes,
             rounds=(*self.rounds[:index], last),
@@ -217,6 +238,7 @@ class Record:
         return [(before[0] + p.tricks0, before[1] + p.tricks1)] if is_finished else []
 
     def _check_may_follow(self, index: int) -> None:
+        """Raise RecordError unless the game goes on to round `index`, counted from 0."""
         place = "round", index
         if not self.is_finished(index - 1):
             raise RecordError(
@@ -237,44 +259,51 @@ class Record:
             previous = index, cards
 
     def _ends_after(self, index: int) -> bool:
+        """Whether the finished round `index` is the episode's last."""
         return not self.terms.is_match or rules.match_over(*self.scores[index + 1], self.target)
 
     def _replay(self, index: int, played: Round) -> list[rules.Position]:
-        deck, cards = played.deck, played.cards
-        if fault := _deck_fault(deck, self.size):
-            wanted = self.size.cards.tolist()
-            wrong = (n for n, card in enumerate(deck) if card in deck[:n] or card not in wanted)
-            place = ("deck", index, next(wrong, len(deck) - 1)) if deck else ("round", index)
-            raise RecordError(f"round {index + 1}: {fault}", place)
-        p, beneath = dealing.lay_out_one(deck, (self.dealer + index) % 2, self.size)
-        positions, variant = [p], self.size.variant
-        for card in cards:
-            where, name = f"round {index + 1}, trick {p.count // 2 + 1}", card_name(card)
-            place = "card", index, p.count
-            if rules.round_over(p.tricks0, p.tricks1, self.size.tricks):
-                raise RecordError(
-                    f"{where}: the round had ended, at {p.tricks0}-{p.tricks1}", place
-                )
-            if not rules.legal_cards(p, variant) >> card & 1:
-                rule = inputs.rule_against(p, card, variant)
-                raise RecordError(f"{where}: player {p.mover} cannot play {name}: {rule}", place)
-            positions.append(p := rules.play(p, card, beneath[card], variant))
+        """The positions of `played` as round `index`. Raises RecordError if it breaks a rule."""
+        _check_deck(played.deck, index, self.size)
+        p, beneath = dealing.lay_out_one(played.deck, (self.dealer + index) % 2, self.size)
+        positions = [p]
+        for card in played.cards:
+            _check_card(p, card, index, self.size)
+            p = rules.play(p, card, beneath[card], self.size.variant)
+            positions.append(p)
         return positions
 
 
-def _deck_fault(deck: tuple[int, ...], size: Size) -> str:
+def _check_card(p: rules.Position, card: int, index: int, size: Size) -> None:
+    """Raise RecordError unless `card` may be played at the position `p` of round `index`."""
+    name = card_name(card)  # also refuses a number that is no card
+    if rules.round_over(p.tricks0, p.tricks1, size.tricks):
+        fault = f"the round had ended, at {p.tricks0}-{p.tricks1}"
+    elif not has_card(rules.legal_cards(p, size.variant), card):
+        fault = f"player {p.mover} cannot play {name}: {inputs.rule_against(p, card, size.variant)}"
+    else:
+        return
+    where = f"round {index + 1}, trick {p.count // 2 + 1}"
+    raise RecordError(f"{where}: {fault}", ("card", index, p.count))
+
+
+def _check_deck(deck: tuple[int, ...], index: int, size: Size) -> None:
+    """Raise RecordError unless the `deck` of round `index` has each of the game's cards once."""
     wanted = size.cards.tolist()
     if sorted(deck) == wanted:
-        return ""
+        return
     faults = {
         "repeats": [card for card in wanted if deck.count(card) > 1],
         "lacks": [card for card in wanted if card not in deck],
         "should not have": sorted(set(deck) - set(wanted)),
     }
-    listed = (
-        f"{verb} {' '.join(map(card_name, cards))}" for verb, cards in faults.items() if cards
-    )
-    return f"the deck {' and '.join(listed)}"
+    listed = " and ".join(f"{verb} {card_names(cards)}" for verb, cards in faults.items() if cards)
+    message = f"round {index + 1}: the deck {listed}"
+    if not deck:
+        raise RecordError(message, ("round", index))
+    # The error points at the first wrong card, or at the last card of a deck that is too short.
+    wrong = (n for n, card in enumerate(deck) if card in deck[:n] or card not in wanted)
+    raise RecordError(message, ("deck", index, next(wrong, len(deck) - 1)))
 
 
 def seeded_round(seed: int, index: int, size: Size) -> tuple[Round, int]:
@@ -286,8 +315,9 @@ def seeded_round(seed: int, index: int, size: Size) -> tuple[Round, int]:
 
 def seeded_record(seed: int, rounds: Iterable[Iterable[int]], size: Size, **terms: Any) -> Record:
     """The game of `env.reset(seed=seed)` in which the cards of `rounds` were played."""
-    played = tuple(
-        Round(seeded_round(seed, index, size)[0].deck, tuple(cards))
-        for index, cards in enumerate(rounds)
-    )
-    return Record(rounds=played, dealer=seeded_round(seed, 0, size)[1], size=size, **terms)
+    played = []
+    for index, cards in enumerate(rounds):
+        dealt, _ = seeded_round(seed, index, size)
+        played.append(Round(dealt.deck, tuple(cards)))
+    _, dealer = seeded_round(seed, 0, size)
+    return Record(rounds=tuple(played), dealer=dealer, size=size, **terms)

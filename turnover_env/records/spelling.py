@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from turnover_env.cards import card_name, parse_card
+from turnover_env.cards import parse_card
 from turnover_env.errors import InputError
 from turnover_env.options import GameOptions
 from turnover_env.size import CHOICES, LIMITS, Size, checked_size
@@ -20,7 +20,8 @@ SIZE_KEYS: dict[str, Callable[[str], Any]] = {
 
 def one_line(text: str) -> str:
     """`text` with single spaces, and without control characters."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    return " ".join(printable.split())
 
 
 @contextmanager
@@ -33,39 +34,45 @@ def at_line(number: int) -> Iterator[None]:
 
 
 def plain_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each line in its plain form, with its number."""
+    """Each line's number, and its text with single spaces and without invisible characters."""
     for number, line in enumerate(text.split("\n"), start=1):
         # Pasted text may hold invisible characters, such as a second byte-order mark.
-        yield number, one_line("".join(c for c in line if unicodedata.category(c) != "Cf"))
+        visible = "".join(c for c in line if unicodedata.category(c) != "Cf")
+        yield number, one_line(visible)
 
 
 def check_title(line: str, kind: str, newest: int) -> None:
     """Check that `line` is the title of a "record" or "position" of a version up to `newest`."""
-    if not (title := re.fullmatch(rf"Turnover Bridge {kind} (\d{{1,9}})", line, re.IGNORECASE)):
+    title = re.fullmatch(rf"Turnover Bridge {kind} (\d{{1,9}})", line, re.IGNORECASE)
+    if not title:
         raise InputError(f"a game {kind} starts with 'Turnover Bridge {kind} 1'")
     if not 1 <= int(title[1]) <= newest:
-        known = f"versions 1 to {newest}" if newest > 1 else "version 1"
         raise InputError(
-            f"the {kind} has format version {title[1]}, and this release reads {known}: "
-            "upgrade turnover-bridge"
+            f"the {kind} has format version {title[1]}, and this release reads "
+            f"versions 1 to {newest}: upgrade turnover-bridge"
         )
 
 
 def words(text: str) -> list[str]:
+    """The parts of `text` between spaces, commas and semicolons."""
     return [word for word in re.split(r"[\s,;]+", text) if word]
 
 
 def parse_cards(text: str) -> list[int]:
+    """The numbers of the cards that `text` lists."""
     return [parse_card(word) for word in words(text)]
 
 
-def card_names(cards: Iterable[int]) -> str:
-    return " ".join(map(card_name, cards))
+def split_at(line: str, separator: str) -> tuple[str, str]:
+    """What stands before and after the first `separator` in `line`, without outer spaces."""
+    before, _, after = line.partition(separator)
+    return before.strip(), after.strip()
 
 
 def pair(text: str) -> tuple[int, int]:
     """Two whole numbers, written as in `85 70` or `85-70`."""
-    if not (found := re.fullmatch(r"(\d{1,9})[ ,;:\u2013-]+(\d{1,9})", text)):
+    found = re.fullmatch(r"(\d{1,9})[ ,;:\u2013-]+(\d{1,9})", text)
+    if not found:
         raise ValueError(text)
     return int(found[1]), int(found[2])
 
@@ -80,7 +87,7 @@ def heading_value(key: str, text: str, parse: Callable[[str], Any]) -> Any:
             raise
         raise InputError(f"{key} must be {kinds[parse]}, not {text[:40]!r}") from None
     if key in ("episode", "target", "stake", *CHOICES):
-        GameOptions(**{key: value})
+        GameOptions(**{key: value})  # checks the value here, so that the error names its line
     return value
 
 
@@ -90,5 +97,6 @@ def size_from(facts: Mapping[str, Any], lines: Mapping[Any, int]) -> Size:
     try:
         return checked_size({key.replace(" ", "_"): facts[key] for key in given})
     except InputError as error:
-        numbers = ", ".join(map(str, sorted(lines[key] for key in given if key not in CHOICES)))
-        raise InputError(f"line{'s' * (len(given) > 1)} {numbers}: {error}") from None
+        numbers = sorted(lines[key] for key in given if key not in CHOICES)
+        label = "lines" if len(numbers) > 1 else "line"
+        raise InputError(f"{label} {', '.join(map(str, numbers))}: {error}") from None

@@ -1,18 +1,17 @@
 """A position as a player at the table knows it, without the order of the earlier plays."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import numpy as np
 
 from turnover_env import rules
-from turnover_env.cards import CARDS, SUIT_NAMES, SUITS, card_name
+from turnover_env.cards import CARDS, SUIT_NAMES, SUITS, as_set, card_name, card_names, has_card
 from turnover_env.engine import inputs
 from turnover_env.engine.games import Games
 from turnover_env.errors import InputError, integer
 from turnover_env.options import GameOptions
-from turnover_env.records.spelling import card_names
 from turnover_env.size import Size
 
 
@@ -46,7 +45,8 @@ class TypedPosition:
     def observation(self) -> np.ndarray:
         """The mover's observation (D,). Raises InputError if the position is impossible."""
         self._check_places()
-        self._check_counts()
+        self._check_tricks()
+        self._check_sides()
         self._check_voids()
         games = Games.empty(1, self.size)
         games.fields[:, 0] = self._with_history(games.times[0])
@@ -62,11 +62,15 @@ class TypedPosition:
 
     @property
     def _leads(self) -> tuple[int, ...]:
+        """The card led, as a tuple that is empty before the lead."""
         return () if self.led is None else (self.led,)
 
     @cached_property
     def _places(self) -> dict[str, Sequence[int]]:
-        """The cards under each heading. Those not listed are unseen, or else played."""
+        """The cards under each heading.
+
+        The cards that were not listed are unseen, or they are played if `unseen` was given.
+        """
         places: dict[str, Sequence[int]] = {
             "Hand": self.hand,
             "Row": self.own.row,
@@ -82,74 +86,81 @@ class TypedPosition:
         return places
 
     def _check_places(self) -> None:
+        """Check that each card of the game is in exactly one place."""
         found: dict[int, str] = {}
         for place, cards in self._places.items():
             for card in cards:
+                if found.get(card) == place:
+                    raise InputError(f"{card_name(card)} is twice in {place}")
                 if card in found:
-                    where = (
-                        f"twice in {place}"
-                        if found[card] == place
-                        else f"in both {found[card]} and {place}"
-                    )
-                    raise InputError(f"{card_name(card)} is {where}")
-                if not self.size.deck >> card & 1:
+                    raise InputError(f"{card_name(card)} is in both {found[card]} and {place}")
+                if not has_card(self.size.deck, card):
                     raise InputError(f"{card_name(card)} is not in a game of {self.size}")
                 found[card] = place
-        if missing := [card for card in self.size.cards.tolist() if card not in found]:
+        missing = [card for card in self.size.cards.tolist() if card not in found]
+        if missing:
             raise InputError(f"Played or Unseen must also have {card_names(missing)}")
 
-    def _check_counts(self) -> None:
-        size, tricks, own, other = self.size, self._trick_count, self.own, self.opponent
-        if max(own.tricks, other.tricks) >= rules.majority(size.tricks) or tricks >= size.tricks:
-            raise InputError(f"the round is over at {own.tricks}-{other.tricks} in tricks")
-        if tricks and not (own if self.led is None else other).tricks:
-            leader = "you lead, but have" if self.led is None else "the opponent led, but has"
-            raise InputError(f"{leader} won no trick")
-        if (played := len(self._places["Played"])) != 2 * tricks:
+    def _check_tricks(self) -> None:
+        """Check that the tricks fit an unfinished round, its leader and the cards played."""
+        own, other = self.own.tricks, self.opponent.tricks
+        tricks = self._trick_count
+        if max(own, other) >= rules.majority(self.size.tricks) or tricks >= self.size.tricks:
+            raise InputError(f"the round is over at {own}-{other} in tricks")
+        # After the first trick, the leader is the winner of the last one.
+        if tricks and self.led is None and not own:
+            raise InputError("you lead, but have won no trick")
+        if tricks and self.led is not None and not other:
+            raise InputError("the opponent led, but has won no trick")
+        played = len(self._places["Played"])
+        if played != 2 * tricks:
             raise InputError(
                 f"{tricks} tricks take {2 * tricks} cards, but {played} have been played: "
                 "check Tricks, and Played or Unseen"
             )
-        # The card led came from a pile if it covered another, or if the hand is still complete.
-        led_piles = self.led_covers or bool(self._leads and other.hand_size == size.hand_cards)
-        for whose, side, piles, led in (
-            ("your", own, len(own.row), 0),
-            (
-                "the opponent's",
-                other,
-                len(other.row) + led_piles,
-                len(self._leads) + self.led_covers,
-            ),
-        ):
-            integer(f"the number of cards in {whose} hand", side.hand_size, 0, size.hand_cards)
-            if piles > size.piles:
-                raise InputError(f"{whose} cards need {piles} piles, and a row has {size.piles}")
-            left = side.hand_size + len(side.row) + len(side.covering) + led
-            if left != size.tricks - tricks:
-                raise InputError(
-                    f"{whose} side has {left} cards, but must have {size.tricks - tricks} after "
-                    f"{tricks} tricks. A card with a * counts as two, with the one under it"
-                )
+
+    def _check_sides(self) -> None:
+        """Check that each player has as many cards as the tricks so far leave."""
+        self._check_side("your", self.own, piles=len(self.own.row), in_trick=0)
+        piles = len(self.opponent.row)
+        in_trick = 0
+        if self.led is not None:
+            in_trick = 2 if self.led_covers else 1
+            # The card led came from a pile if it covered another, or if the hand is still complete.
+            if self.led_covers or self.opponent.hand_size == self.size.hand_cards:
+                piles += 1
+        self._check_side("the opponent's", self.opponent, piles=piles, in_trick=in_trick)
+
+    def _check_side(self, whose: str, side: Side, *, piles: int, in_trick: int) -> None:
+        """Check a side with `piles` piles. `in_trick` counts its lead and the card under it."""
+        size = self.size
+        integer(f"the number of cards in {whose} hand", side.hand_size, 0, size.hand_cards)
+        if piles > size.piles:
+            raise InputError(f"{whose} cards need {piles} piles, and a row has {size.piles}")
+        cards = side.hand_size + len(side.row) + len(side.covering) + in_trick
+        expected = size.tricks - self._trick_count
+        if cards != expected:
+            raise InputError(
+                f"{whose} side has {cards} cards, but must have {expected} after "
+                f"{self._trick_count} tricks. A card with a * counts as two, with the one under it"
+            )
 
     def _check_voids(self) -> None:
-        # These cards were playable from the start, so their owner could have followed with them.
-        led = self._leads if self.led_covers else ()
-        sides = (
-            ("you", self.own, self.hand, self.own.covering),
-            ("the opponent", self.opponent, (), (*led, *self.opponent.covering)),
-        )
-        for who, side, hand, row in sides:
-            for card in *hand, *(row if self.size.follow == "playable" else ()):
-                if (suit := rules.suit_of(card)) in side.voids:
-                    raise InputError(
-                        f"{who} cannot have {card_name(card)} after failing to follow "
-                        f"{SUIT_NAMES[suit]}"
-                    )
+        """Check that no player holds a card with which it would have had to follow suit."""
+        # Hand cards and covering cards have been playable since the deal.
+        own_cards = list(self.hand)
+        opponent_cards: list[int] = []
+        if self.size.follow == "playable":
+            own_cards += self.own.covering
+            if self.led_covers:
+                opponent_cards += self._leads
+            opponent_cards += self.opponent.covering
+        _check_void_suits("you", own_cards, self.own.voids)
+        _check_void_suits("the opponent", opponent_cards, self.opponent.voids)
+
         unseen = self._places["Unseen"]
-        if (
-            sum(rules.suit_of(c) not in self.opponent.voids for c in unseen)
-            < self.opponent.hand_size
-        ):
+        possible = [card for card in unseen if rules.suit_of(card) not in self.opponent.voids]
+        if len(possible) < self.opponent.hand_size:
             raise InputError(
                 f"the opponent's voids leave too few of {card_names(unseen)} for its hand"
             )
@@ -157,9 +168,10 @@ class TypedPosition:
     def _dealer(self) -> int:
         """The dealer's seat. The mover has seat 0."""
         if not self._trick_count:
-            if self.is_dealer is not None and self.is_dealer != bool(self._leads):
+            mover_dealt = self.led is not None
+            if self.is_dealer is not None and self.is_dealer != mover_dealt:
                 raise InputError("the non-dealer leads the first trick: check Dealer and Led")
-            return 1 - len(self._leads)
+            return 0 if mover_dealt else 1
         if self.is_dealer is None and self.scores is not None:
             raise InputError(
                 "a position in a match needs a line 'Dealer: me' or 'Dealer: opponent'"
@@ -167,41 +179,63 @@ class TypedPosition:
         return 0 if self.is_dealer else 1
 
     def _with_history(self, times: np.ndarray) -> rules.Position:
-        """The position after an arbitrary order of play, whose `times` (104,) are filled in.
-
-        Each player has played its covering cards first, then turned cards, and then hand cards.
-        """
-        tricks, played, unseen = self._trick_count, self._places["Played"], self._places["Unseen"]
-        secret = _as_set(unseen[: self.opponent.hand_size])
-        hands, tops = _as_set(self.hand) | secret, 0
-        for seat, side in enumerate((self.own, self.opponent)):
-            plays = list(played[seat::2])
-            times[plays] = 2 * np.arange(tricks) + 1 + seat
-            covers = self.led_covers and seat == 1
-            uncovered = self.size.piles - len(side.covering) - covers
-            tops |= _as_set([*plays[:uncovered], *side.covering, *self._leads * covers])
-            rest = plays[uncovered:] + list(self._leads if seat and not covers else ())
-            split = len(rest) - (self.size.hand_cards - side.hand_size)
-            hands |= _as_set(rest[split:])
-            turned = [*rest[:split], *(card for card in side.row if card not in side.covering)]
-            times[[CARDS + card for card in turned]] = 2 * np.arange(len(turned)) + 2
-        times[list(self._leads)] = 2 * tricks + 1
+        """The position after an arbitrary order of play, whose `times` (104,) are filled in."""
+        played = self._places["Played"]
+        unseen = self._places["Unseen"]
+        # The mover cannot see the opponent's hand or an uncovered card, so any unseen ones will do.
+        opponent_hand = as_set(unseen[: self.opponent.hand_size])
+        uncovered = as_set(unseen[-1:]) if self.led_covers else 0
+        own_tops, own_from_hand = self._invent_plays(0, times)
+        opponent_tops, opponent_from_hand = self._invent_plays(1, times)
+        count = 2 * self._trick_count + len(self._leads)
+        if self.led is not None:
+            times[self.led] = count
         return rules.Position(
             dealer=self._dealer(),
-            hands=hands,
-            tops=tops,
+            hands=as_set([*self.hand, *own_from_hand, *opponent_from_hand]) | opponent_hand,
+            tops=as_set([*own_tops, *opponent_tops]),
             mover=0,
-            owned=_as_set([*self.hand, *self.own.row, *played[::2]]),
-            playable=_as_set([*self.hand, *self.own.row, *self.opponent.row]) | secret,
-            played=_as_set([*played, *self._leads]),
-            count=2 * tricks + len(self._leads),
+            owned=as_set([*self.hand, *self.own.row, *played[::2]]),
+            playable=as_set([*self.hand, *self.own.row, *self.opponent.row]) | opponent_hand,
+            played=as_set([*played, *self._leads]),
+            count=count,
             last=self.led or 0,
-            uncovered=_as_set(unseen[-1:]) * self.led_covers,
-            voids=_as_set(self.own.voids) | _as_set(self.opponent.voids) << SUITS,
+            uncovered=uncovered,
+            voids=as_set(self.own.voids) | (as_set(self.opponent.voids) << SUITS),
             tricks0=self.own.tricks,
             tricks1=self.opponent.tricks,
         )
 
+    def _invent_plays(self, seat: int, times: np.ndarray) -> tuple[list[int], list[int]]:
+        """Give `seat` every second played card, and write its cards' `times` (104,).
 
-def _as_set(members: Iterable[int]) -> int:
-    return sum(1 << member for member in members)
+        It has played its covering cards first, then turned cards, and then hand cards.
+
+        Returns:
+            The cards that it was dealt face up, and those that it has played from its hand.
+        """
+        side = self.opponent if seat else self.own
+        plays = list(self._places["Played"][seat::2])
+        times[plays] = 2 * np.arange(self._trick_count) + 1 + seat
+
+        lead = list(self._leads) if seat else []
+        covering_lead = lead if self.led_covers else []
+        other_lead = [] if self.led_covers else lead
+        tops_played = self.size.piles - len(side.covering) - len(covering_lead)
+        tops = [*plays[:tops_played], *side.covering, *covering_lead]
+
+        later_plays = plays[tops_played:] + other_lead
+        first_from_hand = len(later_plays) - (self.size.hand_cards - side.hand_size)
+        turned = later_plays[:first_from_hand]
+        turned += [card for card in side.row if card not in side.covering]
+        times[[CARDS + card for card in turned]] = 2 * np.arange(len(turned)) + 2
+        return tops, later_plays[first_from_hand:]
+
+
+def _check_void_suits(who: str, cards: Sequence[int], voids: frozenset[int]) -> None:
+    """Raise InputError if one of the `cards` of the player `who` has a suit in `voids`."""
+    impossible = [card for card in cards if rules.suit_of(card) in voids]
+    if impossible:
+        card = impossible[0]
+        suit = SUIT_NAMES[rules.suit_of(card)]
+        raise InputError(f"{who} cannot have {card_name(card)} after failing to follow {suit}")

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnover_env import rules
-from turnover_env.cards import NO_CARD
+from turnover_env.cards import NO_CARD, has_card
 from turnover_env.size import Size
 
 HIDDEN = NO_CARD  # a card whose face the viewer may not see
 
 
 class Pile(NamedTuple):
-    up: int | None
+    """One place in a row."""
+
+    up: int | None  # the face-up card, if there is one
     down: int | None  # a card or HIDDEN while one lies face down
 
 
 class Side(NamedTuple):
+    """One player's cards."""
+
     piles: list[Pile]  # in the order dealt
     hand: list[int]  # cards or HIDDEN
 
@@ -26,13 +30,22 @@ def tableau(
     """Each seat's cards at `p`. Only `reveal` shows a card that `viewer` has not seen."""
     sides = []
     for seat in (0, 1):
-        cards = deck[seat == p.dealer :: 2]
-        downs, ups, hand = cards[: size.piles], cards[size.piles :], cards[2 * size.piles :]
-        piles = []
-        for down, up in zip(downs, ups, strict=False):
-            showing = next((card for card in (up, down) if p.playable >> card & 1), None)
-            is_turned = (p.playable | p.played) >> down & 1
-            piles.append(Pile(showing, None if is_turned else down if reveal else HIDDEN))
-        held = sorted(card for card in hand if p.playable >> card & 1)
-        sides.append(Side(piles, held if reveal or seat == viewer else [HIDDEN] * len(held)))
+        # The cards are dealt in turn, and the non-dealer gets the first.
+        first = 1 if seat == p.dealer else 0
+        cards = deck[first::2]
+        bottoms = cards[: size.piles]
+        tops = cards[size.piles : 2 * size.piles]
+        piles = [_pile(p, top, bottom, reveal) for top, bottom in zip(tops, bottoms, strict=True)]
+        hand = sorted(card for card in cards[2 * size.piles :] if has_card(p.playable, card))
+        if seat != viewer and not reveal:
+            hand = [HIDDEN] * len(hand)
+        sides.append(Side(piles, hand))
     return sides
+
+
+def _pile(p: rules.Position, top: int, bottom: int, reveal: bool) -> Pile:
+    """What is left at `p` of the pile that was dealt as `top` on `bottom`."""
+    up = next((card for card in (top, bottom) if has_card(p.playable, card)), None)
+    if has_card(p.playable | p.played, bottom):
+        return Pile(up, None)
+    return Pile(up, bottom if reveal else HIDDEN)

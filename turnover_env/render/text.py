@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from turnover_env import rules
 from turnover_env.cards import card_name
 from turnover_env.engine.game import Game
 from turnover_env.view import decode_observation
@@ -10,8 +11,13 @@ from turnover_env.view import decode_observation
 def heading(game: Game, seat: int) -> str:
     """A line of public information on `seat`: tricks, score, and whether it deals or moves."""
     p = game.position
-    notes = ", dealer" * (p.dealer == seat) + ", to move" * bool(game.legal and p.mover == seat)
-    return f"player_{seat}: tricks {(p.tricks0, p.tricks1)[seat]}, score {game.score[seat]}{notes}"
+    tricks = p.tricks1 if seat else p.tricks0
+    facts = [f"tricks {tricks}", f"score {game.score[seat]}"]
+    if seat == p.dealer:
+        facts.append("dealer")
+    if game.legal and seat == p.mover:
+        facts.append("to move")
+    return f"player_{seat}: {', '.join(facts)}"
 
 
 def render_text(game: Game, seat: int, *, reveal: bool) -> str:
@@ -24,27 +30,36 @@ def render_text(game: Game, seat: int, *, reveal: bool) -> str:
     def beneath(card: int) -> str:
         return card_name(game.beneath[card]) if reveal else "??"
 
-    def listed(cards: Iterable[int]) -> str:
-        names = [card_name(c) + (f"/{beneath(c)}" if c in view.covering else "") for c in cards]
-        return " ".join(names) or "-"
+    def name(card: int) -> str:
+        return f"{card_name(card)}/{beneath(card)}" if card in view.covering else card_name(card)
 
-    secret = " ".join(["??"] * view.opponent_hand_size) or "-"
+    def listed(cards: Iterable[int]) -> str:
+        return " ".join(map(name, cards)) or "-"
+
     if reveal:
-        secret = listed(decode_observation(game.observe(1 - seat)).hand)
-    trick = "no card led" if game.legal else "the episode is over"
-    if view.led is not None and game.legal:
-        uncovering = f", uncovering {beneath(view.led)}" if view.led_uncovered else ""
-        trick = f"{card_name(view.led)} led{uncovering}"
+        opponent_hand = listed(decode_observation(game.observe(1 - seat)).hand)
+    else:
+        opponent_hand = " ".join(["??"] * view.opponent_hand_size) or "-"
+
+    if not game.legal:
+        trick = "the episode is over"
+    elif view.led is None:
+        trick = "no card led"
+    elif view.led_uncovered:
+        trick = f"{card_name(view.led)} led, uncovering {beneath(view.led)}"
+    else:
+        trick = f"{card_name(view.led)} led"
+
+    lines = [
+        heading(game, 1 - seat),
+        f"  hand  {opponent_hand}",
+        f"  row   {listed(view.opponent_row)}",
+        f"trick   {trick}",
+        f"  row   {listed(view.row)}",
+        f"  hand  {listed(view.hand)}",
+        heading(game, seat),
+    ]
     size = game.options.size
-    return "\n".join(
-        [
-            *[f"rules   follow {size.follow}, trump {size.trump}"] * bool(size.variant),
-            heading(game, 1 - seat),
-            f"  hand  {secret}",
-            f"  row   {listed(view.opponent_row)}",
-            f"trick   {trick}",
-            f"  row   {listed(view.row)}",
-            f"  hand  {listed(view.hand)}",
-            heading(game, seat),
-        ]
-    )
+    if size.variant != rules.STANDARD:
+        lines.insert(0, f"rules   follow {size.follow}, trump {size.trump}")
+    return "\n".join(lines)

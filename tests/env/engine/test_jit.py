@@ -12,8 +12,11 @@ KERNEL = """
 from turnover_env.engine.jit import compiled
 from package.constants import ANSWER
 
+exec("def sourceless(): pass")
+
 @compiled
 def answer():
+    'A function that only a docstring names, such as sourceless, is no part of the kernel.'
     return ANSWER
 """
 
@@ -23,7 +26,8 @@ def answer(folder, constant, **options):
     (folder / "package/search").mkdir(parents=True, exist_ok=True)
     for name, text in (("__init__", ""), ("constants", f"ANSWER = {constant}")):
         (folder / f"package/{name}.py").write_text(text)
-    if not (kernel := folder / "package/search/kernel.py").exists():
+    kernel = folder / "package/search/kernel.py"
+    if not kernel.exists():
         kernel.write_text(KERNEL)
     command = [sys.executable, "-B", "-c", "from package.search.kernel import *; print(answer())"]
     variables = {**os.environ, "NUMBA_CACHE_DIR": str(folder / "cache")}

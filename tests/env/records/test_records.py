@@ -6,10 +6,9 @@ import pytest
 
 import turnover_env
 from helpers import ROOT, SIX, random_record
-from turnover_env import card_name, format_record, load_record, rules
+from turnover_env import Record, Size, card_name, format_record, load_record, rules
 from turnover_env.cards import members
-from turnover_env.records.record import Record, Round, Takeover
-from turnover_env.size import Size
+from turnover_env.records.record import Round, Takeover
 
 PLAIN = random_record(3, cards=61, stake=2.5)
 GAME = replace(
@@ -37,7 +36,8 @@ def read(tmp_path):
 )
 def test_a_record_reads_back_and_replays_in_the_env(terms, read):
     for seed in range(3):
-        record = read(format_record(original := random_record(seed, **terms)))
+        original = random_record(seed, **terms)
+        record = read(format_record(original))
         assert record == original and record.is_over
         env = turnover_env.env(**record.env_options())
         env.reset(options=record.reset_options())
@@ -66,8 +66,15 @@ def test_each_card_stays_with_its_player_through_takeovers_and_cuts():
 
 
 def test_a_growing_record_replays_only_its_last_round(monkeypatch):
-    whole, replayed, replay = random_record(5, target=40), [], Record._replay
-    monkeypatch.setattr(Record, "_replay", lambda r, i, p: replayed.append(i) or replay(r, i, p))
+    whole = random_record(5, target=40)
+    replayed = []
+    replay = Record._replay
+
+    def counting_replay(record, index, played):
+        replayed.append(index)
+        return replay(record, index, played)
+
+    monkeypatch.setattr(Record, "_replay", counting_replay)
     record = whole.cut(0, 0)
     for index, played in enumerate(whole.rounds):
         replayed.clear()
@@ -160,8 +167,8 @@ def test_damage_gives_a_record_or_a_value_error(read, rng):
         try:
             read(TEXT[:place] + junk + TEXT[place + rng.integers(3) :])
         except ValueError as error:
-            refused += "game.txt" in str(error)
             assert "game.txt" in str(error)
+            refused += 1
     assert refused > 100
 
 
@@ -189,6 +196,11 @@ def test_an_error_gives_its_line(old, new, read):
     line = TEXT[: re.search(old, TEXT).start()].count("\n") + 1
     with pytest.raises(ValueError, match=f"game.txt: line {line}: "):
         read(re.sub(old, new, TEXT, count=1))
+
+
+def test_a_size_error_counts_only_the_lines_of_numbers(read):
+    with pytest.raises(ValueError, match=r"game.txt: line 5: 3 suits"):
+        read(TEXT.replace("Stake: 2.5", "Suits: 3\nTrump: none"))
 
 
 def test_checksums_belong_to_the_last_players(read):
