@@ -19,11 +19,12 @@ from turnover_env.size import CHOICES
 
 FORMAT_VERSION = 3  # of the model's inputs, outputs and metadata
 CHECKED_BATCH_SIZES = (1, 2, 7, 256)
-_INPUT, _OUTPUTS = "observations", ("logits", "values")
+_INPUT = "observations"
+_OUTPUTS = "logits", "values"
 _OPSET = 18
 _TOLERANCE = 1e-3
 _RANK_GAP = 50.0  # between logits, so that a softmax leaves the next card a chance of 2e-22
-# The exporter knows the shifts of one tensor by another only under their second names.
+# The exporter cannot translate `<<` and `>>` between tensors, but it can these equivalents.
 _SHIFTS = {
     torch.ops.aten.__lshift__.Tensor: torch.bitwise_left_shift,
     torch.ops.aten.__rshift__.Tensor: torch.bitwise_right_shift,
@@ -31,7 +32,10 @@ _SHIFTS = {
 
 
 class _Ranked(torch.nn.Module):
-    """A deterministic agent's network. Under any mask, a softmax of its logits picks one card."""
+    """A deterministic agent's network, with each logit replaced by a multiple of its rank.
+
+    The gaps are so wide that, under any mask, a softmax of the logits picks the best card.
+    """
 
     def __init__(self, network: torch.nn.Module) -> None:
         super().__init__()
@@ -41,8 +45,10 @@ class _Ranked(torch.nn.Module):
         logits, values = self.network(observations)
         cards = torch.arange(logits.shape[1])
         # As in `NetworkAgent`, the lower card wins a tie.
-        lead = torch.where(cards < cards[:, None], -TIE, TIE)
-        ranks = (logits[:, None, :] - logits[:, :, None] > lead).float().sum(dim=2)
+        lead_needed = torch.where(cards < cards[:, None], -TIE, TIE)
+        # Entry (n, i, j) says whether card j is preferred to card i.
+        is_preferred = logits[:, None, :] - logits[:, :, None] > lead_needed
+        ranks = is_preferred.float().sum(dim=2)
         return -_RANK_GAP * ranks, values
 
 
@@ -62,15 +68,16 @@ def export_onnx(agent: NetworkAgent, record: AgentRecord) -> tuple[bytes, float]
     """
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("exporting needs the onnx extra: pip install '.[onnx]'")
-    observations = torch.from_numpy(_positions(max(CHECKED_BATCH_SIZES)))
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch's, about itself
+    observations = torch.from_numpy(_sample_observations(max(CHECKED_BATCH_SIZES)))
+    # torch warns of deprecations in its own code, which a user cannot act on.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
         network = _Ranked(agent.network).eval() if agent.deterministic else agent.network
         model = _convert(network, observations[:3], _metadata(record))
     return model, _largest_difference(model, agent, observations)
 
 
 def _metadata(record: AgentRecord) -> dict[str, str]:
-    """A model is passed on, so it gets no path of the user's."""
+    """The model's metadata. It leaves out the user's paths, since models are shared."""
     name = Path(record.spec.source).name
     agent = record.to_dict() | {"name": name, "network": record.shipped_networks or ""}
     return {
@@ -80,22 +87,25 @@ def _metadata(record: AgentRecord) -> dict[str, str]:
     }
 
 
-def _positions(count: int) -> np.ndarray:
+def _sample_observations(count: int) -> np.ndarray:
     """Observations (count, 560) from random matches under each rule set, in random order."""
     rng = np.random.default_rng(0)
     rows: list[np.ndarray] = []
-    for follow, trump in product(CHOICES["follow"], CHOICES["trump"]):
+    rule_sets = list(product(CHOICES["follow"], CHOICES["trump"]))
+    for follow, trump in rule_sets:
         game = BatchEnv(1, episode="match", follow=follow, trump=trump)
         step = game.reset(seed=len(rows))
-        for _ in range(count // 4):
+        for _ in range(count // len(rule_sets)):
             rows.append(step.observation[0])
-            step = game.step((step.action_mask * (1 + rng.random(CARDS))).argmax(axis=1))
+            random_card = (step.action_mask * (1 + rng.random(CARDS))).argmax(axis=1)
+            step = game.step(random_card)
     return rng.permutation(np.array(rows))
 
 
 def _convert(network: torch.nn.Module, example: torch.Tensor, metadata: dict[str, str]) -> bytes:
+    """The content of the model's file. `example` holds a few observations to trace with."""
     try:
-        # Exported first, since torch.onnx.export would fall back to a fixed batch size.
+        # Given the module itself, torch.onnx.export would fall back to a fixed batch size.
         batch = {0: torch.export.Dim("batch")}
         exported = torch.export.export(network, (example,), dynamic_shapes=(batch,))
         program = torch.onnx.export(
@@ -114,7 +124,7 @@ def _convert(network: torch.nn.Module, example: torch.Tensor, metadata: dict[str
     model = program.model
     model.metadata_props.update(metadata)
     for node in model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of the user's files
+        node.metadata_props.clear()  # These hold stack traces, with the user's paths.
     return program.model_proto.SerializeToString()
 
 
@@ -127,6 +137,7 @@ def _cause(error: BaseException) -> str:
 
 @torch.no_grad()
 def _largest_difference(model: bytes, agent: NetworkAgent, observations: torch.Tensor) -> float:
+    """The largest difference between `model` and the network. Raises if it is past tolerance."""
     import onnxruntime
 
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
@@ -135,8 +146,10 @@ def _largest_difference(model: bytes, agent: NetworkAgent, observations: torch.T
         rows = observations[:size]
         outputs = session.run(_OUTPUTS, {_INPUT: rows.numpy()})
         expected = [output.numpy() for output in agent.network(rows)]
-        if agent.deterministic:  # so only the order of the cards is compared
-            outputs[0] = np.take_along_axis(expected[0], outputs[0].argsort(axis=1), axis=1)
+        if agent.deterministic:
+            # The model gives ranks. If they are right, they put the network's logits in order.
+            model_order = outputs[0].argsort(axis=1)
+            outputs[0] = np.take_along_axis(expected[0], model_order, axis=1)
             expected[0] = np.sort(expected[0], axis=1)
         for name, found, wanted in zip(_OUTPUTS, outputs, expected, strict=True):
             if not np.allclose(found, wanted, rtol=_TOLERANCE, atol=_TOLERANCE):

@@ -10,7 +10,11 @@ from turnover_env.cards import CARDS
 from turnover_env.observation import TIME_SCALE
 
 MAX_TOKENS = CARDS + 2 * rules.MAX_PILES
-_NEVER = 4 * TIME_SCALE
+# The terms of `History.kinds`.
+_PLAYED = 1  # plus 1 if the card was in the hand
+_TURNED = 3
+_OPPONENTS = 3
+_NEVER = 4 * TIME_SCALE  # a sort key above that of any event
 
 
 class History(NamedTuple):
@@ -29,18 +33,22 @@ def history_tokens(observations: Tensor) -> History:
     Of two cards that are turned after a trick, the observer's comes first.
     """
     field = {name: observations[:, part] for name, part in LAYOUT.items()}
-    is_theirs = (field["opponent_row"] + field["opponent_played"] > 0).long()
-    played, turned = (
-        (field[name] * TIME_SCALE).round().long() for name in ("played_at", "turned_at")
+    is_opponents = (field["opponent_row"] + field["opponent_played"] > 0).long()
+    played_at = (field["played_at"] * TIME_SCALE).round().long()
+    turned_at = (field["turned_at"] * TIME_SCALE).round().long()
+
+    # There are 104 possible events: the play of each card, and then the turning of each card.
+    # Up to three have the same time, so the sort key has three values for each time.
+    play_keys = torch.where(played_at > 0, 3 * played_at, _NEVER)
+    turn_keys = torch.where(turned_at > 0, 3 * turned_at + 1 + is_opponents, _NEVER)
+    sort_keys = torch.cat([play_keys, turn_keys], dim=1)
+    owner = _OPPONENTS * is_opponents
+    play_kinds = _PLAYED + field["from_hand"].long()
+    kinds = torch.cat([play_kinds + owner, _TURNED + owner], dim=1)
+
+    first_keys, events = sort_keys.topk(MAX_TOKENS, dim=1, largest=False)
+    has_happened = first_keys < _NEVER
+    return History(
+        cards=torch.where(has_happened, events % CARDS, CARDS),
+        kinds=kinds.gather(1, events) * has_happened,
     )
-    times = torch.cat(
-        [
-            (3 * played).where(played > 0, _NEVER),
-            (3 * turned + 1 + is_theirs).where(turned > 0, _NEVER),
-        ],
-        dim=1,
-    )
-    kinds = torch.cat([1 + field["from_hand"].long() + 3 * is_theirs, 3 + 3 * is_theirs], dim=1)
-    times, events = times.topk(MAX_TOKENS, dim=1, largest=False)
-    is_event = times < _NEVER
-    return History((events % CARDS).where(is_event, CARDS), kinds.gather(1, events) * is_event)

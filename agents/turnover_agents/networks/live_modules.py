@@ -38,7 +38,7 @@ def save_agent(
 
     Args:
         module: A torch module that maps observations (N, 560) to logits (N, 52) and values (N,),
-            or a network agent from `load_agent`, whose way of playing is kept.
+            or a network agent from `load_agent`. A deterministic agent stays deterministic.
         path: The file to write, usually `NAME.safetensors`. An existing file is replaced.
         module_options: The keyword arguments that rebuild the module from its class, as JSON
             values. The default is none, or the sizes for a subclass of `SuitNetwork` that takes
@@ -67,46 +67,66 @@ def save_agent(
             f"{type(module).__name__} cannot be rebuilt from its class and its weights: {error}. "
             "If its constructor needs arguments, pass them as module_options"
         ) from error
-    checkpoint.save(user_path(path), network, network.origin.training if network.origin else {})
+    training = network.origin.training if network.origin else {}
+    checkpoint.save(user_path(path), network, training)
 
 
 @default_torch_state()
 def copy_as_network(
     module: nn.Module, options: Mapping[str, Any] | None, heads: Sequence[str] | None
 ) -> Network:
-    """A copy of `module` on the CPU, in evaluation mode. The original stays as it is."""
+    """A copy of `module` as a network on the CPU, in evaluation mode. The original is unchanged.
+
+    `options` and `heads` are the `module_options` and `trained_heads` of `save_agent`.
+    """
     module = getattr(module, "_orig_mod", module)  # the module inside torch.compile's wrapper
-    # deepcopy refuses a tensor that has a gradient history, such as a kept activation.
-    kept = (x for part in module.modules() for x in vars(part).values() if isinstance(x, Tensor))
-    module = copy.deepcopy(module, {id(x): x.detach() for x in kept if not x.is_leaf}).cpu()
-    network = _as_network(module, options).eval()
+    network = _as_network(_deep_copy(module).cpu(), options).eval()
     if isinstance(network, UserNetwork):
         network.require_independent_rows()
     if network.origin and not checkpoint.unchanged_origin(network):
-        network.origin, network.trained_heads = None, ()  # other code has trained it since
+        # The weights have changed since they were loaded, so the checkpoint does not describe them.
+        network.origin = None
+        network.trained_heads = ()
     if heads is not None:
-        for head in (heads := [heads] if isinstance(heads, str) else heads):
+        if isinstance(heads, str):
+            heads = [heads]
+        for head in heads:
             one_of("a trained head of this module", head, network.head_weights())
         network.trained_heads = tuple(heads)
     return network
 
 
+def _deep_copy(module: nn.Module) -> nn.Module:
+    """`copy.deepcopy`, which would refuse a stored activation because of its gradient history."""
+    detached = {}
+    for submodule in module.modules():
+        for value in vars(submodule).values():
+            if isinstance(value, Tensor) and not value.is_leaf:
+                detached[id(value)] = value.detach()
+    return copy.deepcopy(module, memo=detached)
+
+
 def _as_network(module: nn.Module, options: Mapping[str, Any] | None) -> Network:
+    """`module` itself if a checkpoint can describe it, or else a `UserNetwork` that holds it."""
     if type(module) in (SuitNetwork, ValueNetwork) or isinstance(module, UserNetwork):
         return cast(Network, module)
     if isinstance(module, ValueNetwork):
-        raise InputError("a subclass of ValueNetwork cannot be an agent: no checkpoint rebuilds it")
+        raise InputError(
+            "a subclass of ValueNetwork cannot be an agent, because it cannot be rebuilt from a "
+            "checkpoint"
+        )
     if options is None and isinstance(module, SuitNetwork):
         sizes = asdict(module.config)
         options = {} if signature_error(type(module), sizes) else sizes
     try:
-        stored = json.loads(json.dumps(dict(options or {})))
+        json_options = json.loads(json.dumps(dict(options or {})))
     except (TypeError, ValueError) as error:
         raise InputError(f"module_options must be a dict of JSON values: {error}") from None
-    deterministic = isinstance(module, SuitNetwork) and module.config.deterministic
-    name = code_name(type(module))
     config = UserNetworkConfig(
-        module=name, options=stored, deterministic=deterministic, factory=type(module)
+        module=code_name(type(module)),
+        options=json_options,
+        deterministic=isinstance(module, SuitNetwork) and module.config.deterministic,
+        factory=type(module),
     )
     return UserNetwork(config, module)
 
@@ -114,13 +134,11 @@ def _as_network(module: nn.Module, options: Mapping[str, Any] | None) -> Network
 def check_rebuilding(network: Network) -> None:
     """Raises an InputError unless a checkpoint of `network` would load and play the same."""
     rebuilt = checkpoint.build_network(network.config, network.state_dict()).to(network.device)
-    if network.kind == "value":  # which has no state but its weights
-        return
+    if network.kind == "value":
+        return  # A value network has no state other than its weights.
     step = BatchEnv(3).reset(seed=0)
-    before, after = (
-        NetworkAgent(each, seed=0).probabilities(step.observation, step.action_mask)
-        for each in (network, rebuilt)
-    )
+    before = NetworkAgent(network, seed=0).probabilities(step.observation, step.action_mask)
+    after = NetworkAgent(rebuilt, seed=0).probabilities(step.observation, step.action_mask)
     if not np.allclose(before, after, atol=1e-4):
         raise InputError(
             "the module plays differently when it is loaded from its weights: keep every random or "

@@ -1,4 +1,4 @@
-"""What the trainer, the players and search need of a network."""
+"""The interface through which the trainer, the agents and search use a network."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from turnover_env.errors import InputError
 from turnover_env.rules import TRICKS_TO_WIN
 from turnover_env.size import Size
 
-MARGIN_SCALE = 4.0  # tricks; about the spread of what a round still has to pay
+MARGIN_SCALE = 4.0  # in tricks: roughly the spread of the margin still to come in a round
 OUTCOMES = 2 * TRICKS_TO_WIN + 1  # a round's final margins, from -14 to 14
 
 
@@ -20,7 +20,7 @@ class Output(NamedTuple):
     """What a network gives for N positions, each from the side of the player to move."""
 
     logits: Tensor  # (N, 52); those of illegal cards mean nothing
-    value: Tensor  # (N,): the observer's reward to come, on the trainer's scale
+    value: Tensor  # (N,): the observer's expected return, on the trainer's scale
     margin: Tensor  # (N,): the observer's final margin in this round
     outcome: Tensor | None = None  # (N, 29): log-probabilities of that margin, if there is a head
     extras: Mapping[str, Tensor] | None = None  # the results of any further heads, for a loss
@@ -30,23 +30,24 @@ class Origin(NamedTuple):
     """The checkpoint that a network was loaded from."""
 
     name: str
-    weights: str  # their checksum at that time
+    weights: str  # the checksum of the weights when they were loaded
     training: dict[str, Any]  # the `config` and the `step`, if a run wrote it
 
 
 class Network(nn.Module):
-    """Used as `network.predict(network.features(observations, critic_inputs), legal)`.
+    """The base class of the networks.
 
-    Features are a NamedTuple of tensors (N, ...) that no weight affects, so a trainer can keep
-    them. `critic_inputs` may be left out, and reach only the values.
+    A policy network is used as `network.predict(network.features(observations, critic_inputs),
+    legal)`. The features are a NamedTuple of tensors (N, ...) that no weight affects, so a trainer
+    can reuse them. `critic_inputs` may be left out, and affect only the values.
     """
 
     features: Any
-    config: Any  # a dataclass: all that is needed to rebuild the network around its weights
-    trained_heads: tuple[str, ...] = ()  # of "margin" and "outcome"
+    config: Any  # a dataclass with all that is needed to rebuild the network, except its weights
+    trained_heads: tuple[str, ...] = ()  # may hold "margin" and "outcome"
     origin: Origin | None = None
     has_extra_loss = False
-    kind = "policy"  # or "value": which agent and which model for search are made of it
+    kind = "policy"  # or "value"; it decides which agent and which search model use the network
     reads_hidden_cards = False  # whether `features` takes `BatchEnv.hidden_cards()`
 
     @property
@@ -63,17 +64,17 @@ class Network(nn.Module):
     ) -> Output:
         """The outputs for `features`. Without `legal`, bool (N, 52), the logits may be zeros.
 
-        With `fixed_shapes`, no shape may depend on a value, and `legal` has no more cards in a row
-        than a player can have.
+        With `fixed_shapes`, the shapes of intermediate tensors must not depend on the data, and
+        each row of `legal` has at most `rules.MAX_LEGAL` cards.
         """
         raise NotImplementedError
 
     def logits(self, features: Any, legal: Tensor) -> Tensor:
-        """The logits (N, 52) alone, for which a network may have a shorter way."""
+        """The logits (N, 52) alone. A subclass may skip the work for the other outputs."""
         return self.predict(features, legal).logits
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        """The 2-D weights whose outputs do not leave the network."""
+        """The weight matrices of the hidden layers, which leaves out those of the heads."""
         raise NotImplementedError
 
     def head_weights(self) -> dict[str, Tensor]:
@@ -86,13 +87,15 @@ class Network(nn.Module):
             return
         owner = self.origin.name if self.origin else "this network"
         if head == "outcome" and head not in self.head_weights():
-            problem = f"an outcome head, and {owner} has none: train one with outcome_weight"
-        else:
-            problem = (
-                f"the {head} head of {owner}, which was not trained: train on with start_from and "
-                f"a {head}_weight, or pass trained_heads if your own code has trained it"
+            raise InputError(
+                f"{purpose} needs an outcome head, and {owner} has none: train one with "
+                "outcome_weight"
             )
-        raise InputError(f"{purpose} needs {problem}")
+        raise InputError(
+            f"{purpose} needs the {head} head of {owner}, which was not trained: train it in a run "
+            f"with start_from and {head}_weight, or pass trained_heads if your own code has "
+            "trained it"
+        )
 
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         """What the critic sees of `games` and their `hidden_cards` (N, 3, 52), or None."""
@@ -100,7 +103,7 @@ class Network(nn.Module):
 
 
 def joined(outputs: Sequence[Output], join: Callable[[Any], Tensor]) -> Output:
-    """`outputs` as one, without their extras. `join` concatenates or stacks tensors."""
+    """Several `outputs` joined into one, without extras. `join` concatenates or stacks tensors."""
     logits, values, margins, outcomes, _ = zip(*outputs, strict=True)
     outcome = None if outcomes[0] is None else join(outcomes)
     return Output(join(logits), join(values), join(margins), outcome)
@@ -123,5 +126,6 @@ def log_outcomes(head: Tensor, expected: Tensor, needed: Tensor) -> Tensor:
     distances = (margins - expected[:, None]) / MARGIN_SCALE
     logits = logits - nn.functional.softplus(sharpness) * distances.square()
     # The winner's margin is the number of tricks that the loser still needed.
-    own, other = needed.split(1, dim=1)
-    return log_policy(logits, (-own <= margins) & (margins <= other))
+    own_needed, other_needed = needed.split(1, dim=1)
+    is_possible = (-own_needed <= margins) & (margins <= other_needed)
+    return log_policy(logits, is_possible)

@@ -1,4 +1,4 @@
-"""A network as a player."""
+"""The agent that plays by a policy network."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -19,7 +19,7 @@ from turnover_env.devices import checked_device
 from turnover_env.errors import InputError
 from turnover_env.size import Size
 
-# Rows in one forward pass, which bounds memory. On a CPU it also keeps the work in cache.
+# The most rows in one forward pass. This bounds memory, and on a CPU keeps the work in the cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
 TIE = 1e-4  # logits that are this close count as equal
 
@@ -38,9 +38,10 @@ class NetworkAgent(ShippedAgent):
         self.seed(seed)
 
     def __repr__(self) -> str:
-        kind = type(getattr(self.network, "module", self.network)).__name__
+        module = getattr(self.network, "module", self.network)  # a user's, if there is one
+        name = type(module).__name__
         weights = sum(weight.numel() for weight in self.network.parameters())
-        return f"<NetworkAgent: {kind}, {weights:,} weights, deterministic={self.deterministic}>"
+        return f"<NetworkAgent: {name}, {weights:,} weights, deterministic={self.deterministic}>"
 
     @property
     def ignores_history(self) -> bool:
@@ -67,46 +68,50 @@ class NetworkAgent(ShippedAgent):
     def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         """The network's policy (N, 52), whether or not the agent samples from it."""
         rows, legal = checked(observations, action_masks)
-        policy = log_policy(self._run(rows, legal).logits, torch.from_numpy(legal)).exp()
+        logits = self._predict(rows, legal).logits
+        policy = log_policy(logits, torch.from_numpy(legal)).exp()
         best = policy.amax(dim=1, keepdim=True)
-        # Cards that mirror each other differ only by rounding, which depends on the batch. Made
-        # equal, they give a deterministic agent the same choice in any batch.
+        # Symmetric cards differ only by rounding, which depends on the batch. Making them equal
+        # gives a deterministic agent the same choice in any batch.
         policy = torch.where(policy > best * (1 - TIE), best, policy)
         return (policy / policy.sum(dim=1, keepdim=True)).numpy() * legal
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The final margin (N,) in this round, for observers who are to move."""
         self.network.require_trained("margin", "expected_margin")
-        return self._run(observation_rows(observations)).margin.numpy()
+        return self._predict(observation_rows(observations)).margin.numpy()
 
     def outcome_probabilities(self, observations: np.ndarray) -> np.ndarray:
         """The chance (N, 29) of each final margin from -14 to 14, for observers who are to move."""
         self.network.require_trained("outcome", "outcome_probabilities")
-        outcome = self._run(observation_rows(observations)).outcome
+        outcome = self._predict(observation_rows(observations)).outcome
         assert outcome is not None
         return outcome.exp().numpy()
 
     @default_torch_state()
     @torch.no_grad()
-    def _run(self, rows: np.ndarray, legal: np.ndarray | None = None) -> Output:
-        network, parts = self.network, []
+    def _predict(self, rows: np.ndarray, legal: np.ndarray | None = None) -> Output:
+        """The network's output, on the CPU, for observations `rows` (N, D) and masks (N, 52)."""
+        network = self.network
         device = network.device
-        size = _CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK
+        chunk_size = _CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK
 
         def chunk(array: np.ndarray, start: int) -> torch.Tensor:
-            part = np.require(array[start : start + size], requirements=["C", "W"])
+            part = array[start : start + chunk_size]
+            part = np.require(part, requirements=["C_CONTIGUOUS", "WRITEABLE"])
             return torch.from_numpy(part).to(device)
 
         # A user's module may draw random numbers even in evaluation mode.
         may_draw = isinstance(network, UserNetwork)
         seed = int(self._module_seeds.integers(2**63))
+        outputs = []
         with seeded(seed, device) if may_draw else nullcontext():
-            for start in range(0, max(len(rows), 1), size):
+            # An empty batch gets one pass too, so that its outputs have the right shapes.
+            for start in range(0, max(len(rows), 1), chunk_size):
                 features = network.features(chunk(rows, start))
-                parts.append(
-                    network.predict(features, None if legal is None else chunk(legal, start))
-                )
-        return joined(parts, lambda tensors: torch.cat(tensors).cpu())
+                masks = None if legal is None else chunk(legal, start)
+                outputs.append(network.predict(features, masks))
+        return joined(outputs, lambda tensors: torch.cat(tensors).cpu())
 
 
 def policy_agent(

@@ -5,7 +5,7 @@ can be set through a config's `module_options`. A new head puts its result in `O
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -26,16 +26,16 @@ from turnover_env import BatchEnv, TorchBatchEnv, rules
 from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.errors import count
 
-MAX_SIZE = 1 << 16
-_CARD_WIDTH = 32
-_PADDED_CARDS = 512
-# Hidden layers give it a tensor that nothing else needs, so it may work in place.
+MAX_SIZE = 1 << 16  # the limit on each of `width`, `context` and `blocks`
+_CARD_WIDTH = 32  # the hidden units that score a card
+_PADDING_MULTIPLE = 512  # in bfloat16 on a CPU, the list of cards is padded to a multiple of this
+# It may work in place, because it is applied only to tensors that are not used again.
 activation = torch.relu_
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig:
-    """All that is needed to rebuild a network around its weights."""
+    """The arguments of a `SuitNetwork`, which a checkpoint stores beside the weights."""
 
     width: int = 64
     context: int = 64
@@ -46,12 +46,33 @@ class NetworkConfig:
 
     @property
     def fewest_weights(self) -> int:
-        """A lower bound on the network's weights."""
+        """A lower bound on the number of weights."""
         return self.blocks * (self.width**2 + self.context**2)
 
     def continuing(self, stored: "NetworkConfig") -> "NetworkConfig":
-        """This shape, for training that starts from a network of the shape `stored`."""
+        """The config for a run that starts from a network with the config `stored`."""
         return self
+
+
+class _CardList(NamedTuple):
+    """M cards to score, from a batch of N games."""
+
+    cards: Tensor  # (M,): 52 * game + card
+    suits: Tensor  # (M,): 4 * game + the card's suit
+
+
+def _legal_cards(legal: Tensor) -> _CardList:
+    """The cards that are marked in `legal` (N, 52)."""
+    suits, ranks = legal.reshape(-1, RANKS).nonzero(as_tuple=True)
+    return _CardList(ranks.add(suits, alpha=RANKS), suits.contiguous())
+
+
+def _padded_legal_cards(legal: Tensor) -> _CardList:
+    """The cards of `legal` (N, 52), and enough others to make `MAX_LEGAL` in each game."""
+    cards = legal.byte().topk(rules.MAX_LEGAL, dim=1, sorted=False).indices
+    games = torch.arange(len(cards), device=cards.device)[:, None]
+    indices = (cards + CARDS * games).flatten()
+    return _CardList(indices, indices // RANKS)
 
 
 class _Block(nn.Module):
@@ -67,13 +88,15 @@ class _Block(nn.Module):
         self.outer = nn.Linear(width, width, bias=False)
 
     def forward(self, suits: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """`suits` is (4 * N, width) and `context` is (N, context), in and out."""
+        """The updated `suits` (4 * N, width) and `context` (N, context)."""
         clubs, diamonds, hearts, trumps = _by_game(suits).unbind(1)
         # Summing the side suits makes the network invariant to their order.
         pooled = torch.cat([(clubs + diamonds).add_(hearts), trumps], dim=1)
-        context = self.think(activation(self.gather(pooled).add_(context))).add_(context)
-        hidden = activation(_by_game(self.inner(suits)) + self.spread(context)[:, None])
-        return self.outer(hidden.flatten(0, 1)).add_(suits), context
+        context_hidden = activation(self.gather(pooled).add_(context))
+        context = self.think(context_hidden).add_(context)
+        suit_hidden = activation(_by_game(self.inner(suits)) + self.spread(context)[:, None])
+        suits = self.outer(suit_hidden.flatten(0, 1)).add_(suits)
+        return suits, context
 
 
 class SuitNetwork(Network):
@@ -121,18 +144,19 @@ class SuitNetwork(Network):
         self.advice = nn.Linear(config.width, _CARD_WIDTH)  # from a suit to each of its cards
         self.policy = nn.Linear(_CARD_WIDTH, 1, bias=False)
         self.critic = nn.Linear(config.context, config.context)
-        self.values = nn.Linear(config.context, 2)
+        self.values = nn.Linear(config.context, 2)  # the value, and the margin still to come
         self.hindsight = nn.Linear(config.width, 2 * HIDDEN_FEATURES)
         self.outcome = nn.Linear(config.context, OUTCOMES + 1) if config.predicts_outcome else None
         with torch.no_grad():
-            # A strong head on weak inputs: the policy starts near uniform, but moves quickly.
+            # With small inputs the policy starts near uniform, and large output weights let it
+            # change quickly.
             self.policy.weight *= 4
             self.card_in.weight *= 0.3
             self.advice.weight *= 0.3
             self.advice.bias.zero_()
             self.hindsight.weight.zero_()
             self.hindsight.bias.zero_()
-            # So that weights trained on rounds play the same when they first see a score.
+            # A network trained on single rounds then plays the same when it first sees a score.
             self.table_in.weight[:, :MATCH_FEATURES] = 0
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
@@ -146,8 +170,8 @@ class SuitNetwork(Network):
         """
         features = self.features(observations)
         suits, context = self.trunk(features)
-        places = torch.arange(features.cards.numel(), device=observations.device)
-        logits = self._logits(suits, features, places // RANKS, places)
+        all_cards = torch.arange(features.cards.numel(), device=observations.device)
+        logits = self._logits(suits, features, _CardList(all_cards, all_cards // RANKS))
         return logits, self.heads(suits, context, features, logits).value
 
     def encode(self, observations: Tensor) -> tuple[Tensor, Tensor]:
@@ -165,18 +189,19 @@ class SuitNetwork(Network):
     def predict(
         self, features: Features, legal: Tensor | None = None, *, fixed_shapes: bool = False
     ) -> Output:
-        """Logits are worked out only for the `legal` cards, bool (N, 52), if any are given."""
+        """The outputs. Only the `legal` cards, bool (N, 52), are scored. Other logits are 0."""
         suits, context = self.trunk(features)
         if legal is None:
             logits = features.table.new_zeros(features.cards.shape)
+        elif fixed_shapes:
+            logits = self._logits(suits, features, _padded_legal_cards(legal)) * legal
         else:
-            padded_to = rules.MAX_LEGAL if fixed_shapes else 0
-            logits = self._logits(suits, features, *_listed(legal, padded_to))
-            logits = logits * legal if fixed_shapes else logits
+            logits = self._logits(suits, features, _legal_cards(legal))
         return self.heads(suits, context, features, logits)
 
     def logits(self, features: Features, legal: Tensor) -> Tensor:
-        return self._logits(self.trunk(features)[0], features, *_listed(legal, 0))
+        suits, _ = self.trunk(features)
+        return self._logits(suits, features, _legal_cards(legal))
 
     def trunk(self, features: Features) -> tuple[Tensor, Tensor]:
         """The suits (4 * N, width), game by game, and the context (N, context)."""
@@ -191,58 +216,70 @@ class SuitNetwork(Network):
 
         `suit_of` (M,) is the row of `suits` (4 * N, width) that each card belongs to.
         """
-        hidden = self.card_in(cards).float().add_(self.advice(suits).index_select(0, suit_of))
+        hidden = self.card_in(cards).float()
+        hidden.add_(self.advice(suits).index_select(0, suit_of))
         return _in_float32(self.policy, activation(hidden))[:, 0]
 
     def heads(self, suits: Tensor, context: Tensor, features: Features, logits: Tensor) -> Output:
-        """The whole output, from the trunk's and from the `logits` (N, 52)."""
+        """The whole output, from the results of `trunk` and the `logits` (N, 52)."""
         summary = activation(self.critic(context))
-        values, outcome = _in_float32(self.values, summary), None
+        values = _in_float32(self.values, summary)
+        outcome = None
         if self.outcome is not None:
             expected = features.lead + MARGIN_SCALE * values[:, 1].detach()
             needed = (features.table[:, TRICKS_NEEDED] * rules.TRICKS_TO_WIN).round()
             outcome = log_outcomes(_in_float32(self.outcome, summary), expected, needed)
-        if features.hidden.shape[2]:
+        has_hidden_cards = features.hidden.shape[2] > 0
+        if has_hidden_cards:
             values = values + self._hindsight(suits, features.hidden.flatten(1)) / MARGIN_SCALE
-        value, to_come = values.unbind(1)
-        return Output(logits, value, features.lead + MARGIN_SCALE * to_come, outcome)
+        value, margin_to_come = values.unbind(1)
+        return Output(logits, value, features.lead + MARGIN_SCALE * margin_to_come, outcome)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         heads = self.policy, self.values, self.hindsight, self.outcome
-        layers = (layer for layer in self.modules() if isinstance(layer, nn.Linear))
-        return [
-            w for layer in layers if layer not in heads for w in layer.parameters() if w.ndim == 2
-        ]
+        matrices = []
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear) and layer not in heads:
+                matrices += [weight for weight in layer.parameters() if weight.ndim == 2]
+        return matrices
 
     def head_weights(self) -> dict[str, Tensor]:
-        outcome = {} if self.outcome is None else {"outcome": self.outcome.weight}
-        return {"margin": self.values.weight[1], **outcome}
+        weights = {"margin": self.values.weight[1]}
+        if self.outcome is not None:
+            weights["outcome"] = self.outcome.weight
+        return weights
 
     def critic_inputs(self, games: BatchEnv | TorchBatchEnv, hidden_cards: Any) -> Any:
         return hidden_cards
 
     def _hindsight(self, suits: Tensor, hidden: Tensor) -> Tensor:
-        """Terms (N, 2) for the value and the margin that are linear in `hidden` (N, 4 * K).
+        """Corrections (N, 2) to the value and the margin, linear in `hidden`.
 
-        They explain the part of a return that is due to the deal. So a trainer's advantages vary
-        less.
+        `hidden` (N, 4 * HIDDEN_FEATURES) describes the hidden cards. The corrections explain the
+        part of a return that is due to the deal, which lowers the variance of the advantages.
         """
-        halves = zip(self.hindsight.weight.chunk(2), self.hindsight.bias.chunk(2), strict=True)
-        slopes = (nn.functional.linear(suits, *half).view_as(hidden) for half in halves)
-        return torch.stack([(each * hidden).sum(dim=1) for each in slopes], dim=1)
+        weights, biases = self.hindsight.weight.chunk(2), self.hindsight.bias.chunk(2)
+        corrections = []
+        for weight, bias in zip(weights, biases, strict=True):
+            slopes = nn.functional.linear(suits, weight, bias).view_as(hidden)
+            corrections.append((slopes * hidden).sum(dim=1))
+        return torch.stack(corrections, dim=1)
 
-    def _logits(self, suits: Tensor, features: Features, suit_of: Tensor, places: Tensor) -> Tensor:
-        """Logits (N, 52) at the flat indices `places` (M,), and 0 elsewhere."""
-        cards = features.cards.flatten()
-        listed = cards.index_select(0, places)
+    def _logits(self, suits: Tensor, features: Features, listed: _CardList) -> Tensor:
+        """Logits (N, 52) for the `listed` cards, and 0 for the others."""
+        all_codes = features.cards.flatten()
+        codes = all_codes.index_select(0, listed.cards)
         if _uses_cpu_bfloat16(suits):
-            # oneDNN compiles a kernel for each new shape, and M differs in every call.
-            padding = 0, -len(places) % _PADDED_CARDS
-            listed, suit_of = (nn.functional.pad(each, padding) for each in (listed, suit_of))
-            scores = self.score_cards(suits, suit_of, unpack(listed, torch.bfloat16))[: len(places)]
+            # oneDNN compiles a kernel for each new shape, and the list's length varies by call.
+            length = len(codes)
+            padding = 0, -length % _PADDING_MULTIPLE
+            cards = unpack(nn.functional.pad(codes, padding), torch.bfloat16)
+            suit_of = nn.functional.pad(listed.suits, padding)
+            scores = self.score_cards(suits, suit_of, cards)[:length]
         else:
-            scores = self.score_cards(suits, suit_of, unpack(listed))
-        return scores.new_zeros(cards.shape).scatter_(0, places, scores).view_as(features.cards)
+            scores = self.score_cards(suits, listed.suits, unpack(codes))
+        logits = scores.new_zeros(all_codes.shape).scatter_(0, listed.cards, scores)
+        return logits.view_as(features.cards)
 
 
 def _uses_cpu_bfloat16(suits: Tensor) -> bool:
@@ -254,20 +291,7 @@ def _by_game(suits: Tensor) -> Tensor:
     return suits.view(suits.shape[0] // SUITS, SUITS, suits.shape[1])
 
 
-def _listed(legal: Tensor, padded_to: int) -> tuple[Tensor, Tensor]:
-    """The `legal` cards (N, 52), as indices (M,) of their suits in 4 * N and of them in N * 52.
-
-    Unless `padded_to` is 0, other cards pad each row to that many.
-    """
-    if padded_to:
-        cards = legal.byte().topk(padded_to, dim=1, sorted=False).indices
-        places = cards + CARDS * torch.arange(len(cards), device=cards.device)[:, None]
-        return places.flatten() // RANKS, places.flatten()
-    suit_of, ranks = legal.reshape(-1, RANKS).nonzero(as_tuple=True)
-    return suit_of.contiguous(), ranks.add(suit_of, alpha=RANKS)
-
-
 def _in_float32(head: nn.Linear, inputs: Tensor) -> Tensor:
-    """`head(inputs)` in float32 even under autocast, whose rounding would hide small gaps."""
+    """`head(inputs)` in float32 even under autocast, which would round off small differences."""
     with torch.autocast(inputs.device.type, enabled=False):
         return head(inputs.float())

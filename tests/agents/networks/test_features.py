@@ -11,9 +11,11 @@ from turnover_env import OBSERVATION_SIZE, BatchEnv
 @pytest.mark.parametrize("options", [{"episode": "round"}, {"episode": "match"}, SIX])
 @pytest.mark.parametrize("sees_score", [False, True])
 def test_numba_and_torch_give_the_same_bits(sees_score, options, rng, monkeypatch):
-    monkeypatch.setattr(features, "_is_plain", lambda *_: False)
-    featurizer, env, steps = features.Featurizer(sees_score=sees_score), BatchEnv(12, **options), []
+    monkeypatch.setattr(features, "_numba_can_read", lambda *_: False)
+    featurizer = features.Featurizer(sees_score=sees_score)
+    env = BatchEnv(12, **options)
     step = env.reset(seed=0)
+    steps = []
     for _ in range(110):
         steps.append((step.observation, env.hidden_cards()))
         step = env.step(random_cards(step.action_mask, rng))
@@ -40,10 +42,13 @@ def test_torch_can_still_trace_the_network():
 
 @torch.no_grad()
 def test_an_edited_activation_holds_on_every_path(monkeypatch):
-    network, (seen, masks) = load_agent("quick").network, map(torch.from_numpy, positions(12, 50))
-    legal, before = masks != 0, network(seen)[0]
+    network = load_agent("quick").network
+    seen, masks = map(torch.from_numpy, positions(12, 50))
+    legal = masks != 0
+    before, _ = network(seen)
     monkeypatch.setattr(suit_network, "activation", torch.nn.functional.gelu)
-    expected, inputs = network(seen)[0][legal], network.features(seen)
+    expected = network(seen)[0][legal]
+    inputs = network.features(seen)
     assert not torch.allclose(expected, before[legal], atol=0.1)
     for logits in (
         network.predict(inputs, legal).logits,  # training and play on a CPU

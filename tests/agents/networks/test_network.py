@@ -6,7 +6,6 @@ from helpers import positions, random_cards
 from turnover_agents import FeatureEncoder, SuitNetwork, load_agent
 from turnover_agents.core.validation import sample
 from turnover_agents.networks import suit_network
-from turnover_agents.networks.network_agent import NetworkAgent
 from turnover_env import BatchEnv
 
 
@@ -35,7 +34,7 @@ def test_an_agent_trained_on_rounds_plays_a_matchs_round_the_same(tiny_run):
 
 def test_an_agent_that_sees_the_score_plays_a_round_as_the_first_of_a_match():
     torch.manual_seed(0)
-    agent = NetworkAgent(SuitNetwork(width=8, context=8, blocks=1, sees_score=True))
+    agent = load_agent(SuitNetwork(width=8, context=8, blocks=1, sees_score=True))
     agent.network.trained_heads = ("margin",)
     with torch.no_grad():
         agent.network.table_in.weight.normal_()
@@ -66,17 +65,21 @@ def test_the_network_exports_with_a_dynamic_batch():
 
 
 def test_the_encoder_indexes_suits_and_cards_by_their_numbers(rng):
-    order, encoder = [2, 0, 1, 3], FeatureEncoder()
+    encoder = FeatureEncoder()
+    order = [2, 0, 1, 3]
     renamed = np.arange(52).reshape(4, 13)[order].ravel()
     decks = rng.permuted(np.tile(np.arange(52), (5, 1, 1)), axis=2)
-    (table, suits, cards), other = (
-        encoder(torch.from_numpy(BatchEnv(5).reset(seed=0, options={"decks": d}).observation))
-        for d in (decks, renamed[decks])
-    )
+
+    def encode(decks):
+        step = BatchEnv(5).reset(seed=0, options={"decks": decks})
+        return encoder(torch.from_numpy(step.observation))
+
+    table, suits, cards = encode(decks)
+    _, other_suits, other_cards = encode(renamed[decks])
     assert table.shape == (5, encoder.table_size) and suits.shape == (5, 4, encoder.suit_size)
     assert cards.shape == (5, 52, encoder.card_size) and not list(encoder.parameters())
-    assert torch.equal(suits, other[1][:, order]) and torch.equal(cards, other[2][:, renamed])
-    assert not torch.equal(cards, other[2])
+    assert torch.equal(suits, other_suits[:, order]) and torch.equal(cards, other_cards[:, renamed])
+    assert not torch.equal(cards, other_cards)
 
 
 def test_only_the_values_see_hidden_cards():
@@ -106,7 +109,8 @@ def test_sampling_follows_the_probabilities(rng):
 
 
 def test_in_bfloat16_the_cards_are_padded_to_few_shapes_and_keep_their_values(monkeypatch):
-    network, lengths = SuitNetwork(width=8, context=8), set()
+    network = SuitNetwork(width=8, context=8)
+    lengths = set()
     network.card_in.register_forward_pre_hook(lambda _, given: lengths.add(len(given[0])))
 
     def logits_and_gradient(seen, masks):
