@@ -14,16 +14,17 @@ from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
 
 TOLERANCE = 1e-4
-_CHECK_EVERY = 8  # iterations
+_CHECK_EVERY = 8  # iterations between two measurements of the exploitability
 
 
 def exact_options(reward: str, size: dict[str, Any]) -> GameOptions:
-    """The round that these arguments of an exact function give."""
+    """The options of a single round, from the `reward` and `size` that a user has passed."""
     one_of("reward", reward, ("win", "tricks"))
     return GameOptions(episode="round", reward=reward, **asdict(checked_size(size)))
 
 
 def checked_tolerance(tolerance: Any) -> float:
+    """`tolerance`, if it is a number within the limits. Otherwise raises an InputError."""
     if not (isinstance(tolerance, int | float) and 1e-7 <= tolerance <= 1):
         raise InputError(f"tolerance must be from 1e-7 to 1, not {tolerance!r}")
     return tolerance
@@ -31,27 +32,34 @@ def checked_tolerance(tolerance: Any) -> float:
 
 @compiled
 def _iterate(tree: Tree, regrets: np.ndarray, average: np.ndarray, weight: int) -> None:
+    """Update `regrets` (S,) and the sum `average` (S,) in place, for one seat after the other."""
     for seat in range(2):
         policy = normalized(tree, regrets)
         reached = reach(tree, policy)
         values = final_values(tree, reached)
+        # Going backwards, each infoset's value is complete before it is added to its parent's.
         for infoset in range(len(tree.parents) - 1, -1, -1):
-            if tree.seats[infoset] == seat:
-                start, stop, expected = tree.starts[infoset], tree.starts[infoset + 1], 0.0
-                for sequence in range(start, stop):
-                    expected += policy[sequence] * values[sequence]
-                values[tree.parents[infoset]] += expected
-                for sequence in range(start, stop):
-                    regrets[sequence] = max(regrets[sequence] + values[sequence] - expected, 0)
-                    average[sequence] += weight * reached[sequence]
+            if tree.seats[infoset] != seat:
+                continue
+            start, stop = tree.starts[infoset], tree.starts[infoset + 1]
+            expected = 0.0
+            for sequence in range(start, stop):
+                expected += policy[sequence] * values[sequence]
+            values[tree.parents[infoset]] += expected
+            for sequence in range(start, stop):
+                regrets[sequence] = max(regrets[sequence] + values[sequence] - expected, 0)
+                average[sequence] += weight * reached[sequence]
 
 
 class Solver:
     """CFR+ on one tree."""
 
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.iterations = tree, 0
-        self.regrets, self._average = np.zeros((2, tree.starts[-1]))
+        self.tree = tree
+        self.iterations = 0
+        sequences = tree.starts[-1]
+        self.regrets = np.zeros(sequences)
+        self._average = np.zeros(sequences)
 
     def iterate(self) -> None:
         self.iterations += 1
@@ -62,13 +70,15 @@ class Solver:
         return normalized(self.tree, self._average)
 
     def responses(self) -> np.ndarray:
-        """What a best response to that policy wins in each seat (2,)."""
-        return respond(self.tree, reach(self.tree, self.policy()))[0]
+        """What a best response to the average policy wins in each seat (2,)."""
+        values, _ = respond(self.tree, reach(self.tree, self.policy()))
+        return values
 
     def solve(self, tolerance: float) -> "Solver":
         """Iterate until the policy's exploitability is at most `tolerance`."""
-        while self.iterations % _CHECK_EVERY or self.responses().mean() > tolerance:
-            self.iterate()
+        while self.responses().mean() > tolerance:
+            for _ in range(_CHECK_EVERY):
+                self.iterate()
         return self
 
 
@@ -98,7 +108,12 @@ def game_value(*, reward: str = "win", tolerance: float = TOLERANCE, **size: Any
 
     The other arguments, and the errors, are those of `cfr_plus`.
     """
-    game, tolerance = exact_options(reward, size).size, checked_tolerance(tolerance)
-    trees = (build_subgame(game, rows, reward).tree for rows in all_rows(game))
-    leader, dealer = np.mean([Solver(tree).solve(tolerance).responses() for tree in trees], axis=0)
-    return float(leader - dealer) / 2
+    game = exact_options(reward, size).size
+    tolerance = checked_tolerance(tolerance)
+    responses = []
+    for rows in all_rows(game):
+        solver = Solver(build_subgame(game, rows, reward).tree)
+        responses.append(solver.solve(tolerance).responses())
+    # The value lies between `-as_dealer` and `as_leader`.
+    as_leader, as_dealer = np.mean(responses, axis=0)
+    return float(as_leader - as_dealer) / 2

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from turnover_env import rules
-from turnover_env.cards import SUITS
+from turnover_env.cards import CARDS
 from turnover_env.engine.games import Games
 from turnover_env.errors import InputError
 from turnover_env.size import Size
 
 MAX_INFOSETS = 300_000_000
-MAX_ENDINGS = 5_000_000  # which take about 1 GB
-_SAMPLES = 4096
+MAX_ENDINGS = 5_000_000  # A tree with this many takes about 1 GB.
+_SAMPLES = 4096  # random rounds for an estimate
+_FACTORIALS = np.array([float(math.factorial(n)) for n in range(CARDS + 1)])
 
 
 def is_quick(size: Size) -> bool:
@@ -23,51 +24,64 @@ def is_quick(size: Size) -> bool:
 
 
 class Estimate(NamedTuple):
+    """The size of a game's tree."""
+
     infosets: float  # the information states with a choice, in the whole game
-    endings: float  # the complete histories for one pair of face-up rows, which are in memory
+    endings: float  # the complete histories of one subgame, all of which must fit in memory
 
 
 @cache
 def estimate(size: Size) -> Estimate:
-    """The size of a game's tree, by Knuth's estimate from random rounds.
+    """The size of a game's tree, by Knuth's estimator from random rounds.
 
-    A history stands for as many as its chance implies. An information state is shared by all the
-    histories that differ only in where the unseen cards lie.
+    A history that random play reaches with probability p counts as 1 / p histories. Dividing by the
+    number of histories that the mover cannot tell apart gives a count of information states.
     """
-    rng, games = np.random.default_rng(0), Games.empty(_SAMPLES, size)
+    rng = np.random.default_rng(0)
+    games = Games.empty(_SAMPLES, size)
     decks = rng.permuted(np.tile(size.cards, (_SAMPLES, 1)), axis=1)
     games.deal(np.arange(_SAMPLES), decks, np.ones(_SAMPLES, np.int64))
-    factorial = np.array([float(math.factorial(n)) for n in range(len(size.cards) + 1)])
-    deals = factorial[-1] / (factorial[size.piles] * factorial[size.hand_cards]) ** 2
-    histories, total = np.full(_SAMPLES, deals), 0.0
-    while games.live.any():
-        p, masks = games.position, games.legal()[1]
-        hand = p.playable & p.hands & ~p.owned
-        candidates = hand | (face_down := size.deck & ~(p.playable | p.played))
-        for suit in range(SUITS):
-            candidates &= ~(rules.suit_cards(suit) * (p.voids >> SUITS * (1 - p.mover) + suit & 1))
-        n, k, down = (np.bitwise_count(cards) for cards in (candidates, hand, face_down))
-        alike = factorial[n] / factorial[k] / factorial[n - k] * factorial[down]
-        total += np.mean(histories / alike * (masks.sum(axis=1) > 1))
-        histories *= masks.sum(axis=1).clip(min=1)
-        games.play((masks * (1 + rng.random(masks.shape))).argmax(axis=1))
-        games.live[games.round_over()] = 0
+
+    # The order of the cards within a face-up row or within a hand does not matter.
     cards = len(size.cards)
+    deals = _FACTORIALS[cards] / (_FACTORIALS[size.piles] * _FACTORIALS[size.hand_cards]) ** 2
+    histories = np.full(_SAMPLES, deals)
+    infosets = 0.0
+    while games.live.any():
+        _, masks = games.legal()
+        choices = masks.sum(axis=1)
+        infosets += np.mean(histories / _hidden_layouts(games.position, size) * (choices > 1))
+        histories *= choices.clip(min=1)
+        random_cards = (masks * (1 + rng.random(masks.shape))).argmax(axis=1)
+        games.play(random_cards)
+        games.live[games.round_over()] = 0
     subgames = math.comb(cards, size.piles) * math.comb(cards - size.piles, size.piles)
-    return Estimate(total, float(histories.mean()) / subgames)
+    return Estimate(infosets, float(histories.mean()) / subgames)
+
+
+def _hidden_layouts(p: rules.Position, size: Size) -> np.ndarray:
+    """The number of ways (N,) to lay out the cards that the mover cannot see."""
+    other_hand = p.playable & p.hands & ~p.owned
+    face_down = size.deck & ~(p.playable | p.played)
+    may_be_in_hand = (other_hand | face_down) & ~rules.void_cards(p.voids, 1 - p.mover)
+    candidates, hand_size = np.bitwise_count(may_be_in_hand), np.bitwise_count(other_hand)
+    hands = _FACTORIALS[candidates] / _FACTORIALS[hand_size] / _FACTORIALS[candidates - hand_size]
+    return hands * _FACTORIALS[np.bitwise_count(face_down)]
 
 
 def require_small(size: Size) -> None:
-    """Raises an InputError that gives the count, if the game is past the limit."""
+    """Raises an InputError that gives the count, if the game is past a limit."""
     if is_quick(size):
         return
     infosets, endings = estimate(size)
-    for count, limit, what in (
-        (infosets, MAX_INFOSETS, "information states"),
-        (endings, MAX_ENDINGS, "ways to play from one pair of rows"),
-    ):
-        if count > limit:
-            raise InputError(
-                f"a game of {size} has about {count:.0e} {what}, and exact answers are for up to "
-                f"{limit:.0e}: try suits=4, ranks=2, piles=1, hand_cards=2"
-            )
+    if infosets > MAX_INFOSETS:
+        raise _too_large(size, infosets, "information states", MAX_INFOSETS)
+    if endings > MAX_ENDINGS:
+        raise _too_large(size, endings, "ways to play from one pair of rows", MAX_ENDINGS)
+
+
+def _too_large(size: Size, count: float, what: str, limit: int) -> InputError:
+    return InputError(
+        f"a game of {size} has about {count:.0e} {what}, and exact answers are for up to "
+        f"{limit:.0e}: try suits=4, ranks=2, piles=1, hand_cards=2"
+    )

@@ -1,4 +1,4 @@
-"""Agents that look their play up in an exact policy. A subgame is solved when it is first met."""
+"""Agents that play from a table of probabilities. Each subgame is solved when first met."""
 
 from copy import copy
 from functools import lru_cache
@@ -19,11 +19,11 @@ from turnover_env.options import GameOptions
 from turnover_env.size import Size
 from turnover_env.view import by_size
 
-_KEPT = 2048  # subgames, which is more than a game within the limit has
+_CACHED_SUBGAMES = 2048  # No game within the size limits has this many.
 
 
 class Table(NamedTuple):
-    """A subgame's policy, by the keys of its infosets in ascending order."""
+    """A subgame's policy. Its I infosets are sorted by their keys."""
 
     keys: np.ndarray  # (I,)
     starts: np.ndarray  # (I,): each infoset's first sequence
@@ -32,25 +32,32 @@ class Table(NamedTuple):
 
     @classmethod
     def of(cls, subgame: Subgame, policy: np.ndarray) -> "Table":
-        order, starts = subgame.keys.argsort(), subgame.tree.starts
+        """The table of a `policy` (S,) for `subgame`."""
+        order = subgame.keys.argsort()
+        starts = subgame.tree.starts
         counts = np.diff(starts).astype(np.int8)
         return cls(subgame.keys[order], starts[order], counts[order], policy.astype(np.float32))
 
     def look_up(self, keys: np.ndarray, legal: np.ndarray) -> np.ndarray:
         """The probabilities (K, 52) at the infosets `keys` (K,), whose masks are `legal`."""
-        at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        if (
-            not len(self.keys)
-            or ((self.keys[at] != keys) | (self.counts[at] != legal.sum(1))).any()
-        ):
+        infosets = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        is_known = (
+            len(self.keys) > 0
+            and (self.keys[infosets] == keys).all()
+            and (self.counts[infosets] == legal.sum(axis=1)).all()
+        )
+        if not is_known:
             raise InputError("this position is not in the solved game")
-        return self.policy[self.starts[at, None] + legal.cumsum(axis=1) - 1] * legal
+        # An infoset's sequences are its legal cards in ascending order.
+        sequences = self.starts[infosets, None] + legal.cumsum(axis=1) - 1
+        return self.policy[sequences] * legal
 
 
 class TableAgent(ShippedAgent):
-    """Plays by a `table` for each game and pair of rows."""
+    """The base class of agents that have a `Table` for each subgame."""
 
     def table(self, size: Size, rows: Rows) -> Table:
+        """The policy for the subgame in which these `rows` were dealt face up."""
         raise NotImplementedError
 
     def seed(self, n: int | None) -> None:
@@ -65,53 +72,57 @@ class TableAgent(ShippedAgent):
     def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         """The policy (N, 52)."""
         seen, legal = checked(observations, action_masks)
-        policy, free = legal.astype(np.float64), np.flatnonzero(legal.sum(axis=1) > 1)
-        for size, group in by_size(seen := playable_rows(seen[free])):
+        policy = legal.astype(np.float64)  # This is already right where a card is forced.
+        with_choice = np.flatnonzero(legal.sum(axis=1) > 1)
+        seen = playable_rows(seen[with_choice])
+        for size, group in by_size(seen):
             require_small(size)
-            found = locate(seen[group], size.deck)
-            for subgame in np.unique(found[:, 2]):
-                is_in = found[:, 2] == subgame
-                table = self.table(size, tuple(found[is_in][0, :2].tolist()))
-                own = free[group[is_in]]
-                policy[own] = table.look_up(found[is_in, 3], legal[own])
+            leader_rows, dealer_rows, subgame_keys, infoset_keys = locate(seen[group], size.deck).T
+            for subgame_key in np.unique(subgame_keys):
+                in_subgame = np.flatnonzero(subgame_keys == subgame_key)
+                first = in_subgame[0]
+                table = self.table(size, (int(leader_rows[first]), int(dealer_rows[first])))
+                games = with_choice[group[in_subgame]]
+                policy[games] = table.look_up(infoset_keys[in_subgame], legal[games])
         return policy / np.maximum(policy.sum(axis=1, keepdims=True), 1e-30)
 
 
 class NashAgent(TableAgent):
-    """The average policy of CFR+, for each round by itself.
+    """Plays the average policy of CFR+. It treats each round as a game of its own.
 
     Args:
         seed: Fixes the cards that it draws.
-        reward: "win" or "tricks". By default it is the `round_reward` of the game that is
-            started, and "win" before any is.
-        tolerance: The most exploitability that is left.
+        reward: "win" or "tricks". By default it is the `round_reward` of the game that it was
+            last started in, or "win" if it has not been started.
+        tolerance: CFR+ stops once the exploitability is no more than this.
     """
 
     def __init__(
         self, seed: int | None = None, reward: str | None = None, tolerance: float = TOLERANCE
     ) -> None:
         one_of("reward", reward, (None, "win", "tricks"))
-        self._chosen, self._tolerance = reward, checked_tolerance(tolerance)
+        self._tolerance = checked_tolerance(tolerance)
+        self._chosen_reward = reward
         self._reward = reward or "win"
         self.seed(seed)
 
     def for_seat(self) -> Self:
-        """A copy for one seat, since an observation does not show what the game pays for."""
+        """A copy for one seat, since an observation does not show the game's reward."""
         return copy(self)
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Take the game's reward, unless one was chosen. Refuses a game that is too large."""
+        """Take the game's reward, unless one was chosen. Refuse a game that is too large."""
         super().start_games(games, options)
         (self._reward,) = self.nash_rewards(options)
 
     def nash_rewards(self, options: GameOptions) -> list[str]:
-        return [self._chosen or round_reward(options)]
+        return [self._chosen_reward or round_reward(options)]
 
     def table(self, size: Size, rows: Rows) -> Table:
         return _equilibrium(size, rows, self._reward, self._tolerance)
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=_CACHED_SUBGAMES)
 @startup_work()
 def _equilibrium(size: Size, rows: Rows, reward: str, tolerance: float) -> Table:
     subgame = build_subgame(size, rows, reward)

@@ -25,12 +25,11 @@ from turnover_env.size import Size
 
 def best_response_by_recursion(agent, seat, size, reward="win"):
     """What the best reply in `seat` wins, by a walk over the PettingZoo env that shares no code."""
-    env, decks = (
-        turnover_env.env(episode="round", **size),
-        permutations(Size(**size).cards.tolist()),
-    )
+    env = turnover_env.env(episode="round", **size)
+    decks = permutations(Size(**size).cards.tolist())
 
-    def value(histories):  # (deck, cards played, weight), all alike to `seat` so far
+    def value(histories):
+        """Each history is (deck, cards played, weight), and `seat` cannot tell them apart."""
         total, choices = 0.0, defaultdict(list)
         while histories:
             deck, cards, weight = history = histories.pop()
@@ -47,10 +46,12 @@ def best_response_by_recursion(agent, seat, size, reward="win"):
             else:
                 card = agent.act(seen[None], mask[None])[0]
                 histories.append((deck, (*cards, card), weight))
-        return total + sum(
-            max(value([(deck, (*cards, card), w) for deck, cards, w in alike]) for card in legal)
-            for (_, legal), alike in choices.items()
-        )
+        for (_, legal), alike in choices.items():
+            total += max(value(after(alike, card)) for card in legal)
+        return total
+
+    def after(histories, card):
+        return [(deck, (*cards, card), weight) for deck, cards, weight in histories]
 
     return value([(deck, (), 1 / 720) for deck in decks])
 
@@ -120,7 +121,8 @@ def every_deal(first, second, game):
     decks = np.array(list(permutations(Size(**game).cards)))[:, None]
     env = turnover_env.BatchEnv(len(decks), episode="round", autoreset=False, **game)
     step = env.reset(options={"dealer": 1, "decks": decks})
-    while (live := step.action_mask.any(axis=1)).any():
+    while step.action_mask.any():
+        live = step.action_mask.any(axis=1)
         cards = np.zeros(len(decks), int)
         for seat, agent in enumerate((first, second)):
             turn = live & (step.player == seat)
