@@ -15,19 +15,22 @@ _RANK = np.arange(CARDS) % RANKS
 
 @cache
 def beats(variant: int) -> np.ndarray:
-    """bool (52, 52), by the card led and then a card: that card wins the trick."""
+    """bool (52, 52): entry (led, card) says whether `card` wins the trick against `led`."""
     return card_masks(rules.beaters(np.arange(CARDS), variant)).astype(bool)
 
 
 @cache
 def _greedy_scores(variant: int) -> np.ndarray:
-    """(53, 52), by the card led and then a card, with a last row for leading."""
-    prices = _RANK + RANKS * card_mask(rules.trumps(variant))
-    return np.vstack([2 * RANKS * (1 + beats(variant)) - prices, 1 + _RANK]).astype(np.int8)
+    """int8 (53, 52): each card's score as a reply to each card, and in the last row as a lead."""
+    costs = _RANK + RANKS * card_mask(rules.trumps(variant))
+    # Winning outweighs any difference in cost.
+    replies = 2 * RANKS * (1 + beats(variant)) - costs
+    leads = 1 + _RANK
+    return np.vstack([replies, leads]).astype(np.int8)
 
 
 class RandomAgent(ShippedAgent):
-    """Uniform over the legal cards."""
+    """Plays each legal card with equal probability."""
 
     ignores_history = True
 
@@ -42,9 +45,10 @@ class RandomAgent(ShippedAgent):
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         _, legal = checked(observations, action_masks)
-        so_far = legal.cumsum(axis=1, dtype=np.int8)
-        pick = (self._rng.random(len(legal)) * so_far[:, -1]).astype(np.int8)
-        return (so_far > pick[:, None]).argmax(axis=1)
+        running_count = legal.cumsum(axis=1, dtype=np.int8)
+        choices = running_count[:, -1]
+        pick = (self._rng.random(len(legal)) * choices).astype(np.int8)
+        return (running_count > pick[:, None]).argmax(axis=1)
 
     def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         _, legal = checked(observations, action_masks)
@@ -52,7 +56,7 @@ class RandomAgent(ShippedAgent):
 
 
 class RuleAgent(ShippedAgent):
-    """A deterministic agent that plays the legal card of highest score, the lowest if tied."""
+    """Plays the legal card with the highest score. A tie goes to the lowest card number."""
 
     ignores_history = True
 
@@ -68,10 +72,12 @@ class RuleAgent(ShippedAgent):
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         rows, legal = checked(observations, action_masks)
-        scores, by_row = np.empty(legal.shape, np.float32), variants(rows)
-        for variant in np.flatnonzero(np.bincount(by_row)).tolist():
-            group = by_row == variant
-            scores[group] = self.scores(rows if group.all() else rows[group], variant)
+        scores = np.empty(legal.shape, np.float32)
+        row_variants = variants(rows)
+        for variant in np.flatnonzero(np.bincount(row_variants)).tolist():
+            group = row_variants == variant
+            group_rows = rows if group.all() else rows[group]  # This avoids a copy.
+            scores[group] = self.scores(group_rows, variant)
         return np.where(legal, scores, np.float32("-inf")).argmax(axis=1)
 
     def probabilities(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
