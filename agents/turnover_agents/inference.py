@@ -18,9 +18,10 @@ from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
 from turnover_env.view import by_size
 
-_WORLDS = 2048  # at once, which bounds memory
-# The least chance of a play. If no hand explains every play, those that explain most remain.
-_UNEXPECTED = 1e-9
+_MAX_WORLDS = 2048  # the most sampled deals that are replayed at once, which bounds memory
+# A play's chance is raised to at least this. If no hand explains every play, the hands that explain
+# the most plays then share the probability.
+_MIN_PLAY_CHANCE = 1e-9
 
 
 class Hands(NamedTuple):
@@ -31,7 +32,7 @@ class Hands(NamedTuple):
     masks: np.ndarray
     """int8 (M, 52): the cards of the hand."""
     chances: np.ndarray
-    """float64 (M,): its chance. Those of one observation add up to 1."""
+    """float64 (M,): its chance. The chances of one observation's hands add up to 1."""
 
 
 def opponent_hands(
@@ -46,11 +47,13 @@ def opponent_hands(
     Args:
         observations: float32 (D,) or (N, D), from rounds in progress.
         policy: How the opponent plays: an agent without a memory, or a name that `load_agent`
-            accepts. A hand's chance is then in proportion to that of all the opponent's plays so
-            far. An agent without `probabilities` is asked once, and taken to be deterministic.
-            With None, all possible hands are equally likely.
+            accepts. A hand's chance is then proportional to the probability that the opponent
+            would have made all its plays so far with that hand. An agent without `probabilities`
+            is asked once, and taken to be deterministic. With None, all possible hands are equally
+            likely.
         limit: The most hands for one observation, up to 325, which is all hands of two cards. Where
-            there are more, they are a uniform sample. Past 325, a sample may repeat a hand.
+            more are possible, the result is a uniform sample. Where more than 325 are possible,
+            that sample may contain a hand twice.
         seed: Fixes that sample.
 
     Raises:
@@ -60,37 +63,49 @@ def opponent_hands(
     rows = playable_rows(np.atleast_2d(observations))
     if not len(rows):
         raise InputError("there must be at least one observation")
-    limit, rng = count("limit", limit, 1, ALL_HANDS), np.random.default_rng(seed)
+    limit = count("limit", limit, 1, ALL_HANDS)
+    rng = np.random.default_rng(seed)
     hands, is_listed = listed_hands(rows, limit, rng, may_repeat=False)
-    logs = np.where(is_listed, 0.0, -np.inf)
-    for size, group in by_size(rows) if policy is not None else ():
-        assert policy is not None
-        options = GameOptions(episode="round", reward="tricks", **asdict(size))
-        chances_of = policy_of(take_seat(policy, options, seed), options)
-        at_once = max(_WORLDS // hands.shape[1], 1)
-        for part in np.split(group, range(at_once, len(group), at_once)):
-            logs[part] += _log_likelihoods(
-                chances_of, rows[part], hands[part], is_listed[part], rng
-            )
-    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+    log_weights = np.where(is_listed, 0.0, -np.inf)
+
+    if policy is not None:
+        batch_size = max(_MAX_WORLDS // hands.shape[1], 1)
+        for size, group in by_size(rows):
+            options = GameOptions(episode="round", reward="tricks", **asdict(size))
+            probabilities = policy_of(take_seat(policy, options, seed), options)
+            for start in range(0, len(group), batch_size):
+                batch = group[start : start + batch_size]
+                log_weights[batch] += _log_likelihoods(
+                    probabilities, rows[batch], hands[batch], is_listed[batch], rng
+                )
+
+    weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
     chances = weights / weights.sum(axis=1, keepdims=True)
-    return Hands(np.nonzero(is_listed)[0], card_masks(hands[is_listed]), chances[is_listed])
+    parents, _ = np.nonzero(is_listed)
+    return Hands(parents, card_masks(hands[is_listed]), chances[is_listed])
 
 
 def _log_likelihoods(
-    chances_of: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    probabilities: Callable[[np.ndarray, np.ndarray], np.ndarray],
     rows: np.ndarray,
     hands: np.ndarray,
     is_listed: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """The log of the chance (N, K) of the opponent's plays, with each of `hands` (N, K)."""
-    listed, logs = np.flatnonzero(is_listed), np.zeros(hands.shape)
-    worlds = sample_worlds(rows, hands, rng).take(listed)
-    world, cards, then = past_choices(worlds, latest=rules.TRICKS)
-    masks = then.legal()[1]
-    if len(free := np.flatnonzero(masks.sum(axis=1) > 1)):
-        policies = chances_of(then.take(free).observe(), masks[free])
-        played = policies[np.arange(len(free)), cards[free]]
-        np.add.at(logs.reshape(-1), listed[world[free]], np.log(np.maximum(played, _UNEXPECTED)))
-    return logs
+    """The log-probability (N, K) of all the opponent's plays so far, with each of `hands` (N, K).
+
+    `probabilities` is the opponent's policy, as a function of observations and action masks.
+    """
+    entries = np.flatnonzero(is_listed)  # indices into `hands.ravel()`
+    worlds = sample_worlds(rows, hands, rng).take(entries)
+    world_of_play, cards, before = past_choices(worlds, latest=rules.TRICKS)
+    _, masks = before.legal()
+    # A forced play has a chance of 1, so it adds nothing.
+    unforced = np.flatnonzero(masks.sum(axis=1) > 1)
+    log_likelihoods = np.zeros(hands.shape)
+    if len(unforced):
+        policies = probabilities(before.take(unforced).observe(), masks[unforced])
+        chances = policies[np.arange(len(unforced)), cards[unforced]]
+        log_chances = np.log(np.maximum(chances, _MIN_PLAY_CHANCE))
+        np.add.at(log_likelihoods.reshape(-1), entries[world_of_play[unforced]], log_chances)
+    return log_likelihoods

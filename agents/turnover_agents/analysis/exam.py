@@ -1,7 +1,7 @@
 """The shipped exams: positions in which a judge has valued every legal card.
 
-A file is JSON Lines: a header, then a `dealer`, a `deck`, the `plays` so far and the `values` for
-each position.
+An exam's file is JSON Lines. The first line is a header. Each other line is a position, with its
+`dealer`, its `deck`, the `plays` so far, and the `values` of the legal cards.
 """
 
 import json
@@ -51,46 +51,57 @@ class Exam(NamedTuple):
 
 
 def shipped_exams() -> dict[str, Path]:
-    """The files by name, with the latest last."""
+    """The file of each shipped exam by name, from the oldest to the latest."""
     files = shipped_folder(__file__, "exams").glob("exam-*.jsonl")
-    return {file.stem: file for file in sorted(files, key=lambda file: split_number(file.stem))}
+    in_order = sorted(files, key=lambda file: split_number(file.stem))
+    return {file.stem: file for file in in_order}
 
 
 def load_exam(name: str | None = None, positions: int | None = None) -> Exam:
     """The first `positions` of a shipped exam. By default, all of the latest."""
     exams = shipped_exams()
-    name = list(exams)[-1] if name is None else name
+    if name is None:
+        name = list(exams)[-1]
     one_of("exam", name, tuple(exams))
     header, *lines = map(json.loads, exams[name].read_bytes().splitlines())
     if header["format_version"] != EXAM_VERSION:
         raise InputError(f"{name} has a format that this release cannot read")
     if positions is not None:
         lines = lines[: count("positions", positions, 1, len(lines))]
-    records, values = [], np.full((len(lines), CARDS), np.nan)
-    for row, line in zip(values, lines, strict=True):
-        deck, plays = (tuple(map(parse_card, line[key].split())) for key in ("deck", "plays"))
-        records.append(Record(rounds=(Round(deck, plays),), dealer=line["dealer"], episode="round"))
-        row[list(map(parse_card, line["values"]))] = list(line["values"].values())
+    records = []
+    values = np.full((len(lines), CARDS), np.nan)
+    for row, line in enumerate(lines):
+        played = Round(_parse_cards(line["deck"]), _parse_cards(line["plays"]))
+        records.append(Record(rounds=(played,), dealer=line["dealer"], episode="round"))
+        for card, value in line["values"].items():
+            values[row, parse_card(card)] = value
     return Exam(name, header["judge"], records, values)
 
 
+def _parse_cards(text: str) -> tuple[int, ...]:
+    return tuple(map(parse_card, text.split()))
+
+
 def format_exam(records: Iterable[Record], values: np.ndarray, **header: Any) -> str:
-    """The text of an exam's file."""
+    """The text of the file for an exam of `records` and their `values` (N, 52)."""
     lines = [{"format_version": EXAM_VERSION, **header}]
     for record, row in zip(records, values.round(3).tolist(), strict=True):
         (played,) = record.rounds
+        legal_values = {
+            card_name(card): value for card, value in enumerate(row) if not np.isnan(value)
+        }
         lines.append(
             {
                 "dealer": record.dealer,
                 "deck": " ".join(map(card_name, played.deck)),
                 "plays": " ".join(map(card_name, played.cards)),
-                "values": {card_name(card): v for card, v in enumerate(row) if not np.isnan(v)},
+                "values": legal_values,
             }
         )
     return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 def last_observations(records: Iterable[Record]) -> np.ndarray:
-    """What the player to move sees (N, D) at the end of each record's first round."""
+    """What the player to move sees (N, D) after the last play of each record's first round."""
     games = (record.game_at(0, len(record.rounds[0].cards)) for record in records)
     return np.stack([game.observe(game.position.mover) for game in games])

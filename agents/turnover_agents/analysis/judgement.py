@@ -1,4 +1,4 @@
-"""The one judgement of a position. Hints, chances, replays and `turnover analyze` all show it."""
+"""The judgement of one position, which hints, chances, replays and `turnover analyze` all show."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from turnover_env import Record
 
 
 class Prospect(NamedTuple):
-    """What a player can expect after a card. A chance is None where the judge has none."""
+    """What a player can expect after a card. A chance is None if the judge cannot give it."""
 
     margin: float  # the round's final margin
     pot: float | None  # the chance of winning the round
@@ -20,35 +20,43 @@ class Prospect(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    """The values of every legal card in one position, so N is 1 in both kinds of values."""
+    """The values of every legal card in one position. N is 1 in `analysis` and in `values`."""
 
     analysis: Analysis
     values: CardValues
-    at_stake: list[str]  # the measures that count beside the tricks
+    at_stake: list[str]  # the measures that matter besides the tricks
 
     def loses(self, card: int, measure: str) -> bool:
         """Whether `card` is clearly below the best card in `measure`."""
+        loss = self.analysis.losses[measure][0, card]
         error = self.analysis.loss_errors[measure][0, card]
-        return is_clear(self.analysis.losses[measure][0, card], error, MIN_LOSS[measure])
+        return is_clear(loss, error, MIN_LOSS[measure])
 
     @property
     def best(self) -> int:
-        """The card with the most tricks, among those that clearly lose nothing at stake."""
-        found = self.analysis
+        """The card with the highest margin, among those with no clear loss in a measure at stake.
 
-        def rank(card: int) -> tuple[list[bool], float, float]:
-            losing = [self.loses(card, measure) for measure in self.at_stake]
-            return losing, -found.margin[0, card], -found.policy[0, card]
+        The network's policy breaks ties.
+        """
+        analysis = self.analysis
 
-        return min(np.flatnonzero(found.legal[0]).tolist(), key=rank)
+        def sort_key(card: int) -> tuple[list[bool], float, float]:
+            clear_losses = [self.loses(card, measure) for measure in self.at_stake]
+            return clear_losses, -analysis.margin[0, card], -analysis.policy[0, card]
+
+        return min(np.flatnonzero(analysis.legal[0]).tolist(), key=sort_key)
 
     def prospect(self, card: int) -> Prospect:
-        found = self.analysis
-        pot, equity = (
-            None if np.isnan(chance) else float(chance)
-            for chance in (found.pot[0, card], found.equity[0, card])
+        """What the player can expect after `card`."""
+        return Prospect(
+            margin=float(self.analysis.margin[0, card]),
+            pot=_none_if_nan(self.analysis.pot[0, card]),
+            equity=_none_if_nan(self.analysis.equity[0, card]),
         )
-        return Prospect(float(found.margin[0, card]), pot, equity)
+
+
+def _none_if_nan(chance: float) -> float | None:
+    return None if np.isnan(chance) else float(chance)
 
 
 def judge_position(
@@ -68,6 +76,11 @@ def judge_position(
     search.model.seed(seed)
     references = None if played is None else np.array([played])
     analysis, values = value_cards(search, seen[None], np.random.default_rng(seed), references)
-    counted = dict.fromkeys([*measures_at_stake(record), str(analysis.measure[0])])
-    known = [name for name in counted if not np.isnan(analysis.losses[name]).all()]
-    return Judgement(analysis, values, [name for name in known if name != "margin"])
+
+    measures = measures_at_stake(record)
+    objective = str(analysis.measure[0])
+    if objective != "margin" and objective not in measures:
+        measures.append(objective)
+    # A judge without an outcome head has no values in these measures.
+    at_stake = [name for name in measures if not np.isnan(analysis.losses[name]).all()]
+    return Judgement(analysis, values, at_stake)

@@ -15,13 +15,14 @@ from turnover_agents.search.guided import SearchAgent
 from turnover_env.errors import InputError
 from turnover_env.options import GameOptions
 
-_LOADED: dict[tuple[str, str], "Judge"] = {}  # in a worker, by name and weights
+# The judges that this worker process has loaded, by name and checksum of the weights.
+_LOADED: dict[tuple[str, str], "Judge"] = {}
 
 
 def as_searcher(agent: Player) -> SearchAgent:
-    """`agent` if it is `search`, or `search` with default options if it is a network.
+    """`agent` as a loaded `search` agent. A network gets the default options of `search`.
 
-    That takes a few tenths of a second, so keep the result for repeated calls.
+    Loading takes a few tenths of a second, so keep the result for repeated calls.
     """
     loaded = as_agent(agent, 0)
     if isinstance(loaded, SearchAgent):
@@ -32,7 +33,10 @@ def as_searcher(agent: Player) -> SearchAgent:
 
 
 class Judge:
-    """A loaded judge that can share its work. A worker gets only its name, and loads that once."""
+    """A loaded judge that can spread its work over worker processes.
+
+    It is pickled by name, and each worker loads it once.
+    """
 
     def __init__(self, agent: Player) -> None:
         self._agent = agent
@@ -40,8 +44,9 @@ class Judge:
         self.searcher = as_searcher(agent)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Not the record alone, which would fix the default network of `search` for every game.
-        return _load, (self._agent, self._record)
+        # The worker loads `_agent`, since loading `_record` would give `search` the default network
+        # of the standard game in every game.
+        return _load_in_worker, (self._agent, self._record)
 
     def map(
         self,
@@ -53,16 +58,22 @@ class Judge:
         """As `Workers.map`. `function` also gets the searcher, and must seed it for each piece."""
         if can_travel(self._record, self.searcher):
             return workers.map(partial(_work_on, self, function), pieces, progress)
-        return (function(self.searcher, piece, progress or (lambda _: None)) for piece in pieces)
+        report = progress or _ignore_progress
+        return (function(self.searcher, piece, report) for piece in pieces)
+
+
+def _ignore_progress(amount: int) -> None:
+    pass
 
 
 def _work_on(judge: Judge, function: Callable[..., Outcome], piece: Any, report: Report) -> Outcome:
     return function(judge.searcher, piece, report)
 
 
-def _load(agent: Player, record: AgentRecord) -> Judge:
+def _load_in_worker(agent: Player, record: AgentRecord) -> Judge:
     key = record.lasting_name, record.weights
     if key not in _LOADED:
         _LOADED[key] = Judge(agent)
-        record.located()  # refuses weights that have changed since the parent loaded them
+        # This raises an error if the weights have changed since the parent process loaded them.
+        record.located()
     return _LOADED[key]

@@ -12,8 +12,9 @@ from turnover_agents.loading import Player
 from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_agents.search.card_values import CardSearch, CardValues
 from turnover_agents.search.guided import SearchAgent
+from turnover_agents.search.legal_cards import legal_masks
 from turnover_agents.search.objectives import EQUITY, MEASURES, in_match
-from turnover_agents.search.sampled_deals import legal_masks, playable_rows
+from turnover_agents.search.sampled_deals import playable_rows
 from turnover_env import LAYOUT
 from turnover_env.cards import CARDS
 from turnover_env.engine import inputs
@@ -23,8 +24,9 @@ from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
 from turnover_env.view import by_size, require_shown
 
-# Positions that are searched together. A GPU needs many more to be kept busy.
-_CPU_PIECE, _GPU_PIECE = 64, 4096
+# The positions in one piece of work. A GPU needs many more to be kept busy.
+_CPU_PIECE = 64
+_GPU_PIECE = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,14 +64,15 @@ class Analysis:
     loss_error: np.ndarray
     """The standard error of `loss`. It is small, since all cards are tried in the same deals."""
     losses: dict[str, np.ndarray]
-    """For "margin", "pot", "winnings" and "equity": how far each card is below the best in that."""
+    """For "margin", "pot", "winnings" and "equity": how far each card is below the best card in
+    that measure."""
     loss_errors: dict[str, np.ndarray]
     """The standard errors of `losses`."""
     is_solved: np.ndarray
-    """bool (N,): the ending solver gave the values, and so their errors are 0."""
+    """bool (N,): whether the ending solver gave the values. Their errors are then 0."""
     opponent_holds: np.ndarray
     """The chance that each card is in the opponent's hand. It is 0 for a card already seen.
-    Where a larger hand has over 325 possibilities, it is estimated from that many."""
+    Where more than 325 hands are possible, it is estimated from a sample of that many."""
 
 
 def analyze(
@@ -100,43 +103,58 @@ def analyze(
     rows = playable_rows(np.atleast_2d(observations))
     if not len(rows):
         raise InputError("there must be at least one observation")
-    for row in np.flatnonzero(rows[:, LAYOUT["to_move"].start] == 0):
-        raise InputError(f"observation {row} is not of the player who is to move")
-    seed, judge = integer("seed", seed, 0, MAX_SEED), Judge(agent)
+    not_to_move = np.flatnonzero(rows[:, LAYOUT["to_move"].start] == 0)
+    if len(not_to_move):
+        raise InputError(f"observation {not_to_move[0]} is not of the player who is to move")
+    seed = integer("seed", seed, 0, MAX_SEED)
+    judge = Judge(agent)
     for game, _ in by_size(rows):
         require_shown(game, size)
-        checked_size(size | asdict(game))  # refuses an unknown argument
+        checked_size(size | asdict(game))  # This refuses an unknown argument.
         judge.searcher.check_game(game)
-    groups = []
-    for search, group in judge.searcher.searches(rows):
-        most = _CPU_PIECE if search.model.network.device.type == "cpu" else _GPU_PIECE
-        groups += np.split(group, range(most, len(group), most))
-    pieces = [
-        (derive_seed("analysis", seed, number) if number else seed, rows[group])
-        for number, group in enumerate(groups)
-    ]
+
+    piece_indices = _split_into_pieces(judge.searcher, rows)
+    pieces = []
+    for number, indices in enumerate(piece_indices):
+        piece_seed = seed if number == 0 else derive_seed("analysis", seed, number)
+        pieces.append((piece_seed, rows[indices]))
     with workers_for(jobs) as workers:
         parts = list(judge.map(workers, partial(_analyze_piece, infer_hand), pieces))
-    order = np.concatenate(groups).argsort()
+    return _concatenate(parts, order=np.concatenate(piece_indices).argsort())
 
-    def joined(values: list[Any]) -> Any:
-        if isinstance(values[0], dict):
-            return {key: joined([each[key] for each in values]) for key in values[0]}
-        return np.concatenate(values)[order]
 
-    names = [field.name for field in fields(Analysis)]
-    return Analysis(**{name: joined([getattr(part, name) for part in parts]) for name in names})
+def _split_into_pieces(searcher: SearchAgent, rows: np.ndarray) -> list[np.ndarray]:
+    """The indices of the `rows` in each piece of work. The rows of a piece need the same search."""
+    pieces = []
+    for search, group in searcher.searches(rows):
+        piece_size = _CPU_PIECE if search.model.network.device.type == "cpu" else _GPU_PIECE
+        for start in range(0, len(group), piece_size):
+            pieces.append(group[start : start + piece_size])
+    return pieces
 
 
 def _analyze_piece(
     infer_hand: bool, searcher: SearchAgent, piece: tuple[int, np.ndarray], report: Report
 ) -> Analysis:
-    """The analysis with a seed, of observations (N, D) that all need the same search."""
+    """The analysis of one `piece`: a seed, and observations (N, D) that need the same search."""
     seed, rows = piece
-    ((search, _),) = searcher.searches(rows)
+    [(search, _)] = searcher.searches(rows)
+    search = search.for_analysis(infers_hand=infer_hand)
     search.model.seed(seed)
-    thorough = search.for_analysis(infers_hand=infer_hand)
-    return value_cards(thorough, rows, np.random.default_rng(seed))[0]
+    analysis, _ = value_cards(search, rows, np.random.default_rng(seed))
+    return analysis
+
+
+def _concatenate(parts: list[Analysis], order: np.ndarray) -> Analysis:
+    """One analysis of the positions of all `parts`, rearranged by the indices `order` (N,)."""
+
+    def join(values: list[Any]) -> Any:
+        if isinstance(values[0], dict):
+            return {key: join([value[key] for value in values]) for key in values[0]}
+        return np.concatenate(values)[order]
+
+    names = [field.name for field in fields(Analysis)]
+    return Analysis(**{name: join([getattr(part, name) for part in parts]) for name in names})
 
 
 def value_cards(
@@ -148,32 +166,43 @@ def value_cards(
     """The analysis of `rows` (N, D), and the result of `CardSearch.evaluate` behind it."""
     legal = legal_masks(rows)
     policy = search.model.priors(rows, legal)
-    found = search.evaluate(rows, policy, legal, rng, references)
+    values = search.evaluate(rows, policy, legal, rng, references)
 
-    every, goals = np.arange(len(rows)), search.objective.measures(rows)
-
-    def by_measure(known: np.ndarray) -> dict[str, np.ndarray]:
+    def by_measure(array: np.ndarray) -> dict[str, np.ndarray]:
+        """`array` (N, 52, Q) as an array (N, 52) for each measure, with NaN where it is unknown."""
         padded = np.full((len(MEASURES), len(rows), CARDS), np.nan)
-        padded[: known.shape[2]] = known.transpose(2, 0, 1)
+        padded[: array.shape[2]] = array.transpose(2, 0, 1)
         padded[EQUITY, ~in_match(rows)] = np.nan
         return dict(zip(MEASURES, padded, strict=True))
 
-    errors = {f"{name}_error": part for name, part in by_measure(found.errors).items()}
+    means = by_measure(values.means)
+    errors = by_measure(values.errors)
+    every_row = np.arange(len(rows))
+    goals = search.objective.measures(rows)
+    goal_means = values.means[every_row, :, goals]  # (N, 52)
+    # The policy breaks near ties, so a card can be very slightly above the best.
+    loss = (goal_means[every_row, values.best, None] - goal_means).clip(0)
     analysis = Analysis(
         legal=legal,
         policy=policy.astype(np.float64),
+        margin=means["margin"],
+        margin_error=errors["margin"],
+        pot=means["pot"],
+        pot_error=errors["pot"],
+        winnings=means["winnings"],
+        winnings_error=errors["winnings"],
+        equity=means["equity"],
+        equity_error=errors["equity"],
         measure=np.array(MEASURES)[goals],
-        best=found.best,
-        loss=(found.means[every, found.best, goals, None] - found.means[every, :, goals]).clip(0),
-        loss_error=found.gap_errors[every, :, goals],
-        losses=by_measure(np.nanmax(found.means, axis=1, keepdims=True) - found.means),
-        loss_errors=by_measure(found.gap_errors),
-        is_solved=found.is_solved,
-        opponent_holds=found.opponent_holds,
-        **by_measure(found.means),
-        **errors,
+        best=values.best,
+        loss=loss,
+        loss_error=values.gap_errors[every_row, :, goals],
+        losses=by_measure(np.nanmax(values.means, axis=1, keepdims=True) - values.means),
+        loss_errors=by_measure(values.gap_errors),
+        is_solved=values.is_solved,
+        opponent_holds=values.opponent_holds,
     )
-    return analysis, found
+    return analysis, values
 
 
 def match_equity(
@@ -199,8 +228,14 @@ def match_equity(
     target = GameOptions(target=target).target
     if np.shape(scores) != (2,):
         raise InputError(f"scores must be a pair, not {scores!r}")
-    needed = np.array([[target - integer("a score", s, 0, inputs.MAX_SCORE)] for s in scores])
-    game, searcher = checked_size(size), as_searcher(agent)
+    own, other = (integer("a score", score, 0, inputs.MAX_SCORE) for score in scores)
+    game = checked_size(size)
+    searcher = as_searcher(agent)
     searcher.check_game(game)
     table = searcher.search_for(game).objective.table(game)
-    return float(table(needed[0], needed[1], np.array([bool(deals_next)]))[0])
+    equities = table(
+        needed=np.array([target - own]),
+        other=np.array([target - other]),
+        deals_next=np.array([bool(deals_next)]),
+    )
+    return float(equities[0])

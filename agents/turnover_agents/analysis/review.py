@@ -15,17 +15,17 @@ from turnover_env import Record
 
 _MAX_MARKED = 3  # the most mistakes that are marked for each seat
 _ROUNDING = 1e-6  # two cards whose values are this close are equally good
-_BEYOND_NOISE = 4  # standard errors: no card gets so far ahead of another by chance
+_BEYOND_NOISE = 4  # a card that is ahead by this many standard errors is not ahead by chance
 
 
 class PlayReview(NamedTuple):
     """The assessment of one play, based only on what its player could see.
 
-    The dicts have a key for each of the `objectives.MEASURES` that applies: "margin", then "pot"
-    and "winnings" with an outcome head, and with it "equity" in a match.
+    The dicts have a key for each measure that applies. "margin" always does, "pot" and "winnings"
+    need an outcome head, and "equity" needs that head and a match.
 
-    A play is a mistake if it clearly loses tricks, unless it clearly gains in the match or in the
-    money. It is one too if it clearly loses in either of those, and gains in neither.
+    A play is a mistake if it clearly loses in the tricks, the match or the money, unless it clearly
+    gains in the match or the money.
     """
 
     seat: int
@@ -35,7 +35,7 @@ class PlayReview(NamedTuple):
     pot: float | None  # the same for its chance of winning the round
     equity: float | None  # the same for its chance of winning the match
     best: int  # `best_cards[measure]`
-    measure: str  # "margin", or "winnings" or "equity" for a mistake that is none in tricks
+    measure: str  # "margin", unless the play is a mistake only in "winnings" or "equity"
     loss: float  # `losses["margin"]`, in tricks
     best_cards: dict[str, int]  # in each measure, a better card or else the card played
     losses: dict[str, float]  # the value of that card, minus that of the card played
@@ -58,33 +58,45 @@ def review(
     luck does not count as a loss.
 
     Args:
-        judge: What `as_searcher` gives.
+        judge: A `search` agent, such as one from `as_searcher`.
         record: The game.
         index: The round.
         seed: Fixes the sampled deals.
         progress: Called with the number of plays that have just been assessed.
     """
     judge.check_game(record.size)
-    game, reviews = record.game_at(index, 0), []
-    rng = np.random.default_rng([seed, 1])  # for deals other than the judgement's
+    search = judge.search_for(record.size)
+    game = record.game_at(index, 0)
+    # This stream differs from the judgement's, so that `_better_cards` samples other deals.
+    rng = np.random.default_rng([seed, 1])
+    reviews = []
     for card in record.rounds[index].cards:
         seat = game.position.mover
         seen = game.observe(seat)
         judgement = judge_position(judge, record, seen, seed=seed, played=card)
-        better = _better_cards(judge.search_for(record.size), seen, judgement, card, rng)
+        better = _better_cards(search, seen, judgement, card, rng)
         reviews.append(_assess(judgement, seat, card, better, record.terms.is_match))
         game.play(card)
         if progress:
             progress(1)
-    for seat in (0, 1):
-        mistakes = [i for i, play in enumerate(reviews) if play.seat == seat and play.is_mistake]
-        for i in sorted(mistakes, key=lambda i: severity(reviews[i]), reverse=True)[:_MAX_MARKED]:
-            reviews[i] = reviews[i]._replace(is_marked=True)
+    _mark_worst_mistakes(reviews)
     return reviews
 
 
+def _mark_worst_mistakes(reviews: list[PlayReview]) -> None:
+    """Set `is_marked` on each seat's worst mistakes, in place."""
+    for seat in (0, 1):
+        mistakes = [i for i, play in enumerate(reviews) if play.seat == seat and play.is_mistake]
+        mistakes.sort(key=lambda i: severity(reviews[i]), reverse=True)
+        for i in mistakes[:_MAX_MARKED]:
+            reviews[i] = reviews[i]._replace(is_marked=True)
+
+
 def severity(play: PlayReview) -> tuple[bool, str, float]:
-    """The key that ranks mistakes: those in tricks come first, and then each by its own loss."""
+    """A sort key that is larger for a worse mistake.
+
+    Mistakes in tricks rank above all others. Mistakes in the same measure rank by their loss in it.
+    """
     return play.measure == "margin", play.measure, play.losses[play.measure]
 
 
@@ -97,10 +109,10 @@ def _better_cards(
 ) -> np.ndarray:
     """The card (Q,) with which `played` is compared in each measure.
 
-    The highest of several noisy means is too high. So where the judgement's best card may be ahead
-    by chance, a search in other deals chooses the card.
+    The highest of several noisy means is biased upwards. So where the judgement's best card may be
+    ahead by chance, a second search in other deals chooses the card.
     """
-    found, means = judgement.analysis, judgement.values.means[0]
+    means = judgement.values.means[0]  # (52, Q)
     measures = np.arange(means.shape[1])
     best = np.nanargmax(means, axis=0)
     gaps = means[best, measures] - means[played]
@@ -108,26 +120,35 @@ def _better_cards(
     may_be_chance = (gaps > _ROUNDING) & (gaps < _BEYOND_NOISE * errors)
     if not may_be_chance.any():
         return best
-    second = replace(search, budget=(search.budget + 1) // 2)
-    chosen = second.best_by_measure(seen[None], found.policy, found.legal, rng)[0]
-    return np.where(may_be_chance, chosen, best)
+    analysis = judgement.analysis
+    second_search = replace(search, budget=(search.budget + 1) // 2)
+    second_pick = second_search.best_by_measure(seen[None], analysis.policy, analysis.legal, rng)[0]
+    return np.where(may_be_chance, second_pick, best)
 
 
 def _assess(
     judgement: Judgement, seat: int, played: int, better: np.ndarray, is_match: bool
 ) -> PlayReview:
     """Compare `played` with the card of `better` (Q,) in each measure."""
-    names = (MEASURES if is_match else MEASURES[:EQUITY])[: len(better)]
+    names = MEASURES[: len(better)]
+    if not is_match:
+        names = names[:EQUITY]
     means = judgement.values.means[0]
-    gaps, errors = means[better] - means[played], judgement.values.reference_errors[0, better]
-    cards, losses, spreads = dict.fromkeys(names, played), {}, {}
+    gaps = means[better] - means[played]  # (Q, Q), as in `mistaken_measure`
+    gap_errors = judgement.values.reference_errors[0, better]
+
+    best_cards = dict.fromkeys(names, played)
+    losses = dict.fromkeys(names, 0.0)
+    errors = dict.fromkeys(names, 0.0)
     for measure, name in enumerate(names):
-        losses[name] = spreads[name] = 0.0
         if gaps[measure, measure] > _ROUNDING:
-            cards[name] = int(better[measure])
+            best_cards[name] = int(better[measure])
             losses[name] = float(gaps[measure, measure])
-            spreads[name] = float(errors[measure, measure])
-    mistake = mistaken_measure(gaps, errors, [names.index(name) for name in judgement.at_stake])
+            errors[name] = float(gap_errors[measure, measure])
+
+    at_stake = [names.index(name) for name in judgement.at_stake]
+    mistake = mistaken_measure(gaps, gap_errors, at_stake)
+    reported_measure = mistake or "margin"
     before = judgement.prospect(judgement.best)
     return PlayReview(
         seat=seat,
@@ -136,26 +157,36 @@ def _assess(
         margin=before.margin,
         pot=before.pot,
         equity=before.equity,
-        best=cards[mistake or "margin"],
-        measure=mistake or "margin",
+        best=best_cards[reported_measure],
+        measure=reported_measure,
         loss=losses["margin"],
-        best_cards=cards,
+        best_cards=best_cards,
         losses=losses,
-        errors=spreads,
+        errors=errors,
         is_mistake=mistake is not None,
     )
 
 
 def mistaken_measure(gaps: np.ndarray, errors: np.ndarray, at_stake: list[int]) -> str | None:
-    """The first measure in which a play is a mistake, from its `gaps` and `errors` (Q, Q).
+    """The first measure in which a play is a mistake, or None if it is not a mistake.
 
-    `gaps[a, b]` is how much the better card in measure a gains in measure b.
+    Args:
+        gaps: (Q, Q). `gaps[a, b]` is how much the card that is better in measure a gains over the
+            card played, in measure b.
+        errors: The standard errors (Q, Q) of `gaps`.
+        at_stake: The indices of the measures that matter besides the margin.
     """
 
-    def exceeds(sign: int, a: int, b: int) -> bool:
-        return is_clear(sign * gaps[a, b], errors[a, b], MIN_LOSS[MEASURES[b]])
+    def is_clear_in(measure: int, gap: float, error: float) -> bool:
+        return is_clear(gap, error, MIN_LOSS[MEASURES[measure]])
 
-    for measure in MARGIN, *at_stake:
-        if exceeds(1, measure, measure) and not any(exceeds(-1, measure, b) for b in at_stake):
+    for measure in (MARGIN, *at_stake):
+        gains = gaps[measure]
+        gain_errors = errors[measure]
+        is_better = is_clear_in(measure, gains[measure], gain_errors[measure])
+        is_worse_elsewhere = any(
+            is_clear_in(other, -gains[other], gain_errors[other]) for other in at_stake
+        )
+        if is_better and not is_worse_elsewhere:
             return MEASURES[measure]
     return None

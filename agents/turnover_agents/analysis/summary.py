@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from turnover_agents.analysis.decisions import KINDS, role_and_stage
+from turnover_agents.analysis.mistakes import DECISION_KINDS, role_and_stage
 from turnover_agents.analysis.review import PlayReview, severity
-from turnover_agents.evaluation.intervals import ratio_error
+from turnover_agents.evaluation.intervals import Interval, ratio_error
 from turnover_agents.search.objectives import MEASURES
 from turnover_env import Record
 
@@ -17,14 +17,14 @@ from turnover_env import Record
 class JudgedPlay(NamedTuple):
     """A play's review, and where the play was made."""
 
-    source: str  # names the record
+    source: str  # the name of the record
     round: int  # counted from 1
     trick: int  # counted from 1
     role: str
     stage: str
     player: str
     review: PlayReview
-    cards_before: int  # in its round
+    cards_before: int  # the cards that had been played in its round
     deck: tuple[int, ...]
 
 
@@ -36,33 +36,49 @@ def judge_record(
 ) -> Iterator[JudgedPlay]:
     """The plays of `record`, in order, with the reviews that `review_round(index)` gives.
 
-    `start` is a round, counted from 0, and a number of its cards. Earlier plays are left out.
+    The plays before `start` are left out. It is the index of a round, and a number of cards played
+    in that round.
     """
-    for index in range(start[0], len(record.rounds)):
-        for count, play in enumerate(review_round(index)):
-            if (index, count) < start:
+    first_round, _ = start
+    for index in range(first_round, len(record.rounds)):
+        for cards_before, play in enumerate(review_round(index)):
+            if (index, cards_before) < start:
                 continue
-            trick, names = count // 2, record.players_at(index, count)
-            player = f"{names[0]} (seat {play.seat})" if names[0] == names[1] else names[play.seat]
-            role, stage = role_and_stage(count, record.size.tricks)
-            deck = record.rounds[index].deck
-            yield JudgedPlay(source, index + 1, trick + 1, role, stage, player, play, count, deck)
+            names = record.players_at(index, cards_before)
+            player = names[play.seat]
+            if names[0] == names[1]:
+                player = f"{player} (seat {play.seat})"
+            role, stage = role_and_stage(cards_before, record.size.tricks)
+            yield JudgedPlay(
+                source=source,
+                round=index + 1,
+                trick=cards_before // 2 + 1,
+                role=role,
+                stage=stage,
+                player=player,
+                review=play,
+                cards_before=cards_before,
+                deck=record.rounds[index].deck,
+            )
 
 
 def player_losses(plays: Sequence[JudgedPlay]) -> dict[str, dict[str, dict[str, Any]]]:
-    """The `average_losses` of each player's decisions: of "all", and of each role and stage."""
+    """The `average_losses` by player and by kind of decision. Forced plays are left out."""
     decisions = defaultdict(list)
     for play in plays:
         if not play.review.is_forced:
             decisions[play.player].append(play)
-    return {
-        player: {
-            kind: average_losses(chosen)
-            for kind in KINDS
-            if (chosen := [play for play in own if kind in ("all", play.role, play.stage)])
-        }
-        for player, own in decisions.items()
-    }
+    return {player: _losses_by_kind(own) for player, own in decisions.items()}
+
+
+def _losses_by_kind(plays: Sequence[JudgedPlay]) -> dict[str, dict[str, Any]]:
+    """The `average_losses` for each of DECISION_KINDS that occurs among `plays`."""
+    losses = {}
+    for kind in DECISION_KINDS:
+        of_kind = [play for play in plays if kind in ("all", play.role, play.stage)]
+        if of_kind:
+            losses[kind] = average_losses(of_kind)
+    return losses
 
 
 def average_losses(plays: Sequence[JudgedPlay]) -> dict[str, Any]:
@@ -76,22 +92,29 @@ def average_losses(plays: Sequence[JudgedPlay]) -> dict[str, Any]:
         "mistakes": sum(play.review.is_mistake for play in plays),
     }
     for measure in MEASURES:
-        deals = defaultdict(list)
+        losses_by_deck = defaultdict(list)
         for play in plays:
             if measure in play.review.losses:
-                deals[play.deck].append(play.review.losses[measure])
-        if not deals:
-            continue
-        totals, counts = np.array([(sum(losses), len(losses)) for losses in deals.values()]).T
-        mean, interval = float(totals.sum() / counts.sum()), None
-        if len(deals) > 1:
-            half = float(stdtrit(len(deals) - 1, 0.975)) * ratio_error(totals, counts)[1]
-            interval = mean - half, mean + half
-        averages |= {measure: mean, f"{measure}_ci": interval}
+                losses_by_deck[play.deck].append(play.review.losses[measure])
+        if losses_by_deck:
+            mean, interval = _mean_and_interval(list(losses_by_deck.values()))
+            averages[measure] = mean
+            averages[f"{measure}_ci"] = interval
     return averages
 
 
+def _mean_and_interval(deals: list[list[float]]) -> tuple[float, Interval | None]:
+    """The mean of all the losses in `deals`, and its 95% interval if there are several deals."""
+    totals = np.array([sum(losses) for losses in deals])
+    counts = np.array([len(losses) for losses in deals])
+    if len(deals) == 1:
+        return float(totals[0] / counts[0]), None
+    mean, error = ratio_error(totals, counts)
+    half_width = float(stdtrit(len(deals) - 1, 0.975)) * error
+    return mean, (mean - half_width, mean + half_width)
+
+
 def worst_plays(plays: Sequence[JudgedPlay], count: int) -> list[JudgedPlay]:
-    """The `count` largest mistakes, by the tricks that they lost."""
+    """The `count` worst mistakes, in descending order of `severity`."""
     mistakes = [play for play in plays if play.review.is_mistake]
     return sorted(mistakes, key=lambda play: severity(play.review), reverse=True)[:count]

@@ -1,4 +1,14 @@
-"""The search that `search`, analysis and review share. It works on many positions at once."""
+"""The search that the `search` agent, analysis and reviews share.
+
+It works on many positions at once, in three steps:
+
+1. It weighs the hands that the opponent may hold.
+2. It solves a position exactly if few enough cards are left.
+3. Otherwise it samples deals of the hidden cards, and the model values each candidate card in each.
+
+In the shapes, N counts positions, W the candidate cards of a position, K the opponent's hands,
+B the sampled deals, and Q the measures. Q is 1, for the margin alone, or all `objectives.MEASURES`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from turnover_agents.search.beliefs import ALL_HANDS, draw_hands, weigh_hands
-from turnover_agents.search.equivalent_cards import representatives
-from turnover_agents.search.model import Model
+from turnover_agents.search.legal_cards import representatives
+from turnover_agents.search.model import PROBABILITY_FLOOR, Model
 from turnover_agents.search.objectives import MARGIN, Objective
 from turnover_agents.search.solver import solve
 from turnover_env import LAYOUT, observation, rules
@@ -20,56 +30,79 @@ from turnover_env.view import by_size
 
 # A card below this probability is not searched. It is low because policies are overconfident.
 _MIN_PROBABILITY = 1e-6
-_TINY = 1e-30  # stands in for a legal card's probability of 0
-_PRIOR_WEIGHT = 0.01  # tricks per nat: the weight of log-probability in a card's score
-_TIE_BREAK = 1e-6  # the same where it only breaks ties: in a solved ending, and in analysis
+
+# A card's score is its value plus a multiple of its log-probability, in tricks per nat. In a solved
+# ending and in analysis, the log-probability only breaks ties.
+_PRIOR_WEIGHT = 0.01
+_TIE_BREAK_WEIGHT = 1e-6
+
+# After each of these fractions of the deals, the cards that are clearly worse are dropped.
+_PRUNING_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
+_MIN_DEALS_TO_PRUNE = 8  # with fewer, noise would drop good cards
+_MAX_GAP = 1.5  # a card is dropped when it is more standard errors than this below the best
+
 _POSITIONS_PER_DEAL = 10_000  # the solver visits about this many in the time of one sampled deal
-_STOPS = (1 / 8, 1 / 4, 1 / 2)  # the fractions of the deals after which worse cards are dropped
-_MIN_DEALS = 8  # with fewer, noise would drop good cards
-_MAX_GAP = 1.5  # a card is dropped when it is this many standard errors below the best
-_CPU_DEALS, _GPU_DEALS = 1 << 13, 1 << 16  # deals that are held at once, which bounds memory
+
+# The most deals that are held at once, which bounds memory.
+_CPU_DEALS = 1 << 13
+_GPU_DEALS = 1 << 16
 
 
 class CardValues(NamedTuple):
-    """What search found in N positions, in Q of the `objectives.MEASURES`. NaN: not valued."""
+    """What search found in N positions. A card that was not valued has NaN."""
 
     means: np.ndarray  # (N, 52, Q)
-    errors: np.ndarray  # (N, 52, Q): standard errors, from the sampling of deals
-    gap_errors: np.ndarray  # (N, 52, Q): those of the gap to the best card, in the same deals
-    reference_errors: np.ndarray  # (N, 52, Q): the same for the gap to a reference card
+    errors: np.ndarray  # (N, 52, Q): the standard errors of `means`, from the sampling of deals
+    gap_errors: np.ndarray  # (N, 52, Q): the standard errors of the differences from the best card
+    reference_errors: np.ndarray  # (N, 52, Q): the same for the differences from a reference card
     best: np.ndarray  # (N,): the card to play
-    is_solved: np.ndarray  # bool (N,)
+    is_solved: np.ndarray  # bool (N,): whether the solver gave the values
     opponent_holds: np.ndarray  # (N, 52): the chance that a card is in the opponent's hand
 
 
-class _Trial(NamedTuple):
-    """A search in progress over N positions. W runs over a row's cards, likeliest first."""
+@dataclass
+class _SearchState:
+    """A search in progress over N positions. A position's candidates are listed likeliest first."""
 
     rows: np.ndarray  # (N, D)
-    utilities: np.ndarray  # (N, Q, 29)
+    utilities: np.ndarray  # (N, Q, 29): the utility of each final margin, in each measure
     hands: np.ndarray  # (N, K): the opponent's possible hands
     weights: np.ndarray  # (N, K): their probabilities
-    cards: np.ndarray  # (N, W)
-    priors: np.ndarray  # (N, W)
-    alive: np.ndarray  # bool (N, W): the cards that are still compared
-    samples: np.ndarray  # (N, W, Q, B): each card's value in each of B deals
+    cards: np.ndarray  # (N, W): the candidates
+    priors: np.ndarray  # (N, W): their probabilities, which are 0 for padding
+    is_active: np.ndarray  # bool (N, W): the candidates that are still being compared
+    samples: np.ndarray  # (N, W, Q, B): each candidate's value in each deal
     is_solved: np.ndarray  # bool (N,)
 
-    def highest(self, scores: np.ndarray) -> np.ndarray:
-        """The index (N,) of the card that is alive and has the highest of `scores` (N, W)."""
-        return np.where(self.alive, scores, -np.inf).argmax(axis=1)
+    def best_column(self, scores: np.ndarray) -> np.ndarray:
+        """The index (N,) of the active candidate with the highest of `scores` (N, W)."""
+        return np.where(self.is_active, scores, -np.inf).argmax(axis=1)
 
     def by_card(self, values: np.ndarray) -> np.ndarray:
-        """`values` (N, W, Q) as (N, 52, Q), with NaN for the cards that are not alive."""
-        spread = np.full((len(values), CARDS, values.shape[2]), np.nan)
-        known = np.where(self.alive[:, :, None], values, np.nan)
-        spread[np.arange(len(values))[:, None], self.cards] = known
-        return spread
+        """`values` (N, W, Q) arranged by card (N, 52, Q), with NaN unless the card is active."""
+        positions, _, measures = values.shape
+        arranged = np.full((positions, CARDS, measures), np.nan)
+        active_values = np.where(self.is_active[:, :, None], values, np.nan)
+        arranged[np.arange(positions)[:, None], self.cards] = active_values
+        return arranged
+
+    def errors(self, samples: np.ndarray) -> np.ndarray:
+        """The standard errors (N, 52, Q) of the means of `samples` (N, W, Q, B), or 0 if solved."""
+        is_sampled = ~self.is_solved[:, None, None]
+        return self.by_card(_standard_error(samples) * is_sampled)
+
+    def gap_errors(self, columns: np.ndarray) -> np.ndarray:
+        """The standard errors (N, 52, Q) of the differences from the candidates at `columns`.
+
+        `columns` is (N, Q), or (N, 1) for the same candidate in every measure.
+        """
+        baselines = np.take_along_axis(self.samples, columns[:, None, :, None], axis=1)
+        return self.errors(self.samples - baselines)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CardSearch:
-    """The settings of a search. docs/players.md describes the method."""
+    """A search with its settings. docs/players.md describes the method."""
 
     model: Model
     objective: Objective
@@ -80,7 +113,7 @@ class CardSearch:
     infers_hand: bool = True  # whether the opponent's plays are evidence about its hand
 
     def for_analysis(self, *, infers_hand: bool = True) -> "CardSearch":
-        """This search with every possible hand, and with the two deals that an error needs."""
+        """This search with every possible hand, and at least two deals, for a standard error."""
         return replace(self, budget=max(self.budget, 2), hands=ALL_HANDS, infers_hand=infers_hand)
 
     def choose(
@@ -88,25 +121,30 @@ class CardSearch:
     ) -> np.ndarray:
         """The best card (N,) among the `width` likeliest, for observations `rows` (N, D).
 
-        It spends no deals on a card that is clearly worse. `policy` (N, 52) is the network's.
+        `policy` (N, 52) is the network's, and `legal` (N, 52) is the mask. Once a card is clearly
+        worse than another, no more deals are spent on it.
         """
-        priors, tried = _likeliest(rows, policy, legal, self.width)
+        priors, tried = _likeliest_cards(rows, policy, legal, self.width)
         cards = priors.argmax(axis=1)
-        for size, part in self._parts(rows):
-            candidates = np.where(
-                self._is_ending(rows[part], size)[:, None], priors[part], tried[part]
-            )
-            if len(part := part[np.count_nonzero(candidates, axis=1) > 1]):
-                cards[part] = self._select(rows[part], size, priors[part], tried[part], rng)
+        for size, batch in self._batches(rows):
+            # The solver values every distinct card, however unlikely.
+            is_ending = self._is_ending(rows[batch], size)
+            candidates = np.where(is_ending[:, None], priors[batch] > 0, tried[batch])
+            unforced = batch[candidates.sum(axis=1) > 1]
+            if len(unforced):
+                cards[unforced] = self._choose_in_batch(
+                    rows[unforced], size, priors[unforced], tried[unforced], rng
+                )
         return cards
 
     def best_by_measure(
         self, rows: np.ndarray, policy: np.ndarray, legal: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """The best card (N, Q) in each measure, among those that `choose` would try."""
-        tried = _likeliest(rows, policy, legal, self.width)[1]
-        for size, part in self._parts(rows):
-            tried[part] |= legal[part] & self._is_ending(rows[part], size)[:, None]
+        _, tried = _likeliest_cards(rows, policy, legal, self.width)
+        for size, batch in self._batches(rows):
+            is_ending = self._is_ending(rows[batch], size)
+            tried[batch] |= legal[batch] & is_ending[:, None]
         return np.nanargmax(self.evaluate(rows, policy, tried, rng).means, axis=1)
 
     def evaluate(
@@ -119,35 +157,45 @@ class CardSearch:
     ) -> CardValues:
         """Value the legal cards `wanted`, bool (N, 52), in all deals and in every measure.
 
-        `references` (N,) are wanted cards. Without them, `reference_errors` mean nothing.
+        `references` (N,) are the cards to which `reference_errors` refer, and must be among those
+        wanted. Without them, that field is not valid.
         """
-        same = representatives(rows, policy)
-        tried = _merged(wanted, same) > 0
-        priors = np.maximum(_merged(policy, same), _TINY) * tried
-        parts = list(self._parts(rows))
-        bases = (
-            np.full(len(rows), NO_CARD)
-            if references is None
-            else same[np.arange(len(rows)), references]
+        representative = representatives(rows, policy)
+        tried = _pool_equivalent(wanted, representative) > 0
+        priors = np.maximum(_pool_equivalent(policy, representative), PROBABILITY_FLOOR) * tried
+        if references is None:
+            references = np.full(len(rows), NO_CARD)
+        else:
+            references = representative[np.arange(len(rows)), references]
+
+        batches, results = [], []
+        for size, batch in self._batches(rows):
+            batches.append(batch)
+            results.append(
+                self._evaluate_batch(rows[batch], size, priors[batch], references[batch], rng)
+            )
+        order = np.concatenate(batches).argsort()
+        values = CardValues(*(np.concatenate(field)[order] for field in zip(*results, strict=True)))
+
+        def copied_to_equivalent_cards(field: np.ndarray) -> np.ndarray:
+            return np.take_along_axis(field, representative[:, :, None], axis=1)
+
+        return values._replace(
+            means=copied_to_equivalent_cards(values.means),
+            errors=copied_to_equivalent_cards(values.errors),
+            gap_errors=copied_to_equivalent_cards(values.gap_errors),
+            reference_errors=copied_to_equivalent_cards(values.reference_errors),
         )
-        results = [
-            self._measure(rows[part], size, priors[part], bases[part], rng) for size, part in parts
-        ]
-        order = np.concatenate([part for _, part in parts]).argsort()
-        fields = [np.concatenate(field)[order] for field in zip(*results, strict=True)]
-        # The first four fields are by card, and equivalent cards share their values.
-        fields[:4] = (np.take_along_axis(field, same[:, :, None], axis=1) for field in fields[:4])
-        return CardValues(*fields)
 
-    def _parts(self, rows: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
-        """Groups of rows to search together: their size of game, and their indices."""
+    def _batches(self, rows: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
+        """The game and the indices of each group of rows that are searched together."""
         deals = _CPU_DEALS if self.model.network.device.type == "cpu" else _GPU_DEALS
-        count = max(deals // max(self.budget, self.hands), 1)
+        batch_size = max(deals // max(self.budget, self.hands), 1)
         for size, group in by_size(rows):
-            for start in range(0, len(group), count):
-                yield size, group[start : start + count]
+            for start in range(0, len(group), batch_size):
+                yield size, group[start : start + batch_size]
 
-    def _select(
+    def _choose_in_batch(
         self,
         rows: np.ndarray,
         size: Size,
@@ -155,25 +203,26 @@ class CardSearch:
         tried: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """The best card (N,). Only the objective is measured, and worse cards are dropped early."""
+        """The best card (N,). Only the objective is compared, and worse cards are dropped early."""
+        every_row = np.arange(len(rows))
         goals = self.objective.measures(rows)
-        utilities = self.objective.utilities(rows, size, margin_only=not goals.any())
-        trial = self._prepare(rows, priors, tried, utilities, rng)
-        self._solve_endings(trial, size, goals[:, None])
-        bonuses = self._bonuses(trial, np.where(trial.is_solved, _TIE_BREAK, _PRIOR_WEIGHT))
-        dealt, every = (
-            draw_hands(trial.hands, trial.weights, self.budget, rng),
-            np.arange(len(rows)),
-        )
-        for start, stop in pairwise([0, *self._stops(), self.budget]):
-            self._sample(trial, trial.alive.sum(axis=1) > 1, dealt, slice(start, stop), rng)
-            scores = trial.samples[every, :, goals, :stop] + bonuses[:, :, None]
-            best = trial.highest(scores.mean(axis=2))
-            gaps = scores[every, best][:, None] - scores
-            trial.alive[:] &= gaps.mean(axis=2) <= _MAX_GAP * _standard_error(gaps)
-        return trial.cards[every, best]
+        utilities = self.objective.utilities(rows, size, margin_only=bool((goals == MARGIN).all()))
+        state = self._start(rows, priors, tried, utilities, rng)
+        self._solve_endings(state, size, goals[:, None])
+        prior_weights = np.where(state.is_solved, _TIE_BREAK_WEIGHT, _PRIOR_WEIGHT)
+        bonuses = self._prior_bonuses(state, prior_weights)
+        dealt_hands = draw_hands(state.hands, state.weights, self.budget, rng)
 
-    def _measure(
+        for start, stop in pairwise([0, *self._pruning_points(), self.budget]):
+            is_undecided = ~state.is_solved & (state.is_active.sum(axis=1) > 1)
+            self._sample(state, is_undecided, dealt_hands, slice(start, stop), rng)
+            scores = state.samples[every_row, :, goals, :stop] + bonuses[:, :, None]  # (N, W, stop)
+            best = state.best_column(scores.mean(axis=2))
+            gaps = scores[every_row, best][:, None] - scores
+            state.is_active &= gaps.mean(axis=2) <= _MAX_GAP * _standard_error(gaps)
+        return state.cards[every_row, best]
+
+    def _evaluate_batch(
         self,
         rows: np.ndarray,
         size: Size,
@@ -182,145 +231,171 @@ class CardSearch:
         rng: np.random.Generator,
     ) -> CardValues:
         """The values of the cards with `priors` above 0, in every deal and every measure."""
-        goals, utilities = self.objective.measures(rows), self.objective.utilities(rows, size)
-        trial, every = self._prepare(rows, priors, priors > 0, utilities, rng), np.arange(len(rows))
-        self._solve_endings(trial, size, np.tile(np.arange(utilities.shape[1]), (len(rows), 1)))
-        dealt = draw_hands(trial.hands, trial.weights, self.budget, rng)
-        self._sample(trial, ~trial.is_solved, dealt, slice(None), rng)
+        every_row = np.arange(len(rows))
+        goals = self.objective.measures(rows)
+        utilities = self.objective.utilities(rows, size)
+        measures = np.arange(utilities.shape[1])
+        state = self._start(rows, priors, priors > 0, utilities, rng)
+        self._solve_endings(state, size, np.tile(measures, (len(rows), 1)))
+        dealt_hands = draw_hands(state.hands, state.weights, self.budget, rng)
+        self._sample(state, ~state.is_solved, dealt_hands, slice(None), rng)
 
-        means, is_reference = trial.samples.mean(axis=3), trial.cards == references[:, None]
-        best = trial.highest(means[every, :, goals] + self._bonuses(trial, _TIE_BREAK))
-        bases = np.stack([trial.highest(each) for each in means.transpose(2, 0, 1)], axis=1)
-        bases[every, goals] = best
+        means = state.samples.mean(axis=3)
+        bonuses = self._prior_bonuses(state, _TIE_BREAK_WEIGHT)
+        best = state.best_column(means[every_row, :, goals] + bonuses)
+        best_by_measure = np.stack([state.best_column(means[:, :, q]) for q in measures], axis=1)
+        best_by_measure[every_row, goals] = best
+        reference_columns = (state.cards == references[:, None]).argmax(axis=1)
+        # A network can predict a margin that is no longer possible.
         means[:, :, MARGIN] = means[:, :, MARGIN].clip(*_margin_range(rows, size))
-        is_sampled = ~trial.is_solved[:, None, None]
 
-        def gap_errors(places: np.ndarray) -> np.ndarray:
-            """The errors (N, 52, Q) of the gaps to the cards at `places` (N, Q) or (N, 1)."""
-            others = np.take_along_axis(trial.samples, places[:, None, :, None], axis=1)
-            return trial.by_card(_standard_error(trial.samples - others) * is_sampled)
-
-        held = card_masks(trial.hands.ravel()).reshape(*trial.hands.shape, CARDS)
+        hand_masks = card_masks(state.hands.ravel()).reshape(*state.hands.shape, CARDS)
         return CardValues(
-            means=trial.by_card(means),
-            errors=trial.by_card(_standard_error(trial.samples) * is_sampled),
-            gap_errors=gap_errors(bases),
-            reference_errors=gap_errors(is_reference.argmax(axis=1)[:, None]),
-            best=trial.cards[every, best],
-            is_solved=trial.is_solved,
-            opponent_holds=np.einsum("nk,nkc->nc", trial.weights, held),
+            means=state.by_card(means),
+            errors=state.errors(state.samples),
+            gap_errors=state.gap_errors(best_by_measure),
+            reference_errors=state.gap_errors(reference_columns[:, None]),
+            best=state.cards[every_row, best],
+            is_solved=state.is_solved,
+            opponent_holds=np.einsum("nk,nkc->nc", state.weights, hand_masks),
         )
 
-    def _prepare(
+    def _start(
         self,
         rows: np.ndarray,
         priors: np.ndarray,
         tried: np.ndarray,
         utilities: np.ndarray,
         rng: np.random.Generator,
-    ) -> _Trial:
-        """Weigh the opponent's hands, and list the cards with `priors` (N, 52) above 0."""
-        evidence = self.model if self.infers_hand else None
-        hands, weights = weigh_hands(evidence, rows, self.hands, rng)
-        cards = np.argsort(-priors, axis=1, kind="stable")[:, : (priors > 0).sum(axis=1).max()]
-        priors, alive = (np.take_along_axis(each, cards, axis=1) for each in (priors, tried))
-        samples = np.zeros((*cards.shape, utilities.shape[1], self.budget))
-        is_solved = np.zeros(len(rows), bool)
-        return _Trial(rows, utilities, hands, weights, cards, priors, alive, samples, is_solved)
+    ) -> _SearchState:
+        """Weigh the opponent's hands, and list the cards with `priors` (N, 52) above 0.
 
-    def _solve_endings(self, trial: _Trial, size: Size, measures: np.ndarray) -> None:
-        """Where the solver manages it, fill in every listed card's exact `measures` (N, K)."""
-        for row in np.flatnonzero(self._is_ending(trial.rows, size)):
-            listed, possible = trial.priors[row] > 0, trial.weights[row] > 0
-            position = trial.rows[row], trial.cards[row, listed], trial.hands[row, possible]
-            values = []
-            for utility in trial.utilities[row, measures[row]]:
-                if not len(by_hand := solve(*position, utility, self.budget * _POSITIONS_PER_DEAL)):
-                    break
-                values.append(trial.weights[row, possible] @ by_hand)
-            else:
-                trial.is_solved[row], trial.alive[row] = True, listed
-                trial.samples[row][: listed.sum(), measures[row]] = np.stack(values, 1)[:, :, None]
+        Those that are `tried`, bool (N, 52), begin as active.
+        """
+        opponent_model = self.model if self.infers_hand else None
+        hands, weights = weigh_hands(opponent_model, rows, self.hands, rng)
+        most_candidates = (priors > 0).sum(axis=1).max()
+        cards = np.argsort(-priors, axis=1, kind="stable")[:, :most_candidates]
+        return _SearchState(
+            rows=rows,
+            utilities=utilities,
+            hands=hands,
+            weights=weights,
+            cards=cards,
+            priors=np.take_along_axis(priors, cards, axis=1),
+            is_active=np.take_along_axis(tried, cards, axis=1),
+            samples=np.zeros((*cards.shape, utilities.shape[1], self.budget)),
+            is_solved=np.zeros(len(rows), bool),
+        )
 
-    def _bonuses(self, trial: _Trial, tricks_per_nat: np.ndarray | float) -> np.ndarray:
+    def _is_ending(self, rows: np.ndarray, size: Size) -> np.ndarray:
+        """Whether so few cards are left that the solver is tried, bool (N,)."""
+        cards_played = rows[:, LAYOUT["cards_played"].start] * observation.TIME_SCALE
+        return 2 * size.tricks - cards_played <= self.endings
+
+    def _solve_endings(self, state: _SearchState, size: Size, measures: np.ndarray) -> None:
+        """Fill in exact values for each ending that the solver finishes within its budget.
+
+        `measures[row]` has the indices of the measures that are needed for that position.
+        """
+        for row in np.flatnonzero(self._is_ending(state.rows, size)).tolist():
+            is_candidate = state.priors[row] > 0
+            cards = state.cards[row, is_candidate]
+            values = self._exact_values(state, row, cards, measures[row])
+            if values is not None:
+                state.is_solved[row] = True
+                state.is_active[row] = is_candidate
+                # The candidates come before any padding, and each deal gets the same exact value.
+                state.samples[row][: len(cards), measures[row]] = values[:, :, None]
+
+    def _exact_values(
+        self, state: _SearchState, row: int, cards: np.ndarray, measures: np.ndarray
+    ) -> np.ndarray | None:
+        """One position's values (len(cards), len(measures)), or None if the solver gives up."""
+        is_possible = state.weights[row] > 0
+        hands = state.hands[row, is_possible]
+        max_positions = self.budget * _POSITIONS_PER_DEAL
+        values = []
+        for utility in state.utilities[row, measures]:
+            values_by_hand = solve(state.rows[row], cards, hands, utility, max_positions)
+            if not len(values_by_hand):
+                return None
+            values.append(state.weights[row, is_possible] @ values_by_hand)
+        return np.stack(values, axis=1)
+
+    def _prior_bonuses(self, state: _SearchState, tricks_per_nat: np.ndarray | float) -> np.ndarray:
         """What each card's log-probability adds to its score (N, W), in the objective's unit."""
-        goals = trial.utilities[np.arange(len(trial.rows)), self.objective.measures(trial.rows)]
-        weights = tricks_per_nat * self.objective.trick_values(trial.rows, goals)
-        return weights[:, None] * np.log(np.maximum(trial.priors, _TINY))
+        goals = self.objective.measures(state.rows)
+        goal_utilities = state.utilities[np.arange(len(state.rows)), goals]
+        weights = tricks_per_nat * self.objective.trick_values(state.rows, goal_utilities)
+        return weights[:, None] * np.log(np.maximum(state.priors, PROBABILITY_FLOOR))
+
+    def _pruning_points(self) -> list[int]:
+        """The numbers of deals after which the cards that are clearly worse are dropped."""
+        points = [round(fraction * self.budget) for fraction in _PRUNING_FRACTIONS]
+        return [deals for deals in points if deals >= _MIN_DEALS_TO_PRUNE]
 
     def _sample(
         self,
-        trial: _Trial,
+        state: _SearchState,
         wanted: np.ndarray,
-        dealt: np.ndarray,
+        dealt_hands: np.ndarray,
         deals: slice,
         rng: np.random.Generator,
     ) -> None:
-        """Fill in `deals` of the unsolved rows that are `wanted` (N,), for hands `dealt` (N, B)."""
-        if (is_open := wanted & ~trial.is_solved).any():
-            parts = trial.rows, dealt[:, deals], trial.cards, trial.alive, trial.utilities
-            rows, hands, cards, alive, utilities = (part[is_open] for part in parts)
-            trial.samples[is_open, ..., deals] = self._look_ahead(
-                rows, hands, cards, alive, utilities, rng
-            )
+        """Value the active candidates of the `wanted` positions, bool (N,), in a range of `deals`.
 
-    def _is_ending(self, rows: np.ndarray, size: Size) -> np.ndarray:
-        played = rows[:, LAYOUT["cards_played"].start] * observation.TIME_SCALE
-        return 2 * size.tricks - played <= self.endings
+        `dealt_hands` (N, B) has the opponent's hand in each deal.
+        """
+        if not wanted.any():
+            return
+        hands = dealt_hands[wanted, deals]
+        cards = state.cards[wanted]
+        utilities = state.utilities[wanted]
+        deal_count = hands.shape[1]
+        measure_count = utilities.shape[1]
+        row, column = np.nonzero(state.is_active[wanted])
 
-    def _stops(self) -> list[int]:
-        """The numbers of deals after which worse cards are dropped."""
-        return [stop for share in _STOPS if (stop := round(share * self.budget)) >= _MIN_DEALS]
-
-    def _look_ahead(
-        self,
-        rows: np.ndarray,
-        dealt: np.ndarray,
-        cards: np.ndarray,
-        alive: np.ndarray,
-        utilities: np.ndarray,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        """The values (N, W, Q, K) of `cards` (N, W) that are `alive`, for hands `dealt` (N, K)."""
-        (row, place), count = np.nonzero(alive), dealt.shape[1]
-        # The cards of a row get the same deals, which reduces the variance of their differences.
-        deals = (row[:, None] * count + np.arange(count)).ravel()
+        # A position's candidates get the same deals, so that their differences vary less.
+        worlds = sample_worlds(state.rows[wanted], hands, rng)
+        world_indices = row[:, None] * deal_count + np.arange(deal_count)
         margins, outcomes = self.model.values_after(
-            sample_worlds(rows, dealt, rng).take(deals),
-            cards[row, place].repeat(count),
-            row.repeat(count),
-            with_outcomes=utilities.shape[1] > 1,
+            worlds.take(world_indices.ravel()),
+            cards[row, column].repeat(deal_count),
+            row.repeat(deal_count),
+            with_outcomes=measure_count > 1,
         )
-        values = np.zeros((*cards.shape, utilities.shape[1], count))
-        values[row, place] = utilities[row] @ outcomes.reshape(len(row), count, -1).mT
-        values[row, place, MARGIN] = margins.reshape(len(row), count)
-        return values
+        values = np.zeros((*cards.shape, measure_count, deal_count))
+        values[row, column] = utilities[row] @ outcomes.reshape(len(row), deal_count, -1).mT
+        values[row, column, MARGIN] = margins.reshape(len(row), deal_count)
+        state.samples[wanted, ..., deals] = values
 
 
-def _likeliest(
+def _likeliest_cards(
     rows: np.ndarray, policy: np.ndarray, legal: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The probabilities (N, 52) of the distinct cards, and the `width` likeliest, bool (N, 52)."""
-    priors = _merged(np.maximum(policy, _TINY) * legal, representatives(rows, policy))
+    legal_policy = np.maximum(policy, PROBABILITY_FLOOR) * legal
+    priors = _pool_equivalent(legal_policy, representatives(rows, policy))
     ranks = np.argsort(-priors, axis=1, kind="stable").argsort(axis=1)
     return priors, (ranks < width) & (priors >= _MIN_PROBABILITY)
 
 
-def _merged(policy: np.ndarray, same: np.ndarray) -> np.ndarray:
-    """`policy` (N, 52), with each card's share moved to its representative in `same` (N, 52)."""
-    merged = np.zeros(policy.shape)
-    np.add.at(merged, (np.arange(len(same))[:, None], same), policy)
-    return merged
+def _pool_equivalent(shares: np.ndarray, representative: np.ndarray) -> np.ndarray:
+    """`shares` (N, 52), with each card's share moved to its `representative` (N, 52)."""
+    pooled = np.zeros(shares.shape)
+    np.add.at(pooled, (np.arange(len(shares))[:, None], representative), shares)
+    return pooled
 
 
 def _margin_range(rows: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and the highest final margin (N, 1) that remain. A network may exceed them."""
-    own, other = (
-        np.rint(rows[:, LAYOUT[name]] * rules.TRICKS_TO_WIN)
-        for name in ("tricks", "opponent_tricks")
-    )
-    goal = rules.majority(size.tricks)
-    return own - np.minimum(goal, size.tricks - own), np.minimum(goal, size.tricks - other) - other
+    """The lowest and the highest final margin (N, 1) that are still possible."""
+    tricks = np.rint(rows[:, LAYOUT["tricks"]] * rules.TRICKS_TO_WIN)
+    opponent_tricks = np.rint(rows[:, LAYOUT["opponent_tricks"]] * rules.TRICKS_TO_WIN)
+    to_win = rules.majority(size.tricks)
+    most_tricks = np.minimum(to_win, size.tricks - opponent_tricks)
+    most_opponent_tricks = np.minimum(to_win, size.tricks - tricks)
+    return tricks - most_opponent_tricks, most_tricks - opponent_tricks
 
 
 def _standard_error(samples: np.ndarray) -> np.ndarray:

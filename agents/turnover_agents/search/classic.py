@@ -1,8 +1,10 @@
 """The two standard baselines: flat rollouts and information-set Monte Carlo tree search."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from turnover_agents.search.playout import play_out
 from turnover_agents.search.searcher import Searcher
@@ -15,14 +17,16 @@ from turnover_env.errors import count, one_of
 from turnover_env.observation import TIMES
 
 MAX_BUDGET = 1_000_000
-_EXPLORATION = 6.0  # UCB's constant, in tricks; about the spread of a playout's margin
+# The exploration constant of UCB, in tricks. It is about the spread of a playout's margin.
+_EXPLORATION = 6.0
 
 
 @compiled
 def _rollouts(observation: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
     """Each card's total margin (52,). All cards get the same deals, which reduces variance."""
-    beneath, totals = np.empty(CARDS, np.int8), np.zeros(CARDS)
+    beneath = np.empty(CARDS, np.int8)
     known = read(observation, beneath, np.empty(TIMES, np.uint8))
+    totals = np.zeros(CARDS)
     for _ in range(budget):
         p = redeal(known, any_hand(known, rng), beneath, rng)
         cards = rules.legal_cards(p, known.variant)
@@ -34,52 +38,93 @@ def _rollouts(observation: np.ndarray, budget: int, rng: np.random.Generator) ->
     return totals
 
 
+class _Tree(NamedTuple):
+    """A search tree whose edges hold the statistics. Node 0 is the root, and edge 0 is unused."""
+
+    edges: np.ndarray  # (nodes, 52): the edge for each card, or 0 if it has not been tried there
+    tried: np.ndarray  # (nodes,): the set of cards that have an edge
+    visits: np.ndarray  # (edges,)
+    totals: np.ndarray  # (edges,): the sum of the final margins, for the player of the card
+    availability: np.ndarray  # (edges,): the visits to its node in which the card was legal
+
+
+@register_jitable
+def _select(tree: _Tree, node: int, cards: int) -> int:
+    """Count each of the set `cards` as available, and return the one with the highest UCB.
+
+    A card is legal in only some deals, so its availability takes the place of the node's visits.
+    """
+    best_card = 0
+    best_bound = -np.inf
+    while cards:
+        card = lowest(cards)
+        cards ^= 1 << card
+        edge = tree.edges[node, card]
+        tree.availability[edge] += 1
+        bonus = _EXPLORATION * np.sqrt(np.log(tree.availability[edge]) / tree.visits[edge])
+        bound = tree.totals[edge] / tree.visits[edge] + bonus
+        if bound > best_bound:
+            best_card = card
+            best_bound = bound
+    return best_card
+
+
 @compiled
 def _tree_search(
     observation: np.ndarray, budget: int, rng: np.random.Generator, branching: bool
 ) -> np.ndarray:
-    """Each card's visits (52,) in single-observer ISMCTS. Its edges hold the statistics."""
+    """Each card's visits (52,) at the root, after `budget` iterations of single-observer ISMCTS."""
     beneath = np.empty(CARDS, np.int8)
     known = read(observation, beneath, np.empty(TIMES, np.uint8))
-    edges = np.zeros((budget + 1, CARDS), np.int32)  # by node and card; 0 for a card not yet tried
-    tried = np.zeros(budget + 1, np.int64)  # by node: the set of cards that have an edge
-    visits, totals, available = np.zeros(budget + 1), np.zeros(budget + 1), np.ones(budget + 1)
-    path, sides = np.empty(CARDS, np.int64), np.empty(CARDS, np.int64)
-    nodes, last_edge = {(0, 0): 0}, 0  # by the edge that leads there, and the cards that it turned
+    capacity = budget + 1  # an iteration adds at most one edge and one node
+    tree = _Tree(
+        np.zeros((capacity, CARDS), np.int32),
+        np.zeros(capacity, np.int64),
+        np.zeros(capacity),
+        np.zeros(capacity),
+        np.ones(capacity),
+    )
+    edge_count = 0
+    # A node is identified by the edge that leads to it, and the set of cards that the play turned.
+    nodes = {(0, 0): 0}
+    path = np.empty(CARDS, np.int64)  # the edges of one iteration
+    signs = np.empty(CARDS, np.int64)  # for each of them, 1 if seat 0 played, and -1 if seat 1 did
     for _ in range(budget):
         p = redeal(known, any_hand(known, rng), beneath, rng)
-        node = depth = untried = 0
-        while not (untried or rules.round_over(p.tricks0, p.tricks1, known.length)):
+        node = 0
+        depth = 0
+        # Descend until an edge is added or the round ends.
+        while True:
             legal = rules.legal_cards(p, known.variant)
-            untried, options = legal & ~tried[node], legal & tried[node]
-            card, best = 0, -np.inf
-            while options:
-                option = lowest(options)
-                options ^= 1 << option
-                edge = edges[node, option]
-                # A card is legal in only some deals, so UCB counts the visits in which it was.
-                available[edge] += 1
-                bonus = _EXPLORATION * np.sqrt(np.log(available[edge]) / visits[edge])
-                if totals[edge] / visits[edge] + bonus > best:
-                    card, best = option, totals[edge] / visits[edge] + bonus
+            untried = legal & ~tree.tried[node]
+            # This runs even if an untried card is played, since it also counts availability.
+            card = _select(tree, node, legal & tree.tried[node])
             if untried:
                 card = any_one(untried, rng)
-                edges[node, card] = last_edge = last_edge + 1
-                tried[node] |= 1 << card
-            path[depth], sides[depth] = edges[node, card], 1 - 2 * p.mover
-            before, p = p, rules.play(p, card, np.int64(beneath[card]), known.variant)
-            turned = rules.turned_cards(before, p) if branching else 0
-            if not (untried or rules.round_over(p.tricks0, p.tricks1, known.length)):
-                node = nodes.setdefault((path[depth], turned), len(nodes))
+                edge_count += 1
+                tree.edges[node, card] = edge_count
+                tree.tried[node] |= 1 << card
+            path[depth] = tree.edges[node, card]
+            signs[depth] = 1 - 2 * p.mover
             depth += 1
+
+            before = p
+            p = rules.play(p, card, np.int64(beneath[card]), known.variant)
+            if untried or rules.round_over(p.tricks0, p.tricks1, known.length):
+                break
+            turned = rules.turned_cards(before, p) if branching else 0
+            node = nodes.setdefault((path[depth - 1], turned), len(nodes))
+
         margin = play_out(p, beneath, known.length, known.variant)
         for index in range(depth):
-            visits[path[index]] += 1
-            totals[path[index]] += sides[index] * margin
-    return visits[edges[0]]
+            tree.visits[path[index]] += 1
+            tree.totals[path[index]] += signs[index] * margin
+    return tree.visits[tree.edges[0]]
 
 
 class _CompiledSearcher(Searcher):
+    """A searcher that runs compiled code for one observation at a time."""
+
     def __init__(self, seed: int | None, budget: int) -> None:
         self._budget = count("budget", budget, 1, MAX_BUDGET)
         self.seed(seed)
@@ -88,6 +133,7 @@ class _CompiledSearcher(Searcher):
         return map(self._scores, rows)
 
     def _scores(self, row: np.ndarray) -> np.ndarray:
+        """The score (52,) of each card, for the observation `row` (D,)."""
         raise NotImplementedError
 
 

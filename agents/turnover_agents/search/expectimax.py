@@ -13,15 +13,15 @@ from turnover_agents.networks.network import Network
 from turnover_agents.networks.network_agent import NetworkAgent, policy_agent
 from turnover_agents.networks.value_network import ValueNetwork
 from turnover_agents.search.beliefs import ALL_HANDS
+from turnover_agents.search.model import PROBABILITY_FLOOR
 from turnover_agents.search.sampled_deals import playable_rows
 from turnover_agents.search.searcher import Searcher
-from turnover_agents.search.value_model import HANDS, ValueModel, with_exact_ties
+from turnover_agents.search.value_model import DEFAULT_HANDS, ValueModel, with_exact_ties
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError, count, one_of
 from turnover_env.size import Size
 
-_PRIOR_WEIGHT = 0.04  # tricks per nat
-_TINY = 1e-30  # stands in for a legal card's probability of 0
+_PRIOR_WEIGHT = 0.04  # the weight of the prior's log-probability, in tricks per nat
 
 
 class ExpectimaxAgent(Searcher):
@@ -42,7 +42,7 @@ class ExpectimaxAgent(Searcher):
         self,
         network: Network | Path,
         seed: int | None = None,
-        budget: int = HANDS,
+        budget: int = DEFAULT_HANDS,
         infer_hand: bool = True,
         prior: Network | Path | None = None,
         module: str | Callable[..., Any] = "",
@@ -51,7 +51,7 @@ class ExpectimaxAgent(Searcher):
         hands = count("budget", budget, 1, ALL_HANDS)
         one_of("infer_hand", infer_hand, (True, False))
         if module and prior is None:
-            raise InputError("a value network takes no module, unless that is its prior's")
+            raise InputError("a value network takes no module: that option is only for a prior")
         self.network = cast(ValueNetwork, checkpoint.as_network(network))
         if device is not None:
             self.network.to(checked_device(device))
@@ -75,11 +75,11 @@ class ExpectimaxAgent(Searcher):
 
     def networks(self, size: Size) -> list[str]:
         """The checkpoints whose networks it plays with."""
-        prior = self.prior.networks(size) if self.prior else []
-        return [*checkpoint.origin_names(self.network), *prior]
+        prior_names = self.prior.networks(size) if self.prior else []
+        return [*checkpoint.origin_names(self.network), *prior_names]
 
     def only_network(self) -> Network:
-        """Its value network. One with a prior has no single network, and raises an error."""
+        """Its value network. With a prior it has two networks, so this raises InputError."""
         if self.prior:
             raise InputError("one network is needed here, so leave out the prior")
         return self.network
@@ -104,5 +104,5 @@ class ExpectimaxAgent(Searcher):
         values = self._model.card_values(rows, legal)
         if self.prior is None:
             return values
-        policy = np.maximum(self.prior.probabilities(rows, legal), _TINY)
+        policy = np.maximum(self.prior.probabilities(rows, legal), PROBABILITY_FLOOR)
         return with_exact_ties(values + _PRIOR_WEIGHT * np.log(policy))

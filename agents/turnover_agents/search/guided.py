@@ -1,4 +1,4 @@
-"""A network with search at play time."""
+"""The `search` agent, which improves on a network by searching at play time."""
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -35,7 +35,7 @@ _MODELS: dict[str, Callable[..., Model]] = {"policy": PolicyModel, "value": Valu
 
 
 def new_model(network: Network, depth: int | None = None) -> Model:
-    """`network` as a guide for search."""
+    """The `Model` through which search uses `network`."""
     return _MODELS[network.kind](network, depth)
 
 
@@ -50,8 +50,9 @@ class SearchAgent(Searcher):
             game or with a `depth`, and otherwise `expectimax`.
         budget: The most deals in which one card is tried.
         width: The most cards that are tried.
-        depth: The cards that the network plays after each, before it estimates the result: 8 by
-            default. A value network takes none, and looks to the end of the trick.
+        depth: How many more cards the network plays after a tried card, before it estimates the
+            result. The default is 8. A value network takes no depth, and looks to the end of the
+            trick.
         module: The `file:Class` of the network, if it is a user's own module.
         objective: `"margin"`, `"stake"` or `"match"`. The last two need an outcome head. By
             default it is the match in a match, if there is that head, and otherwise the margin.
@@ -75,14 +76,17 @@ class SearchAgent(Searcher):
         self._endings = count("endings", endings, 0, CARDS)
         self._budget = count("budget", budget, 1, MAX_BUDGET)
         self._width = count("width", width, 1, rules.MAX_LEGAL)
-        self._depth, self._module, self._objective = depth, module, objective
+        self._depth = depth
+        self._module = module
+        self._objective = objective
         self._device = None if device is None else checked_device(device)
         if network is None and depth is not None:
             network = checkpoint_file(STRONGEST_NETWORK)
-        self._given = network
-        self._searches: dict[str, CardSearch] = {}  # by default network, or under "" for `network`
+        self._given_network = network
+        # The key is the name of a default network, or "" for a network that was given.
+        self._searches: dict[str, CardSearch] = {}
         self.seed(seed)
-        self.search_for(FULL)  # so that a wrong option is refused at once
+        self.search_for(FULL)  # Building a search checks the remaining options.
 
     def seed(self, n: int | None) -> None:
         """Restart the random streams."""
@@ -93,29 +97,31 @@ class SearchAgent(Searcher):
 
     def search_for(self, size: Size) -> CardSearch:
         """The search that it uses in this game. A default network is loaded when first needed."""
-        default = default_network(size) if self._given is None else ""
-        if default not in self._searches:
-            source = checkpoint_file(default) if self._given is None else self._given
-            self._searches[default] = self._new_search(checkpoint.as_network(source, self._module))
-        return self._searches[default]
+        key = default_network(size) if self._given_network is None else ""
+        if key not in self._searches:
+            source = checkpoint_file(key) if self._given_network is None else self._given_network
+            self._searches[key] = self._new_search(checkpoint.as_network(source, self._module))
+        return self._searches[key]
 
     def searches(self, rows: np.ndarray) -> Iterator[tuple[CardSearch, np.ndarray]]:
         """Each search that the observations `rows` (N, D) need, and the indices of its rows."""
-        groups: dict[int, tuple[CardSearch, list[np.ndarray]]] = {}
+        # Several games can share one search, and their rows are then searched together.
+        groups_by_search: dict[CardSearch, list[np.ndarray]] = {}
         for size, group in by_size(rows):
-            search = self.search_for(size)
-            groups.setdefault(id(search), (search, []))[1].append(group)
-        for search, parts in groups.values():
-            yield search, np.sort(np.concatenate(parts))
+            groups_by_search.setdefault(self.search_for(size), []).append(group)
+        for search, groups in groups_by_search.items():
+            yield search, np.sort(np.concatenate(groups))
 
     def check_game(self, size: Size) -> None:
+        """Warn if the network was trained for another game."""
         self.search_for(size).model.network.warn_of_other_game(size)
 
     def networks(self, size: Size) -> list[str]:
+        """The checkpoints whose networks it plays this game with."""
         return checkpoint.origin_names(self.search_for(size).model.network)
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
-        """The network's own estimate (N,), without search."""
+        """The final margin (N,) as the network estimates it, without search."""
         rows = playable_rows(observations)
         margins = np.empty(len(rows), np.float32)
         for search, group in self.searches(rows):
@@ -123,7 +129,7 @@ class SearchAgent(Searcher):
         return margins
 
     def outcome_probabilities(self, observations: np.ndarray) -> np.ndarray:
-        """The network's own prediction (N, 29), without search."""
+        """The chance (N, 29) of each final margin as the network predicts it, without search."""
         rows = playable_rows(observations)
         outcomes = np.empty((len(rows), OUTCOMES), np.float32)
         for search, group in self.searches(rows):
@@ -135,12 +141,14 @@ class SearchAgent(Searcher):
         for search, group in self.searches(rows):
             policy = search.model.priors(rows[group], legal[group])
             cards[group] = search.choose(rows[group], policy, legal[group], self._rng)
+        # The chosen card scores 1, and every other card 0.
         return cards[:, None] == np.arange(CARDS)
 
     @startup_work()
     def _new_search(self, network: Network) -> CardSearch:
         network.require_trained("margin", "search")
-        import_module("turnover_agents.networks.feature_kernels")  # networks use it once loaded
+        # Networks compute their features with these faster kernels only if they are imported.
+        import_module("turnover_agents.networks.feature_kernels")
         if self._device is not None:
             network.to(self._device)
         model = new_model(network, self._depth)

@@ -1,19 +1,20 @@
 """Values cards by letting a policy network play on from them, in many sampled deals at once."""
 
 import numpy as np
+from numba.extending import register_jitable
 
 from turnover_agents.networks.network import Network
 from turnover_agents.search.match_equity import MARGINS
 from turnover_agents.search.predictions import final_results, log_policies
 from turnover_env import observation
 from turnover_env.cards import NO_CARD
-from turnover_env.engine.bits import lowest
+from turnover_env.engine.bits import lowest, size
 from turnover_env.engine.games import Games
 from turnover_env.engine.jit import compiled
 from turnover_env.engine.numba_kernels import position_at
 from turnover_env.engine.position_kernels import distinct_cards
 
-_MIXER = 0x5851F42D4C957F2D  # an odd multiplier, for hashing
+_HASH_MULTIPLIER = 0x5851F42D4C957F2D  # odd, so that multiplying by it loses no information
 
 
 def try_cards(
@@ -27,77 +28,100 @@ def try_cards(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Play `cards` (M,) in `worlds`, and then `depth` of the network's likeliest cards.
 
-    `worlds` are changed. `roots` (M,) numbers the observation that each was sampled from.
+    `worlds` are changed. `roots` (M,) has the index of the observation that each was sampled from.
     Returns seat 0's expected final margin (M,) and its distribution (M, 29), as `final_results`.
     """
-    for ply in range(depth + 1):
-        if ply:
-            cards = _likeliest(network, worlds, roots)
-        _turn_in_order(worlds.fields, worlds.beneath, cards, worlds.live)
-        worlds.play(cards)
-        worlds.live[worlds.round_over()] = 0
-    p, live = worlds.position, np.flatnonzero(worlds.live)
+    _play(worlds, cards)
+    for _ in range(depth):
+        _play(worlds, _likeliest_cards(network, worlds, roots))
+
+    # A round that has ended has its real margin, and the network estimates the others.
+    p = worlds.position
     margins = (p.tricks0 - p.tricks1).astype(np.float64)
     outcomes = (margins[:, None] == MARGINS).astype(np.float32)
+    live = np.flatnonzero(worlds.live)
     margins[live], outcomes[live] = final_results(
         network, worlds, live, with_outcomes=with_outcomes
     )
     return margins, outcomes
 
 
-def _likeliest(network: Network, worlds: Games, roots: np.ndarray) -> np.ndarray:
-    """The network's likeliest card (M,) in each live world. It sees each observation only once."""
-    cards, keys = _forced_cards(
+def _play(worlds: Games, cards: np.ndarray) -> None:
+    """Play `cards` (M,) in the live worlds, and stop those whose round ends."""
+    _align_face_down_cards(worlds.fields, worlds.beneath, cards, worlds.live)
+    worlds.play(cards)
+    worlds.live[worlds.round_over()] = 0
+
+
+def _likeliest_cards(network: Network, worlds: Games, roots: np.ndarray) -> np.ndarray:
+    """The network's likeliest card (M,) in each live world.
+
+    The mover often has the same observation in many worlds, and the network evaluates it only once.
+    """
+    cards, hashes = _forced_cards_and_hashes(
         worlds.fields, worlds.times, worlds.live, roots, worlds.size.variant
     )
-    free = np.flatnonzero(cards == NO_CARD)
-    _, firsts, copies = np.unique(keys[free], return_index=True, return_inverse=True)
-    cards[free] = log_policies(network, worlds, free[firsts]).argmax(axis=1)[copies]
+    unforced = np.flatnonzero(cards == NO_CARD)
+    _, distinct, inverse = np.unique(hashes[unforced], return_index=True, return_inverse=True)
+    choices = log_policies(network, worlds, unforced[distinct]).argmax(axis=1)
+    cards[unforced] = choices[inverse]
     return cards
 
 
+@register_jitable
+def _hash_in(value: int, word: int) -> int:
+    """The hash `value`, updated with one more 64-bit `word`."""
+    return (value ^ (value >> 29) ^ word) * _HASH_MULTIPLIER
+
+
 @compiled
-def _forced_cards(
+def _forced_cards_and_hashes(
     fields: np.ndarray, times: np.ndarray, live: np.ndarray, roots: np.ndarray, variant: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The card (M,) of each mover whose cards are all equivalent, or else NO_CARD.
+    """The card (M,) of each mover whose legal cards are all equivalent, and NO_CARD for the others.
 
-    Also returns a hash (M,) of the observation of each mover who has a choice.
+    For those others, the second result (M,) is a hash of the mover's observation and the root.
     """
-    cards, keys = np.zeros(len(live), np.int64), roots.copy()
-    words = times.view(np.int64)
+    cards = np.zeros(len(live), np.int64)
+    hashes = roots.copy()
+    time_words = times.view(np.int64)
     for game in range(len(live)):
         if not live[game]:
             continue
         p = position_at(fields, game)
         options = distinct_cards(p, 0, variant)
-        if not options & options - 1:
+        if size(options) == 1:
             cards[game] = lowest(options)
             continue
-        cards[game], key = NO_CARD, keys[game] * _MIXER
-        for word in observation.flags(p, p.mover, 1, 0):
-            key = (key ^ key >> 29 ^ word) * _MIXER
-        for word in words[game]:
-            key = (key ^ key >> 29 ^ word) * _MIXER
-        keys[game] = key
-    return cards, keys
+        cards[game] = NO_CARD
+        value = roots[game] * _HASH_MULTIPLIER
+        for word in observation.flags(p, p.mover, live=1, deck_flags=0):
+            value = _hash_in(value, word)
+        for word in time_words[game]:
+            value = _hash_in(value, word)
+        hashes[game] = value
+    return cards, hashes
 
 
 @compiled
-def _turn_in_order(
+def _align_face_down_cards(
     fields: np.ndarray, beneath: np.ndarray, cards: np.ndarray, live: np.ndarray
 ) -> None:
-    """Move each mover's first face-down card under the card to be played. The rest keep order.
+    """Move each mover's first face-down card under the card that it is about to play.
 
-    Nobody knows which card lies under which, so this changes no expectation. But the cards that are
+    The first is the one under its lowest covering card, and the others keep their order. Nobody
+    knows which card lies under which, so this changes no expected value. But the cards that are
     compared in one deal then turn up the same cards, so their difference varies less.
     """
     for game in range(len(live)):
         if not live[game]:
             continue
-        p, card, under = position_at(fields, game), cards[game], beneath[game]
-        covers = p.tops & p.playable & p.owned
-        if covers >> card & 1:
-            for top in range(card - 1, -1, -1):
-                if covers >> top & 1:
-                    under[top], under[card] = under[card], under[top]
+        p = position_at(fields, game)
+        card = cards[game]
+        under = beneath[game]
+        covering = p.tops & p.playable & p.owned
+        if not (covering >> card) & 1:
+            continue
+        for lower in range(card - 1, -1, -1):
+            if (covering >> lower) & 1:
+                under[lower], under[card] = under[card], under[lower]

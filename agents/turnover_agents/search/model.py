@@ -8,19 +8,23 @@ from turnover_agents.networks.network import Network
 from turnover_env import BatchEnv
 from turnover_env.engine.games import Games
 
+# A legal card's probability is raised to at least this, so that its logarithm is finite.
+PROBABILITY_FLOOR = 1e-30
+
 
 class Model(ABC):
     """A network as a guide for search.
 
-    `rows` (N, D) are observations of players who are to move. A world is a complete deal that was
-    sampled from one of them, with the observer in seat 0, and its root is the number of that row.
+    `rows` (N, D) are observations of players who are to move. `worlds` are M complete deals that
+    were sampled from them, with the observer in seat 0. `roots` (M,) has the index of the
+    observation that each world was sampled from.
     """
 
     network: Network
     explains_leads: bool
-    """Whether `play_chances` takes leads, and not only replies."""
+    """Whether `play_chances` accepts leads as well as replies."""
     may_repeat_hands: bool
-    """Whether a hand is cheap enough that a sample of the opponent's hands may repeat one."""
+    """Whether hands are cheap enough to value that a sample of them may contain one twice."""
 
     @abstractmethod
     def seed(self, n: int | None) -> None:
@@ -28,11 +32,11 @@ class Model(ABC):
 
     @abstractmethod
     def priors(self, rows: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        """The probability (N, 52) of each of the `legal` cards, which decides those to be tried."""
+        """The probability (N, 52) of each of the `legal` cards. Search tries the likeliest."""
 
     @abstractmethod
     def play_chances(self, worlds: Games, cards: np.ndarray, roots: np.ndarray) -> np.ndarray:
-        """The chance (M,) that the mover of each of `worlds` plays its one of `cards` (M,)."""
+        """The chance (M,) that the mover of `worlds[i]` plays `cards[i]`."""
 
     @abstractmethod
     def values_after(
@@ -40,7 +44,7 @@ class Model(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Seat 0's expected final margin (M,) after `cards` (M,), and its distribution (M, 29).
 
-        The distribution means nothing unless `with_outcomes`. `worlds` may be changed.
+        The distribution is valid only if `with_outcomes` is true. `worlds` may be changed.
         """
 
     @abstractmethod

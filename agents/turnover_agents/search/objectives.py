@@ -11,14 +11,17 @@ from turnover_env.errors import one_of
 from turnover_env.observation import decode_points
 from turnover_env.size import Size
 
-# Tricks, the chance of taking the pot, the money won in stakes, and the chance of winning the match
+# The measures are the margin in tricks, the chance of winning the round and so the pot, the money
+# won in stakes, and the chance of winning the match.
 MEASURES = ("margin", "pot", "winnings", "equity")
 MARGIN, POT, WINNINGS, EQUITY = range(len(MEASURES))
 OBJECTIVES = {"margin": MARGIN, "stake": WINNINGS, "match": EQUITY}
 
-_OPENINGS = 4096  # deals over which a network's prediction is averaged, for the equity table
+# For the match equity table, the network's prediction is averaged over this many deals.
+_OPENINGS = 4096
 # A trick is taken to be worth at least this, so that the policy chooses when the result is decided.
 _MIN_TRICK_VALUE = 1e-3
+_MIN_VARIANCE = 1e-9  # avoids a division by 0 when the margin is certain
 
 
 def in_match(rows: np.ndarray) -> np.ndarray:
@@ -29,12 +32,13 @@ def in_match(rows: np.ndarray) -> np.ndarray:
 class Objective:
     """One of OBJECTIVES, and the utilities of all MEASURES that `model` can predict.
 
-    With None for `name`, it is the match in a match if the network has a trained outcome head, and
-    otherwise the margin.
+    If `name` is None, a player in a match plays to win it, provided that the network has a trained
+    outcome head. Otherwise it plays for the margin.
     """
 
     def __init__(self, model: Model, name: str | None) -> None:
-        self.model, self._name = model, name
+        self.model = model
+        self._name = name
         self._tables: dict[Size, MatchEquityTable] = {}
         self.has_outcomes = "outcome" in model.network.trained_heads
         if name is not None:
@@ -49,15 +53,19 @@ class Objective:
         return np.full(len(rows), OBJECTIVES[self._name])
 
     def utilities(self, rows: np.ndarray, size: Size, *, margin_only: bool = False) -> np.ndarray:
-        """The observers' utilities (N, Q, 29) by final margin. Q is 1 or all of the MEASURES.
+        """The utility (N, Q, 29) of each final margin to the observers, in Q measures.
 
-        A single round counts as a match of one round, in which a draw is half a win.
+        These are all the MEASURES, or the margin alone with `margin_only` or without an outcome
+        head. A single round counts as a match of one round, in which a draw is half a win.
         """
         if margin_only or not self.has_outcomes:
             return np.tile(MARGINS.astype(np.float64), (len(rows), 1, 1))
-        signs = np.sign(MARGINS)
-        utilities = np.tile([MARGINS, signs > 0, signs, (1 + signs) / 2], (len(rows), 1, 1))
-        if (matches := in_match(rows)).any():
+        pot = MARGINS > 0
+        winnings = np.sign(MARGINS)
+        single_round_equity = (1 + winnings) / 2
+        utilities = np.tile([MARGINS, pot, winnings, single_round_equity], (len(rows), 1, 1))
+        matches = in_match(rows)
+        if matches.any():
             won, lost = final_tricks(size.tricks)
             utilities[matches, EQUITY] = self.table(size)(
                 decode_points(rows[matches, LAYOUT["points_needed"]]) - won,
@@ -67,12 +75,16 @@ class Objective:
         return utilities
 
     def trick_values(self, rows: np.ndarray, utilities: np.ndarray) -> np.ndarray:
-        """What one trick is worth (N,): the slope of `utilities` (N, 29) at the likely margins."""
+        """What one trick is worth (N,) in `utilities` (N, 29).
+
+        It is the slope of the regression of the utility on the final margin, under the network's
+        distribution of that margin.
+        """
         if (utilities == MARGINS).all():
             return np.ones(len(rows))
         outcomes = self.model.outcome_probabilities(rows)
         centered = MARGINS - (outcomes @ MARGINS)[:, None]
-        variances = np.maximum((outcomes * centered**2).sum(axis=1), 1e-9)
+        variances = np.maximum((outcomes * centered**2).sum(axis=1), _MIN_VARIANCE)
         slopes = (outcomes * centered * utilities).sum(axis=1) / variances
         return slopes.clip(_MIN_TRICK_VALUE, 1)
 

@@ -12,7 +12,7 @@ from turnover_env.cards import CARDS
 from turnover_env.engine.games import Games
 from turnover_env.errors import count
 
-_DEPTH = 8
+_DEFAULT_DEPTH = 8
 
 
 class PolicyModel(Model):
@@ -23,7 +23,7 @@ class PolicyModel(Model):
 
     def __init__(self, network: Network, depth: int | None = None) -> None:
         self.network = network
-        self._depth = _DEPTH if depth is None else count("depth", depth, 0, CARDS)
+        self._depth = _DEFAULT_DEPTH if depth is None else count("depth", depth, 0, CARDS)
         self._agent = NetworkAgent(network, seed=0, deterministic=True)
 
     def seed(self, n: int | None) -> None:
@@ -33,8 +33,9 @@ class PolicyModel(Model):
         return self._agent.probabilities(rows, legal)
 
     def play_chances(self, worlds: Games, cards: np.ndarray, roots: np.ndarray) -> np.ndarray:
-        every = np.arange(len(worlds))
-        return np.exp(log_policies(self.network, worlds, every)[every, cards])
+        every_world = np.arange(len(worlds))
+        log_probabilities = log_policies(self.network, worlds, every_world)
+        return np.exp(log_probabilities[every_world, cards])
 
     def values_after(
         self, worlds: Games, cards: np.ndarray, roots: np.ndarray, *, with_outcomes: bool

@@ -11,15 +11,18 @@ from turnover_agents.search.match_equity import MARGINS
 from turnover_env.cards import CARDS
 from turnover_env.engine.games import Games
 
-# Games in one forward pass. On a CPU, this keeps the work in cache.
-_CPU_BATCH, _GPU_BATCH = 512, 16_384
+# The games in one forward pass. On a CPU, a small batch keeps the work in the cache.
+_CPU_BATCH = 512
+_GPU_BATCH = 16_384
+
 _MARGIN_NOISE = 0.25  # the variance of the margin head's own error, in tricks squared
 
 
 def _batches(network: Network, games: Games, chosen: np.ndarray) -> Iterator[tuple[slice, Games]]:
-    size = _CPU_BATCH if network.device.type == "cpu" else _GPU_BATCH
-    for start in range(0, len(chosen), size):
-        part = slice(start, start + size)
+    """The games at the indices `chosen` (K,) in batches, each with its slice of `chosen`."""
+    batch_size = _CPU_BATCH if network.device.type == "cpu" else _GPU_BATCH
+    for start in range(0, len(chosen), batch_size):
+        part = slice(start, start + batch_size)
         yield part, games.take(chosen[part])
 
 
@@ -27,12 +30,14 @@ def _batches(network: Network, games: Games, chosen: np.ndarray) -> Iterator[tup
 @torch.inference_mode()
 def log_policies(network: Network, games: Games, chosen: np.ndarray) -> np.ndarray:
     """The mover's log-probabilities (K, 52) in the games at the indices `chosen` (K,)."""
-    found, device = np.empty((len(chosen), CARDS), np.float32), network.device
+    device = network.device
+    result = np.empty((len(chosen), CARDS), np.float32)
     for part, batch in _batches(network, games, chosen):
         features = network.features(torch.from_numpy(batch.observe()).to(device))
-        legal = torch.from_numpy(batch.legal()[1] != 0).to(device)
-        found[part] = log_policy(network.logits(features, legal), legal).cpu().numpy()
-    return found
+        _, masks = batch.legal()
+        legal = torch.from_numpy(masks != 0).to(device)
+        result[part] = log_policy(network.logits(features, legal), legal).cpu().numpy()
+    return result
 
 
 @default_torch_state()
@@ -45,27 +50,33 @@ def final_results(
     The distribution is left at zero unless `with_outcomes`. A built-in network sees the hidden
     cards here. With them, its estimate depends less on which cards happen to have been turned.
     """
-    margins, outcomes = np.empty(len(chosen)), np.zeros((len(chosen), len(MARGINS)), np.float32)
-    device, sees_hidden = network.device, network.reads_hidden_cards
+    device = network.device
+    margins = np.empty(len(chosen))
+    outcomes = np.zeros((len(chosen), len(MARGINS)), np.float32)
     for part, batch in _batches(network, games, chosen):
-        hidden = torch.from_numpy(batch.hidden_cards()).to(device) if sees_hidden else None
-        output = network.predict(
-            network.features(torch.from_numpy(batch.observe()).to(device), hidden)
-        )
+        observations = torch.from_numpy(batch.observe()).to(device)
+        hidden = None
+        if network.reads_hidden_cards:
+            hidden = torch.from_numpy(batch.hidden_cards()).to(device)
+        output = network.predict(network.features(observations, hidden))
         margins[part] = output.margin.cpu().numpy()
         if with_outcomes and output.outcome is not None:
             outcomes[part] = _tilted(output.outcome, output.margin).cpu().numpy()
-    theirs = games.position.mover[chosen] == 1
-    margins[theirs], outcomes[theirs] = -margins[theirs], outcomes[theirs, ::-1]
+    # The network predicts for the mover.
+    seat1_moves = games.position.mover[chosen] == 1
+    margins[seat1_moves] = -margins[seat1_moves]
+    outcomes[seat1_moves] = outcomes[seat1_moves, ::-1]
     return margins, outcomes
 
 
 def _tilted(log_outcomes: torch.Tensor, margins: torch.Tensor) -> torch.Tensor:
     """The distributions (K, 29), exponentially tilted towards the means `margins` (K,).
 
-    Only the margin head sees hidden cards. This passes what it knows on to the distribution.
+    Only the margin head sees the hidden cards, and the tilt brings the distribution into line with
+    it. The tilt is one Newton step, which is damped by that head's own error.
     """
-    values, outcomes = margins.new_tensor(MARGINS), log_outcomes.exp()
+    values = margins.new_tensor(MARGINS)
+    outcomes = log_outcomes.exp()
     means = outcomes @ values
     variances = outcomes @ values.square() - means.square()
     tilts = (margins - means) / (variances + _MARGIN_NOISE)

@@ -19,10 +19,11 @@ class Searcher(ShippedAgent):
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         """A legal card (N,) for each of `observations` (N, D) and `action_masks` (N, 52)."""
         rows, legal = checked(observations, action_masks)
-        cards, choices = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
-        found = self._search(playable_rows(rows[choices]), legal[choices])
-        for index, scores in zip(choices, found, strict=True):
-            cards[index] = np.where(legal[index], scores, -np.inf).argmax()
+        cards = legal.argmax(axis=1)
+        unforced = np.flatnonzero(legal.sum(axis=1) > 1)
+        scores_by_row = self._search(playable_rows(rows[unforced]), legal[unforced])
+        for row, scores in zip(unforced, scores_by_row, strict=True):
+            cards[row] = np.where(legal[row], scores, -np.inf).argmax()
         return cards
 
     def _search(self, rows: np.ndarray, legal: np.ndarray) -> Iterable[np.ndarray]:

@@ -8,7 +8,7 @@ import torch
 from turnover_agents.networks.network import OUTCOMES
 from turnover_agents.networks.value_network import ValueNetwork
 from turnover_agents.search.beliefs import weigh_hands
-from turnover_agents.search.equivalent_cards import representatives
+from turnover_agents.search.legal_cards import representatives
 from turnover_agents.search.model import Model
 from turnover_agents.search.sampled_deals import playable_rows
 from turnover_env import BatchEnv, Positions, rules
@@ -19,14 +19,16 @@ from turnover_env.errors import InputError
 from turnover_env.positions import positions_of
 from turnover_env.view import by_size
 
-# Takes M worlds and their roots (M,), and gives K values (M, K) for each world.
-Measure = Callable[[Positions, np.ndarray], np.ndarray]
+# A function from M worlds and their roots (M,) to C numbers for each world, (M, C).
+WorldFunction = Callable[[Positions, np.ndarray], np.ndarray]
 
-HANDS = 26  # the opponent's hands over which a value is averaged, by default
-_TIE = 1e-4  # tricks
-_WORLDS = 2048  # at once, which bounds memory
-_PRIOR_TEMPERATURE = 0.1  # tricks: turns the values of cards into the priors of a search
-_REPLY_TEMPERATURE = 0.2  # the same for the chances of the opponent's replies
+DEFAULT_HANDS = 26  # how many of the opponent's hands a value is averaged over
+_TIE_TOLERANCE = 1e-4  # in tricks
+_MAX_WORLDS = 2048  # the most that are valued at once, which bounds memory
+
+# A softmax turns the values of cards into probabilities. Its temperatures are in tricks.
+_PRIOR_TEMPERATURE = 0.1  # for the priors of a search
+_REPLY_TEMPERATURE = 0.2  # for the chances of the opponent's replies
 
 
 def with_exact_ties(values: np.ndarray) -> np.ndarray:
@@ -35,7 +37,7 @@ def with_exact_ties(values: np.ndarray) -> np.ndarray:
     Rounding depends on the batch, and must not decide between cards that mirror each other.
     """
     best = values.max(axis=1, keepdims=True)
-    return np.where(values > best - _TIE, best, values)
+    return np.where(values > best - _TIE_TOLERANCE, best, values)
 
 
 class ValueModel(Model):
@@ -46,7 +48,8 @@ class ValueModel(Model):
     """
 
     network: ValueNetwork
-    explains_leads = False  # that would mean trying every reply to every lead, for little evidence
+    # The chance of a lead would need every reply to every lead, and it would give little evidence.
+    explains_leads = False
     may_repeat_hands = True
 
     def __init__(
@@ -54,12 +57,14 @@ class ValueModel(Model):
         network: ValueNetwork,
         depth: int | None = None,
         *,
-        hands: int = HANDS,
+        hands: int = DEFAULT_HANDS,
         infers_hand: bool = False,
     ) -> None:
         if depth is not None:
             raise InputError("search with a value network takes no depth")
-        self.network, self._hands, self._infers_hand = network, hands, infers_hand
+        self.network = network
+        self._hands = hands
+        self._infers_hand = infers_hand
         self.seed(0)
 
     def seed(self, n: int | None) -> None:
@@ -67,32 +72,39 @@ class ValueModel(Model):
 
     def card_values(self, rows: np.ndarray, legal: np.ndarray) -> np.ndarray:
         """The expected final margin (N, 52) after each card, and -inf for an illegal one."""
-        values = with_exact_ties(self._averages(rows, self._world_values, CARDS))
-        # Only the lowest of equivalent cards has a value so far.
-        same = representatives(rows, np.zeros(legal.shape, np.float32), True)
-        return np.where(legal, np.take_along_axis(values, same, axis=1), -np.inf)
+        values = with_exact_ties(self._distinct_card_values(rows))
+        # With a flat policy, each card is represented by the lowest that is equivalent to it.
+        flat_policy = np.zeros(legal.shape, np.float32)
+        lowest_equivalent = representatives(rows, flat_policy, by_secrecy=True)
+        return np.where(legal, np.take_along_axis(values, lowest_equivalent, axis=1), -np.inf)
 
     def priors(self, rows: np.ndarray, legal: np.ndarray) -> np.ndarray:
         logits = self.card_values(playable_rows(rows), legal) / _PRIOR_TEMPERATURE
         return torch.from_numpy(logits).softmax(dim=1).numpy()
 
     def play_chances(self, worlds: Games, cards: np.ndarray, roots: np.ndarray) -> np.ndarray:
-        """The chances cover equivalent cards too.
+        """The chance (M,) that each follower replies with its card or with an equivalent one.
 
-        Of a root's worlds that give the follower the same legal cards in the suit led and in
-        trumps, only one is valued.
+        To save time, worlds share one result if they have the same root, are at the same play, and
+        give the follower the same legal cards in the suit led and in trumps.
         """
         p = worlds.position
-        suits = rules.suit_cards(rules.suit_of(p.last)) | rules.trumps(worlds.size.variant)
-        _, options = np.unique(worlds.legal()[0] & suits, return_inverse=True)
-        keys = (roots * CARDS + p.count) * len(options) + options
-        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        values = self.network.card_values(positions_of(worlds)[firsts])
+        suit_led = rules.suit_cards(rules.suit_of(p.last))
+        legal_sets, _ = worlds.legal()
+        relevant_cards = legal_sets & (suit_led | rules.trumps(worlds.size.variant))
+        _, set_numbers = np.unique(relevant_cards, return_inverse=True)
+        keys = (roots * CARDS + p.count) * len(set_numbers) + set_numbers
+        _, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
+
+        values = self.network.card_values(positions_of(worlds)[distinct])
         odds = np.exp((values - np.nanmax(values, axis=1, keepdims=True)) / _REPLY_TEMPERATURE)
-        # Only the lowest of equivalent cards has a value.
-        is_below = np.arange(CARDS) <= cards[firsts, None]
-        played = (np.isfinite(odds) * is_below * np.arange(CARDS)).argmax(axis=1)
-        return (odds[range(len(odds)), played] / np.nansum(odds, axis=1))[copies]
+        # Of equivalent cards, only the lowest has a value. So the card that was played is
+        # represented by the highest card with a value that is not above it.
+        every_card = np.arange(CARDS)
+        may_represent = np.isfinite(odds) & (every_card <= cards[distinct, None])
+        played = np.where(may_represent, every_card, 0).argmax(axis=1)
+        chances = odds[np.arange(len(odds)), played] / np.nansum(odds, axis=1)
+        return chances[inverse]
 
     def values_after(
         self, worlds: Games, cards: np.ndarray, roots: np.ndarray, *, with_outcomes: bool
@@ -109,31 +121,41 @@ class ValueModel(Model):
 
     def expected_margin(self, rows: np.ndarray) -> np.ndarray:
         self.network.require_trained("margin", "expected_margin")
-        return self._averages(playable_rows(rows), self._world_values, CARDS).max(axis=1)
+        return self._distinct_card_values(playable_rows(rows)).max(axis=1)
 
     def outcome_probabilities(self, rows: np.ndarray) -> np.ndarray:
         self.network.require_trained("outcome", "outcome_probabilities")
         rows = playable_rows(rows)
-        best = self._averages(rows, self._world_values, CARDS).argmax(axis=1)
+        best_cards = self._distinct_card_values(rows).argmax(axis=1)
 
-        def outcomes(worlds: Positions, roots: np.ndarray) -> np.ndarray:
-            return self.network.outcomes(worlds.play(best[roots]), 0)
+        def outcomes_after_best_card(worlds: Positions, roots: np.ndarray) -> np.ndarray:
+            return self.network.outcomes(worlds.play(best_cards[roots]), 0)
 
-        return self._averages(rows, outcomes, OUTCOMES)
+        return self._mean_over_hands(rows, outcomes_after_best_card, OUTCOMES)
 
-    def _world_values(self, worlds: Positions, roots: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(self.network.card_values(worlds), copy=False, nan=-np.inf)
+    def _distinct_card_values(self, rows: np.ndarray) -> np.ndarray:
+        """The values (N, 52) of the lowest of each group of equivalent cards, and else -inf."""
 
-    def _averages(self, rows: np.ndarray, measure: Measure, columns: int) -> np.ndarray:
-        """The mean (N, columns) of `measure` over the possible hands, for observations `rows`."""
-        found, step = np.empty((len(rows), columns)), max(_WORLDS // self._hands, 1)
-        evidence = self if self._infers_hand else None
+        def values_in(worlds: Positions, roots: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(self.network.card_values(worlds), copy=False, nan=-np.inf)
+
+        return self._mean_over_hands(rows, values_in, CARDS)
+
+    def _mean_over_hands(
+        self, rows: np.ndarray, function: WorldFunction, columns: int
+    ) -> np.ndarray:
+        """The weighted mean (N, columns) of `function` over the opponent's possible hands."""
+        means = np.empty((len(rows), columns))
+        batch_size = max(_MAX_WORLDS // self._hands, 1)
+        opponent_model = self if self._infers_hand else None
         for _, group in by_size(rows):
-            for part in np.split(group, range(step, len(group), step)):
-                hands, weights = weigh_hands(evidence, rows[part], self._hands, self._rng)
+            for start in range(0, len(group), batch_size):
+                batch = group[start : start + batch_size]
+                hands, weights = weigh_hands(opponent_model, rows[batch], self._hands, self._rng)
+                worlds = positions_of(sample_worlds(rows[batch], hands, self._rng))
                 row, hand = np.nonzero(weights)
-                worlds = positions_of(sample_worlds(rows[part], hands, self._rng))
-                values = measure(worlds[weights.ravel() > 0], part[row])
+                values = function(worlds[weights.ravel() > 0], batch[row])
                 weighted = values * weights[row, hand, None]
-                found[part] = np.add.reduceat(weighted, np.flatnonzero(hand == 0))
-        return found
+                # The worlds of one observation are adjacent, and begin with its hand 0.
+                means[batch] = np.add.reduceat(weighted, np.flatnonzero(hand == 0))
+        return means
