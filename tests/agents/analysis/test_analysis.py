@@ -6,6 +6,7 @@ import pytest
 from helpers import SIX, positions, random_record
 from turnover_agents import analyze, evaluate, load_agent
 from turnover_agents.analysis.review import mistaken_measure, review
+from turnover_agents.search.objectives import EQUITY, MARGIN
 from turnover_agents.search.policy_model import PolicyModel
 from turnover_env import LAYOUT, BatchEnv, decode_observation
 
@@ -18,7 +19,8 @@ def judge(head_network):
 def test_every_legal_card_gets_every_value_that_applies(judge):
     kinds = positions(1, 48), positions(1, 48, episode="match"), positions(1, 3, **SIX)
     observations, masks = (np.concatenate(parts)[::3] for parts in zip(*kinds, strict=True))
-    found, legal = analyze(observations, judge), masks != 0
+    found = analyze(observations, judge)
+    legal = masks != 0
     is_match = observations[:, LAYOUT["match"]] != 0
     assert np.array_equal(found.legal, legal)
     for name in "margin", "pot", "winnings", "loss", "equity":
@@ -31,12 +33,14 @@ def test_every_legal_card_gets_every_value_that_applies(judge):
         (np.nanmax(values, 1)[:, None] - values)[legal], abs=1e-4
     )
     assert (found.winnings[legal] >= 2 * found.pot[legal] - 1 - 1e-6).all()
-    assert found.is_solved.any() and not found.margin_error[found.is_solved[:, None] & legal].any()
+    assert found.is_solved.any()
+    assert not found.margin_error[found.is_solved[:, None] & legal].any()
     assert found.policy.sum(axis=1) == pytest.approx(1)
     hand_sizes = observations[:, LAYOUT["opponent_hand_size"]].argmax(axis=1)
     assert found.opponent_holds.sum(axis=1) == pytest.approx(hand_sizes)
     planes = "hand", "row", "opponent_row", "played", "opponent_played"
-    assert not found.opponent_holds[sum(observations[:, LAYOUT[p]] for p in planes) > 0].any()
+    is_seen = sum(observations[:, LAYOUT[plane]] for plane in planes) > 0
+    assert not found.opponent_holds[is_seen].any()
     assert np.array_equal(analyze(observations, judge).margin, found.margin, equal_nan=True)
 
 
@@ -46,10 +50,12 @@ def test_no_margin_is_beyond_the_tricks_that_are_left(judge, monkeypatch, estima
         return np.full(len(cards), estimate), np.zeros((len(cards), 29))
 
     monkeypatch.setattr(PolicyModel, "values_after", wild)
-    view = decode_observation(seen := positions(1, 20)[0][-1])
+    seen = positions(1, 20)[0][-1]
+    view = decode_observation(seen)
     found = analyze(seen, judge)
     limit = 14 - view.opponent_tricks if estimate > 0 else view.tricks - 14
-    assert abs(limit) < 14 and (found.margin[found.legal] == limit).all()
+    assert abs(limit) < 14
+    assert (found.margin[found.legal] == limit).all()
 
 
 def test_standard_errors_match_the_spread_over_repeats(judge):
@@ -79,22 +85,27 @@ def test_what_cannot_be_analyzed_is_refused(judge):
 
 
 def test_a_review_finds_fault_with_the_weaker_player(judge):
-    losses, records = [0.0, 0.0], []
+    losses = {"quick": 0.0, "random": 0.0}
+    records = []
     evaluate("quick", "random", deals=2, on_game=lambda deal, seat, game: records.append(game))
     for record in records:
         plays = review(judge, record, 0)
         for play in plays:
-            losses[record.players[play.seat] == "random"] += play.loss
-            assert (play.best != play.card) == (play.loss > 0) and play.equity is None
+            player = "random" if record.players[play.seat] == "random" else "quick"
+            losses[player] += play.loss
+            assert (play.best != play.card) == (play.loss > 0)
+            assert play.equity is None
         mistakes = [p for p in plays if record.players[p.seat] == "random" and p.is_mistake]
         assert max(mistakes, key=lambda play: play.loss).is_marked
-    assert losses[1] > 2 * losses[0]
+    assert losses["random"] > 2 * losses["quick"]
 
 
 def test_a_review_counts_tricks_even_when_the_match_is_decided(judge):
-    alone, done = random_record(cards=30, episode="round"), []
+    alone = random_record(cards=30, episode="round")
     decided = replace(alone, episode="match", starting_scores=(20, 90))
-    in_round, in_match = review(judge, alone, 0), review(judge, decided, 0, progress=done.append)
+    done = []
+    in_round = review(judge, alone, 0)
+    in_match = review(judge, decided, 0, progress=done.append)
     assert tuple(play.card for play in in_match) == alone.rounds[0].cards
     assert len(done) > 1 and sum(done) == 30
     lost = [np.mean([play.loss for play in plays]) for plays in (in_round, in_match)]
@@ -115,5 +126,7 @@ def test_a_review_counts_tricks_even_when_the_match_is_decided(judge):
 )
 def test_a_loss_of_tricks_is_a_mistake_unless_it_gains_in_the_match(tricks, equity, measure):
     gaps = np.zeros((4, 4))
-    gaps[0, [0, 3]], gaps[3, [0, 3]] = tricks, equity
-    assert mistaken_measure(gaps, np.zeros((4, 4)), [3]) == measure
+    # Each pair is what the better card in that measure gains in the margin and in the equity.
+    gaps[MARGIN, [MARGIN, EQUITY]] = tricks
+    gaps[EQUITY, [MARGIN, EQUITY]] = equity
+    assert mistaken_measure(gaps, np.zeros((4, 4)), [EQUITY]) == measure

@@ -7,14 +7,14 @@ from scipy import stats
 
 from turnover_agents import FORFEIT, TextAgent, grade
 from turnover_agents.analysis.exam import format_exam, last_observations, load_exam, shipped_exams
-from turnover_agents.search.sampled_deals import legal_masks
+from turnover_agents.search.legal_cards import legal_masks
 from with_memory import Counter
 
 EXAM = load_exam(positions=60)
 
 
 class Cheat:
-    """Looks each position up, and chooses by `pick`."""
+    """Looks up the values of each position in the exam, and plays the card `pick(values)`."""
 
     def __init__(self, pick):
         seen = last_observations(EXAM.records)
@@ -85,7 +85,7 @@ def test_a_text_agent_is_told_the_objective_and_asked_only_where_the_choice_matt
     assert (load_exam().worst_losses == 0).sum() == 139
 
 
-def test_positions_that_were_not_asked_earn_a_silent_model_no_score_of_its_own():
+def test_a_model_that_always_forfeits_gets_no_credit_for_the_positions_it_was_not_asked():
     found = grade(TextAgent(lambda prompt: ""), positions=60)
     assert "without_forfeits" not in found.kinds
     assert found.kinds["all"].loss == pytest.approx(EXAM.worst_losses.mean())

@@ -13,7 +13,8 @@ def outcomes(chances):
 def test_equal_scores_at_the_target_play_on():
     table = MatchEquityTable(outcomes({2: 0.5, 0: 0.2, -2: 0.3}), 26)
     tied = (0.5 + 0.2) / 1.2  # the solution of x = 0.5 + 0.2 * (1 - x)
-    needed, other = np.array([[0, -5, -1, 0, 1, 14], [0, -5, 0, -1, 1, 12]])
+    needed = np.array([0, -5, -1, 0, 1, 14])
+    other = np.array([0, -5, 0, -1, 1, 12])
     # From 14 and 12, only a win by 14-12 is not a loss, and then the opponent leads at a tie.
     expected = [tied, tied, 1, 0, tied, 0.5 * (1 - tied)]
     assert table(needed, other, np.False_) == pytest.approx(expected)
@@ -29,12 +30,17 @@ def test_equal_scores_at_the_target_play_on():
     ],
 )
 def test_the_table_agrees_with_simulated_matches(rounds, length, target, scores, rng):
-    table = MatchEquityTable(outcomes({a - b: p for (a, b), p in rounds.items()}), length)
-    score, tricks, step = np.tile(scores, (20_000, 1)), np.array(list(rounds)), 1
-    while (live := ~rules.match_over(*score.T, target)).any():
-        score[live] += tricks[rng.choice(len(tricks), live.sum(), p=[*rounds.values()]), ::step]
-        step = -step
-    share, (needed, other) = np.mean(score[:, 0] > score[:, 1]), target - np.array([scores]).T
+    by_margin = {won - lost: chance for (won, lost), chance in rounds.items()}
+    table = MatchEquityTable(outcomes(by_margin), length)
+    results = np.array(list(rounds))  # the tricks of the leader, then those of the dealer
+    score = np.tile(scores, (20_000, 1))
+    live = ~rules.match_over(*score.T, target)
+    while live.any():
+        score[live] += results[rng.choice(len(results), live.sum(), p=list(rounds.values()))]
+        results = results[:, ::-1]  # The other player leads the next round.
+        live = ~rules.match_over(*score.T, target)
+    share = np.mean(score[:, 0] > score[:, 1])
+    needed, other = target - np.array([scores]).T
     assert 0.1 < share < 0.9
     assert table(needed, other, np.False_) == pytest.approx(share, abs=0.012)
 

@@ -18,34 +18,47 @@ def test_without_a_policy_the_possible_hands_are_equally_likely():
     found = opponent_hands(seen)
     for row, view in enumerate(map(decode_observation, seen)):
         known = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
-        possible = [c for c in range(52) if c not in known and c // 13 not in view.opponent_voids]
+        unseen = [card for card in range(52) if card not in known]
+        possible = [card for card in unseen if card // 13 not in view.opponent_voids]
         own = found.parents == row
         hands = sorted(tuple(np.flatnonzero(mask)) for mask in found.masks[own])
         assert hands == list(combinations(possible, view.opponent_hand_size))
         assert found.chances[own] == pytest.approx(1 / len(hands))
-    large = opponent_hands(positions(4, 0, hand_cards=12)[0], limit=5, seed=0)
-    assert np.bincount(large.parents).tolist() == [5] * 4 and (large.masks.sum(axis=1) == 12).all()
+
+
+def test_large_hands_are_sampled_up_to_the_limit():
+    seen, _ = positions(4, 0, piles=7, hand_cards=12)
+    found = opponent_hands(seen, limit=5, seed=0)
+    assert np.bincount(found.parents).tolist() == [5] * 4
+    assert (found.masks.sum(axis=1) == 12).all()
 
 
 @pytest.mark.filterwarnings("ignore:.* was trained on")
-@pytest.mark.parametrize("policy", ["random", "greedy"])
-def test_the_chances_are_the_frequencies_of_hands_in_real_play(policy):
-    env, agent = BatchEnv(150_000, episode="round", **EIGHT), load_agent(policy, seed=0)
+# In EIGHT, a follower never has two cards of the suit led, so random play would reveal nothing.
+@pytest.mark.parametrize(("policy", "game"), [("random", SIX), ("greedy", EIGHT)])
+def test_the_chances_are_the_frequencies_of_hands_in_real_play(policy, game):
+    env = BatchEnv(150_000, episode="round", **game)
+    agent = load_agent(policy, seed=0)
     step = env.reset(seed=0)
     for _ in range(3):
         step = env.step(agent.act(step.observation, step.action_mask))
+    # A random projection gives each distinct observation a key of its own.
     keys = step.observation @ np.random.default_rng(0).random(560)
-    commonest = [key for key, _ in Counter(keys.tolist()).most_common(1000)[::10]]
-    gaps, flat_gaps = [], []
-    held = env.hidden_cards()[:, 0]
-    for key in commonest:
+    common_keys = [key for key, _ in Counter(keys.tolist()).most_common(1000)[::10]]
+    real_hands = env.hidden_cards()[:, 0]
+
+    # Squared errors in units of the sampling variance have a mean of 1 if the chances are right.
+    errors, uniform_errors = [], []
+    for key in common_keys:
         rows = np.flatnonzero(keys == key)
         found = opponent_hands(step.observation[rows[0]], policy)
-        shares = (held[rows][:, None] == found.masks).all(axis=2).mean(axis=0)
+        if len(found.masks) == 1:
+            continue
+        frequencies = (real_hands[rows][:, None] == found.masks).all(axis=2).mean(axis=0)
         variance = np.maximum(found.chances * (1 - found.chances), 1e-6) / len(rows)
-        gaps += list((shares - found.chances) ** 2 / variance)
-        flat_gaps += list((shares - 1 / len(shares)) ** 2 / variance)
-    assert np.mean(gaps) < 1.5 < np.mean(flat_gaps)
+        errors.extend((frequencies - found.chances) ** 2 / variance)
+        uniform_errors.extend((frequencies - 1 / len(frequencies)) ** 2 / variance)
+    assert np.mean(errors) < 1.5 < np.mean(uniform_errors)
 
 
 def test_deals_have_the_chosen_hands_and_refuse_impossible_ones():
@@ -59,9 +72,9 @@ def test_deals_have_the_chosen_hands_and_refuse_impossible_ones():
             sample_deals(seen[0], 1, hands=wrong)
 
 
-@pytest.mark.parametrize("game", [{}, SIX, {"hand_cards": 12, "follow": "hand"}])
+@pytest.mark.parametrize("game", [{}, SIX, {"piles": 7, "hand_cards": 12, "follow": "hand"}])
 def test_turns_lists_what_turn_draws_with_its_chance(game, rng):
-    def rows(found):
+    def layouts(found):
         places = [found.cards(seat, place) for seat in (0, 1) for place in ("row", "covering")]
         return list(map(bytes, np.concatenate(places, axis=1)))
 
@@ -75,13 +88,17 @@ def test_turns_lists_what_turn_draws_with_its_chance(game, rng):
         assert len(after.turns().parents) == len(after)
         after = after.play(random_cards(legal, rng))
     turns = after.turns()
-    assert after.must_turn.any() and not turns.positions.must_turn.any()
+    assert after.must_turn.any()
+    assert not turns.positions.must_turn.any()
     assert np.bincount(turns.parents, turns.chances) == pytest.approx(1)
+    draws = 12_000
     for parent in range(len(after)):
-        own, drawn = turns.parents == parent, Counter(rows(after[[parent] * 12_000].turn(rng)))
-        listed = dict(zip(rows(turns.positions[own]), turns.chances[own], strict=True))
-        assert listed.keys() == drawn.keys() and len(listed) == own.sum()
-        assert max(abs(drawn[key] / 12_000 - listed[key]) for key in listed) < 0.02
+        own = turns.parents == parent
+        listed = dict(zip(layouts(turns.positions[own]), turns.chances[own], strict=True))
+        drawn = Counter(layouts(after[[parent] * draws].turn(rng)))
+        assert listed.keys() == drawn.keys()
+        assert len(listed) == own.sum()
+        assert max(abs(drawn[key] / draws - listed[key]) for key in listed) < 0.02
 
 
 @pytest.mark.filterwarnings("ignore:.* was trained on")

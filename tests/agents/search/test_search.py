@@ -7,8 +7,8 @@ from helpers import SIX, positions
 from turnover_agents import evaluate, load_agent
 from turnover_agents.search import lookahead, policy_model
 from turnover_agents.search.beliefs import weigh_hands
-from turnover_agents.search.equivalent_cards import representatives
 from turnover_agents.search.guided import new_model
+from turnover_agents.search.legal_cards import representatives
 from turnover_env import LAYOUT, BatchEnv
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.size import FULL
@@ -16,20 +16,30 @@ from turnover_env.size import FULL
 SEARCHERS = ["rollout,budget=5", "ismcts,budget=20", "search,budget=2,depth=2"]
 
 
+def equivalent_groups(seen, mask):
+    """The runs of legal cards of one suit that are adjacent among the cards still in play.
+
+    The cards of a run all cover a face-down card, or none of them does.
+    """
+
+    def plane(name):
+        return seen[LAYOUT[name]] > 0
+
+    is_gone = (plane("played") | plane("opponent_played")) & ~plane("led")
+    is_covering = plane("covering")
+    runs = groupby(
+        np.flatnonzero(~is_gone), key=lambda card: (card // 13, mask[card], is_covering[card])
+    )
+    return [list(cards) for (_, is_legal, _), cards in runs if is_legal]
+
+
 def test_equivalent_cards_are_represented_by_the_likeliest(rng):
     pooled_cards = 0
     for seen, mask in zip(*positions(3), strict=True):
-
-        def plane(name, seen=seen):
-            return seen[LAYOUT[name]] > 0
-
-        dead = (plane("played") | plane("opponent_played")) & ~plane("led")
-        runs = groupby(
-            np.flatnonzero(~dead), key=lambda c, mask=mask: (c // 13, mask[c], plane("covering")[c])
-        )
-        policy, expected = rng.random(52, np.float32) * mask, np.arange(52)
-        for run in (list(cards) for (_, is_legal, _), cards in runs if is_legal):
-            expected[run] = run[policy[run].argmax()]
+        policy = rng.random(52, np.float32) * mask
+        expected = np.arange(52)
+        for group in equivalent_groups(seen, mask):
+            expected[group] = group[policy[group].argmax()]
         assert np.array_equal(representatives(seen[None], policy[None])[0], expected)
         pooled_cards += 52 - len(set(expected))
     assert pooled_cards > 20
@@ -37,7 +47,8 @@ def test_equivalent_cards_are_represented_by_the_likeliest(rng):
 
 def test_lookahead_gives_the_mean_of_plain_play_in_sampled_deals(head_network, rng):
     """It shares forward passes and reorders the face-down cards, which must change no mean."""
-    agent, count = load_agent(head_network, deterministic=True), 1000
+    agent = load_agent(head_network, deterministic=True)
+    count = 1000
     observations, masks = (part[[60, 61, 62]] for part in positions(2, 32))
     roots = np.arange(3).repeat(count)
     cards = masks.argmax(axis=1)[roots]
@@ -59,12 +70,14 @@ def test_lookahead_gives_the_mean_of_plain_play_in_sampled_deals(head_network, r
 
 def test_the_predicted_outcomes_are_those_of_the_observer(head_network, rng):
     observations, masks = positions(8, 30)
-    roots, network = np.arange(len(masks)), load_agent(head_network).network
+    roots = np.arange(len(masks))
+    network = load_agent(head_network).network
     worlds = sample_worlds(observations, np.full((len(roots), 1), ANY_HAND), rng)
     margins, outcomes = lookahead.try_cards(
         network, worlds, roots, masks.argmax(axis=1), depth=1, with_outcomes=True
     )
-    p, values = worlds.position, np.arange(-14, 15)
+    p = worlds.position
+    values = np.arange(-14, 15)
     assert 0 < p.mover.mean() < 1
     impossible = (values > 14 - p.tricks1[:, None]) | (values < p.tricks0[:, None] - 14)
     assert not outcomes[impossible].any()
@@ -73,9 +86,11 @@ def test_the_predicted_outcomes_are_those_of_the_observer(head_network, rng):
 
 
 def test_selection_spends_its_deals_on_close_cards(monkeypatch):
-    agent, calls = load_agent("search,network=quick,budget=64,width=3"), []
+    search = load_agent("search,network=quick,budget=64,width=3").search_for(FULL)
+    calls = []
 
     def try_cards(network, worlds, roots, cards, **options):
+        """The second card is slightly the best, with much noise. The third is clearly bad."""
         calls.append(len(cards))
         luck = (-1.0) ** np.arange(len(cards)) * (cards == second)
         return luck + 0.1 * (cards == second) - 9 * (cards == third), np.zeros((len(cards), 29))
@@ -86,9 +101,7 @@ def test_selection_spends_its_deals_on_close_cards(monkeypatch):
     distinct = np.unique(representatives(seen, policy)[mask != 0])
     _, second, third = distinct[:3]
     policy[0, distinct[:3]] = 10
-    assert (
-        agent.search_for(FULL).choose(seen, policy, mask != 0, np.random.default_rng(0)) == second
-    )
+    assert search.choose(seen, policy, mask != 0, np.random.default_rng(0)) == second
     assert calls == [3 * 8, 2 * 8, 2 * 16, 2 * 32]
 
 
@@ -143,11 +156,13 @@ def test_search_improves_on_a_weak_network(tiny_run):
 
 @pytest.mark.parametrize("name", ["quick", "expectimax"])
 def test_the_opponents_play_makes_its_real_hand_likelier(name, rng):
-    model, env = load_agent(name, seed=0), BatchEnv(60, episode="round", autoreset=False)
+    agent = load_agent(name, seed=0)
+    env = BatchEnv(60, episode="round", autoreset=False)
     step = env.reset(seed=0)
     for _ in range(24):
-        step = env.step(model.act(step.observation, step.action_mask))
-    hands, chances = weigh_hands(new_model(model.network), step.observation, 325, rng)
+        step = env.step(agent.act(step.observation, step.action_mask))
+    hands, chances = weigh_hands(new_model(agent.network), step.observation, 325, rng)
     is_real = hands == (env.hidden_cards()[:, 0] @ (1 << np.arange(52)))[:, None]
+    # This is the log of the real hand's chance, relative to a uniform guess.
     gains = np.log((chances * is_real).sum(axis=1) * np.count_nonzero(chances, axis=1))
     assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))

@@ -25,7 +25,8 @@ def brute_force(deals, card, seat, utility):
         deal = copied(deal)
         deal.plays = deal.plays[-1:]
         deal.play(card)
-        groups.setdefault((*deal.row(0), None, *deal.row(1)), []).append(deal)
+        visible = tuple(deal.row(0)), tuple(deal.row(1))
+        groups.setdefault(visible, []).append(deal)
     total = 0
     for group in groups.values():
         now = group[0]
@@ -42,9 +43,11 @@ def card_values(plain, utility):
     """The value of each legal card, over every order of the face-down cards."""
     plain = copied(plain)
     for seat in (0, 1):
-        plain.piles[seat] = [p for p in plain.piles[seat] if {*p.values()} != {None}]
+        # Leaving out the empty piles and the earlier plays makes the many copies cheaper.
+        plain.piles[seat] = [pile for pile in plain.piles[seat] if set(pile.values()) != {None}]
     covered = [pile for pile in plain.piles[0] + plain.piles[1] if pile["down"] is not None]
-    plain.plays, deals = plain.plays[-1:], []
+    plain.plays = plain.plays[-1:]
+    deals = []
     for order in permutations([pile["down"] for pile in covered]):
         for pile, card in zip(covered, order, strict=True):
             pile["down"] = card
@@ -55,7 +58,8 @@ def card_values(plain, utility):
 def endings(rng, games, cards, **rules):
     """Random rounds with at most three face-down cards, each with its mover's observation."""
     decks = rng.permuted(np.tile(np.arange(52), (games, 1, 1)), axis=2)
-    env, moves = BatchEnv(games, episode="round", autoreset=False, **rules), []
+    env = BatchEnv(games, episode="round", autoreset=False, **rules)
+    moves = []
     step = env.reset(options={"dealer": 0, "decks": decks})
     for _ in range(cards):
         moves.append(random_cards(step.action_mask, rng))
@@ -72,7 +76,7 @@ def endings(rng, games, cards, **rules):
     ("cards", "rules"), [(44, {}), (45, {}), (44, {"follow": "hand"}), (45, {"trump": "none"})]
 )
 def test_the_solver_agrees_with_brute_force_for_any_utility(cards, rules, rng):
-    fractions = 0
+    decided_by_chance = 0
     for index, (plain, seen) in enumerate(islice(endings(rng, 150, cards, **rules), 20)):
         utility = MARGINS if index % 2 else rng.normal(size=29)
         hand = sum(1 << card for card in plain.hands[1 - plain.mover])
@@ -80,8 +84,8 @@ def test_the_solver_agrees_with_brute_force_for_any_utility(cards, rules, rng):
         expected = card_values(plain, lambda own, other, u=utility: u[14 + own - other])
         assert solve(*position, 10**7)[0] == pytest.approx(expected)
         assert solve(*position, 0).size == 0
-        fractions += not np.isin(expected, utility).all()
-    assert fractions > (0 if rules else 3), "chance must matter in enough of the endings"
+        decided_by_chance += not np.isin(expected, utility).all()
+    assert decided_by_chance > (0 if rules else 3), "chance must matter in enough of the endings"
 
 
 # The king of spades takes the most tricks, but only the ten of diamonds is sure to win the round.
@@ -109,7 +113,9 @@ Scores: {} {}
 def test_objectives_call_for_different_cards(objective, scores, best, head_network):
     agent = load_agent("search", network=head_network, objective=objective, budget=4)
     plain = reference.Round(list(range(52)), dealer=0)
-    plain.mover, plain.tricks, plain.hands = 0, [12, 10], {0: [], 1: []}
+    plain.mover = 0
+    plain.tricks = [12, 10]
+    plain.hands = {0: [], 1: []}
     for seat, row in enumerate(["TC TD/5D KS", "7S/7D TS/5H"]):
         piles = ([*map(parse_card, pile.split("/")), None] for pile in row.split())
         plain.piles[seat] = [{"up": cards[0], "down": cards[1]} for cards in piles]
