@@ -1,4 +1,7 @@
-"""Calls an OpenAI-compatible server, and sends it nothing but what the user gave for it."""
+"""A client for an OpenAI-compatible server.
+
+The server receives only the key and the options that the user gave for it.
+"""
 
 import errno
 import json
@@ -13,24 +16,27 @@ from turnover_agents.text.keys import Key
 from turnover_agents.text.replies import Reply
 from turnover_env.errors import InputError
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0  # seconds before a call is made again
+# The seconds to wait before a call is repeated. The pause doubles with each retry.
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 8.0
+_LONGEST_PROBLEM = 500  # characters of a server's error that are shown
 
 
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions:
-    """The checked options of `llm` that a call depends on."""
+    """The options of the agent `llm` that affect a call, after they have been checked."""
 
     base_url: str
     model: str
-    system: str | None
+    system: str | None  # the system prompt
     request: dict[str, Any]  # further fields of the request's JSON
-    key_variable: str | None
-    timeout: float
+    key_variable: str | None  # the environment variable that holds the key
+    timeout: float  # seconds
     retries: int
 
 
 class ChatServer:
-    """A function from a prompt to the model's reply. A pickle of it has no key."""
+    """A function from a prompt to the model's reply. Pickling it leaves out the API key."""
 
     def __init__(self, options: ServerOptions) -> None:
         try:
@@ -46,7 +52,7 @@ class ChatServer:
         )
         self._client = openai.OpenAI(
             base_url=options.base_url,
-            api_key="unused",
+            api_key="unused",  # `_replace_headers` sets the real key.
             max_retries=options.retries,
             timeout=options.timeout,
             http_client=transport,
@@ -59,7 +65,8 @@ class ChatServer:
         return f"{self.options.model} at {self.options.base_url}"
 
     def __call__(self, prompt: str) -> Reply:
-        self._key.headers()  # so that a refusal is not taken for a failed connection
+        # Checked first, since the client would report this error as a failed connection.
+        self._key.check_use()
         request = self.options.request
         token_limit = request.get("max_completion_tokens", request.get("max_tokens"))
         # The client repeats a call after an HTTP error or a timeout, but not after HTTP 200.
@@ -73,7 +80,7 @@ class ChatServer:
         raise self._failure(problem)
 
     def _post(self, prompt: str) -> Any:
-        """The JSON of the server's answer."""
+        """Send one request, and return the parsed JSON of the response."""
         import openai
 
         options = self.options
@@ -81,22 +88,25 @@ class ChatServer:
         messages.append({"role": "user", "content": prompt})
         body = {"model": options.model, "messages": messages, **options.request}
         try:
-            # As text, since the client's own types do not fit every server's answers.
-            text = self._key.hidden_in(
-                self._client.post("/chat/completions", body=body, cast_to=str)
-            )
+            # Read as text, since the client's own types do not fit every server's responses.
+            response = self._client.post("/chat/completions", body=body, cast_to=str)
         except openai.APITimeoutError:
             problem = f"did not answer within timeout={options.timeout:g} seconds"
             raise self._failure(problem) from None
         except openai.OpenAIError as error:
             raise self._failure(f"failed with {type(error).__name__}: {error}") from None
+        text = self._key.redact(response)
         try:
             return json.loads(text)
         except ValueError:
-            raise CompletionError(f"something that is no JSON: {text}") from None
+            raise CompletionError(f"something that is not JSON: {text}") from None
 
     def _replace_headers(self, request: Any) -> None:
-        """The client adds headers from OPENAI_* variables, which are meant for another service."""
+        """Set all the headers of a request.
+
+        The client's own headers include values from the OPENAI_* environment variables, which are
+        meant for another service.
+        """
         request.headers.clear()
         request.headers.update(
             {
@@ -110,4 +120,5 @@ class ChatServer:
         )
 
     def _failure(self, problem: str) -> ServiceError:
-        return ServiceError(errno.EIO, f"the server of {self} {self._key.hidden_in(problem)[:500]}")
+        shown = self._key.redact(problem)[:_LONGEST_PROBLEM]
+        return ServiceError(errno.EIO, f"the server of {self} {shown}")

@@ -16,16 +16,21 @@ from turnover_agents.text.replies import Reply
 from turnover_agents.text.text_agent import TextAgent
 from turnover_env.errors import InputError, count
 
-MAX_TIMEOUT = 86_400
+MAX_TIMEOUT = 86_400  # seconds
+MAX_RETRIES = 100
+# These options are refused, since all options are stored with the results.
 _SECRETS = ("api_key", "apikey", "key", "token", "password", "authorization", "headers")
-_FIXED = ("messages", "n", "stream")  # each call is one prompt and one whole reply
-# Many servers ignore a field that they do not know, so a near miss of one of these is refused.
+# These are refused, since each call is one prompt and one whole reply.
+_FIXED = ("messages", "n", "stream")
+# Many servers ignore a field that they do not know, so a misspelling of one of these is refused.
 _USUAL_OPTIONS = (
     "concurrency", "frequency_penalty", "key_variable", "max_completion_tokens", "max_tokens",
     "presence_penalty", "reasoning_effort", "response_format", "resume", "retries", "system",
     "temperature", "timeout",
 )  # fmt: skip
-_NEAR_MISS = 0.86  # as `difflib` measures it; `min_tokens` and `n_tokens` are below this
+# The similarity, as `difflib` measures it, from which a name counts as a misspelling. It is high
+# enough to let the real options `min_tokens` and `n_tokens` through.
+_MISSPELLING_SIMILARITY = 0.86
 
 
 class ServedModel(TextAgent):
@@ -44,7 +49,7 @@ class ServedModel(TextAgent):
         log: str | None = None,
         resume: bool = False,
         agent_seed: int | None = None,
-        deterministic: bool = False,  # every agent accepts this, and it is no field of a request
+        deterministic: bool = False,  # Every agent accepts this. It is not sent.
         **request: Any,
     ) -> None:
         if not (isinstance(timeout, int | float) and 0 < timeout <= MAX_TIMEOUT):
@@ -56,32 +61,38 @@ class ServedModel(TextAgent):
             request=_checked_request(request),
             key_variable=key_variable,
             timeout=timeout,
-            retries=count("retries", retries, 0, 100),
+            retries=count("retries", retries, 0, MAX_RETRIES),
         )
-        # The agent's seed differs by seat, so each seat resumes with its own replies.
-        settings = {"base_url": options.base_url, "model": options.model, "system": system}
-        super().__init__(
-            ChatServer(options),
-            concurrency=concurrency,
-            log=log or (None if resume else _new_log()),
-            resume=resume,
-            settings=settings | {"request": options.request, "agent_seed": agent_seed},
-        )
+        settings = {
+            "base_url": options.base_url,
+            "model": options.model,
+            "system": system,
+            "request": options.request,
+            # The seed differs by seat, so each seat resumes with its own replies.
+            "agent_seed": agent_seed,
+        }
         self._has_default_log = not log
+        if not log:
+            # A new log has no calls to resume from, so `TextAgent` is left to refuse `resume`.
+            log = None if resume else _default_log()
+        super().__init__(
+            ChatServer(options), concurrency=concurrency, log=log, resume=resume, settings=settings
+        )
 
     def _call(self, prompt: str) -> Reply:
         if self._has_default_log:
-            _announce(_new_log())
+            _announce_once(_default_log())
         return super()._call(prompt)
 
-    def _callee(self) -> str:
+    def _model_name(self) -> str:
         return str(self._function)
 
-    def _resuming(self, log: CallLog) -> str:
+    def _how_to_resume(self, log: CallLog) -> str:
         return f"repeat the command, and to that agent add ,log={log.path},resume=true"
 
 
 def _checked_address(base_url: str) -> str:
+    """`base_url` without a final slash. It must be an HTTP address with no credentials."""
     try:
         address = urlsplit(base_url)
         is_valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
@@ -95,21 +106,9 @@ def _checked_address(base_url: str) -> str:
 
 
 def _checked_request(request: dict[str, Any]) -> dict[str, Any]:
+    """The further fields of each request, without those that are None."""
     for name in request:
-        if name.lower().removeprefix("extra_") in _SECRETS:
-            raise InputError(
-                f"llm takes no {name}, since its options are stored with results: put the key in "
-                f"{DEFAULT_VARIABLE}, or in the variable that key_variable names"
-            )
-        if name in _FIXED:
-            raise InputError(f"llm takes no {name}: each call is one prompt and one whole reply")
-        if name == "extra_body":
-            raise InputError("llm takes no extra_body: give each of its fields as an option")
-        near = difflib.get_close_matches(name.lower(), _USUAL_OPTIONS, 1, _NEAR_MISS)
-        if name == "system_prompt":
-            near = ["system"]
-        if near and near[0] != name:
-            raise InputError(f"llm has no option {name!r}. Did you mean {near[0]!r}?")
+        _check_option_name(name)
     try:
         json.dumps(request, allow_nan=False)
     except (TypeError, ValueError) as error:
@@ -117,12 +116,37 @@ def _checked_request(request: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in request.items() if value is not None}
 
 
+def _check_option_name(name: str) -> None:
+    if name.lower().removeprefix("extra_") in _SECRETS:
+        raise InputError(
+            f"llm takes no {name}, since its options are stored with results: put the key in "
+            f"{DEFAULT_VARIABLE}, or in the variable that key_variable names"
+        )
+    if name in _FIXED:
+        raise InputError(f"llm takes no {name}: each call is one prompt and one whole reply")
+    if name == "extra_body":
+        raise InputError("llm takes no extra_body: give each of its fields as an option")
+    intended = _intended_option(name)
+    if intended != name:
+        raise InputError(f"llm has no option {name!r}. Did you mean {intended!r}?")
+
+
+def _intended_option(name: str) -> str:
+    """The usual option that `name` misspells, or else `name` itself."""
+    if name == "system_prompt":
+        return "system"
+    similar = difflib.get_close_matches(
+        name.lower(), _USUAL_OPTIONS, n=1, cutoff=_MISSPELLING_SIMILARITY
+    )
+    return similar[0] if similar else name
+
+
 @cache
-def _new_log() -> str:
-    """One file for all of this process's calls."""
+def _default_log() -> str:
+    """The path of a new log. It is cached, so that all agents in this process share one file."""
     return f"runs/llm-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.jsonl"
 
 
 @cache
-def _announce(path: str) -> None:
+def _announce_once(path: str) -> None:
     print(f"The model's calls are saved in {path}", file=sys.stderr)

@@ -18,10 +18,14 @@ _REQUEST = (
 
 
 def first_prompt(observation: np.ndarray, options: GameOptions | None) -> str:
-    """The prompt for one observation (D,). `options` add what it does not show: the objective."""
-    episode = "match" if decode_observation(observation).match else "round"
-    shown = {"episode": episode, **asdict(size_of(observation))}
-    rules = describe_rules(**(asdict(options) if options else {}) | shown)
+    """The prompt for one observation (D,).
+
+    An observation does not show the objective, so the reward and the target come from `options`.
+    """
+    game = asdict(options) if options else {}
+    game["episode"] = "match" if decode_observation(observation).match else "round"
+    game |= asdict(size_of(observation))
+    rules = describe_rules(**game)
     return f"{rules}\n\n{describe(observation)}\n\n{_REQUEST}"
 
 

@@ -1,4 +1,4 @@
-"""An agent made of a function from a prompt to a reply."""
+"""An agent that chooses its cards by calling a function from a prompt to a reply."""
 
 import errno
 import os
@@ -19,7 +19,7 @@ from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import checked
 from turnover_agents.text.call_log import Call, CallLog, read_calls
 from turnover_agents.text.prompt import first_prompt, retry_prompt
-from turnover_agents.text.replies import Reply, ReplyTotals, read_reply
+from turnover_agents.text.replies import Reading, Reply, ReplyTotals, read_reply
 from turnover_agents.text.threads import map_in_threads
 from turnover_env import card_name
 from turnover_env.errors import InputError, count, one_of
@@ -27,10 +27,12 @@ from turnover_env.options import GameOptions
 from turnover_env.text_files import user_path
 
 MAX_CONCURRENCY = 1024
-_COUNTING = threading.Lock()
+_TOTALS_LOCK = threading.Lock()  # Calls run in several threads.
 
 
 class _Question(NamedTuple):
+    """One decision that is put to the model."""
+
     prompt: str
     legal: list[int]
     occurrence: int  # how many times this seat has had this prompt before
@@ -40,12 +42,12 @@ class TextAgent(ShippedAgent):
     """Plays the card that `function(prompt)` answers. The prompt has the rules and the position.
 
     A forced card costs no call. A reply that plays no legal card gets one retry with the reason,
-    and then forfeits the episode. An exception from `function` stops the evaluation, and is no
-    forfeit.
+    and then forfeits the episode. An exception from `function` stops the evaluation, and does not
+    count as a forfeit.
 
     Args:
         function: From a prompt to a reply, which is text or a `Reply`.
-        concurrency: The most calls at the same time, in threads.
+        concurrency: The largest number of calls that run at the same time, each in its own thread.
         log: A JSON Lines file, to which each prompt and reply is added.
         resume: Use each reply that `log` has for a prompt and these `settings` once, before calling
             again. A repeated evaluation then pays only for what it had not finished.
@@ -67,38 +69,41 @@ class TextAgent(ShippedAgent):
         if resume and log is None:
             raise InputError("resume needs the log of the earlier calls")
         if resume and log and not settings:
-            raise _unnamed_function_error(user_path(log))
+            raise _missing_settings_error(user_path(log))
         self._function = function
         self._concurrency = count("concurrency", concurrency, 1, MAX_CONCURRENCY)
-        # A name of its own, by which its user can still ask for these replies.
+        # Without settings, the calls are logged under a random name, so they can still be resumed.
         settings = settings or {"unnamed": secrets.token_hex(4)}
         self._log = None if log is None else CallLog(user_path(log), settings, resume=resume)
         self._options: GameOptions | None = None
-        self._clear_seat()
+        self._reset_seat_state()
 
     def for_seat(self) -> Self:
         """A copy for one seat, with its own objective and its own totals."""
         seated = copy(self)
-        seated._clear_seat()
+        seated._reset_seat_state()
         return seated
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Learn the objective and the target that the prompts state."""
+        """Keep the game's options, since the prompts state the objective and the target."""
         self._options = options
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         """A legal card or `FORFEIT` (N,) for each row."""
         rows, legal = checked(observations, action_masks)
-        cards, free = legal.argmax(axis=1), np.flatnonzero(legal.sum(axis=1) > 1)
-        questions = [self._question(rows[row], legal[row]) for row in free]
+        cards = legal.argmax(axis=1)
+        unforced = np.flatnonzero(legal.sum(axis=1) > 1)
+        questions = [self._question(rows[row], legal[row]) for row in unforced]
         try:
-            cards[free] = map_in_threads(self._choose, questions, self._concurrency, self._on_wait)
+            cards[unforced] = map_in_threads(
+                self._choose, questions, self._concurrency, self._announce_wait
+            )
         except ServiceError as error:
-            if advice := self._advice():
+            if advice := self._resume_advice():
                 raise ServiceError(error.errno, f"{error.strerror}. {advice}") from error.__cause__
             raise
         except KeyboardInterrupt:
-            if advice := self._advice():
+            if advice := self._resume_advice():
                 print(advice, file=sys.stderr)
             raise
         return cards
@@ -107,36 +112,34 @@ class TextAgent(ShippedAgent):
         """The prompt for one observation (D,)."""
         return first_prompt(observation, self._options)
 
-    def _clear_seat(self) -> None:
+    def _reset_seat_state(self) -> None:
         self._totals = ReplyTotals()
-        self._opponent: str | None = None
-        self._pairing_log: CallLog | None = None
+        self._opponent: str | None = None  # set by `name_opponent`
+        self._pairing_log: CallLog | None = None  # a tournament's log, set by `keep_calls`
         self._occurrences: Counter[int] = Counter()  # by the hash of a prompt
 
     def _question(self, observation: np.ndarray, mask: np.ndarray) -> _Question:
         prompt = self.prompt(observation)
-        question = _Question(prompt, np.flatnonzero(mask).tolist(), self._occurrences[hash(prompt)])
+        occurrence = self._occurrences[hash(prompt)]
         self._occurrences[hash(prompt)] += 1
-        return question
+        return _Question(prompt, np.flatnonzero(mask).tolist(), occurrence)
 
     def _choose(self, question: _Question, stopping: threading.Event) -> int:
-        card, problem = self._ask(question, question.prompt, attempt=1)
-        if problem and not stopping.is_set():
-            card, _ = self._ask(question, retry_prompt(question.prompt, problem), attempt=2)
-        return FORFEIT if card is None else card
+        """The model's card, with one retry, or else FORFEIT."""
+        reading = self._ask(question, question.prompt, attempt=1)
+        if reading.problem and not stopping.is_set():
+            reading = self._ask(question, retry_prompt(question.prompt, reading.problem), attempt=2)
+        return FORFEIT if reading.card is None else reading.card
 
-    def _ask(self, question: _Question, prompt: str, attempt: int) -> tuple[int | None, str | None]:
-        """The card of one reply, or else its problem. A log that lacks the reply gets it."""
-        reply, lacking = None, []
-        for log in filter(None, (self._pairing_log, self._log)):
-            if reply := log.earlier_reply(prompt, self._opponent, question.occurrence):
-                break
-            lacking.append(log)
-        reply = reply or self._call(prompt)
-        card, cause, problem = read_reply(reply, question.legal)
-        with _COUNTING:
-            self._totals.add(reply, cause, attempt)
-        for log in lacking:
+    def _ask(self, question: _Question, prompt: str, attempt: int) -> Reading:
+        """Get one reply to `prompt`, from a log if possible, and read, count and log it."""
+        reply, logs_without_reply = self._look_up(prompt, question.occurrence)
+        if reply is None:
+            reply = self._call(prompt)
+        reading = read_reply(reply, question.legal)
+        with _TOTALS_LOCK:
+            self._totals.add(reply, reading.cause, attempt)
+        for log in logs_without_reply:
             call = Call(
                 settings=log.settings,
                 opponent=self._opponent,
@@ -144,18 +147,32 @@ class TextAgent(ShippedAgent):
                 prompt=prompt,
                 reply=reply,
                 attempt=attempt,
-                card=None if card is None else card_name(card),
-                cause=cause,
-                problem=problem,
+                card=None if reading.card is None else card_name(reading.card),
+                cause=reading.cause,
+                problem=reading.problem,
             )
             try:
                 log.add(call)
-            except OSError as error:  # a tournament would charge any other error to the model
+            except OSError as error:
+                # A tournament would count any other kind of error as the model's fault.
                 message = f"{log.path} cannot be written: {error.strerror}"
                 raise ServiceError(error.errno, message) from error
-        return card, problem
+        return reading
+
+    def _look_up(self, prompt: str, occurrence: int) -> tuple[Reply | None, list[CallLog]]:
+        """An earlier reply to `prompt`, or None, and the logs that were searched in vain."""
+        searched: list[CallLog] = []
+        for log in self._pairing_log, self._log:
+            if log is None:
+                continue
+            reply = log.earlier_reply(prompt, self._opponent, occurrence)
+            if reply is not None:
+                return reply, searched
+            searched.append(log)
+        return None, searched
 
     def _call(self, prompt: str) -> Reply:
+        """Call the function. Any failure becomes a ServiceError, which stops the evaluation."""
         try:
             answer = self._function(prompt)
         except ServiceError:
@@ -171,33 +188,36 @@ class TextAgent(ShippedAgent):
             )
         return reply
 
-    def _on_wait(self, calls: int) -> None:
+    def _announce_wait(self, calls: int) -> None:
         print(
-            f"\nWaiting for the calls to {self._callee()} that are under way ({calls}), so that "
-            "their replies are not lost. Press Ctrl-C to abandon them.",
+            f"\nWaiting for the calls to {self._model_name()} that are under way ({calls}), so "
+            "that their replies are not lost. Press Ctrl-C to abandon them.",
             file=sys.stderr,
         )
 
-    def _advice(self) -> str:
-        """How to go on after a stop. A tournament gives its own advice."""
+    def _resume_advice(self) -> str:
+        """How to continue after a stop, or "". A tournament gives its own advice."""
         if self._log is None or self._pairing_log is not None:
             return ""
-        return f"To go on without repeating a call, {self._resuming(self._log)}"
+        return f"To go on without repeating a call, {self._how_to_resume(self._log)}"
 
-    def _callee(self) -> str:
+    def _model_name(self) -> str:
+        """How messages and logs refer to the model."""
         return "the function of a TextAgent"
 
-    def _resuming(self, log: CallLog) -> str:
+    def _how_to_resume(self, log: CallLog) -> str:
         return f"give the TextAgent resume=True, settings={log.settings}"
 
 
-def _unnamed_function_error(log: Path) -> InputError:
+def _missing_settings_error(log: Path) -> InputError:
+    """The error for `resume` without settings. It lists the latest settings in the log."""
     message = (
         "resume needs settings that name the model, such as settings={'model': 'mine-v2'}, since "
         "another function may have written the log"
     )
-    written = dict.fromkeys(str(call.settings) for call in read_calls(log)) if log.exists() else {}
-    known = [settings for settings in written if settings != "{}"]
+    calls = read_calls(log) if log.exists() else []
+    logged = [str(call.settings) for call in calls if call.settings != {}]
+    known = list(dict.fromkeys(logged))  # in order, without repeats
     if known:
         message += f". The latest in {log} are {', '.join(known[-5:])}"
     return InputError(message)
@@ -211,14 +231,14 @@ def text_agents(agent: object) -> list[TextAgent]:
 
 
 def reply_totals(*agents: object) -> ReplyTotals | None:
-    """The totals of these seats' agents so far, or None if they are no language models."""
+    """The totals of these seats' agents so far, or None if none is a language model."""
     return ReplyTotals.sum(each._totals for agent in agents for each in text_agents(agent))
 
 
 def name_opponent(agent: object, opponent: object, name: str) -> None:
     """Tell a seat's agent whom it plays. That goes into its log, and never into a prompt."""
-    # The name of a language model changes when the user adds `resume` to it.
-    label = "+".join(model._callee() for model in text_agents(opponent)) or name
+    # A language model's agent name changes when the user adds `resume`, but its model name stays.
+    label = "+".join(model._model_name() for model in text_agents(opponent)) or name
     for each in text_agents(agent):
         each._opponent = label
 
@@ -226,7 +246,7 @@ def name_opponent(agent: object, opponent: object, name: str) -> None:
 def keep_calls(agent: object, path: Path) -> None:
     """Make a seat's agent answer from the log at `path`, and add its new calls to that.
 
-    The caller vouches that only this agent has written there.
+    The caller must ensure that no other agent has written to that log.
     """
     for member, each in enumerate(text_agents(agent)):
         each._pairing_log = CallLog(path, {"member": member}, resume=True)

@@ -16,11 +16,11 @@ def map_in_threads(
     threads: int,
     on_wait: Callable[[int], object],
 ) -> list[_Result]:
-    """`function(item, stopping)` for each item.
+    """The result of `function(item, stopping)` for each item, in order.
 
-    After an error or Ctrl-C, `stopping` is set and no further item is begun. `on_wait` is told how
-    many are under way, and they are waited for. A further Ctrl-C abandons them, which the pools
-    of `concurrent.futures` do not allow.
+    After an error or Ctrl-C, the event `stopping` is set and no further call begins. This function
+    then passes the number of running calls to `on_wait`, and waits for them. A second Ctrl-C
+    abandons them, which the pools of `concurrent.futures` do not allow.
     """
     stopping = threading.Event()
     if threads == 1:
@@ -30,8 +30,6 @@ def map_in_threads(
         waiting.put(index)
     results: dict[int, _Result] = {}
     errors: list[BaseException] = []
-    # Not `Thread.join`, after whose interruption a running thread may count as ended.
-    ended = [threading.Event() for _ in range(min(threads, len(items)))]
 
     def work(has_ended: threading.Event) -> None:
         try:
@@ -47,23 +45,28 @@ def map_in_threads(
         finally:
             has_ended.set()
 
-    started = []
+    # Each thread sets an event when it ends. `Thread.join` would not do: if it is interrupted, a
+    # thread that is still running may count as ended.
+    endings = []
     try:
-        for event in ended:
-            threading.Thread(target=work, args=(event,), daemon=True).start()
-            started.append(event)
-        _wait(started, unless=stopping)
+        for _ in range(min(threads, len(items))):
+            has_ended = threading.Event()
+            threading.Thread(target=work, args=(has_ended,), daemon=True).start()
+            endings.append(has_ended)
+        _wait_for_all(endings, unless=stopping)
     finally:
         stopping.set()
-        if under_way := [event for event in started if not event.is_set()]:
-            on_wait(len(under_way))
-            _wait(under_way)
+        running = [has_ended for has_ended in endings if not has_ended.is_set()]
+        if running:
+            on_wait(len(running))
+            _wait_for_all(running)
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(items))]
 
 
-def _wait(events: list[threading.Event], unless: threading.Event | None = None) -> None:
+def _wait_for_all(events: list[threading.Event], unless: threading.Event | None = None) -> None:
+    """Wait until all `events` are set, or until the event `unless` is."""
     for event in events:
         while not event.wait(_POLL_SECONDS):
             if unless and unless.is_set():
