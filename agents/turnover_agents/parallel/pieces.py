@@ -1,4 +1,7 @@
-"""Which agents may play in other processes, and how much work one piece holds."""
+"""Which agents may play in other processes, and how many deals make one piece of work.
+
+A piece is the unit of work that is given to one process.
+"""
 
 from collections.abc import Iterable
 
@@ -9,29 +12,38 @@ from turnover_agents.core.seat import has_memory
 from turnover_agents.text.text_agent import TextAgent
 from turnover_env.options import GameOptions
 
-_ROUNDS_IN_A_MATCH = 8  # about; a power of two, so that pieces divide a batch
+# An estimate. It is a power of two, so that a batch of games divides into whole pieces.
+_ROUNDS_IN_A_MATCH = 8
 
 
 def can_travel(player: object, agent: object) -> bool:
-    """Whether another process may load the `pinned` player again. `agent` is it, as loaded here.
+    """Whether `player` can be loaded again in another process, and play some of its games there.
 
-    Any other player keeps one instance for all of its games, in the calling process.
+    If not, one instance plays all of its games, in the calling process.
+
+    Args:
+        player: The agent's record. Anything else cannot be loaded again.
+        agent: That player, as loaded in this process.
     """
     if not isinstance(player, AgentRecord):
         return False
     for leaf in player.spec.leaves():
-        is_only_here = leaf.target is not None or any(
-            code.startswith("__main__:") for code in leaf.code_names()
-        )
-        # Each process would take its own share of a GPU's memory.
-        if is_only_here or leaf.options.get("device", "cpu") != "cpu":
-            return False
+        is_python_object = leaf.target is not None
+        if is_python_object or any(code.startswith("__main__:") for code in leaf.code_names()):
+            return False  # Another process could not import it.
+        if leaf.options.get("device", "cpu") != "cpu":
+            return False  # Each process would take its own share of a GPU's memory.
     members = [seat.agent for seat in agent.members] if isinstance(agent, Mixture) else [agent]
-    return not any(isinstance(each, TextAgent) or has_memory(each) for each in members)
+    return not any(isinstance(member, TextAgent) or has_memory(member) for member in members)
 
 
 def deals_in_a_piece(players: Iterable[AgentRecord], options: GameOptions) -> int:
-    """A few seconds of play for the slowest of `players`. Results depend on this number."""
+    """The number of deals that the slowest of `players` plays in a few seconds.
+
+    Each piece has its own seeds for the agents, so results depend on this number.
+    """
     deals = min(leaf.kind.piece_deals for player in players for leaf in player.spec.leaves())
     is_slow = deals < kinds.LARGEST_PIECE
-    return max(deals // _ROUNDS_IN_A_MATCH, 1) if options.is_match and is_slow else deals
+    if options.is_match and is_slow:
+        return max(deals // _ROUNDS_IN_A_MATCH, 1)
+    return deals

@@ -9,17 +9,18 @@ from typing import Any
 from turnover_env.errors import InputError, count
 
 _DEFAULTS = {"job_name": "turnover", "time": 60, "stderr_to_stdout": True, "signal_delay_s": 90}
+_MAX_COUNT = 65_535
 _COUNTS = "cpus_per_task", "array_parallelism", "signal_delay_s"
 _ONE_PROCESS = "each job is one task on one node"
 _REQUEUING = "saving and requeuing a run depend on it"
-# Options of submitit that must keep one value.
+# Options of submitit that must keep one value, each with that value and the reason.
 _FIXED = {
     "nodes": (1, _ONE_PROCESS),
     "ntasks_per_node": (1, _ONE_PROCESS),
     "use_srun": (True, _REQUEUING),
     "map_count": (None, "the command makes the job array"),
 }
-# Flags of sbatch and srun that would replace ours.
+# Flags of sbatch and srun that would override ours, each with the reason for refusing it.
 _RESERVED = {
     **dict.fromkeys(["time", "t", "time-min"], "give the limit as time"),
     **dict.fromkeys(
@@ -43,60 +44,97 @@ _EXCLUSIVE = (
 
 
 def checked_options(given: Mapping[str, Any], cpus: int = 1) -> dict[str, Any]:
-    """The parameters for `submitit.SlurmExecutor`, which itself refuses those that it lacks.
+    """The parameters for `submitit.SlurmExecutor`, which itself refuses any unknown ones.
 
     A job gets `cpus` CPUs, unless `given` says how many.
     """
-    options: dict[str, Any] = _DEFAULTS | {k.replace("-", "_"): v for k, v in given.items()}
-    options["time"] = minutes(options["time"])
-    options |= {key: count(key, options[key], 1, 65_535) for key in _COUNTS if key in options}
+    options: dict[str, Any] = dict(_DEFAULTS)
+    options |= {key.replace("-", "_"): value for key, value in given.items()}
+    options["time"] = _minutes(options["time"])
+    options |= {key: count(key, options[key], 1, _MAX_COUNT) for key in _COUNTS if key in options}
     if 0 < 60 * options["time"] <= options["signal_delay_s"]:
         raise InputError(
             f"Slurm's time must be longer than signal_delay_s, the {options['signal_delay_s']} "
             "seconds that are kept for saving a run"
         )
-    for key, (value, reason) in _FIXED.items():
-        if options.get(key, value) != value:
-            raise InputError(f"the Slurm option {key} cannot be {options[key]}: {reason}")
+    _check_fixed_options(options)
     for key in "setup", "teardown", "srun_args":
-        if isinstance(text := options.get(key), str):
-            options[key] = shlex.split(text) if key == "srun_args" else [text]
-        elif not (
-            text is None or (isinstance(text, list) and all(isinstance(x, str) for x in text))
-        ):
-            raise InputError(f"the Slurm option {key} must be text, or a list of texts")
-    if not isinstance(more := options.get("additional_parameters", {}), Mapping):
+        if options.get(key) is not None:
+            options[key] = _as_string_list(key, options[key])
+    additional = options.get("additional_parameters", {})
+    if not isinstance(additional, Mapping):
         raise InputError("additional_parameters must be a table, such as {nice = 100}")
-    flags = (re.match(r"--([\w-]+)|-(\w)|", word) for word in options.get("srun_args") or ())
-    for flag in [*(key.replace("_", "-") for key in more), *(m and (m[1] or m[2]) for m in flags)]:
-        if flag in _RESERVED:
-            raise InputError(f"the Slurm flag {flag} cannot be set: {_RESERVED[flag]}")
-    chosen = [key for key, value in [*options.items(), *more.items()] if value is not False]
-    names = [key.replace("_", "-") for key in chosen]
-    for group in _EXCLUSIVE:
-        if len(both := [name for name in names if name in group]) > 1:
-            raise InputError(f"the Slurm options {' and '.join(both)} exclude one another")
-    return options if "cpus-per-gpu" in names else {"cpus_per_task": cpus} | options
+    _check_reserved_flags(additional, options.get("srun_args") or [])
+
+    settings = [*options.items(), *additional.items()]
+    flags = [_flag_name(key) for key, value in settings if value is not False]
+    _check_exclusive_flags(flags)
+    if "cpus-per-gpu" in flags:
+        return options
+    return {"cpus_per_task": cpus} | options
 
 
 def cpus_of_job(options: Mapping[str, Any]) -> int:
-    """The CPUs that a job with these `checked_options` has at least."""
+    """The least number of CPUs that a job has, given the result of `checked_options`."""
     merged = {**options, **options.get("additional_parameters", {})}
-    keys = "cpus_per_task", "cpus_per_gpu", "cpus-per-gpu"
-    return next(count(key, merged[key], 1, 65_535) for key in keys if key in merged)
+    key = next(key for key in ("cpus_per_task", "cpus_per_gpu", "cpus-per-gpu") if key in merged)
+    return count(key, merged[key], 1, _MAX_COUNT)
 
 
-def minutes(limit: Any) -> int:
+def _flag_name(key: str) -> str:
+    """Slurm's spelling of one of submitit's parameters."""
+    return key.replace("_", "-")
+
+
+def _as_string_list(key: str, value: Any) -> list[str]:
+    """The value of an option that submitit takes as a list of strings. A user may give just one."""
+    if isinstance(value, str):
+        return shlex.split(value) if key == "srun_args" else [value]
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return value
+    raise InputError(f"the Slurm option {key} must be a string or a list of strings")
+
+
+def _check_fixed_options(options: Mapping[str, Any]) -> None:
+    for key, (required, reason) in _FIXED.items():
+        if options.get(key, required) != required:
+            raise InputError(f"the Slurm option {key} cannot be {options[key]}: {reason}")
+
+
+def _check_reserved_flags(sbatch_parameters: Mapping[str, Any], srun_args: list[str]) -> None:
+    flags = [_flag_name(key) for key in sbatch_parameters]
+    for word in srun_args:
+        if found := re.match(r"--(?P<long>[\w-]+)|-(?P<short>\w)", word):
+            flags.append(found["long"] or found["short"])
+    reserved = [flag for flag in flags if flag in _RESERVED]
+    if reserved:
+        raise InputError(f"the Slurm flag {reserved[0]} cannot be set: {_RESERVED[reserved[0]]}")
+
+
+def _check_exclusive_flags(flags: list[str]) -> None:
+    for group in _EXCLUSIVE:
+        chosen = [flag for flag in flags if flag in group]
+        if len(chosen) > 1:
+            raise InputError(f"the Slurm options {' and '.join(chosen)} exclude one another")
+
+
+def _minutes(limit: Any) -> int:
     """A time limit in any of Slurm's formats, rounded up to minutes. 0 means no limit."""
     text = str(limit).strip().lower()
     if text in ("infinite", "unlimited"):
         return 0
-    if not (found := re.fullmatch(r"(?:(\d{1,5})-)?(\d{1,9}(?::\d{1,9}){0,2})", text, re.ASCII)):
+    found = re.fullmatch(
+        r"(?:(?P<days>\d{1,5})-)?(?P<clock>\d{1,9}(?::\d{1,9}){0,2})", text, re.ASCII
+    )
+    if not found:
         raise InputError(
             f"Slurm's time cannot be {limit}: write minutes, minutes:seconds, "
             "hours:minutes:seconds, or days-hours with any :minutes:seconds"
         )
-    days, parts = found[1], [int(part) for part in found[2].split(":")]
-    units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
-    seconds = 86_400 * int(days or 0) + sum(a * b for a, b in zip(parts, units, strict=False))
+    parts = [int(part) for part in found["clock"].split(":")]
+    # The first part is hours if there are days or three parts, and minutes otherwise.
+    starts_with_hours = found["days"] or len(parts) == 3
+    units = (3600, 60, 1) if starts_with_hours else (60, 1)
+    seconds = sum(part * unit for part, unit in zip(parts, units, strict=False))
+    seconds += 86_400 * int(found["days"] or 0)
     return math.ceil(seconds / 60)

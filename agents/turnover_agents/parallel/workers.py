@@ -17,18 +17,20 @@ from turnover_env.errors import count
 
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
-# Takes the amount of work that has just been done. A piece calls it often, with 0 if need be,
-# since this process attends to its workers only then.
+# A callback that takes the amount of work just done. A piece must call it often, with 0 if need be,
+# since this process checks on its workers only during those calls.
 Report: TypeAlias = Callable[[Any], object]
-# A number of processes, None to choose it by the work, or workers that several calls share.
+# A number of processes, None to choose it by the amount of work, or workers that are shared.
 Jobs: TypeAlias = "int | Workers | None"
 
 MAX_JOBS = 1024
-# Without a number of jobs, work runs alone for this long. Workers are then started for any time
-# that is left beyond their own start, which takes seconds since they import torch.
+# When the number of jobs is automatic, this process first works alone for this long.
 _ALONE_SECONDS = 0.5
+# It then starts a worker whenever more than this much work is left for each process. Less would not
+# repay the worker's start, which takes seconds since it imports torch.
 _WORTH_A_WORKER_SECONDS = 5.0
 _POLL_SECONDS = 0.02
+_PIECES_AHEAD_PER_JOB = 4  # This limits the outcomes that wait in memory for their turn.
 
 
 def available_cores() -> int:
@@ -58,24 +60,25 @@ class Workers:
         Closing the generator kills the workers that are busy. `on_finished(index, outcome)` is
         called as soon as a piece is done, in any order. Both callbacks run in this thread.
         """
-        job = _Job(self, function, pieces, progress, on_finished)
-        startup.listeners.append(job.restart_clock)
+        call = _MapCall(self, function, pieces, progress, on_finished)
+        startup.listeners.append(call.restart_clock)
         try:
             for index in range(len(pieces)):
-                yield job.outcome(index)
+                yield call.outcome(index)
         finally:
-            startup.listeners.remove(job.restart_clock)
-            for worker in job.busy:
+            startup.listeners.remove(call.restart_clock)
+            for worker in call.busy:
                 worker.close(kill=True)
 
     def close(self) -> None:
+        """End the idle workers."""
         while self.idle:
-            self.idle.pop().close(kill=True)  # an orderly exit would wait for torch to unload
+            self.idle.pop().close(kill=True)  # An orderly exit would wait for torch to unload.
 
 
 @contextmanager
 def workers_for(jobs: Jobs) -> Iterator[Workers]:
-    """Workers that end with the block, unless `jobs` gives some that live longer."""
+    """New workers that end with the block, or the `Workers` in `jobs`, which stay open."""
     if isinstance(jobs, Workers):
         yield jobs
         return
@@ -88,11 +91,15 @@ def workers_for(jobs: Jobs) -> Iterator[Workers]:
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """As in a worker. The number of threads can change a network's output in its last bits."""
+    """Limit torch to one thread within the block, as it is in a worker.
+
+    The number of threads can change the last bits of a network's output.
+    """
     torch = sys.modules.get("torch")
-    if torch is None or (threads := torch.get_num_threads()) == 1:
+    if torch is None or torch.get_num_threads() == 1:
         yield
         return
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         yield
@@ -100,8 +107,8 @@ def one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-class _Job(Generic[Piece, Outcome]):
-    """One call of `Workers.map`."""
+class _MapCall(Generic[Piece, Outcome]):
+    """The state of one call of `Workers.map`. Pieces begin in the order of their indices."""
 
     def __init__(
         self,
@@ -111,65 +118,88 @@ class _Job(Generic[Piece, Outcome]):
         progress: Report | None,
         on_finished: Callable[[int, Outcome], object] | None,
     ) -> None:
-        self._workers, self._function, self._pieces = workers, function, pieces
-        self._progress, self._on_finished = progress, on_finished
-        self.busy: dict[WorkerProcess, int] = {}  # each one's piece
-        self._finished: dict[int, Outcome] = {}
-        self._begun = 0  # the number of pieces
-        self._awaited = 0  # the piece that is yielded next
+        self._workers = workers
+        self._function = function
+        self._pieces = pieces
+        self._progress = progress
+        self._on_finished = on_finished
+        self.busy: dict[WorkerProcess, int] = {}  # the index of each busy worker's piece
+        self._finished: dict[int, Outcome] = {}  # the outcomes that are not yet yielded, by index
+        self._begun = 0  # the number of pieces that have begun
+        self._awaited = 0  # the index of the piece that is yielded next
         self._polled_at = -math.inf
-        self._clock, self._begun_before_clock = time.monotonic(), 0
+        # The time per piece is estimated from the pieces that have begun since the clock started.
+        self._clock_started_at = time.monotonic()
+        self._begun_before_clock = 0
 
     def outcome(self, index: int) -> Outcome:
-        """Work until the piece `index` is finished, here or elsewhere."""
+        """Work until the piece `index` is finished, by this process or by a worker."""
         self._awaited = index
         while index not in self._finished:
             if self._may_begin():
-                own, self._begun = self._begun, self._begun + 1
-                self._attend_to_workers()
-                with one_torch_thread():
-                    self._finish(own, self._function(self._pieces[own], self._report))
+                self._do_next_piece_here()
             else:
                 time.sleep(_POLL_SECONDS)
-                self._attend_to_workers()
+                self._poll_workers()
         return self._finished.pop(index)
 
     def restart_clock(self, begins: bool) -> None:
-        """Compiling is done only once, so it says nothing of the time that is left."""
-        self._clock, self._begun_before_clock = time.monotonic(), max(self._begun - 1, 0)
+        """Called when startup work, such as compiling, begins or ends.
+
+        Such work is done only once, so it must not count in the estimate of the time that is left.
+        """
+        self._clock_started_at = time.monotonic()
+        self._begun_before_clock = max(self._begun - 1, 0)  # The current piece counts as new.
 
     def _may_begin(self) -> bool:
+        """Whether another piece is left, and may begin yet."""
         # Outcomes wait in memory for their turn, unless `on_finished` has dealt with them.
-        most_ahead = math.inf if self._on_finished else 4 * self._workers.jobs
+        most_ahead = math.inf if self._on_finished else _PIECES_AHEAD_PER_JOB * self._workers.jobs
         return self._begun < min(len(self._pieces), self._awaited + most_ahead)
 
+    def _take_next_index(self) -> int:
+        index = self._begun
+        self._begun += 1
+        return index
+
+    def _do_next_piece_here(self) -> None:
+        index = self._take_next_index()
+        self._poll_workers()
+        with one_torch_thread():
+            outcome = self._function(self._pieces[index], self._report)
+            self._finish(index, outcome)
+
     def _report(self, amount: Any) -> None:
+        """The `Report` of a piece that runs in this process."""
         if amount and self._progress:
             self._progress(amount)
         if time.monotonic() > self._polled_at + _POLL_SECONDS:
-            self._attend_to_workers()
+            self._poll_workers()
 
     def _finish(self, index: int, outcome: Outcome) -> None:
         self._finished[index] = outcome
         if self._on_finished:
             self._on_finished(index, outcome)
 
-    def _attend_to_workers(self) -> None:
-        """Take their messages and their outcomes, and give them further pieces."""
-        self._polled_at, idle = time.monotonic(), self._workers.idle
+    def _poll_workers(self) -> None:
+        """Collect the workers' messages and outcomes, and give them further pieces."""
+        self._polled_at = time.monotonic()
+        idle = self._workers.idle
         try:
             for worker in list(self.busy):
                 self._collect(worker)
             while self._may_begin() and (idle or self._wants_another_worker()):
                 worker = idle.pop() if idle else WorkerProcess()
-                self.busy[worker], self._begun = self._begun, self._begun + 1
-                worker.start(_work_on, self._function, self._pieces[self.busy[worker]])
+                index = self._take_next_index()
+                self.busy[worker] = index
+                worker.start(_work_on, self._function, self._pieces[index])
         except WorkerDiedError as error:
             message = f"{error.strerror}. If memory ran out, use fewer jobs"
             raise WorkerDiedError(error.errno, message) from None
 
     def _collect(self, worker: WorkerProcess) -> None:
-        is_done = worker.is_done  # read first, so that none of its messages is missed
+        """Pass on a worker's warnings and progress, and take its outcome if it has finished."""
+        is_done = worker.is_done  # Read first, so that none of its messages is missed.
         for message in worker.messages():
             if isinstance(message, str):
                 warnings.warn(message, stacklevel=1)
@@ -186,15 +216,15 @@ class _Job(Generic[Piece, Outcome]):
             return False
         if not self._workers.is_automatic:
             return True
-        seconds = time.monotonic() - self._clock
-        begun_since = self._begun - self._begun_before_clock
+        elapsed = time.monotonic() - self._clock_started_at
         # An underestimate, since the pieces that have begun count as finished.
-        work_left = seconds * processes / begun_since * (len(self._pieces) - self._begun)
-        return seconds > _ALONE_SECONDS and work_left > _WORTH_A_WORKER_SECONDS * processes
+        seconds_per_piece = elapsed * processes / (self._begun - self._begun_before_clock)
+        seconds_left = seconds_per_piece * (len(self._pieces) - self._begun)
+        return elapsed > _ALONE_SECONDS and seconds_left > _WORTH_A_WORKER_SECONDS * processes
 
 
 def _work_on(function: Callable[[Piece, Report], Outcome], piece: Piece) -> Outcome:
-    """Runs in a worker, and passes its progress and its warnings on to the parent."""
+    """Do one piece in a worker, and pass its progress and its warnings on to the parent."""
     warnings.showwarning = lambda message, *details, **more: tell_parent(str(message))
     return function(piece, _report_to_parent)
 
