@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
@@ -25,8 +25,22 @@ from turnover_env.options import GameOptions
 
 FORMAT_VERSION = 1
 MAX_GAMES = 100_000_000
-_BATCH = {"round": 256, "match": 32}  # games in memory at once: about 12,000 transitions
 CHUNK = 256  # rows that are compressed together
+# The most games in one piece of work. This keeps about 12,000 transitions in memory at once.
+_MAX_GAMES_IN_A_PIECE = {"round": 256, "match": 32}
+
+Rows = dict[str, np.ndarray]  # Arrays by column name, with the transitions as their first axis.
+
+
+class _Decisions(NamedTuple):
+    """K cards that were played, and what their players saw."""
+
+    game: np.ndarray  # (K,)
+    seat: np.ndarray  # (K,)
+    observation: np.ndarray  # (K, D)
+    action_mask: np.ndarray  # (K, 52)
+    card: np.ndarray  # (K,)
+    earned: np.ndarray  # (K,): the sum of the player's rewards in the episode, before this card
 
 
 def write_transitions(
@@ -43,12 +57,15 @@ def write_transitions(
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
     records = [describe(name, options.size) for name in agents]
-    choosers = _seats(records, options, stream, 0)
-    size = _BATCH[options.episode]
-    travels = all(map(can_travel, records, (seat.agent for seat in choosers)))
-    if travels:
-        size = min(size, 2 * deals_in_a_piece(records, options))
-    pieces = cut_into_pieces([games], size)[0]
+    seats = _take_seats(records, options, stream, first_game=0)
+    can_use_workers = all(
+        can_travel(record, seat.agent) for record, seat in zip(records, seats, strict=True)
+    )
+    piece_size = _MAX_GAMES_IN_A_PIECE[options.episode]
+    if can_use_workers:
+        # An evaluation plays each deal twice, so this is as many games as one of its pieces.
+        piece_size = min(piece_size, 2 * deals_in_a_piece(records, options))
+    pieces = cut_into_pieces([games], piece_size)[0]
     attributes = {
         "format": "turnover-bridge transitions",
         "format_version": FORMAT_VERSION,
@@ -65,10 +82,10 @@ def write_transitions(
         workers = stack.enter_context(workers_for(jobs))
         raw = stack.enter_context(atomic_file(path))
         append = stack.enter_context(_hdf5_appender(raw, attributes))
-        if travels:
+        if can_use_workers:
             batches = workers.map(partial(_play_piece, records, options, stream), pieces, progress)
         else:
-            batches = (_transitions(choosers, options, stream, each, progress) for each in pieces)
+            batches = (_play_games(seats, options, stream, piece, progress) for piece in pieces)
         for batch in stack.enter_context(closing(batches)):
             append(batch)
             transitions += len(batch["actions"])
@@ -89,7 +106,7 @@ def _hdf5_appender(
     def append(batch: Mapping[str, np.ndarray]) -> None:
         with signals_held():
             for name, rows in batch.items():
-                _append(file, name, rows)
+                _append_to_column(file, name, rows)
 
     file = None
     try:
@@ -104,84 +121,117 @@ def _hdf5_appender(
 
 
 def _stored_options(options: GameOptions) -> dict[str, Any]:
+    """The options that define the game, which are all but the handling of illegal cards."""
     return {name: value for name, value in asdict(options).items() if name != "illegal"}
 
 
-def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
+def _append_to_column(file: h5py.File, name: str, rows: np.ndarray) -> None:
+    """Append `rows` to the dataset `name`, which is created if need be."""
     if name not in file:
-        row = rows.shape[1:]
-        layout = {"maxshape": (None, *row), "chunks": (CHUNK, *row)}
+        row_shape = rows.shape[1:]
         file.create_dataset(
-            name, (0, *row), rows.dtype, compression="gzip", compression_opts=1, **layout
+            name,
+            shape=(0, *row_shape),
+            dtype=rows.dtype,
+            maxshape=(None, *row_shape),
+            chunks=(CHUNK, *row_shape),
+            compression="gzip",
+            compression_opts=1,
         )
     column = file[name]
     column.resize(len(column) + len(rows), axis=0)
     column[-len(rows) :] = rows
 
 
-def _seats(
+def _take_seats(
     records: Sequence[AgentRecord], options: GameOptions, stream: int, first_game: int
 ) -> list[Seat]:
-    piece = [first_game] if first_game else []
+    """Load the agents, with the seeds of the piece that begins at `first_game`."""
+    piece_label = [first_game] if first_game else []  # The first piece's seeds have no label.
     return [
-        take_seat(record, options, agent_seed(stream, seat, *piece))
+        take_seat(record, options, agent_seed(stream, seat, *piece_label))
         for seat, record in enumerate(records)
     ]
 
 
 def _play_piece(
     records: Sequence[AgentRecord], options: GameOptions, stream: int, games: range, report: Report
-) -> dict[str, np.ndarray]:
-    return _transitions(
-        _seats(records, options, stream, games.start), options, stream, games, report
-    )
+) -> Rows:
+    """`_play_games` with newly loaded agents, so that it can run in any process."""
+    seats = _take_seats(records, options, stream, games.start)
+    return _play_games(seats, options, stream, games, report)
 
 
-def _transitions(
-    choosers: list[Seat], options: GameOptions, stream: int, games: range, report: Report
-) -> dict[str, np.ndarray]:
-    """The rows of the games with these numbers."""
+def _play_games(
+    seats: list[Seat], options: GameOptions, stream: int, games: range, report: Report
+) -> Rows:
+    """Play one episode of each of `games`, and return the transitions."""
     env = BatchEnv(len(games), autoreset=False, **_stored_options(options))
-    for seat in choosers:
-        seat.start(np.arange(len(games)), options)
-    batch = _play(env, spread_seed(stream, games.start, games.stop), choosers, report)
-    batch["games"] += games.start
-    return batch
-
-
-def _play(
-    env: BatchEnv, seeds: np.ndarray, choosers: list[Seat], report: Report
-) -> dict[str, np.ndarray]:
-    """Play one episode per seed. Returns the transitions, sorted by game, then seat, then time."""
-    step, moves, slots = env.reset(seed=seeds), [], np.arange(len(seeds))
-    earned = np.zeros((len(seeds), 2))  # cumulative reward, by seat
-    while (live := step.action_mask.max(axis=1) > 0).any():
-        cards, game = choose_cards(step, live, slots, choosers), np.flatnonzero(live)
-        seat, seen, masks = step.player[game], step.observation[game], step.action_mask[game]
-        moves.append((game, seat, seen, masks, cards[game], earned[game, seat]))
+    slots = np.arange(len(games))
+    for seat in seats:
+        seat.start(slots, options)
+    step = env.reset(seed=spread_seed(stream, games.start, games.stop))
+    earned = np.zeros((len(games), 2))  # the sum of the rewards so far, by seat
+    steps = []
+    while step.action_mask.any():
+        is_live = step.action_mask.any(axis=1)
+        cards = choose_cards(step, is_live, slots, seats)
+        live = np.flatnonzero(is_live)
+        movers = step.player[live]
+        decisions = _Decisions(
+            game=live,
+            seat=movers,
+            observation=step.observation[live],
+            action_mask=step.action_mask[live],
+            card=cards[live],
+            earned=earned[live, movers],
+        )
+        steps.append(decisions)
         step = env.step(cards)
         earned += step.reward
         report(int(step.done.sum()))
-    columns = [np.concatenate(column) for column in zip(*moves, strict=True)]
-    order = np.lexsort((columns[1], columns[0]))
-    game, seat, seen, masks, cards, before = (column[order] for column in columns)
-    last = np.diff(2 * game + seat, append=-1) != 0
+    final_observations = np.stack([env.observe(0), env.observe(1)], axis=1)
+    rows = _transitions(_joined_in_order(steps), final_observations, earned)
+    rows["games"] += games.start
+    return rows
 
-    def next_rows(rows: np.ndarray, terminal_value: Any) -> np.ndarray:
-        result = np.roll(rows, -1, axis=0)
-        result[last] = terminal_value
-        return result
 
-    final_observations = np.stack([env.observe(0), env.observe(1)], axis=1)[game[last], seat[last]]
+def _joined_in_order(steps: list[_Decisions]) -> _Decisions:
+    """The decisions of all the steps, sorted by game, then seat, then time."""
+    joined = _Decisions(*(np.concatenate(column) for column in zip(*steps, strict=True)))
+    order = np.lexsort((joined.seat, joined.game))  # The sort is stable, so times stay in order.
+    return _Decisions(*(column[order] for column in joined))
+
+
+def _transitions(
+    decisions: _Decisions, final_observations: np.ndarray, final_earned: np.ndarray
+) -> Rows:
+    """The transition from each decision to the same player's next, or to the end of the episode.
+
+    Args:
+        decisions: Sorted by game, then seat, then time.
+        final_observations: (N, 2, D): what each seat sees at the end of each game.
+        final_earned: (N, 2): the sum of each seat's rewards in each game.
+    """
+    trajectory = 2 * decisions.game + decisions.seat  # one number for each seat of each game
+    is_last = np.diff(trajectory, append=-1) != 0
+    game_and_seat = decisions.game[is_last], decisions.seat[is_last]
+
+    def next_rows(rows: np.ndarray, after_last: Any) -> np.ndarray:
+        shifted = np.roll(rows, -1, axis=0)
+        shifted[is_last] = after_last
+        return shifted
+
+    rewards = next_rows(decisions.earned, final_earned[game_and_seat]) - decisions.earned
     return {
-        "observations": seen,
-        "action_masks": masks,
-        "actions": cards,
-        "rewards": (next_rows(before, earned[game[last], seat[last]]) - before).astype(np.float32),
-        "next_observations": next_rows(seen, final_observations),
-        "next_action_masks": next_rows(masks, 0),
-        "terminals": last,
-        "timeouts": np.zeros_like(last),
-        "games": game,
-        "seats": seat.astype(np.int8),
+        "observations": decisions.observation,
+        "action_masks": decisions.action_mask,
+        "actions": decisions.card,
+        "rewards": rewards.astype(np.float32),
+        "next_observations": next_rows(decisions.observation, final_observations[game_and_seat]),
+        "next_action_masks": next_rows(decisions.action_mask, 0),
+        "terminals": is_last,
+        "timeouts": np.zeros_like(is_last),
+        "games": decisions.game,
+        "seats": decisions.seat.astype(np.int8),
     }

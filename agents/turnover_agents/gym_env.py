@@ -101,15 +101,17 @@ class TurnoverGymEnv(gymnasium.Env):
             False) and the info dict. `info["forfeit"]` is 1 after an illegal card.
 
         Raises:
-            ValueError: `action` is no card, it is illegal and `illegal` is "raise", or the opponent
-                played an illegal card.
+            ValueError: `action` is not a card, it is illegal and `illegal` is "raise", or the
+                opponent played an illegal card.
             gymnasium.error.ResetNeeded: No episode is in progress.
         """
-        env, learner = self._env, self._learner
-        if not hasattr(env, "terminations") or env.terminations[learner]:
+        env = self._env
+        learner = self._learner
+        has_been_reset = hasattr(env, "terminations")
+        if not has_been_reset or env.terminations[learner]:
             raise gymnasium.error.ResetNeeded("no episode is in progress: call reset() first")
         env.step(action)
-        forfeit = int(not self._mask[int(action)])
+        forfeit = int(not self._legal[int(action)])
         if forfeit and not self._has_warned:
             self._has_warned = True
             warnings.warn(FORFEIT_WARNING, stacklevel=2)
@@ -130,8 +132,9 @@ class TurnoverGymEnv(gymnasium.Env):
         self._env.close()
 
     def _observe(self, forfeit: int) -> tuple[Any, dict[str, Any]]:
+        """The learner's observation and info. It also keeps the legal cards for the next step."""
         seen = self._env.observe(self._learner)
-        self._mask = seen["action_mask"] != 0
+        self._legal = seen["action_mask"] != 0
         info = self._env.infos[self._learner] | {"forfeit": forfeit}
         if self._is_flat:
             return seen["observation"], info | {"action_mask": seen["action_mask"]}
@@ -139,12 +142,18 @@ class TurnoverGymEnv(gymnasium.Env):
 
     def _let_opponent_play(self) -> float:
         """Play the opponent's cards, and return the learner's reward for them."""
-        env, learner, reward = self._env, self._learner, 0.0
-        for _ in opponent_turns(
-            lambda: env.agent_selection != learner and not env.terminations[learner]
-        ):
+        env = self._env
+
+        def is_opponents_turn() -> bool:
+            return env.agent_selection != self._learner and not env.terminations[self._learner]
+
+        reward = 0.0
+        for _ in opponent_turns(is_opponents_turn):
             seen = env.observe(env.agent_selection)
-            rows = seen["observation"][None], seen["action_mask"][None]
-            env.step(self._opponent.act(*rows, ONE_SLOT)[0])
-            reward += env.rewards[learner]
+            # The opponent takes a batch, which here has one game.
+            cards = self._opponent.act(
+                seen["observation"][None], seen["action_mask"][None], ONE_SLOT
+            )
+            env.step(cards[0])
+            reward += env.rewards[self._learner]
         return reward

@@ -1,4 +1,4 @@
-"""The exam as a task for Inspect, with the prompt, the reader and the score of `grade`."""
+"""The exam as a task for Inspect, which asks, reads and scores replies as `grade` does."""
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -18,42 +18,45 @@ def exam_task(positions: int | None = None, exam: str | None = None) -> Task:
 
     from turnover_agents.analysis.exam import last_observations, load_exam
 
-    paper, samples = load_exam(exam, positions), []
-    for seen, row in zip(last_observations(paper.records), paper.losses, strict=True):
-        legal = np.flatnonzero(np.isfinite(row)).tolist()
-        losses = {card_name(card): float(row[card]) for card in legal}
+    loaded = load_exam(exam, positions)
+    observations = last_observations(loaded.records)
+    samples = []
+    for observation, card_losses in zip(observations, loaded.losses, strict=True):
+        legal = np.flatnonzero(np.isfinite(card_losses)).tolist()
+        losses = {card_name(card): float(card_losses[card]) for card in legal}
         best = [name for name, loss in losses.items() if loss == 0]
-        prompt = first_prompt(seen, paper.game)
+        prompt = first_prompt(observation, loaded.game)
         samples.append(Sample(prompt, target=best, metadata={"losses": losses}))
     return Task(
         dataset=samples,
         solver=choose_card(),
         scorer=tricks_lost(),
         version=PROMPT_VERSION,
-        metadata={"exam": paper.name, "judge": paper.judge, "prompt_version": PROMPT_VERSION},
+        metadata={"exam": loaded.name, "judge": loaded.judge, "prompt_version": PROMPT_VERSION},
     )
 
 
 # Inspect puts the package's name before a task's, but not in an editable install of this project.
-# So one of these two is `turnover_agents/exam`.
+# Registering both names makes `turnover_agents/exam` work in either kind of install.
 task(name="exam")(exam_task)
 task(name="turnover_agents/exam")(exam_task)
 
 
 @solver
 def choose_card() -> Solver:
-    """Asks as a `TextAgent` does: not where all cards have the same value, and with one retry."""
+    """Ask for a card, with one retry. A position whose cards are all equally good is skipped."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         if not any(state.metadata["losses"].values()):
             return state
         state = await generate(state)
-        if problem := _read(state).problem:
+        problem = _read_card(state).problem
+        if problem:
             system = [each for each in state.messages if isinstance(each, ChatMessageSystem)]
             retry = ChatMessageUser(content=retry_prompt(state.input_text, problem))
             state.messages = [*system, retry]
             state = await generate(state)
-            _read(state)  # so that a fault of the server is an error of the sample
+            _check_output(state.output)
         return state
 
     return solve
@@ -61,32 +64,39 @@ def choose_card() -> Solver:
 
 @scorer(metrics={"tricks_lost": [mean(), stderr()], **{name: [mean()] for name in CAUSES}})
 def tricks_lost() -> Scorer:
-    """A forfeit counts as the worst card. The other scores are 1 for a forfeit by that cause."""
+    """Score the tricks that the chosen card loses. A forfeit counts as the worst card.
+
+    There is also a score for each cause of a forfeit, which is 1 if it occurred and 0 otherwise.
+    """
 
     async def score(state: TaskState, target: Target) -> Score:
         losses = state.metadata["losses"]
         value = {"tricks_lost": max(losses.values()), **dict.fromkeys(CAUSES, 0)}
         if not any(losses.values()):
             return Score(value=value, explanation="All cards have the same value.")
-        card, cause, problem = _read(state)
+        card, cause, problem = _read_card(state)
         if card is None:
             value[str(cause)] = 1
             return Score(value=value, explanation=f"A forfeit, since {problem}.")
-        return Score(value=value | {"tricks_lost": losses[card_name(card)]}, answer=card_name(card))
+        answer = card_name(card)
+        return Score(value=value | {"tricks_lost": losses[answer]}, answer=answer)
 
     return score
 
 
-def _read(state: TaskState) -> Reading:
+def _read_card(state: TaskState) -> Reading:
+    """The card that the model's latest reply plays, or else the reason for rejecting it."""
+    _check_output(state.output)
+    reply = Reply(state.output.completion, finish_reason=state.output.stop_reason)
     legal = [parse_card(name) for name in state.metadata["losses"]]
-    return read_reply(_reply(state.output), legal)
+    return read_reply(reply, legal)
 
 
-def _reply(output: ModelOutput) -> Reply:
-    """Raises an error if the server failed, since that must not count against the model."""
-    # Inspect has this one stop reason for all that it does not know, such as `error` or `abort`.
+def _check_output(output: ModelOutput) -> None:
+    """Fail the sample if the server failed, since that must not count against the model."""
+    # Inspect gives this stop reason for any that it does not know, such as `error` or `abort`.
     has_failed = output.stop_reason == "unknown"
-    has_not_read = output.usage and output.usage.total_tokens == 0 and not output.completion
-    if has_failed or (has_not_read and output.stop_reason == "stop"):
+    # Some servers report a failure as an empty reply that has not read the prompt.
+    is_empty = output.usage and output.usage.total_tokens == 0 and not output.completion
+    if has_failed or (is_empty and output.stop_reason == "stop"):
         raise RuntimeError(f"the server did not finish its reply: {output.error or output.choices}")
-    return Reply(output.completion, finish_reason=output.stop_reason)

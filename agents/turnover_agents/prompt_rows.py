@@ -27,9 +27,10 @@ from turnover_env.errors import InputError, count, integer
 from turnover_env.options import GameOptions
 
 FORMAT_VERSION = 1
-MAX_GAMES = 200_000  # their positions are all in memory at once
-DEFAULT_PLAYER = "2*expert+1*greedy+1*random"  # varied, and able to play under any rules
-_AT_ONCE = 20  # positions that are judged together
+MAX_GAMES = 200_000  # The positions of all the games are in memory at once.
+# This mixture reaches varied positions, and can play under any rules.
+DEFAULT_PLAYER = "2*expert+1*greedy+1*random"
+_POSITIONS_IN_A_PIECE = 20
 
 
 def write_prompts(
@@ -43,7 +44,11 @@ def write_prompts(
     progress: Callable[[int], object],
     jobs: Jobs = 1,
 ) -> int:
-    """Write a new JSON Lines file, with at most one row for each game. Returns their number."""
+    """Write a new JSON Lines file, and return its number of rows.
+
+    `agents` play `games` rounds. One decision is drawn from each round, and `judge` values its
+    legal cards. A decision whose cards all have the same value gives no row.
+    """
     if (options.episode, options.reward) != ("round", "tricks"):
         raise InputError(
             "prompts are valued in the tricks of one round: leave out --episode and --reward"
@@ -51,13 +56,13 @@ def write_prompts(
     games = count("games", games, 1, MAX_GAMES)
     # The label keeps these deals apart from those of exams, evaluations and training runs.
     stream = derive_seed("prompts", integer("seed", seed, 0, MAX_SEED))
-    record = describe(judge, options.size)
-    loaded = Judge(record)
-    loaded.searcher.check_game(options.size)
-    origin = {
+    judge_record = describe(judge, options.size)
+    loaded_judge = Judge(judge_record)
+    loaded_judge.searcher.check_game(options.size)
+    provenance = {
         "labels": "model-labelled",
-        "judge": record.lasting_name,
-        "judge_checksum": record.short_checksum,
+        "judge": judge_record.lasting_name,
+        "judge_checksum": judge_record.short_checksum,
         "game": asdict(options.size),
     }
     written = 0
@@ -71,17 +76,24 @@ def write_prompts(
             on_choice=choices.append,
             jobs=workers,
         )
-        progress(games - len(choices))
-        seen = last_observations(choices) if choices else np.empty(0)
-        pieces = [(n, seen[n : n + _AT_ONCE]) for n in range(0, len(choices), _AT_ONCE)]
-        work = partial(_judged_rows, options, stream)
-        with closing(loaded.map(workers, work, pieces, progress)) as parts:
+        progress(games - len(choices))  # A game that had no choice needs no judging.
+        judge_piece = partial(_judged_rows, options, stream)
+        with closing(loaded_judge.map(workers, judge_piece, _pieces(choices), progress)) as parts:
             for row in chain.from_iterable(parts):
-                file.write(f"{json.dumps(row | origin)}\n".encode())
+                file.write(f"{json.dumps(row | provenance)}\n".encode())
                 written += 1
         if not written:
             raise InputError("none of these games had a choice that mattered: play more of them")
     return written
+
+
+def _pieces(choices: list[Record]) -> list[tuple[int, np.ndarray]]:
+    """The last observations of `choices` in pieces (N, D), each with the index of its first."""
+    if not choices:
+        return []
+    observations = last_observations(choices)
+    starts = range(0, len(choices), _POSITIONS_IN_A_PIECE)
+    return [(start, observations[start : start + _POSITIONS_IN_A_PIECE]) for start in starts]
 
 
 def _judged_rows(
@@ -91,19 +103,22 @@ def _judged_rows(
     piece: tuple[int, np.ndarray],
     report: Report,
 ) -> list[dict[str, Any]]:
-    """The rows for some observations (N, D), which follow the given number of others."""
-    start, seen = piece
-    # As in the exam: a prompt does not say who the opponent is.
-    found = analyze(seen, judge, seed=derive_seed(stream, start), infer_hand=False)
-    report(len(seen))
-    return list(_rows(seen, found.margin, options))
+    """The rows for one of `_pieces`."""
+    start, observations = piece
+    # As in the exam, the judge takes all the opponent's possible hands as equally likely, since a
+    # prompt does not say how the opponent plays.
+    analysis = analyze(observations, judge, seed=derive_seed(stream, start), infer_hand=False)
+    report(len(observations))
+    return list(_rows(observations, analysis.margin, options))
 
 
-def _rows(seen: np.ndarray, margins: np.ndarray, options: GameOptions) -> Iterator[dict[str, Any]]:
-    """A row for each observation of `seen` (N, D) whose `margins` (N, 52) are not all equal."""
-    for observation, margin in zip(seen, margins.round(3), strict=True):
-        cards = np.flatnonzero(np.isfinite(margin))[::-1]  # in the prompt's order
-        if np.ptp(margin[cards]) == 0:
+def _rows(
+    observations: np.ndarray, margins: np.ndarray, options: GameOptions
+) -> Iterator[dict[str, Any]]:
+    """A row for each of `observations` (N, D) whose legal cards' `margins` (N, 52) differ."""
+    for observation, margin in zip(observations, margins.round(3), strict=True):
+        cards = np.flatnonzero(np.isfinite(margin))[::-1]  # the legal cards, in the prompt's order
+        if margin[cards].min() == margin[cards].max():
             continue
         yield {
             "format_version": FORMAT_VERSION,

@@ -30,7 +30,8 @@ class TurnoverVecEnv(VecEnv):
     render_mode = None
 
     def __init__(self, num_envs: int, **options: Any) -> None:
-        self._games = games = TurnoverVectorEnv(num_envs, autoreset_mode="SameStep", **options)
+        games = TurnoverVectorEnv(num_envs, autoreset_mode="SameStep", **options)
+        self._games = games
         self.options = games.options
         self._seed: int | None = None
         super().__init__(games.num_envs, games.single_observation_space, games.single_action_space)
@@ -42,12 +43,14 @@ class TurnoverVecEnv(VecEnv):
 
     def reset(self) -> Any:
         """Start new episodes, with any seed and options set since the last reset."""
+        # `VecEnv.set_options` stores a dict for each game. The engine takes a list for each key.
         keys = self._options[0].keys()
         if any(options.keys() != keys for options in self._options):
             raise InputError("the reset options of all games must have the same keys")
         options = {key: [each[key] for each in self._options] for key in keys}
         seen, infos = self._games.reset(seed=self._seed, options=options)
-        self._seed, self.reset_infos = None, _by_game(infos)
+        self.reset_infos = _by_game(infos)
+        self._seed = None
         self._reset_options()
         return seen
 
@@ -62,16 +65,18 @@ class TurnoverVecEnv(VecEnv):
         info of the new episode is in `reset_infos`.
         """
         seen, rewards, terminated, truncated, infos = self._games.step(self._actions)
-        dones, last_seen = terminated | truncated, infos.pop("final_obs", None)
-        last_infos, rows = infos.pop("final_info", {}), _by_game(infos)
+        dones = terminated | truncated
         ended = np.flatnonzero(dones)
-        for game, last in zip(ended, _by_game(last_infos, ended), strict=True):
-            self.reset_infos[game] = rows[game]
-            rows[game] = last | {
-                "terminal_observation": last_seen[game],
+        final_observations = infos.pop("final_obs", None)
+        final_infos = _by_game(infos.pop("final_info", {}), ended)
+        game_infos = _by_game(infos)
+        for game, final_info in zip(ended, final_infos, strict=True):
+            self.reset_infos[game] = game_infos[game]
+            game_infos[game] = final_info | {
+                "terminal_observation": final_observations[game],
                 "TimeLimit.truncated": not terminated[game],
             }
-        return seen, rewards.astype(np.float32), dones, rows
+        return seen, rewards.astype(np.float32), dones, game_infos
 
     def action_masks(self) -> np.ndarray:
         """The learner's legal cards, bool (N, 52)."""
@@ -81,7 +86,8 @@ class TurnoverVecEnv(VecEnv):
         """Each game's result of `action_masks`, which is the only method that a game has."""
         if method_name != "action_masks":
             raise AttributeError(f"the games have no method {method_name!r}, only action_masks")
-        return list(self.action_masks()[list(self._get_indices(indices))])
+        games = list(self._get_indices(indices))
+        return list(self.action_masks()[games])
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list:
         """This env's attribute, once for each game of `indices`."""
@@ -102,6 +108,8 @@ class TurnoverVecEnv(VecEnv):
 
 def _by_game(infos: Arrays, games: Any = slice(None)) -> list[dict[str, Any]]:
     """A dict for each of `games`, from Gymnasium's dict of arrays (N, ...)."""
-    arrays = {key: rows[games] for key, rows in infos.items() if not key.startswith("_")}
-    columns = (rows.tolist() if rows.ndim == 1 else rows for rows in arrays.values())
+    # Keys such as `_score` only say which games have an entry.
+    arrays = {key: values[games] for key, values in infos.items() if not key.startswith("_")}
+    # A single number becomes a Python number, and a game's mask stays an array.
+    columns = [values.tolist() if values.ndim == 1 else values for values in arrays.values()]
     return [dict(zip(arrays, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -15,18 +15,21 @@ from turnover_env.options import GameOptions
 from turnover_env.size import checked_size
 from turnover_env.step import forfeit_reward
 
+_MAX_REFUSALS = 2  # This many unreadable or illegal cards in a row forfeit the round.
+
 
 class TextEnv:
     """A model plays a round against an agent, by calling the tool `play`.
 
     Forced cards are played for it. A second unreadable or illegal card in a row forfeits the round,
-    and so does stopping before its end. TRL takes every other public method for a tool.
+    and so does stopping before its end. TRL offers the model every public method as a tool, except
+    `reset` and `get_reward`.
 
     Args:
         opponent: An agent, or a name that `load_agent` accepts.
         reward: "tricks" for the round's margin, "win" for 1, 0 or -1, or "loss" for minus the
-            tricks that the model's cards lost, which has less luck in it.
-        judge: What `analyze` measures those losses with.
+            tricks that the model's cards lost, which depends less on luck.
+        judge: The agent with which `analyze` measures those losses.
         **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
     """
 
@@ -39,9 +42,10 @@ class TextEnv:
         **size: Any,
     ) -> None:
         one_of("reward", reward, ("tricks", "win", "loss"))
-        paid = "win" if reward == "win" else "tricks"
-        self.options = GameOptions(episode="round", reward=paid, **asdict(checked_size(size)))
-        self._env, self._judge = TurnoverGymEnv(opponent=opponent, **asdict(self.options)), None
+        env_reward = "win" if reward == "win" else "tricks"
+        self.options = GameOptions(episode="round", reward=env_reward, **asdict(checked_size(size)))
+        self._env = TurnoverGymEnv(opponent=opponent, **asdict(self.options))
+        self._judge = None
         if reward == "loss":
             from turnover_agents.analysis.judges import as_searcher  # loads torch and numba
 
@@ -51,17 +55,23 @@ class TextEnv:
     def reset(self, seed: int | None = None, **row: Any) -> str:
         """Deal the round of `seed`, a column of the dataset. Returns the rules and the position.
 
-        The rollouts of a group have one row, so they share the deal.
+        All the rollouts of a group come from the same row, so they share the deal.
         """
         if seed is None:
             raise InputError("the dataset needs a column `seed`, so that a group shares its deal")
         self._seed = derive_seed("text", integer("seed", seed, 0, MAX_SEED))
         self._seen, self._info = self._env.reset(seed=self._seed)
-        self._paid, self._refusals, self._is_over = 0.0, 0, False
+        self._earned = 0.0
+        self._refusals = 0  # in a row
+        self._is_over = False
+        # The observation (D,) at each of the model's decisions, and the card that it chose.
         self._choices: list[tuple[np.ndarray, int]] = []
         request = "Call the tool `play` for each of your cards, until the round is over."
-        return f"{describe_rules(**asdict(self.options))}\n{request}\n\n{self._next_choice()}"
+        rules = describe_rules(**asdict(self.options))
+        self._play_forced_cards()
+        return f"{rules}\n{request}\n\n{self._describe_position()}"
 
+    # TRL shows this method's signature and docstring to the model, so they are part of the prompt.
     def play(self, card: str) -> str:
         """Play one of your legal cards.
 
@@ -71,50 +81,66 @@ class TextEnv:
         Returns:
             The position at your next choice, or the result of the round.
         """
-        if self._is_over or self._refusals > 1:
+        if self._is_over or self._refusals >= _MAX_REFUSALS:
             return "The round is over."
         legal = np.flatnonzero(self._seen["action_mask"]).tolist()
         chosen, _, problem = read_reply(Reply(str(card)), legal)
         if chosen is None:
             self._refusals += 1
-            return f"Refused, since {problem}. " + (
-                "You forfeit." if self._refusals > 1 else "This is your last try."
-            )
+            if self._refusals >= _MAX_REFUSALS:
+                return f"Refused, since {problem}. You forfeit."
+            return f"Refused, since {problem}. This is your last try."
         self._refusals = 0
         self._choices.append((self._seen["observation"], chosen))
         self._step(chosen)
-        return self._next_choice()
+        self._play_forced_cards()
+        return self._describe_position()
 
     def get_reward(self) -> float:
         """The reward of the rollout so far, as if it ended here."""
-        tricks = self._info["tricks"], self._info["opponent_tricks"]
-        result = self._paid
+        result = self._earned
         if not self._is_over:
-            result += (
-                forfeit_reward(*tricks, 0, 0, self.options.for_step) * self.options.reward_unit
-            )
+            result += self._forfeit_reward()
         if self._judge is None:
             return result
         from turnover_agents.analysis.positions import analyze
 
-        rows = [seen for seen, _ in self._choices] + [self._seen["observation"]] * (
-            not self._is_over
-        )
-        if not rows:
+        observations = [seen for seen, _ in self._choices]
+        if not self._is_over:
+            observations.append(self._seen["observation"])
+        if not observations:
             return 0.0
-        found = analyze(np.stack(rows), self._judge, seed=self._seed)
-        lost = sum(found.losses["margin"][row, card] for row, (_, card) in enumerate(self._choices))
-        # A forfeit loses the tricks that best play was still expected to bring.
-        return -float(lost + (0 if self._is_over else max(np.nanmax(found.margin[-1]) - result, 0)))
+        analysis = analyze(np.stack(observations), self._judge, seed=self._seed)
+        losses = analysis.losses["margin"]
+        tricks_lost = sum(losses[row, card] for row, (_, card) in enumerate(self._choices))
+        if not self._is_over:
+            # A forfeit loses the tricks that best play was still expected to bring.
+            best_margin = np.nanmax(analysis.margin[-1])
+            tricks_lost += max(best_margin - result, 0)
+        return -float(tricks_lost)
+
+    def _forfeit_reward(self) -> float:
+        """The reward for forfeiting the round in the current position."""
+        units = forfeit_reward(
+            self._info["tricks"],
+            self._info["opponent_tricks"],
+            score=0,
+            other_score=0,
+            options=self.options.for_step,
+        )
+        return units * self.options.reward_unit
 
     def _step(self, card: int) -> None:
         self._seen, reward, self._is_over, _, self._info = self._env.step(card)
-        self._paid += float(reward)
+        self._earned += float(reward)
 
-    def _next_choice(self) -> str:
+    def _play_forced_cards(self) -> None:
         while not self._is_over and self._seen["action_mask"].sum() == 1:
             self._step(int(self._seen["action_mask"].argmax()))
+
+    def _describe_position(self) -> str:
         if self._is_over:
-            own, other = self._info["last_tricks"], self._info["opponent_last_tricks"]
+            own = self._info["last_tricks"]
+            other = self._info["opponent_last_tricks"]
             return f"The round is over. You took {own} tricks, and the opponent {other}."
         return describe(self._seen["observation"])

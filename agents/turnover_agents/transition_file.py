@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from turnover_agents.datasets import CHUNK, FORMAT_VERSION
+from turnover_agents.datasets import CHUNK, FORMAT_VERSION, Rows
 from turnover_env import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, upgrade_observations
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
@@ -21,7 +21,8 @@ from turnover_env.rules import TRICKS_TO_WIN
 from turnover_env.size import CHOICES
 from turnover_env.text_files import user_path
 
-# The shape of each column's rows, and the kinds of number that it may hold.
+# The shape of each column's rows, and the kinds of number that it may hold, as numpy's
+# `dtype.kind` names them: boolean, signed integer, unsigned integer and float.
 _COLUMNS = {
     "actions": ((), "iu"),
     "observations": ((OBSERVATION_SIZE,), "f"),
@@ -31,15 +32,21 @@ _COLUMNS = {
     "terminals": ((), "biuf"),
     "seats": ((), "iu"),
 }
-_CHECKED_CHUNKS = 64  # read before a run starts; the others are checked when they are drawn
-Rows = dict[str, np.ndarray]
+# This many chunks are checked before a run starts. The others are checked when they are drawn.
+_CHECKED_CHUNKS = 64
+# Margins are computed from the features at the end of an observation, which begin at this index.
+_TAIL_START = LAYOUT["cards_played"].start
 
 
 def file_checksum(path: str) -> int:
-    """Its attributes name the agents, the seed and the number of games, so they identify a file."""
+    """A checksum of the file's attributes and its number of rows.
+
+    The attributes name the agents, the seed and the number of games, so they identify the file.
+    """
     with _opened(user_path(path).absolute()) as file:
-        terms = [(name, np.asarray(value).tolist()) for name, value in sorted(file.attrs.items())]
-        return zlib.crc32(repr((terms, len(file["actions"]))).encode())
+        attributes = sorted(file.attrs.items())
+        plain_attributes = [(name, np.asarray(value).tolist()) for name, value in attributes]
+        return zlib.crc32(repr((plain_attributes, len(file["actions"]))).encode())
 
 
 class TransitionFile:
@@ -49,28 +56,18 @@ class TransitionFile:
     """
 
     def __init__(self, path: str, game: GameOptions) -> None:
-        self._path, self._is_match = user_path(path).absolute(), game.is_match
+        self._path = user_path(path).absolute()
+        self._is_match = game.is_match
         self._rules = {name: getattr(game, name) for name in CHOICES}
-        wanted: dict[str, Any] = {"format_version": FORMAT_VERSION}
-        wanted |= {"episode": game.episode, "reward": game.reward, **asdict(game.size)}
-        wanted |= {"stake": game.stake} if game.reward == "stake" else {}
         with _opened(self._path) as file:
-            self._rows = len(file["actions"])
-            stored = {name: choices[0] for name, choices in CHOICES.items()} | dict(file.attrs)
-            for name, value in wanted.items():
-                if (found := stored.get(name)) != value:
-                    raise InputError(f"{path} has {name} = {found}, and the run needs {value}")
-            if (layout := stored.get("observation_version")) not in (1, OBSERVATION_VERSION):
-                raise InputError(
-                    f"{path} has observation_version = {layout}, and this release reads up to "
-                    f"{OBSERVATION_VERSION}"
-                )
+            self._row_count = len(file["actions"])
+            self._chunk_count = math.ceil(self._row_count / CHUNK)
+            _check_attributes(path, file.attrs, game)
             self._check_columns(file)
-            self._chunks = math.ceil(self._rows / CHUNK)
-            spaced = np.unique(np.linspace(0, self._chunks - 1, _CHECKED_CHUNKS).astype(int))
-            self._seats = {
-                seat for n in spaced for seat in self._chunk(file, n, 1)["seats"].tolist()
-            }
+            self._seats: set[int] = set()  # those that have decisions in the checked chunks
+            evenly_spaced = np.linspace(0, self._chunk_count - 1, _CHECKED_CHUNKS).astype(int)
+            for index in np.unique(evenly_spaced).tolist():
+                self._seats.update(self._read_chunk(file, index, gamma=1)["seats"].tolist())
 
     def sample(self, rows: int, rng: np.random.Generator, seat: int | None, gamma: float) -> Rows:
         """`rows` decisions of `seat`, or of both seats, in runs of up to 256 consecutive rows.
@@ -82,87 +79,151 @@ class TransitionFile:
         """
         if seat is not None and seat not in self._seats:
             raise InputError(f"{self._path} has no decisions of seat {seat}")
-        parts, found = [], 0
+        parts = []
+        drawn = 0
         with _opened(self._path) as file:
-            columns = dict(file)
-            while found < rows:
-                part = self._chunk(columns, int(rng.integers(self._chunks)), gamma)
-                kept = slice(None) if seat is None else part["seats"] == seat
-                parts.append({name: column[kept] for name, column in part.items()})
-                found += len(parts[-1]["actions"])
+            columns = dict(file)  # Each dataset is opened once, and not for every chunk.
+            while drawn < rows:
+                chunk = self._read_chunk(columns, int(rng.integers(self._chunk_count)), gamma)
+                if seat is not None:
+                    is_wanted = chunk["seats"] == seat
+                    chunk = {name: column[is_wanted] for name, column in chunk.items()}
+                parts.append(chunk)
+                drawn += len(chunk["actions"])
         return {name: np.concatenate([part[name] for part in parts])[:rows] for name in parts[0]}
 
     def _check_columns(self, file: h5py.File) -> None:
-        if not self._rows:
+        """Check the shape and the type of each column."""
+        if not self._row_count:
             raise InputError(f"{self._path} holds no transitions")
-        for name, (row, kinds) in _COLUMNS.items():
-            column, shape = file[name], (self._rows, *row)
+        for name, (row_shape, kinds) in _COLUMNS.items():
+            column = file[name]
+            shape = (self._row_count, *row_shape)
             if column.shape != shape or column.dtype.kind not in kinds:
+                expected = "numbers" if "f" in kinds else "integers"
                 raise InputError(
                     f"{self._path} has {name} as {column.dtype} of shape {column.shape}, "
-                    f"in place of {'numbers' if 'f' in kinds else 'integers'} of shape {shape}"
+                    f"in place of {expected} of shape {shape}"
                 )
 
-    def _chunk(self, columns: Mapping[str, h5py.Dataset], index: int, gamma: float) -> Rows:
+    def _read_chunk(self, columns: Mapping[str, h5py.Dataset], index: int, gamma: float) -> Rows:
         """The checked rows of one chunk, with their returns and margins."""
-        start = CHUNK * int(index)
-        stop = end = min(start + CHUNK, self._rows)
-        # Returns and margins need the rest of the last episode.
-        while not (ends := np.flatnonzero(columns["terminals"][end - 1 : end + CHUNK])).size:
-            self._require(np.array([end + CHUNK < self._rows]), self._rows - 1, "must be terminal")
-            end += CHUNK
-        end += int(ends[0])
-        part = {
-            name: columns[name][start:stop]
-            for name in ("observations", "action_masks", "actions", "seats")
+        start = CHUNK * index
+        stop = min(start + CHUNK, self._row_count)
+        # Returns and margins also need the rest of the episode that the chunk ends in.
+        episode_stop = self._end_of_episode(columns["terminals"], stop - 1)
+        chunk = {
+            "observations": columns["observations"][start:stop].astype(np.float32),
+            "action_masks": columns["action_masks"][start:stop],
+            "actions": columns["actions"][start:stop].astype(np.int64),
+            "seats": columns["seats"][start:stop],
         }
-        rewards, terminals = columns["rewards"][start:end], columns["terminals"][start:end] != 0
-        actions, seen = part["actions"].astype(np.int64), part["observations"].astype(np.float32)
-        self._require((actions >= 0) & (actions < CARDS), start, "has an action outside 0..51")
-        is_legal = part["action_masks"][np.arange(len(actions)), actions] != 0
-        self._require(is_legal, start, "has an action that its mask forbids")
-        self._require(((seen >= 0) & (seen <= 1)).all(1), start, "has an observation outside 0..1")
-        self._require(np.isfinite(rewards), start, "has a reward that is not finite")
-        self._require(np.isin(part["seats"], (0, 1)), start, "has a seat other than 0 or 1")
+        rewards = columns["rewards"][start:episode_stop]
+        terminals = columns["terminals"][start:episode_stop] != 0
+        self._check_values(chunk, rewards, start)
 
-        margins, round_ends = self._round_ends(columns, start, end, terminals)
-        self._require(~round_ends | (abs(margins) <= TRICKS_TO_WIN), start, "ends no real round")
-        returns = _sums_to_the_end(rewards, terminals, gamma).astype(np.float32)
-        margins = _sums_to_the_end(margins * round_ends, round_ends, 1).astype(np.int64)
-        targets = {"returns": returns[: stop - start], "margins": margins[: stop - start]}
-        seen = upgrade_observations(seen, **self._rules)  # which leaves today's layout as it is
-        return part | {"observations": seen, "actions": actions, **targets}
+        end_margins, ends_round = self._round_ends(columns, start, episode_stop, terminals)
+        is_possible = ~ends_round | (abs(end_margins) <= TRICKS_TO_WIN)
+        self._require(is_possible, start, "ends a round with an impossible margin")
+        returns = _sums_to_the_end(rewards, terminals, gamma)
+        # Undiscounted, this copies each round's final margin to all of the round's rows.
+        margins = _sums_to_the_end(end_margins * ends_round, ends_round, gamma=1)
+        chunk["returns"] = returns[: stop - start].astype(np.float32)
+        chunk["margins"] = margins[: stop - start].astype(np.int64)
+        # Observations that already have the current layout are left as they are.
+        chunk["observations"] = upgrade_observations(chunk["observations"], **self._rules)
+        return chunk
+
+    def _end_of_episode(self, terminals: h5py.Dataset, row: int) -> int:
+        """The index just past the first terminal row at or after `row`."""
+        for start in range(row, self._row_count, CHUNK):
+            offsets = np.flatnonzero(terminals[start : start + CHUNK])
+            if offsets.size:
+                return start + int(offsets[0]) + 1
+        raise self._row_error(self._row_count - 1, "must be terminal")
+
+    def _check_values(self, chunk: Rows, rewards: np.ndarray, start: int) -> None:
+        """Check the rows that begin at row `start` of the file."""
+        actions = chunk["actions"]
+        self._require((actions >= 0) & (actions < CARDS), start, "has an action outside 0..51")
+        is_legal = chunk["action_masks"][np.arange(len(actions)), actions] != 0
+        self._require(is_legal, start, "has an action that its mask forbids")
+        is_in_range = (chunk["observations"] >= 0) & (chunk["observations"] <= 1)
+        self._require(is_in_range.all(axis=1), start, "has an observation outside 0..1")
+        self._require(np.isfinite(rewards), start, "has a reward that is not finite")
+        self._require(np.isin(chunk["seats"], (0, 1)), start, "has a seat other than 0 or 1")
 
     def _round_ends(
-        self, columns: Mapping[str, h5py.Dataset], start: int, end: int, terminals: np.ndarray
+        self, columns: Mapping[str, h5py.Dataset], start: int, stop: int, terminals: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For rows `start` to `end`: the margin (K,) if a round ended there, and whether it did."""
-        first = LAYOUT["cards_played"].start
+        """The ends of rounds among the K rows from `start` to `stop`.
 
-        def part(rows: np.ndarray, name: str) -> np.ndarray:
-            return rows[:, LAYOUT[name].start - first]
-
-        def points_behind(rows: np.ndarray) -> np.ndarray:
-            own, other = (part(rows, f"{side}points_needed") for side in ("", "opponent_"))
-            return decode_points(own) - decode_points(other)
-
-        after = columns["next_observations"][start:end, first:]
-        margins = np.round(TRICKS_TO_WIN * (part(after, "tricks") - part(after, "opponent_tricks")))
+        Returns:
+            The deciding player's final margin (K,), which is valid only in a row that ends a round,
+            and whether each row ends one (K,).
+        """
+        after = columns["next_observations"][start:stop, _TAIL_START:]
+        scaled_lead = _feature(after, "tricks") - _feature(after, "opponent_tricks")
+        margins = np.round(TRICKS_TO_WIN * scaled_lead)
         if not self._is_match:
             return margins, terminals
         # Within a match, the next observation is of a new deal, so the score shows the margin.
-        before = columns["observations"][start:end, first:]
-        is_dealt = part(after, "cards_played") < part(before, "cards_played")
-        scored = points_behind(before) - points_behind(after)
-        return np.where(terminals, margins, scored), terminals | is_dealt
+        before = columns["observations"][start:stop, _TAIL_START:]
+        is_new_deal = _feature(after, "cards_played") < _feature(before, "cards_played")
+        points_gained = _points_behind(before) - _points_behind(after)
+        return np.where(terminals, margins, points_gained), terminals | is_new_deal
 
     def _require(self, is_valid: np.ndarray, start: int, problem: str) -> None:
+        """Raise an InputError for the first invalid row. `is_valid` (K,) begins at row `start`."""
         if not is_valid.all():
-            raise InputError(f"row {start + int(is_valid.argmin()):,} of {self._path} {problem}")
+            raise self._row_error(start + int(is_valid.argmin()), problem)
+
+    def _row_error(self, row: int, problem: str) -> InputError:
+        return InputError(f"row {row:,} of {self._path} {problem}")
+
+
+def _check_attributes(path: str, attributes: Mapping[str, Any], game: GameOptions) -> None:
+    """Check that a file has a format that can be read, and that it holds this game."""
+    wanted = {
+        "format_version": FORMAT_VERSION,
+        "episode": game.episode,
+        "reward": game.reward,
+        **asdict(game.size),
+    }
+    if game.reward == "stake":
+        wanted["stake"] = game.stake
+    # A file that does not name the rules has the standard ones.
+    standard_rules = {name: choices[0] for name, choices in CHOICES.items()}
+    stored = standard_rules | dict(attributes)
+    differing = [name for name, value in wanted.items() if stored.get(name) != value]
+    if differing:
+        name = differing[0]
+        raise InputError(
+            f"{path} has {name} = {stored.get(name)}, and the run needs {wanted[name]}"
+        )
+    version = stored.get("observation_version")
+    if version not in (1, OBSERVATION_VERSION):
+        raise InputError(
+            f"{path} has observation_version = {version}, and this release reads up to "
+            f"{OBSERVATION_VERSION}"
+        )
+
+
+def _feature(tails: np.ndarray, name: str) -> np.ndarray:
+    """One feature (K,) of K observations that were read from `_TAIL_START` onward."""
+    return tails[:, LAYOUT[name].start - _TAIL_START]
+
+
+def _points_behind(tails: np.ndarray) -> np.ndarray:
+    """The opponent's score in the match minus the observer's, (K,)."""
+    own_needed = decode_points(_feature(tails, "points_needed"))
+    opponent_needed = decode_points(_feature(tails, "opponent_points_needed"))
+    return own_needed - opponent_needed
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
+    """Open the file for reading. Any failure to read it within the block is an InputError."""
     try:
         with h5py.File(path, "r") as file:
             yield file
@@ -176,7 +237,8 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 def _sums_to_the_end(values: np.ndarray, ends: np.ndarray, gamma: float) -> np.ndarray:
     """The discounted sum (K,) of `values` (K,) from each row to the next that `ends` (K,) marks."""
-    total, sums = 0.0, []
+    total = 0.0
+    sums = []
     for value, is_last in zip(values[::-1].tolist(), ends[::-1].tolist(), strict=True):
         total = value + (0 if is_last else gamma * total)
         sums.append(total)
