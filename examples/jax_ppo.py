@@ -20,17 +20,22 @@ from turnover_env import LAYOUT
 from turnover_env.pgx import State, TurnoverBridge
 
 WEIGHTS = "runs/jax_ppo.npz"
-GAMES, HORIZON, MINIBATCH = 256, 16, 512
-LEARNING_RATE, GAE_LAMBDA, CLIP = 5e-3, 0.5, 0.2
-ENTROPY_WEIGHT, VALUE_WEIGHT = 0.01, 0.25
+GAMES = 256
+HORIZON = 16  # the cards that are played in each game between two updates
+MINIBATCH = 512
+LEARNING_RATE = 5e-3
+GAE_LAMBDA = 0.5
+CLIP = 0.2
+ENTROPY_WEIGHT = 0.01
+VALUE_WEIGHT = 0.25
 WIDTH = 32
-CARD_FEATURES = 20
+CARD_FEATURES = 20  # F, the number that `card_features` computes
 
 Weights = dict[str, Array]
 
 
 class Transition(NamedTuple):
-    """One card in each game. Every figure is from the side of the player who played it."""
+    """One card in each game. Values and rewards are for the player who played it."""
 
     observation: Array
     mask: Array
@@ -41,6 +46,13 @@ class Transition(NamedTuple):
     sign: Array  # 1 if the same player moves next, -1 if the other does, and 0 after the last card
 
 
+class Learner(NamedTuple):
+    """What a gradient step changes."""
+
+    weights: Weights
+    optimizer_state: Any
+
+
 def card_features(observations: Array) -> Array:
     """For each card, where it is, and what lies above and below it in its suit: (N, 4, 13, F)."""
 
@@ -49,17 +61,23 @@ def card_features(observations: Array) -> Array:
 
     hand, row, opponent_row, led = map(plane, ("hand", "row", "opponent_row", "led"))
     unseen = 1 - hand - row - opponent_row - plane("played") - plane("opponent_played")
-    features = [hand, row, opponent_row, unseen, led, plane("covering")]
-    is_higher = jnp.tril(jnp.ones((13, 13)), -1)
-    for cards in hand + row, opponent_row, unseen, led, opponent_row * plane("covering"):
+    covering = plane("covering")
+    features = [hand, row, opponent_row, unseen, led, covering]
+    # For five sets of cards, count those above and those below each card in its suit.
+    is_higher = jnp.tril(jnp.ones((13, 13)), -1)  # [i, j] is 1 if rank i is above rank j
+    for cards in hand + row, opponent_row, unseen, led, opponent_row * covering:
         features += [jnp.tanh(cards @ is_higher / 2), jnp.tanh(cards @ is_higher.T / 2)]
     is_trump = (jnp.arange(4) == 3)[:, None]
-    flags = [observations[:, LAYOUT[name], None] for name in ("following", "cards_played")]
-    features += [jnp.broadcast_to(x, hand.shape) for x in (is_trump, jnp.arange(13) / 12, *flags)]
+    rank = jnp.arange(13) / 12
+    following = observations[:, LAYOUT["following"], None]
+    cards_played = observations[:, LAYOUT["cards_played"], None]
+    for feature in is_trump, rank, following, cards_played:
+        features.append(jnp.broadcast_to(feature, hand.shape))
     return jnp.stack(features, axis=-1)
 
 
 def initial_weights(key: Array) -> Weights:
+    """A random matrix (inputs, outputs) and a bias of zeros for each layer."""
     shapes = {
         "card": (CARD_FEATURES, WIDTH),
         "context": (2 * WIDTH, 2 * WIDTH),
@@ -69,8 +87,9 @@ def initial_weights(key: Array) -> Weights:
         "value": (2 * WIDTH, 1),
     }
     weights = {}
-    for (name, shape), own_key in zip(shapes.items(), jax.random.split(key, 6), strict=True):
-        weights[name] = jax.random.normal(own_key, shape) / np.sqrt(shape[0])
+    layer_keys = jax.random.split(key, len(shapes))
+    for (name, shape), layer_key in zip(shapes.items(), layer_keys, strict=True):
+        weights[name] = jax.random.normal(layer_key, shape) / np.sqrt(shape[0])
         weights[f"{name}_bias"] = jnp.zeros(shape[1])
     return weights
 
@@ -89,7 +108,8 @@ def predict(weights: Weights, observations: Array, masks: Array) -> tuple[Array,
     cards = jax.nn.relu(layer("hidden", cards) + layer("context_to_card", context)[:, None, None])
     logits = layer("policy", cards).reshape(masks.shape)
     # Finite, since 0 * -inf would make the entropy NaN.
-    return jax.nn.log_softmax(jnp.where(masks, logits, -1e9)), layer("value", context)[:, 0]
+    log_probs = jax.nn.log_softmax(jnp.where(masks, logits, -1e9))
+    return log_probs, layer("value", context)[:, 0]
 
 
 def collect(env: TurnoverBridge, weights: Weights, state: State, key: Array) -> tuple[State, Any]:
@@ -99,7 +119,9 @@ def collect(env: TurnoverBridge, weights: Weights, state: State, key: Array) -> 
 
     def play_card(state: State, key: Array) -> tuple[State, Transition]:
         card_key, deal_key = jax.random.split(key)
-        seen, mask, mover = state.observation, state.legal_action_mask, state.current_player
+        seen = state.observation
+        mask = state.legal_action_mask
+        mover = state.current_player
         log_probs, value = predict(weights, seen, mask)
         card = jax.random.categorical(card_key, log_probs)
         after = step(state, card, jax.random.split(deal_key, GAMES))
@@ -122,6 +144,7 @@ def advantages_of(rollout: Transition, last_value: Array) -> Array:
 
 
 def loss(weights: Weights, batch: Transition, advantages: Array) -> Array:
+    """PPO's clipped objective, with an entropy bonus and the value's squared error."""
     log_probs, values = predict(weights, batch.observation, batch.mask)
     value_error = jnp.square(values - (batch.value + advantages)).mean()
     advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
@@ -139,34 +162,39 @@ def train(key: Array, updates: int) -> Weights:
     schedule = optax.linear_schedule(LEARNING_RATE, 0, updates * minibatches)
     optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule))
 
-    def gradient_step(learner: Any, minibatch: Any) -> tuple[Any, None]:
-        weights, moments = learner
-        changes, moments = optimizer.update(jax.grad(loss)(weights, *minibatch), moments)
-        return (optax.apply_updates(weights, changes), moments), None
+    def gradient_step(
+        learner: Learner, minibatch: tuple[Transition, Array]
+    ) -> tuple[Learner, None]:
+        gradients = jax.grad(loss)(learner.weights, *minibatch)
+        changes, optimizer_state = optimizer.update(gradients, learner.optimizer_state)
+        return Learner(optax.apply_updates(learner.weights, changes), optimizer_state), None
 
-    def update(carry: Any, key: Array) -> tuple[Any, None]:
-        (weights, moments), state = carry
+    def update(carry: tuple[Learner, State], key: Array) -> tuple[tuple[Learner, State], None]:
+        learner, state = carry
         play_key, order_key = jax.random.split(key)
-        state, rollout = collect(env, weights, state, play_key)
-        _, last_value = predict(weights, state.observation, state.legal_action_mask)
+        state, rollout = collect(env, learner.weights, state, play_key)
+        _, last_value = predict(learner.weights, state.observation, state.legal_action_mask)
         order = jax.random.permutation(order_key, GAMES * HORIZON).reshape(minibatches, MINIBATCH)
-        batches = jax.tree.map(
-            lambda x: x.reshape(-1, *x.shape[2:])[order],
-            (rollout, advantages_of(rollout, last_value)),
-        )
-        learner, _ = lax.scan(gradient_step, (weights, moments), batches)
+
+        def shuffled(array: Array) -> Array:
+            """From (HORIZON, GAMES, ...) to (minibatches, MINIBATCH, ...)."""
+            return array.reshape(-1, *array.shape[2:])[order]
+
+        batches = jax.tree.map(shuffled, (rollout, advantages_of(rollout, last_value)))
+        learner, _ = lax.scan(gradient_step, learner, batches)
         return (learner, state), None
 
     weights_key, deal_key, updates_key = jax.random.split(key, 3)
     weights = initial_weights(weights_key)
     state = jax.vmap(env.init)(jax.random.split(deal_key, GAMES))
-    first = (weights, optimizer.init(weights)), state
-    ((weights, _), _), _ = lax.scan(update, first, jax.random.split(updates_key, updates))
-    return weights
+    learner = Learner(weights, optimizer.init(weights))
+    (learner, _), _ = lax.scan(update, (learner, state), jax.random.split(updates_key, updates))
+    return learner.weights
 
 
 def main(steps: int = 1_000_000, seed: int = 0, out: Path = Path(WEIGHTS)) -> None:
-    weights = train(jax.random.key(seed), max(steps // (GAMES * HORIZON), 1))
+    updates = max(steps // (GAMES * HORIZON), 1)
+    weights = train(jax.random.key(seed), updates)
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("wb") as file:
         np.savez(file, allow_pickle=False, **weights)
@@ -183,7 +211,8 @@ class Player:
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         # JAX compiles once for each shape, so the batch is padded to a power of two.
         count = len(observations)
-        rows = np.arange(1 << (count - 1).bit_length()) % count
+        padded_count = 2 ** (count - 1).bit_length()
+        rows = np.arange(padded_count) % count
         log_probs, _ = self.predict(self.weights, observations[rows], action_masks[rows] != 0)
         return np.asarray(log_probs)[:count].argmax(axis=1)
 

@@ -47,7 +47,8 @@ class Player:
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         seen = {"observation": observations, "action_mask": action_masks}
-        return self.model.predict(seen, action_masks=action_masks, deterministic=True)[0]
+        cards, _ = self.model.predict(seen, action_masks=action_masks, deterministic=True)
+        return cards
 
 
 if __name__ == "__main__":

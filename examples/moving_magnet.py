@@ -16,6 +16,8 @@ from turnover_train import PPO, AlgorithmOptions, Batch, Metrics, Rollout, log_p
 
 
 class MovingMagnet(PPO):
+    """PPO with a penalty for the KL divergence from the magnet, an average of past networks."""
+
     class Options(AlgorithmOptions):
         pull: float = Field(default=0.1, ge=0)
         """Weight of KL(policy ‖ magnet) in the loss."""
@@ -28,8 +30,9 @@ class MovingMagnet(PPO):
 
     def update(self, rollout: Rollout) -> Metrics:
         metrics = super().update(rollout)
-        for slow, fast in zip(self.magnet.parameters(), self.network.parameters(), strict=True):
-            slow.lerp_(fast.detach(), self.options.rate)
+        pairs = zip(self.magnet.parameters(), self.network.parameters(), strict=True)
+        for magnet_weight, policy_weight in pairs:
+            magnet_weight.lerp_(policy_weight.detach(), self.options.rate)
         return metrics
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
@@ -37,6 +40,6 @@ class MovingMagnet(PPO):
         features, masks = batch["features"], batch["action_masks"]
         log_probs = log_policy(self.predict(features, masks).logits, masks)
         with torch.no_grad():
-            magnet = log_policy(self.predict(features, masks, self.magnet).logits, masks)
-        distance = (log_probs.exp() * (log_probs - magnet)).sum(1).mean()
-        return loss + self.options.pull * distance, metrics | {"magnet/kl": distance}
+            magnet_log_probs = log_policy(self.predict(features, masks, self.magnet).logits, masks)
+        kl = (log_probs.exp() * (log_probs - magnet_log_probs)).sum(1).mean()
+        return loss + self.options.pull * kl, metrics | {"magnet/kl": kl}

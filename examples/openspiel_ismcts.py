@@ -1,4 +1,4 @@
-"""OpenSpiel's Python ISMCTS bot as an agent. Its C++ twin crashes on games written in Python.
+"""OpenSpiel's Python ISMCTS bot as an agent. The C++ version crashes on games written in Python.
 
 turnover eval examples.openspiel_ismcts:Player,simulations=30 random --deals 10
 """
@@ -14,9 +14,12 @@ from open_spiel.python.algorithms import ismcts, mcts
 
 
 class Player:
+    """Information set Monte Carlo tree search, with `simulations` random playouts for a card."""
+
     def __init__(self, seed: int | None = None, simulations: int = 100) -> None:
         self.game = pyspiel.load_game("turnover_bridge", {"reward": "tricks"})
-        self.rng = rng = np.random.RandomState(seed)
+        rng = np.random.RandomState(seed)
+        self.rng = rng
         self.bot = ismcts.ISMCTSBot(
             self.game,
             mcts.RandomRolloutEvaluator(random_state=rng),
@@ -24,7 +27,7 @@ class Player:
             max_simulations=simulations,
             random_state=rng,
         )
-        # Left alone, the bot would draw the hidden cards without our seed.
+        # The bot's default resampler would draw the hidden cards without our seed.
         self.bot.set_resampler(lambda state, seat: state.resample_from_infostate(seat, rng.rand))
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:

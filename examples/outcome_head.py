@@ -1,6 +1,6 @@
 """Fits an outcome head to a trained network, and leaves its play exactly as it was.
 
-The head of `champion-1` comes from this, run from the project's root:
+The head of `champion-1` was made with this command, run from the project's root:
 
     turnover train examples/outcome_head.toml
 """
@@ -11,6 +11,8 @@ from turnover_train import Algorithm, Batch, Metrics, Rollout
 
 
 class OutcomeHead(Algorithm):
+    """Freezes the whole network except the outcome head, and trains that."""
+
     def setup(self) -> None:
         self.network.requires_grad_(False)
         head = self.network.get_submodule("outcome").requires_grad_(True)
@@ -18,7 +20,9 @@ class OutcomeHead(Algorithm):
 
     def update(self, rollout: Rollout) -> Metrics:
         targets = rollout.critic_targets(self.config.gamma, self.config.gae_lambda)
-        return self.fit(rollout.batch(outcomes=targets["outcomes"]), optimizer=self.head_optimizer)
+        batch = rollout.batch(outcomes=targets["outcomes"])
+        return self.fit(batch, optimizer=self.head_optimizer)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
-        return self.critic_loss(self.predict(batch["features"], batch["action_masks"]), batch)
+        output = self.predict(batch["features"], batch["action_masks"])
+        return self.critic_loss(output, batch)

@@ -1,4 +1,7 @@
-"""A module for our trainer, with both of the optional parts. `own_network.toml` names it."""
+"""A custom network for `turnover train`, with both optional methods: `critic` and `extra_loss`.
+
+turnover train examples/own_network.toml
+"""
 
 from torch import Tensor, nn
 
@@ -14,8 +17,9 @@ class Net(nn.Module):
     def __init__(self, width: int = 128) -> None:
         super().__init__()
         self.body = mlp(OBSERVATION_SIZE, width)
-        self.policy, self.value = nn.Linear(width, 52), nn.Linear(width, 1)
-        self.guess = nn.Linear(width, 52)
+        self.policy = nn.Linear(width, 52)
+        self.value = nn.Linear(width, 1)
+        self.guess = nn.Linear(width, 52)  # the logits that the opponent holds each card
         self.oracle = nn.Sequential(mlp(STATE_SIZE, width), nn.Linear(width, 1))
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
@@ -28,7 +32,7 @@ class Net(nn.Module):
         return self.oracle(states)
 
     def extra_loss(self, batch: Minibatch) -> Tensor:
-        """Guess the opponent's hand."""
-        secret = batch.hidden_cards[:, 0].float()
-        guess = self.guess(self.body(batch.observations))
-        return nn.functional.binary_cross_entropy_with_logits(guess, secret)
+        """The loss of a prediction of the opponent's hand."""
+        opponents_hand = batch.hidden_cards[:, 0].float()
+        logits = self.guess(self.body(batch.observations))
+        return nn.functional.binary_cross_entropy_with_logits(logits, opponents_hand)

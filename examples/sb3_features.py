@@ -24,21 +24,24 @@ MODEL = "runs/sb3_features.zip"
 
 
 class CardExtractor(BaseFeaturesExtractor):
-    """A score for each of the 52 cards, from layers that all cards share, and then a summary."""
+    """Features (N, 52 + width): a score for each card, followed by a summary of the suits."""
 
     def __init__(self, observation_space: gymnasium.Space, width: int = 32) -> None:
         super().__init__(observation_space, features_dim=52 + width)
-        self.encoder = encoder = FeatureEncoder()
-        self.table = nn.Linear(encoder.table_size, width)
-        self.suit = nn.Linear(encoder.suit_size, width)
-        self.card = nn.Linear(encoder.card_size, width)
+        self.encoder = FeatureEncoder()
+        self.table = nn.Linear(self.encoder.table_size, width)
+        self.suit = nn.Linear(self.encoder.suit_size, width)
+        self.card = nn.Linear(self.encoder.card_size, width)
         self.score = nn.Linear(width, 1)
 
     def forward(self, observations: Tensor) -> Tensor:
         table, suits, cards = self.encoder(observations)
-        suits = self.suit(suits) + self.table(table)[:, None]
-        cards = self.card(cards) + suits.repeat_interleave(13, dim=1)
-        return torch.cat([self.score(cards.relu())[:, :, 0], suits.relu().mean(dim=1)], dim=1)
+        suits = self.suit(suits) + self.table(table)[:, None]  # (N, 4, width)
+        # All the cards share these layers, so what is learned about one applies to the others.
+        cards = self.card(cards) + suits.repeat_interleave(13, dim=1)  # (N, 52, width)
+        scores = self.score(cards.relu())[:, :, 0]
+        summary = suits.relu().mean(dim=1)
+        return torch.cat([scores, summary], dim=1)
 
 
 def main(steps: int = 30_000, seed: int = 0, out: str = MODEL) -> None:
@@ -54,8 +57,9 @@ def main(steps: int = 30_000, seed: int = 0, out: str = MODEL) -> None:
         gae_lambda=0.5,
         seed=seed,
     )
-    # SB3 adds a dense last layer. As a fixed identity, it leaves each card its own score.
-    nn.init.eye_(model.policy.action_net.requires_grad_(False).weight)
+    # SB3 adds a dense last layer. Freezing it as the identity makes each card's score its logit.
+    model.policy.action_net.requires_grad_(False)
+    nn.init.eye_(model.policy.action_net.weight)
     model.learn(steps).save(out)
 
 
@@ -66,7 +70,8 @@ class Player:
         self.model = MaskablePPO.load(path)
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
-        return self.model.predict(observations, action_masks=action_masks, deterministic=True)[0]
+        cards, _ = self.model.predict(observations, action_masks=action_masks, deterministic=True)
+        return cards
 
 
 if __name__ == "__main__":

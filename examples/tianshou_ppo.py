@@ -27,10 +27,13 @@ except ImportError as error:
     raise ImportError("this example needs the tianshou extra: pip install '.[tianshou]'") from error
 
 WEIGHTS = "runs/tianshou_ppo.pt"
-GAMES, BATCH = 32, 1024
+GAMES = 32
+BATCH = 1024  # the steps that are collected for each update
 
 
 class Net(nn.Sequential):
+    """A network with one hidden layer, which takes the env's dict of observations."""
+
     def __init__(self, outputs: int) -> None:
         super().__init__(nn.Linear(OBSERVATION_SIZE, 128), nn.ReLU(), nn.Linear(128, outputs))
 
@@ -46,7 +49,8 @@ class Actor(nn.Module):
         self.net = Net(52)
 
     def forward(self, seen: Any, state: None = None, info: Any = None) -> tuple[Tensor, None]:
-        return self.net(seen).masked_fill(torch.as_tensor(seen["action_mask"] == 0), -1e9), state
+        is_illegal = torch.as_tensor(seen["action_mask"] == 0)
+        return self.net(seen).masked_fill(is_illegal, -1e9), state
 
 
 def make_env() -> gymnasium.Env:
@@ -56,7 +60,8 @@ def make_env() -> gymnasium.Env:
 def main(steps: int = 30_000, seed: int = 0, out: Path = Path(WEIGHTS)) -> None:
     torch.manual_seed(seed)
     np.random.seed(seed)  # noqa: NPY002 (Tianshou shuffles with it)
-    actor, envs = Actor(), DummyVectorEnv([make_env] * GAMES)
+    actor = Actor()
+    envs = DummyVectorEnv([make_env] * GAMES)
     ppo = PPO(
         policy=DiscreteActorPolicy(actor=actor, action_space=envs.action_space[0]),
         critic=Net(1),
@@ -64,7 +69,7 @@ def main(steps: int = 30_000, seed: int = 0, out: Path = Path(WEIGHTS)) -> None:
         gamma=1.0,
         gae_lambda=0.5,
     )
-    envs.seed(seed * GAMES)
+    envs.seed(seed * GAMES)  # The envs get consecutive seeds, so runs must be GAMES apart.
     settings = OnPolicyTrainerParams(
         training_collector=Collector(ppo, envs, VectorReplayBuffer(BATCH, GAMES)),
         max_epochs=1,

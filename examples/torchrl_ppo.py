@@ -26,6 +26,10 @@ except ImportError as error:
     raise ImportError("this example needs the torchrl extra: pip install '.[torchrl]'") from error
 
 WEIGHTS = "runs/torchrl_ppo.pt"
+GAMES = 64
+BATCH = 1024  # the steps that are collected for each update
+MINIBATCH = 256
+EPOCHS = 3
 
 
 def make_net(outputs: int) -> nn.Module:
@@ -36,7 +40,7 @@ def main(steps: int = 51_200, seed: int = 0, out: Path = Path(WEIGHTS)) -> None:
     torch.manual_seed(seed)
     # TorchRL resets finished games itself.
     options = {"episode": "round", "reward": "tricks", "autoreset_mode": "Disabled"}
-    games = gymnasium.make_vec("turnover/TurnoverBridge-v0", 64, **options)  # type: ignore[arg-type]
+    games = gymnasium.make_vec("turnover/TurnoverBridge-v0", GAMES, **options)  # type: ignore[arg-type]
     env = GymWrapper(games, categorical_action_encoding=True)
     env.set_seed(seed)
     net = make_net(52)
@@ -50,17 +54,21 @@ def main(steps: int = 51_200, seed: int = 0, out: Path = Path(WEIGHTS)) -> None:
         return_log_prob=True,
     )
     critic = ValueOperator(make_net(1), in_keys=["observation"])
-    advantages = GAE(gamma=1.0, lmbda=0.5, value_network=critic, average_gae=True)
+    add_advantages = GAE(gamma=1.0, lmbda=0.5, value_network=critic, average_gae=True)
     ppo = ClipPPOLoss(actor, critic)
     optimizer = torch.optim.Adam(ppo.parameters(), 2e-3)
     rollouts = Collector(
-        env, actor, frames_per_batch=1024, total_frames=steps, auto_register_policy_transforms=False
+        env,
+        actor,
+        frames_per_batch=BATCH,
+        total_frames=steps,
+        auto_register_policy_transforms=False,
     )
     for rollout in rollouts:
         with torch.no_grad():
-            decisions = advantages(rollout).reshape(-1)
-        for _ in range(3):
-            for rows in torch.randperm(len(decisions)).split(256):
+            decisions = add_advantages(rollout).reshape(-1)
+        for _ in range(EPOCHS):
+            for rows in torch.randperm(len(decisions)).split(MINIBATCH):
                 losses = ppo(decisions[rows])
                 loss = losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
                 optimizer.zero_grad()

@@ -12,7 +12,6 @@ import os
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL reads this as it is imported
 
 import json
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from turnover_agents import Reply, TextAgent, card_reward, grade
 
-TRAINED_LAYERS = 10  # the last ones; the backward pass through the others is saved
+TRAINED_LAYERS = 10  # Only the last layers are trained, which shortens the backward pass.
 REPLY_TOKENS = 24
 GROUP = 4  # replies to one prompt
 BATCH = 4  # rows in a step of imitation
@@ -38,24 +37,30 @@ def prompt_tokens(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
 
 
 def shared_length(sequences: list[list[int]]) -> int:
-    """The number of tokens with which all of them begin."""
-    columns = zip(*sequences, strict=False)
-    return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+    """The length of the prefix that all the sequences have in common."""
+    length = 0
+    for tokens in zip(*sequences, strict=False):
+        if len(set(tokens)) > 1:
+            break
+        length += 1
+    return length
 
 
 class Replier:
     """A function from a prompt to the model's likeliest reply."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self.model, self.tokenizer = model.eval(), tokenizer
+        self.model = model.eval()
+        self.tokenizer = tokenizer
         self.cache = DynamicCache()
         self.cached_tokens: list[int] = []
 
     def __call__(self, prompt: str) -> Reply:
         tokens = prompt_tokens(self.tokenizer, [{"role": "user", "content": prompt}])
-        # All prompts begin with the rules, so half of the last prompt's work is used again.
+        # All prompts begin with the rules, so the cache of the previous prompt covers that part.
         shared = shared_length([self.cached_tokens, tokens[:-1]])
         if shared:
+            # A negative length is the number of tokens to drop from the end.
             self.cache.crop(shared - self.cache.get_seq_length())
         self.cached_tokens = tokens[:-1]
         output = self.model.generate(
@@ -66,12 +71,12 @@ class Replier:
             max_new_tokens=REPLY_TOKENS,
             do_sample=False,
         )
-        new = output[0, len(tokens) :].tolist()
+        reply = output[0, len(tokens) :].tolist()
         return Reply(
-            self.tokenizer.decode(new, skip_special_tokens=True),
-            finish_reason="stop" if new[-1] == self.tokenizer.eos_token_id else "length",
+            self.tokenizer.decode(reply, skip_special_tokens=True),
+            finish_reason="stop" if reply[-1] == self.tokenizer.eos_token_id else "length",
             prompt_tokens=len(tokens),
-            completion_tokens=len(new),
+            completion_tokens=len(reply),
         )
 
 
@@ -79,10 +84,10 @@ def report(stage: str, model: Any, tokenizer: Any, positions: int, out: Path) ->
     """Grade the model, and save the result and its replies in `out`."""
     log = out / f"{stage}.jsonl"
     agent = TextAgent(Replier(model, tokenizer), log=log, settings={"stage": stage})
-    found = grade(agent, positions=positions)
-    (out / f"{stage}.json").write_text(json.dumps(found.to_dict()), encoding="utf-8")
-    _, loss, (low, high) = found.kinds["all"]
-    print(f"{stage}: {loss:.3f} tricks lost ({low:.3f} to {high:.3f}), {found.forfeits} forfeits")
+    result = grade(agent, positions=positions)
+    (out / f"{stage}.json").write_text(json.dumps(result.to_dict()), encoding="utf-8")
+    _, loss, (low, high) = result.kinds["all"]
+    print(f"{stage}: {loss:.3f} tricks lost ({low:.3f} to {high:.3f}), {result.forfeits} forfeits")
 
 
 def imitation_loss(model: Any, tokenizer: Any, rows: list[dict[str, Any]]) -> torch.Tensor:
@@ -94,22 +99,30 @@ def imitation_loss(model: Any, tokenizer: Any, rows: list[dict[str, Any]]) -> to
     cache = DynamicCache()
     model.model(torch.tensor([prompts[0][:shared]]), cache=cache)
     cache.batch_repeat_interleave(len(rows))
-    rests = [torch.tensor(p[shared:] + reply) for p, reply in zip(prompts, replies, strict=True)]
-    padded = pad_sequence(rests, batch_first=True)
-    states = model.model(padded, cache=cache).last_hidden_state  # (rows, tokens, width)
-    before_reply_tokens = [
-        state[len(rest) - len(reply) - 1 : len(rest) - 1]
-        for state, rest, reply in zip(states, rests, replies, strict=True)
+    suffixes = [
+        torch.tensor(prompt[shared:] + reply)
+        for prompt, reply in zip(prompts, replies, strict=True)
     ]
+    padded = pad_sequence(suffixes, batch_first=True)
+    states = model.model(padded, cache=cache).last_hidden_state  # (rows, tokens, width)
+    # Each token of a reply is predicted from the state at the token before it.
+    predicting_states = []
+    for row_states, suffix, reply in zip(states, suffixes, replies, strict=True):
+        end = len(suffix) - 1
+        predicting_states.append(row_states[end - len(reply) : end])
     targets = torch.tensor([token for reply in replies for token in reply])
-    return cross_entropy(model.lm_head(torch.cat(before_reply_tokens)), targets)
+    return cross_entropy(model.lm_head(torch.cat(predicting_states)), targets)
 
 
 def imitate(model: Any, tokenizer: Any, rows: list[dict[str, Any]]) -> None:
+    """Train the model to reply with the best card, in one pass over `rows`."""
     batches = [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
     optimizer = torch.optim.Adam(model.parameters(), lr=2e-4)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, len(batches))
-    for batch in (bar := tqdm(batches, desc="imitating")):
+    schedule = torch.optim.lr_scheduler.LinearLR(
+        optimizer, start_factor=1.0, end_factor=0.0, total_iters=len(batches)
+    )
+    bar = tqdm(batches, desc="imitating")
+    for batch in bar:
         loss = imitation_loss(model, tokenizer, batch)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -120,6 +133,7 @@ def imitate(model: Any, tokenizer: Any, rows: list[dict[str, Any]]) -> None:
 
 
 def reinforce(model: Any, tokenizer: Any, rows: list[dict[str, Any]], out: Path) -> None:
+    """Train the model with GRPO, in one pass over `rows`."""
     settings = GRPOConfig(
         str(out),
         num_train_epochs=1,
@@ -136,9 +150,10 @@ def reinforce(model: Any, tokenizer: Any, rows: list[dict[str, Any]], out: Path)
         gradient_checkpointing=False,
     )
     reward = card_reward(tokenizer.eos_token_id)
-    GRPOTrainer(
+    trainer = GRPOTrainer(
         model, reward, settings, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
-    ).train()
+    )
+    trainer.train()
 
 
 def main(
@@ -153,7 +168,7 @@ def main(
     rows = [json.loads(line) for line in prompts.read_bytes().splitlines()]
     if len(rows) < imitation_rows + grpo_rows:
         raise typer.BadParameter(f"{prompts} has only {len(rows)} rows")
-    out.mkdir(parents=True)  # an earlier run's folder is refused
+    out.mkdir(parents=True)  # This fails if the folder exists, to protect an earlier run.
     set_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(model_name, padding_side="left")
     model: Any = AutoModelForCausalLM.from_pretrained(model_name, dtype=torch.float32)
@@ -162,7 +177,7 @@ def main(
     model.requires_grad_(False)
     model.model.layers[-TRAINED_LAYERS:].requires_grad_(True)
     imitate(model, tokenizer, rows[:imitation_rows])
-    reinforce(model, tokenizer, rows[imitation_rows:][:grpo_rows], out)
+    reinforce(model, tokenizer, rows[imitation_rows : imitation_rows + grpo_rows], out)
     model.save_pretrained(out / "model")
     tokenizer.save_pretrained(out / "model")
     report("after", model, tokenizer, positions, out)
