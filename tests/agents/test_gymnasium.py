@@ -26,10 +26,14 @@ def test_gymnasiums_checker_passes(options, monkeypatch):
 
 @pytest.mark.parametrize("seat", [0, 1])
 def test_the_learner_sees_and_is_paid_what_its_seat_is(seat, rng):
-    terms, greedy = {"reward": "tricks", "target": 30}, load_agent("greedy")
-    env, table = gymnasium.make(ID, seat=seat, **terms), turnover_env.env(**terms)
+    options = {"reward": "tricks", "target": 30}
+    greedy = load_agent("greedy")
+    env = gymnasium.make(ID, seat=seat, **options)
+    table = turnover_env.env(**options)
     for seed in range(4):
-        (seen, info), reward, ended, total = env.reset(seed=seed), 0, False, 0
+        seen, info = env.reset(seed=seed)
+        reward = total = 0
+        ended = False
         table.reset(seed=seed)
         for agent in table.agent_iter():
             expected = table.last()
@@ -40,7 +44,8 @@ def test_the_learner_sees_and_is_paid_what_its_seat_is(seat, rng):
             expected = (*expected[:4], expected[4] | {"forfeit": 0})
             assert data_equivalence((seen, float(reward), ended, False, info), expected, True)
             assert np.array_equal(env.get_wrapper_attr("action_masks")(), mask == 1)
-            table.step(card := None if ended else random_cards(mask, rng))
+            card = None if ended else random_cards(mask, rng)
+            table.step(card)
             if not ended:
                 seen, reward, ended, _, info = env.step(card)
                 total += reward
@@ -76,9 +81,8 @@ def test_an_illegal_card_forfeits_unless_asked_to_raise():
 def test_the_native_vector_env_is_gymnasiums_own_but_faster(mode, options, rng):
     native = gymnasium.make_vec(ID, 4, autoreset_mode=mode, **options)
     plain = gymnasium.make_vec(ID, 4, "sync", vector_kwargs={"autoreset_mode": mode}, **options)
-    assert (
-        type(native).__module__.startswith("turnover") and native.metadata["autoreset_mode"] is mode
-    )
+    assert type(native).__module__.startswith("turnover")
+    assert native.metadata["autoreset_mode"] is mode
     assert native.observation_space == plain.observation_space
     ours, theirs = (env.reset(seed=[3, 1, 4, 15]) for env in (native, plain))
     ends = 0
@@ -88,7 +92,9 @@ def test_the_native_vector_env_is_gymnasiums_own_but_faster(mode, options, rng):
         assert np.array_equal(native.action_masks(), masks)
         cards = np.where(rng.random(4) < 0.01, rng.integers(52), random_cards(masks, rng))
         ours, theirs = native.step(cards), plain.step(cards)
-        ends += (ended := ours[2] | ours[3]).sum()
+        _, _, terminated, truncated, _ = ours
+        ended = terminated | truncated
+        ends += ended.sum()
         if mode is AutoresetMode.DISABLED and ended.any():
             assert data_equivalence(ours, theirs, exact=True)
             ours, theirs = (env.reset(options={"reset_mask": ended}) for env in (native, plain))
@@ -140,7 +146,8 @@ def test_both_envs_take_the_same_seeds_and_seed_their_generator(make):
 
 
 def test_a_game_whose_seed_is_none_goes_on_with_its_decks():
-    native, plain = gymnasium.make_vec(ID, 3, copy=False), gymnasium.make_vec(ID, 3, "sync")
+    native = gymnasium.make_vec(ID, 3, copy=False)
+    plain = gymnasium.make_vec(ID, 3, "sync")
     for seeds in ([7, 8, 9], [1, None, 3], [None] * 3):
         assert data_equivalence(native.reset(seed=seeds), plain.reset(seed=seeds), exact=True)
 

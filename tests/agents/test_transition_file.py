@@ -16,6 +16,11 @@ def written(path, game=ROUNDS, games=12):
     return str(path)
 
 
+def sum_to_next_end(rewards, ends, row):
+    last = row + ends[row:].argmax()
+    return rewards[row : last + 1].sum()
+
+
 @pytest.mark.parametrize(
     "game",
     [
@@ -34,14 +39,12 @@ def test_one_seats_decisions_come_with_their_returns_and_margins(game, tmp_path,
     round_ends = ends | (np.diff(seen[:, LAYOUT["cards_played"].start], append=0) < 0)
     expected = {}
     for row in range(len(seen)):
-        total, to_come = (
-            rewards[row : row + e[row:].argmax() + 1].sum() for e in (ends, round_ends)
-        )
-        expected.setdefault(seen[row].tobytes(), []).append((total, round(lead[row] + to_come)))
-    for row, *targets in zip(
-        drawn["observations"], drawn["returns"], drawn["margins"], strict=True
-    ):
-        assert tuple(targets) in expected[row.tobytes()]
+        total = sum_to_next_end(rewards, ends, row)
+        margin = round(lead[row] + sum_to_next_end(rewards, round_ends, row))
+        expected.setdefault(seen[row].tobytes(), []).append((total, margin))
+    rows = zip(drawn["observations"], drawn["returns"], drawn["margins"], strict=True)
+    for observation, total, margin in rows:
+        assert (total, margin) in expected[observation.tobytes()]
     assert drawn["seats"].tolist() == [1] * 900
 
 

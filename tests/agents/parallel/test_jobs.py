@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import pytest
@@ -35,18 +36,21 @@ ALIVE.acquire()
 Path(f"{os.getpid()}.loaded").touch()
 
 class Agent:
-    def __init__(self, seed, vice=""):
-        self.vice, self.random = vice, load_agent("random", seed=seed)
+    def __init__(self, seed, fault=""):
+        self.fault = fault
+        self.random = load_agent("random", seed=seed)
 
     def act(self, observations, masks):
         print("thinking")
         parent = min(Path().glob("*.loaded"), key=os.path.getmtime).stem
-        if self.vice and parent != str(os.getpid()):
+        if self.fault and parent != str(os.getpid()):
             Path("reached").touch()
-            {"raise": lambda: 1 / 0, "die": lambda: os._exit(3), "hang": lambda: time.sleep(600)}[
-                self.vice
-            ]()
-        time.sleep(0.05 if self.vice else 0)
+            if self.fault == "raise":
+                raise ZeroDivisionError
+            if self.fault == "die":
+                os._exit(3)
+            time.sleep(600)
+        time.sleep(0.05 if self.fault else 0)
         return self.random.act(observations, masks)
 """
 
@@ -61,8 +65,14 @@ def shared():
 @pytest.fixture
 def started(monkeypatch):
     """The workers that have been made."""
-    made, real = [], workers.WorkerProcess
-    monkeypatch.setattr(workers, "WorkerProcess", lambda: made.append(real()) or made[-1])
+    made = []
+    worker_class = workers.WorkerProcess
+
+    def make_worker():
+        made.append(worker_class())
+        return made[-1]
+
+    monkeypatch.setattr(workers, "WorkerProcess", make_worker)
     return made
 
 
@@ -93,8 +103,14 @@ WORK = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WORK)
 def test_a_function_gives_the_same_result_with_workers(name, shared, monkeypatch):
-    given, real = [], workers.WorkerProcess.start
-    monkeypatch.setattr(workers.WorkerProcess, "start", lambda *a: given.append(a) or real(*a))
+    given = []
+    real_start = workers.WorkerProcess.start
+
+    def recording_start(*arguments):
+        given.append(arguments)
+        real_start(*arguments)
+
+    monkeypatch.setattr(workers.WorkerProcess, "start", recording_start)
     alone = WORK[name](1)
     assert not given
     assert WORK[name](shared) == alone and given
@@ -108,17 +124,8 @@ def test_a_command_gives_the_same_output_with_workers(run, started):
         flags = "--jobs", jobs
         reviewed = run("analyze", "games", "--agent", QUICK_JUDGE, "--json", *flags).stdout
         run("data", SAMPLER, "random", "--games", 70, "--out", f"{jobs}.h5", *flags)
-        run(
-            "data",
-            "--prompts",
-            "--judge",
-            QUICK_JUDGE,
-            "--games",
-            50,
-            "--out",
-            f"{jobs}.jsonl",
-            *flags,
-        )
+        prompt_flags = "--prompts", "--judge", QUICK_JUDGE
+        run("data", *prompt_flags, "--games", 50, "--out", f"{jobs}.jsonl", *flags)
         with h5py.File(f"{jobs}.h5") as file:
             arrays = [file[name][:].tobytes() for name in file]
         outputs[jobs] = json.loads(reviewed), arrays, Path(f"{jobs}.jsonl").read_bytes()
@@ -128,7 +135,10 @@ def test_a_command_gives_the_same_output_with_workers(run, started):
 def test_pieces_have_the_same_deals_and_seeds_of_their_own():
     def decks(agent):
         found = {}
-        keep = lambda deal, seat, record: found.update({deal: record.rounds[0].deck})  # noqa: E731
+
+        def keep(deal, seat, record):
+            found[deal] = record.rounds[0].deck
+
         evaluate(agent, "greedy", deals=300, on_game=keep, **SIX)
         return found
 
@@ -186,12 +196,12 @@ def test_by_default_only_long_work_starts_processes(monkeypatch, seconds, expect
         report(0)
         return piece
 
-    now, made = [0.0], []
+    now = [0.0]
+    made = []
     monkeypatch.setattr(workers, "WorkerProcess", Instant)
     monkeypatch.setattr(workers, "available_cores", lambda: 4)
-    monkeypatch.setattr(
-        workers, "time", type("Clock", (), {"monotonic": lambda: now[0], "sleep": float})
-    )
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda seconds: None)
+    monkeypatch.setattr(workers, "time", clock)
     with workers_for(None) as pool:
         assert list(pool.map(work, range(100))) == list(range(100))
     assert len(made) == expected
@@ -225,19 +235,18 @@ def assert_all_ended(folder):
 
 @pytest.mark.slow
 def test_what_an_agent_prints_in_a_worker_stays_out_of_the_json(tmp_path):
-    output, errors = start(
-        tmp_path, "eval", "mine:Agent", "greedy", "--deals", 300, "--json"
-    ).communicate()
+    process = start(tmp_path, "eval", "mine:Agent", "greedy", "--deals", 300, "--json")
+    output, errors = process.communicate()
     assert json.loads(output)["results"][0]["deals"] == 300 and "thinking" in errors
     assert_all_ended(tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("vice", "cause"), [("raise", "ZeroDivisionError"), ("die", "a worker process")]
+    ("fault", "cause"), [("raise", "ZeroDivisionError"), ("die", "a worker process")]
 )
-def test_a_failing_worker_ends_the_command_with_the_cause(tmp_path, vice, cause):
-    process = start(tmp_path, "eval", f"mine:Agent,vice={vice}", "greedy", "--deals", 100_000)
+def test_a_failing_worker_ends_the_command_with_the_cause(tmp_path, fault, cause):
+    process = start(tmp_path, "eval", f"mine:Agent,fault={fault}", "greedy", "--deals", 100_000)
     errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and cause in errors
     assert_all_ended(tmp_path)
@@ -246,10 +255,13 @@ def test_a_failing_worker_ends_the_command_with_the_cause(tmp_path, vice, cause)
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [pytest.param("interrupt", marks=needs_posix), "kill"])
 def test_a_stopped_tournament_keeps_its_finished_pairings_and_no_process(tmp_path, ending):
-    words = "tournament", "greedy", "random", "mine:Agent,vice=hang", "--deals", 2000, "--out", "t"
+    words = "tournament", "greedy", "random", "mine:Agent,fault=hang", "--deals", 2000, "--out", "t"
     with start(tmp_path, *words) as process:
         wait_until(lambda: (tmp_path / "reached").exists() and any(tmp_path.glob("t/*/*.npy")))
-        process.send_signal(signal.SIGINT) if ending == "interrupt" else process.kill()
+        if ending == "interrupt":
+            process.send_signal(signal.SIGINT)
+        else:
+            process.kill()
         errors = process.communicate(timeout=60)[1]
     if ending == "interrupt":
         assert process.returncode == 130 and "--resume" in errors and "Traceback" not in errors

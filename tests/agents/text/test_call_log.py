@@ -18,7 +18,9 @@ class Model:
     """Samples its cards, and fails once it has answered `limit` calls."""
 
     def __init__(self, limit=None):
-        self.limit, self.calls, self.rng = limit, 0, random.Random(0)
+        self.limit = limit
+        self.calls = 0
+        self.rng = random.Random(0)
 
     def __call__(self, prompt):
         if self.calls == self.limit:
@@ -37,7 +39,9 @@ def played(model, opponent="greedy", **logging):
 
 
 def test_an_evaluation_goes_on_after_a_failure(log):
-    whole, model = played(counted := Model()), Model(limit=25)
+    counted = Model()
+    whole = played(counted)
+    model = Model(limit=25)
     with pytest.raises(OSError, match=r"ConnectionError: down.*resume=True, settings="):
         played(model, log=log, settings=NAME, resume=True)  # with no log yet
     model.limit = None
@@ -47,9 +51,11 @@ def test_an_evaluation_goes_on_after_a_failure(log):
 
 
 def test_each_opponent_gets_its_own_replies_back(log):
-    model, opponents = Model(), ["greedy", "random"]
+    model = Model()
+    opponents = ["greedy", "random"]
     first = [played(model, name, log=log, settings=NAME) for name in opponents]
-    assert [played(Model(0), n, log=log, settings=NAME, resume=True) for n in opponents] == first
+    again = [played(Model(0), name, log=log, settings=NAME, resume=True) for name in opponents]
+    assert again == first
 
 
 def test_a_log_answers_only_for_the_model_that_wrote_it(log):
@@ -69,8 +75,9 @@ def test_only_a_damaged_line_is_paid_for_again(log, damage):
     played(Model(), log=log, settings={"stop": ("a", "b")})
     lines = log.read_bytes().splitlines()
     log.write_bytes(b"\xef\xbb\xbf" + b"\r\n".join([*lines[:-1], damage]))
+    model = Model()
     with pytest.warns(UserWarning, match=f"1 in all, from line {len(lines)}"):
-        played(model := Model(), log=log, settings={"stop": ("a", "b")}, resume=True)
+        played(model, log=log, settings={"stop": ("a", "b")}, resume=True)
     assert model.calls == 1
 
 
@@ -97,14 +104,18 @@ def entrant(seed):
 def test_a_stopped_tournament_goes_on_by_its_advice(run, monkeypatch):
     flags = [word for key, value in SIX.items() for word in (f"--{key.replace('_', '-')}", value)]
     words = ["tournament", f"{__name__}:entrant", "greedy", "random", "--deals", 8, *flags]
-    monkeypatch.setitem(globals(), "SHARED", counted := Model())
+    counted = Model()
+    monkeypatch.setitem(globals(), "SHARED", counted)
     assert "Replies to version 2" in run(*words, "--out", "whole").stdout
-    monkeypatch.setitem(globals(), "SHARED", model := Model(limit=counted.calls - 5))
+    model = Model(limit=counted.calls - 5)
+    monkeypatch.setitem(globals(), "SHARED", model)
     stopped = run(*words, "--out", "stopped")
     assert stopped.exit_code == 1
     model.limit = None
     advice = re.search("Continue with: turnover (.*)", stopped.stderr)[1]
     assert run(*shell_words(advice)).exit_code == 0
-    whole, resumed = (json.loads(Path(f, "results.json").read_text()) for f in ("whole", "stopped"))
+    whole = json.loads(Path("whole/results.json").read_text())
+    resumed = json.loads(Path("stopped/results.json").read_text())
     assert resumed == whole and model.calls == counted.calls
-    assert sum(r.get("agent_replies", {}).get("calls", 0) for r in whole["results"]) == model.calls
+    totals = [result["agent_replies"] for result in whole["results"] if "agent_replies" in result]
+    assert sum(each["calls"] for each in totals) == model.calls

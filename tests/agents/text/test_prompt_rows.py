@@ -12,13 +12,14 @@ WORDS = "data", "--prompts", "--judge", "search,network=quick-2,budget=4,depth=1
 
 @pytest.mark.slow
 def test_rows_have_the_prompt_and_every_legal_card(run, monkeypatch):
-    decks, observe = [], prompt_rows.last_observations
+    decks = []
+    observe = prompt_rows.last_observations
 
-    def noting(records):
+    def record_decks(records):
         decks.extend(record.rounds[0].deck for record in records)
         return observe(records)
 
-    monkeypatch.setattr(prompt_rows, "last_observations", noting)
+    monkeypatch.setattr(prompt_rows, "last_observations", record_decks)
     for out in "a.jsonl", "b.jsonl":
         assert "model-labelled" in run(*WORDS, "--games", 12, "--out", out).stdout
     assert Path("a.jsonl").read_bytes() == Path("b.jsonl").read_bytes()

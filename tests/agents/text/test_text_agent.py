@@ -1,6 +1,7 @@
 import hashlib
 import json
 import re
+import socket
 import threading
 from itertools import product
 
@@ -32,6 +33,16 @@ def highest(prompt):
     return f"Answer: {legal_in(prompt)[0]}"
 
 
+def recording(function, prompts):
+    """`function`, which also appends each of its prompts to `prompts`."""
+
+    def reply(prompt):
+        prompts.append(prompt)
+        return function(prompt)
+
+    return reply
+
+
 class Highest:
     def act(self, observations, action_masks):
         return 51 - action_masks[:, ::-1].argmax(axis=1)
@@ -46,18 +57,17 @@ def test_a_description_has_the_legal_cards_and_depends_on_no_hidden_card(rng):
             step.observation, other.observation, step.action_mask, strict=True
         ):
             assert describe(seen) == describe(twin)
-            assert (
-                sorted(map(parse_card, legal_in(describe(seen)))) == np.flatnonzero(mask).tolist()
-            )
+            listed = sorted(map(parse_card, legal_in(describe(seen))))
+            assert listed == np.flatnonzero(mask).tolist()
         step = env.step(random_cards(step.action_mask, rng))
     assert "legal" not in describe(env.observe(1 - step.player[0])[0])
-    assert "reached 7" in describe_rules(target=7) and "only AS KS QS AH KH QH." in describe_rules(
-        **SIX
-    )
+    assert "reached 7" in describe_rules(target=7)
+    assert "only AS KS QS AH KH QH." in describe_rules(**SIX)
 
 
 def test_the_wording_changes_only_with_the_version_of_the_prompt():
-    agent, texts = TextAgent(highest), []
+    agent = TextAgent(highest)
+    texts = []
     for episode, reward, follow, trump in product(
         ("round", "match"), ("win", "tricks", "stake"), ("playable", "hand"), ("spades", "none")
     ):
@@ -83,7 +93,7 @@ def test_the_wording_changes_only_with_the_version_of_the_prompt():
 )
 def test_the_prompt_states_what_an_evaluation_scores(game, objective):
     prompts = []
-    agent = TextAgent(lambda prompt: prompts.append(prompt) or highest(prompt))
+    agent = TextAgent(recording(highest, prompts))
     found = evaluate(agent, "greedy", deals=1, **TWELVE, **game)
     assert prompts and all(objective in p and "At 3-3 the round is a draw" in p for p in prompts)
     assert found.to_dict()["agent_replies"]["prompt_version"] == PROMPT_VERSION
@@ -110,6 +120,7 @@ def test_rejected_replies_and_tokens_are_totalled_by_cause():
 
 def test_calls_run_together_and_forced_cards_cost_none(tmp_path):
     seen, masks = positions(4, 3)
+    # The first two positions are left with only their highest card.
     masks[:2] = np.arange(52) == 51 - masks[:2, ::-1].argmax(axis=1)[:, None]
     free = int((masks.sum(axis=1) > 1).sum())
     barrier = threading.Barrier(free, timeout=30)
@@ -126,8 +137,9 @@ def test_calls_run_together_and_forced_cards_cost_none(tmp_path):
 
 def test_a_bad_reply_gets_one_retry_with_the_reason():
     seen, masks = positions(1, 0)
-    illegal, prompts = card_name(masks[0].argmin()), []
-    assert TextAgent(lambda p: prompts.append(p) or illegal).act(seen, masks) == FORFEIT
+    illegal = card_name(masks[0].argmin())
+    prompts = []
+    assert TextAgent(recording(lambda prompt: illegal, prompts)).act(seen, masks) == FORFEIT
     assert len(prompts) == 2 and f"{illegal} is not one of your legal cards" in prompts[1]
     second_try = TextAgent(lambda p: highest(p) if "exactly one card as" in p else "Hmm.")
     assert second_try.act(seen, masks) == Highest().act(seen, masks)
@@ -135,14 +147,14 @@ def test_a_bad_reply_gets_one_retry_with_the_reason():
 
 def test_forfeits_are_reported_apart_from_strength():
     records = {}
+
+    def keep(deal, seat, record):
+        records[deal, seat] = record
+
     agent = TextAgent(lambda p: "No." if "Your hand: AS" in p else highest(p))
-    found = evaluate(
-        agent, "greedy", deals=40, on_game=lambda *g: records.update({g[:2]: g[2]}), **TWELVE
-    )
-    plain, faults = (
-        evaluate(Highest(), "greedy", deals=40, **TWELVE).games,
-        found.games["fault"] > 0,
-    )
+    found = evaluate(agent, "greedy", deals=40, on_game=keep, **TWELVE)
+    plain = evaluate(Highest(), "greedy", deals=40, **TWELVE).games
+    faults = found.games["fault"] > 0
     assert 0 < found.forfeits == faults.sum() < 30 and found.opponent_forfeits == 0
     assert np.array_equal(found.games[~faults], plain[~faults])
     clean = plain.reshape(40, 2)[~faults.reshape(40, 2).any(axis=1)]
@@ -161,23 +173,32 @@ def test_a_failure_stops_a_tournament(monkeypatch):
 
 def test_a_stored_name_never_calls_a_server(run, tmp_path):
     assert run("tournament", "random", "greedy", "--deals", 2, "--out", "t").exit_code == 0
-    manifest = json.loads((file := tmp_path / "t/tournament.json").read_text())
-    manifest["agents"].append("1*random+1*llm,model=m,base_url=http://127.0.0.1:9")
-    file.write_text(json.dumps(manifest))
-    result = run("tournament", "--out", "t", "--resume")
+    file = tmp_path / "t/tournament.json"
+    manifest = json.loads(file.read_text())
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        manifest["agents"].append(f"1*random+1*llm,model=m,base_url={address},timeout=1,retries=0")
+        file.write_text(json.dumps(manifest))
+        result = run("tournament", "--out", "t", "--resume")
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):  # No connection is waiting.
+            server.accept()
     assert result.exit_code == 2 and "is not called" in result.stderr
 
 
 def played_out(env, seed, cards=99):
+    """Play up to `cards` cards. Returns the last text and the reward."""
     text = env.reset(seed=seed, prompt="ignored")
     while cards and "legal cards are" in text:
         assert len(legal_in(text)) > 1
-        text, cards = env.play(legal_in(text)[0]), cards - 1
+        text = env.play(legal_in(text)[0])
+        cards -= 1
     return text, env.get_reward()
 
 
 def test_the_text_env_shares_a_deal_and_pays_the_result():
-    (text, margin), again = (played_out(TextEnv("random"), 3) for _ in range(2))
+    text, margin = played_out(TextEnv("random"), 3)
+    again = played_out(TextEnv("random"), 3)
     own, other = map(int, re.findall(r"\d+", text))
     assert (text, margin) == again and margin == own - other
     assert played_out(TextEnv("random", reward="win"), 3)[1] == np.sign(margin)
@@ -188,11 +209,14 @@ def test_the_text_env_shares_a_deal_and_pays_the_result():
 def test_in_the_text_env_stopping_or_two_bad_cards_forfeit():
     env = TextEnv()
     text, reward = played_out(env, 0, cards=0)
-    assert reward == -14 and "last try" in env.play("no") and "forfeit" in env.play("no")
+    assert reward == -14
+    assert "last try" in env.play("no")
+    assert "forfeit" in env.play("no")
     assert env.play(legal_in(text)[0]) == "The round is over." and env.get_reward() == -14
 
 
 def test_the_text_env_can_pay_minus_the_tricks_lost():
     env = TextEnv(reward="loss", judge="search,network=quick-2,budget=4,depth=1", **TWELVE)
-    finished, stopped = ([played_out(env, seed, n)[1] for seed in range(6)] for n in (99, 0))
+    finished = [played_out(env, seed)[1] for seed in range(6)]
+    stopped = [played_out(env, seed, cards=0)[1] for seed in range(6)]
     assert np.mean(stopped) < np.mean(finished) < 0 and max(finished) <= 0
