@@ -174,7 +174,7 @@ def _play_games(
     earned = np.zeros((len(games), 2))  # the sum of the rewards so far, by seat
     steps = []
     while step.action_mask.any():
-        is_live = step.action_mask.any(axis=1)
+        is_live = step.action_mask.max(axis=1) > 0
         cards = choose_cards(step, is_live, slots, seats)
         live = np.flatnonzero(is_live)
         movers = step.player[live]

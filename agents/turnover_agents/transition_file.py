@@ -148,8 +148,9 @@ class TransitionFile:
         self._require((actions >= 0) & (actions < CARDS), start, "has an action outside 0..51")
         is_legal = chunk["action_masks"][np.arange(len(actions)), actions] != 0
         self._require(is_legal, start, "has an action that its mask forbids")
-        is_in_range = (chunk["observations"] >= 0) & (chunk["observations"] <= 1)
-        self._require(is_in_range.all(axis=1), start, "has an observation outside 0..1")
+        observations = chunk["observations"]
+        is_in_range = (observations.min(axis=1) >= 0) & (observations.max(axis=1) <= 1)
+        self._require(is_in_range, start, "has an observation outside 0..1")
         self._require(np.isfinite(rewards), start, "has a reward that is not finite")
         self._require(np.isin(chunk["seats"], (0, 1)), start, "has a seat other than 0 or 1")
 
