@@ -25,7 +25,9 @@ __all__ = [
     "load_config", "log_policy", "sweep", "train",
 ]  # fmt: skip
 
-# Imported on first use, so that a bad config is refused without waiting for torch.
+# These names are imported on first use, so that a bad config is refused without waiting for torch.
+# lazy_loader looks only inside this package, so `Output` and `log_policy` are taken from a module
+# that imports them.
 __getattr__ = lazy_loader.attach(
     __name__,
     submod_attrs={

@@ -99,22 +99,21 @@ def test_each_return_is_what_its_player_went_on_to_collect(
     checked = 0
     for i in range(10):
         moves = [(movers[i], result) for movers, where, result in log if where[i]]
-        learner_seats = (
-            [i % 2] if i < 10 * (config.pool_share + sum(config.opponents.values())) else [0, 1]
-        )
+        has_opponent = i < 10 * (config.pool_share + sum(config.opponents.values()))
+        learner_seats = [i % 2] if has_opponent else [0, 1]
         own = [k for k, (seat, _) in enumerate(moves) if seat in learner_seats]
         assert len(own) == 160
         for t, k in enumerate(own):
-            seat, later = moves[k][0], [result for _, result in moves[k:]]
+            seat = moves[k][0]
+            later = [result for _, result in moves[k:]]
             end = next((j for j, result in enumerate(later) if result.done[i]), None)
             if end is not None:
                 collected = sum(result.reward[i, seat] for result in later[: end + 1])
                 tricks = next(result.tricks[i] for result in later if result.round_done[i])
                 assert returns[t, i].item() == pytest.approx(collected, abs=1e-2)
-                assert margins[t, i].item() == pytest.approx(
-                    tricks[seat] - tricks[1 - seat], abs=1e-2
-                )
-                assert outcomes[t, i, 14 + tricks[seat] - tricks[1 - seat]] == pytest.approx(1)
+                margin = tricks[seat] - tricks[1 - seat]
+                assert margins[t, i].item() == pytest.approx(margin, abs=1e-2)
+                assert outcomes[t, i, 14 + margin] == pytest.approx(1)
                 checked += 1
     assert checked > 500
 

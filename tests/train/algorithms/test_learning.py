@@ -5,16 +5,17 @@ import torch
 
 from helpers import KINDS, TINY, metrics, trainer_of
 from turnover_agents import evaluate, load_agent
-from turnover_agents.networks.network import Output, log_policy
-from turnover_train import Config, load_config, train
+from turnover_train import Config, Output, load_config, log_policy, train
 from turnover_train.algorithms.muon import Muon, orthogonalize, orthogonalize_each
 
 pytestmark = pytest.mark.slow
 
 
 def loss_of(logits, old_logits, legal, advantage, actions=None, **settings):
+    """PPO's loss and metrics, for a network that outputs `logits` and values of 0."""
     ppo = trainer_of(**settings).algorithm
-    old, zero = log_policy(old_logits, legal), torch.zeros(len(logits))
+    old = log_policy(old_logits, legal)
+    zero = torch.zeros(len(logits))
     ppo.predict = lambda *_: Output(logits, zero, zero)
     batch = {"features": None, "action_masks": legal, "log_probs": old}
     batch["actions"] = old.argmax(dim=1) if actions is None else actions
@@ -47,8 +48,11 @@ def test_the_loss_has_the_worked_value():
 
 def test_the_regularized_loss_is_least_at_the_mirror_descent_step():
     """With a uniform magnet, the step is: new ∝ (old ** kl * exp(q)) ** (1 / (kl + entropy))."""
-    q, old_logits, legal = torch.zeros(52), torch.zeros(3, 52), torch.arange(52).expand(3, 52) < 3
-    q[:3], old_logits[:, :3] = torch.tensor([0.3, -0.2, 0.1]), torch.tensor([0.0, 1.0, -1.0])
+    legal = torch.arange(52).expand(3, 52) < 3
+    q = torch.zeros(52)
+    q[:3] = torch.tensor([0.3, -0.2, 0.1])
+    old_logits = torch.zeros(3, 52)
+    old_logits[:, :3] = torch.tensor([0.0, 1.0, -1.0])
     # One row for each card, weighted by how often the old policy plays it.
     advantage = 3 * (log_policy(old_logits, legal)[0].exp() * q)[:3]
     best = ((0.5 * old_logits[0] + q) / (0.5 + 0.2)).requires_grad_()
@@ -97,7 +101,8 @@ def test_a_dead_units_momentum_becomes_zero_and_not_subnormal():
 def test_every_episode_kind_and_reward_trains(episode, reward, engine, tmp_path):
     # Two passes, each ending with a minibatch of one.
     odd = {"games": 3, "horizon": 43, "minibatch": 64, "epochs": 2, "engine": engine}
-    odd |= {"target": 20} if episode == "match" else {}
+    if episode == "match":
+        odd["target"] = 20
     train(Config(**{**TINY, **odd, "episode": episode, "reward": reward}), tmp_path)
     assert all(math.isfinite(figure) for row in metrics(tmp_path) for figure in row.values())
     assert load_agent(tmp_path).network.config.sees_score == (episode == "match")

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ from turnover_train.algorithms.nfsp import NFSP
 
 
 def rollout_of(steps, games, **columns):
+    """A rollout with the fields that NFSP stores. They are blank unless given in `columns`."""
     zeros = torch.zeros(steps + 1, games)
     fields = dict.fromkeys(Rollout._fields) | {
         "observations": torch.zeros(steps + 1, games, 560),
@@ -52,17 +55,15 @@ def test_the_reservoir_is_a_uniform_sample_of_the_whole_run():
 
 @pytest.mark.parametrize("game", [{}, {"episode": "match", "target": 4}])
 def test_each_seat_draws_its_mode_once_in_each_episode(game):
-    modes, episodes = {}, torch.zeros(16, dtype=torch.int64)
+    modes = defaultdict(set)  # whether the best response played, by game, seat and episode
+    episodes = torch.zeros(16, dtype=torch.int64)
 
     class Watched(NFSP):
         def update(self, rollout):
-            for responded, seats, dones in zip(
-                self._responded, rollout.players, rollout.dones, strict=False
-            ):
+            for t, dones in enumerate(rollout.dones):
                 for n in range(16):
-                    modes.setdefault((n, int(seats[n]), int(episodes[n])), set()).add(
-                        bool(responded[n])
-                    )
+                    key = n, int(rollout.players[t, n]), int(episodes[n])
+                    modes[key].add(bool(self._responded[t, n]))
                 episodes.add_(dones)
             return {}
 
@@ -72,5 +73,9 @@ def test_each_seat_draws_its_mode_once_in_each_episode(game):
         trainer.update()
     assert all(len(each) == 1 for each in modes.values())
     assert sum(True in each for each in modes.values()) / len(modes) == pytest.approx(0.3, abs=0.08)
-    by_seat = [{m for k, each in modes.items() if k[:2] == (n, 0) for m in each} for n in range(16)]
-    assert by_seat.count({True, False}) > 8
+    # The mode is drawn again for each episode, so most games see both in the same seat.
+    modes_of_seat0 = [set() for _ in range(16)]
+    for (n, seat, _), each in modes.items():
+        if seat == 0:
+            modes_of_seat0[n] |= each
+    assert modes_of_seat0.count({True, False}) > 8

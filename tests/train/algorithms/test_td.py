@@ -50,11 +50,13 @@ def test_it_learns_the_exact_values_of_a_small_game(tmp_path):
             distinct = np.unique(turned.fields, axis=1, return_index=True)[1]
             return sum(value(turned[n]) for n in distinct) / len(distinct)
         children = now.children().positions
-        return (min if now.player[0] else max)(value(children[n]) for n in range(len(children)))
+        best = max if now.player[0] == 0 else min
+        return best(value(children[n]) for n in range(len(children)))
 
     exact = [value(openings[n]) for n in range(30)]
     learned = load_agent(tmp_path).network.margins(openings[:30], 0)
-    assert abs(learned - exact).mean() < 0.15 < 1 < torch.tensor(exact).float().std()
+    assert torch.tensor(exact).float().std() > 1  # so a constant could not pass
+    assert abs(learned - exact).mean() < 0.15
     assert exploitability(tmp_path, **SIX) < exploitability("greedy", **SIX) / 2
 
 
@@ -83,11 +85,17 @@ def test_imitation_learns_from_the_values_of_all_legal_cards():
     trainer = trainer_of(algorithm="imitation", algorithm_options={"teacher": "greedy"})
     with pytest.raises(ValueError, match="greedy has none"):
         trainer_of(algorithm="imitation", algorithm_options={"teacher": "greedy", "temperature": 8})
-    algorithm, batches = trainer.algorithm, []
+    batches = []
+
+    def record_batch(batch):
+        batches.append(batch)
+        return {}
+
+    algorithm = trainer.algorithm
     algorithm.agents = {"greedy": Teacher()}
     algorithm.options = algorithm.options.model_copy(update={"temperature": 8})
     algorithm.setup()
-    algorithm.fit = lambda batch: batches.append(batch) or {}
+    algorithm.fit = record_batch
     trainer.play_and_learn(Stopwatch(algorithm.device))
     expected = (torch.arange(52) / 8).exp() * batches[0]["action_masks"]
     torch.testing.assert_close(batches[0]["policy"], expected / expected.sum(1, keepdim=True))

@@ -1,1 +1,1 @@
-"""The interface of a training algorithm, PPO, and the optimizers."""
+"""The interface of a training algorithm, the shipped algorithms, and the optimizers."""

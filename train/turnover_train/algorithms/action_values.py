@@ -1,4 +1,7 @@
-"""Reads a network's output as action values, in the dueling form (Wang et al., 2016)."""
+"""Reads a network's output as action values, in the dueling form (Wang et al., 2016).
+
+DMC and NFSP both use it.
+"""
 
 import torch
 from torch import Tensor
@@ -10,9 +13,10 @@ _LOGIT_UNIT = 0.1
 
 
 def action_value(output: Output, action_masks: Tensor, actions: Tensor) -> Tensor:
-    """The values (N,) of `actions` (N,). That of the best legal card is `output.value`."""
+    """The values (N,) of `actions` (N,). The best legal card has the value `output.value`."""
     logits = torch.where(action_masks, output.logits, -torch.inf)
-    return output.value + _LOGIT_UNIT * (logits.gather(1, actions[:, None])[:, 0] - logits.amax(1))
+    chosen = logits.gather(1, actions[:, None])[:, 0]
+    return output.value + _LOGIT_UNIT * (chosen - logits.amax(1))
 
 
 def epsilon_greedy(logits: Tensor, action_masks: Tensor, epsilon: float | Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from turnover_agents.networks.user_network import UserNetworkConfig
 from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env.errors import InputError
 from turnover_train.algorithms.batches import PartialMinibatch, row_count, select_rows
-from turnover_train.algorithms.optimizer import Optimizer
+from turnover_train.algorithms.optimizer import Optimizer, loss_and_metrics
 from turnover_train.config.keys import Config, Schedule
 from turnover_train.rollout.rollout import Batch, Rollout, Turn
 from turnover_train.rollout.simulators import Simulator
@@ -31,7 +31,7 @@ Loss = Callable[[Batch], Tensor | tuple[Tensor, Metrics]]
 
 
 class AlgorithmOptions(BaseModel):
-    """The base of an algorithm's `Options`: a pydantic model of its `algorithm_options`."""
+    """The base class of an algorithm's `Options`, which checks its `algorithm_options`."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
@@ -42,12 +42,15 @@ class AlgorithmOptions(BaseModel):
         return []
 
     def input_checksums(self) -> dict[str, str]:
-        """A checksum for each other input, by its name. Runs that differ in one are not pooled."""
+        """A checksum for every other input, such as a data file, by name.
+
+        Runs whose checksums differ are not pooled in a comparison.
+        """
         return {}
 
 
 class Context(NamedTuple):
-    """What the trainer makes an algorithm from."""
+    """Everything that the trainer passes to a new algorithm."""
 
     config: Config
     options: AlgorithmOptions
@@ -56,6 +59,13 @@ class Context(NamedTuple):
     optimizer: Optimizer
     simulator: Simulator
     cluster: Cluster
+
+
+class _GradientStep(NamedTuple):
+    """The two halves of a gradient step. The ranks average their gradients in between."""
+
+    backward: Callable[[Batch], dict[str, Tensor]]  # takes a minibatch and returns its metrics
+    apply: Callable[[Any], Tensor]  # takes the learning rate and returns the gradient's norm
 
 
 class Algorithm:
@@ -71,14 +81,15 @@ class Algorithm:
     Options: ClassVar[type[AlgorithmOptions]] = AlgorithmOptions
     """The model of the config's `algorithm_options`."""
     deterministic: ClassVar[bool] = False
-    """Whether the trained agent plays its highest logit, as it should if they are action values."""
+    """Whether the trained agent always plays its highest logit. Set it for action values."""
     network_class: ClassVar[type[Network]] = SuitNetwork
-    """What the agent's network is. An algorithm for a `ValueNetwork` must be `offline`."""
+    """The class of the agent's network. An algorithm for a `ValueNetwork` must be `offline`."""
     agent_class: ClassVar[Callable[..., Agent] | None] = None
-    """What plays with the network, as `agent_class(network, seed=seed)`: for example, a search.
-    The run is measured and saved as that agent. By default the network plays by itself."""
+    """The agent that plays with the network, such as a search. It is built by calling
+    `agent_class(network, seed=seed)`, and the run is measured and saved as that agent. By default
+    the network plays by itself."""
     unread_keys: ClassVar[Collection[str]] = ()
-    """The config's keys that have no effect on it. A run or a sweep that sets one is refused."""
+    """The config keys that this algorithm ignores. A run or a sweep that sets one is refused."""
     metric_group: ClassVar[str] = "algorithm"
     """A metric whose tag has no slash is logged under this group."""
 
@@ -91,59 +102,62 @@ class Algorithm:
     agents: Mapping[str, Agent]
     """The agents that the options name."""
     device: torch.device
-    """Where the network and the rollouts are."""
+    """The device that holds the network and the rollouts."""
     schedule: Schedule
     """This update's `learning_rate`, `entropy` and `kl`."""
     progress: Any
     """The share of the run's steps made so far."""
     rng: np.random.Generator
-    """Seeded for each update and rank, as torch is."""
+    """A generator that is seeded anew for each update and rank, as torch's own is."""
 
     def __init__(self, context: Context) -> None:
-        self.config, self.options, self.network, self.agents = context[:4]
-        self._optimizer, self._simulator, self._cluster = context[4:]
-        self.device = self._simulator.device
-        # Tensors () with the torch engine, since compiled code would keep a float's first value.
+        self.config = context.config
+        self.options = context.options
+        self.network = context.network
+        self.agents = context.agents
+        self.device = context.simulator.device
+        self._optimizer = context.optimizer
+        self._simulator = context.simulator
+        self._cluster = context.cluster
+        # With the torch engine these stay tensors () and are filled in place, because compiled code
+        # would treat a float as a constant.
         self.schedule = Schedule(*(torch.zeros((), device=self.device) for _ in Schedule._fields))
         self.progress = torch.zeros((), device=self.device)
-        # For each call of `fit` in this update: its module, and its loss plus its gradient's norm.
+        # Each call of `fit` in this update adds its module, and the sum of its loss and gradient
+        # norm. The trainer checks that these sums are finite.
         self._fits: list[tuple[nn.Module, Tensor]] = []
-        self._own_steps = 0
-        self._compiled: dict[tuple[Loss, Optimizer], tuple[Any, Any]] = {}
+        self._own_steps = 0  # the cards passed to `count_steps` in this update
+        self._compiled: dict[tuple[Loss, Optimizer], _GradientStep] = {}
 
     @classmethod
     def network_shape(cls, config: Config, options: Any) -> Any:
         """The description of the agent's network, from which the trainer builds it."""
-        sizes: dict[str, Any] = {
+        from_keys: dict[str, Any] = {
             "width": config.width,
             "context": config.context,
             "blocks": config.blocks,
+            "predicts_outcome": config.outcome_weight > 0,
         }
-        predicts_outcome = config.outcome_weight > 0
         if cls.network_class is ValueNetwork:
             if config.module or config.module_options:
                 raise InputError(f"{config.algorithm} trains a ValueNetwork, so it takes no module")
-            return ValueConfig(**sizes, predicts_outcome=predicts_outcome)
+            return ValueConfig(**from_keys)
         if config.module:
-            given = config.given(config.module)
+            module = config.given(config.module)
             return UserNetworkConfig(
                 module=config.module,
                 options=config.module_options,
                 deterministic=cls.deterministic,
-                factory=given if callable(given) else None,
+                factory=module if callable(module) else None,
             )
-        own: dict[str, Any] = sizes | {
-            "sees_score": config.episode == "match",
-            "predicts_outcome": predicts_outcome,
-            "deterministic": cls.deterministic,
-        }
-        free = {field.name for field in fields(NetworkConfig)} - own.keys()
-        if unknown := sorted(config.module_options.keys() - free):
+        from_keys |= {"sees_score": config.episode == "match", "deterministic": cls.deterministic}
+        other_fields = {field.name for field in fields(NetworkConfig)} - from_keys.keys()
+        if unknown := sorted(config.module_options.keys() - other_fields):
             raise InputError(
                 f"module_options needs a module: the built-in network has no option {unknown[0]}"
             )
-        own |= config.module_options
-        return NetworkConfig(**own)
+        arguments: dict[str, Any] = from_keys | config.module_options
+        return NetworkConfig(**arguments)
 
     def setup(self) -> None:
         """Make the algorithm's state. Random numbers are the same on every rank here."""
@@ -156,11 +170,11 @@ class Algorithm:
         return self.predict(turn.features, turn.action_masks)
 
     def targets(self, rollout: Rollout) -> Batch:
-        """All that `loss` needs of `rollout`, as `rollout.batch` arranges it."""
+        """Everything that `loss` needs from `rollout`, arranged in rows by `rollout.batch`."""
         raise NotImplementedError(f"{type(self).__name__} must define targets() or update()")
 
     def loss(self, batch: Batch) -> Tensor | tuple[Tensor, Metrics]:
-        """The loss () on some rows of what `targets` gave, alone or with tensors () to log."""
+        """The loss () on a minibatch of `targets`, either alone or with tensors () to log."""
         raise NotImplementedError(f"{type(self).__name__} must define loss() or update()")
 
     def update(self, rollout: Rollout) -> Metrics:
@@ -175,8 +189,8 @@ class Algorithm:
     def update_offline(self, rows: int) -> Metrics:
         """Learn from stored decisions, or from games of its own. Returns metrics.
 
-        `rows` is this rank's `games` times `horizon`. It is the number of steps that the update
-        counts for, unless that calls `count_steps`.
+        `rows` is this rank's share of `games`, times `horizon`. The update counts as that many
+        steps, unless it calls `count_steps`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define update_offline()")
 
@@ -189,9 +203,10 @@ class Algorithm:
         return new_network(self.network.config).to(self.device)
 
     def new_optimizer(self, module: nn.Module, learning_rate: float | None = None) -> Optimizer:
-        """An optimizer for `fit`: the config's for a network, and Adam for any other module.
+        """An optimizer for `fit`: the config's kind for a network, and Adam for any other module.
 
-        Its rate starts at `learning_rate`, by default the config's, and falls in proportion to it.
+        Its rate starts at `learning_rate`, which by default is the config's. It then changes in
+        proportion to the config's schedule.
         """
         rate = self.config.learning_rate if learning_rate is None else learning_rate
         if not 0 < rate < math.inf:
@@ -200,7 +215,8 @@ class Algorithm:
 
     def autocast(self) -> torch.autocast:
         """A context in which layers work at the config's precision."""
-        return torch.autocast(self.device.type, torch.bfloat16, self.config.precision == "bfloat16")
+        is_enabled = self.config.precision == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=is_enabled)
 
     def features(self, observations: Tensor) -> Any:
         """The network's input for `observations` (B, D), without hidden cards."""
@@ -212,28 +228,35 @@ class Algorithm:
         """The output of `network`, by default the agent's, at the config's precision.
 
         Args:
-            features: From a turn, a rollout's batch or `features`, with B rows.
+            features: B rows of the network's input, from a turn, a batch or `features`.
             action_masks: bool (B, 52). Only the logits of these legal cards have a meaning.
-            network: One from `new_network`.
+            network: A network from `new_network`.
         """
-        network, fixed = self.network if network is None else network, self._simulator.fixed_shapes
+        if network is None:
+            network = self.network
+        fixed_shapes = self._simulator.fixed_shapes
         with self.autocast():
-            return network.predict(features, action_masks, fixed_shapes=fixed)
+            return network.predict(features, action_masks, fixed_shapes=fixed_shapes)
 
     def critic_loss(self, output: Output, batch: Batch) -> tuple[Tensor, Metrics]:
-        """The weighted loss () of the value heads, and its parts.
+        """The weighted loss () of the value heads, and each head's own loss as a metric.
 
-        It covers those of the targets from `Rollout.critic_targets` that are in `batch`.
+        A head counts only if `batch` has its target from `Rollout.critic_targets`.
         """
-        parts = {}
+        config = self.config
+        loss = output.value.new_zeros(())
+        metrics = {}
         if "returns" in batch:
-            parts["value"] = (output.value - batch["returns"]).square().mean()
+            metrics["loss/value"] = (output.value - batch["returns"]).square().mean()
+            loss = loss + config.value_weight * metrics["loss/value"]
         if "margins" in batch:
-            parts["margin"] = ((output.margin - batch["margins"]) / MARGIN_SCALE).square().mean()
+            error = (output.margin - batch["margins"]) / MARGIN_SCALE
+            metrics["loss/margin"] = error.square().mean()
+            loss = loss + config.margin_weight * metrics["loss/margin"]
         if "outcomes" in batch:
-            parts["outcome"] = -(output.outcome * batch["outcomes"]).sum(1).mean()
-        terms = (getattr(self.config, f"{name}_weight") * part for name, part in parts.items())
-        return sum(terms, output.value.new_zeros(())), {f"loss/{k}": v for k, v in parts.items()}
+            metrics["loss/outcome"] = -(output.outcome * batch["outcomes"]).sum(1).mean()
+            loss = loss + config.outcome_weight * metrics["loss/outcome"]
+        return loss, metrics
 
     def fit(
         self, batch: Batch, loss: Loss | None = None, optimizer: Optimizer | None = None
@@ -247,23 +270,25 @@ class Algorithm:
             batch: Tensors or numpy arrays (B, ...), or tuples of them, by name. B may differ
                 between ranks. A single number is passed on as it is.
             loss: A method like `loss`, which is the default.
-            optimizer: One from `new_optimizer`. By default, that of the agent's network.
+            optimizer: An optimizer from `new_optimizer`. The default trains the agent's network.
 
         Returns:
             The means of the loss's metrics, `loss/total` and `gradient_norm`, as tensors ().
         """
-        optimizer, history = optimizer or self._optimizer, []
+        optimizer = optimizer or self._optimizer
         rows = row_count(batch, is_compiled=self._simulator.compiler.is_on)
-        if optimizer.prepare():  # so compiled steps refer to gradients that are gone
-            self._compiled = {k: v for k, v in self._compiled.items() if k[1] is not optimizer}
-        gradient, step = self._steps(loss or self.loss, optimizer)
+        was_rebuilt = optimizer.prepare()
+        if was_rebuilt:
+            self._drop_compiled_steps(optimizer)
+        step = self._step_functions(loss or self.loss, optimizer)
         sizes = self._minibatch_sizes(rows)
+        history = []
         optimizer.module.train()
         for _ in range(self.config.epochs):
-            for part in self._simulator.permutation(rows, self.rng).split(sizes):
-                metrics = gradient(select_rows(batch, part))
+            for indices in self._simulator.permutation(rows, self.rng).split(sizes):
+                metrics = step.backward(select_rows(batch, indices))
                 self._cluster.average_(optimizer.gradient)
-                metrics = {**metrics, "gradient_norm": step(self.schedule.learning_rate)}
+                metrics = {**metrics, "gradient_norm": step.apply(self.schedule.learning_rate)}
                 history.append(torch.stack(list(metrics.values())))
         optimizer.module.eval()
         means = dict(zip(metrics, torch.stack(history).mean(dim=0), strict=True))
@@ -272,42 +297,54 @@ class Algorithm:
 
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the variance, float64 (), of `values` over all ranks."""
-        wide = values.double()
-        moments = torch.stack([wide.mean(), wide.square().mean()])
+        values = values.double()
+        moments = torch.stack([values.mean(), values.square().mean()])
         self._cluster.average_(moments)
-        mean, square = moments
-        return mean, (square - mean * mean).clamp(min=0)
+        mean, mean_square = moments
+        return mean, (mean_square - mean * mean).clamp(min=0)
 
     def _begin_update(self, step: int, seed: int) -> None:
-        """The trainer calls this before `setup`, and before each update."""
-        self.rng, self._fits, self._own_steps = np.random.default_rng(seed), [], 0
-        schedule, progress = self.config.schedule(step), min(step / self.config.steps, 1.0)
+        """Set the generator and the schedule. The trainer calls this before `setup` too."""
+        self.rng = np.random.default_rng(seed)
+        self._fits = []
+        self._own_steps = 0
+        schedule = self.config.schedule(step)
+        progress = min(step / self.config.steps, 1.0)
         if self._simulator.fixed_shapes:
-            for tensor, value in zip(
-                (*self.schedule, self.progress), (*schedule, progress), strict=True
-            ):
+            for tensor, value in zip(self.schedule, schedule, strict=True):
                 tensor.fill_(value)
+            self.progress.fill_(progress)
         else:
-            self.schedule, self.progress = schedule, progress
+            self.schedule = schedule
+            self.progress = progress
 
-    def _steps(self, loss: Loss, optimizer: Optimizer) -> tuple[Any, Any]:
-        """The functions that compute a gradient and apply it."""
-        simulator, whole = self._simulator, loss
+    def _step_functions(self, loss: Loss, optimizer: Optimizer) -> _GradientStep:
+        """The step that minimizes `loss`. It is compiled once, if the config asks for that."""
+        total_loss = loss
         if self.network.has_extra_loss and is_part_of(self.network, optimizer.module):
-            whole = partial(self._with_extra_loss, loss)
+            total_loss = partial(self._with_extra_loss, loss)
         if not self.config.compile:
-            return optimizer.gradient_of(whole), optimizer.step
+            return _GradientStep(optimizer.gradient_of(total_loss), optimizer.step)
         if (loss, optimizer) not in self._compiled:
-            steps = optimizer.gradient_of(simulator.compiler.compiled(whole)), optimizer.step
-            self._compiled[loss, optimizer] = (
-                simulator.compiler.graphed(steps[0]),
-                simulator.compiler.graphed(steps[1]),
+            compiler = self._simulator.compiler
+            backward = optimizer.gradient_of(compiler.compiled(total_loss))
+            self._compiled[loss, optimizer] = _GradientStep(
+                compiler.graphed(backward), compiler.graphed(optimizer.step)
             )
         return self._compiled[loss, optimizer]
 
+    def _drop_compiled_steps(self, optimizer: Optimizer) -> None:
+        """Forget the steps of a rebuilt optimizer, since they write to its old gradients."""
+        self._compiled = {
+            (loss, other): step
+            for (loss, other), step in self._compiled.items()
+            if other is not optimizer
+        }
+
     def _with_extra_loss(self, loss: Loss, batch: Batch) -> tuple[Tensor, Metrics]:
-        answer = loss(batch)
-        total, metrics = (answer, {}) if isinstance(answer, Tensor) else answer
+        """`loss` on `batch`, plus the `extra_loss` of the user's module."""
+        total, metrics = loss_and_metrics(loss(batch))
+        # The features of a user's module begin with the observations and the states themselves.
         inputs = dict(zip(("observations", "states"), batch.get("features", ()), strict=False))
         network: Any = self.network
         with self.autocast():
@@ -317,17 +354,19 @@ class Algorithm:
         return total + extra.float(), {**metrics, "loss/extra": extra}
 
     def _minibatch_sizes(self, rows: int) -> list[int]:
-        """Sizes that add up to `rows`. Every rank gets the same number of them."""
-        cluster = self._cluster
-        counts, size = cluster.gather_count(rows), math.ceil(self.config.minibatch / cluster.size)
-        if not min(counts):
+        """Minibatch sizes that add up to `rows`. Every rank gets the same number of minibatches."""
+        rows_by_rank = self._cluster.gather_count(rows)
+        fewest, most = min(rows_by_rank), max(rows_by_rank)
+        if fewest == 0:
             raise InputError(f"{type(self).__name__} called fit() with a batch of no rows")
-        if min(counts) == max(counts):
+        size = math.ceil(self.config.minibatch / self._cluster.size)
+        if fewest == most:
             return [min(size, rows - start) for start in range(0, rows, size)]
-        parts = min(math.ceil(max(counts) / size), *counts)
-        return [(rows + index) // parts for index in range(parts)]
+        # The ranks differ, so each splits its rows evenly, into minibatches that are never empty.
+        minibatches = min(math.ceil(most / size), fewest)
+        return [(rows + index) // minibatches for index in range(minibatches)]
 
 
 def is_part_of(network: Network, module: nn.Module) -> bool:
-    """Whether an optimizer of `module` trains all of a user's `network`."""
+    """Whether `module` contains the user's module that `network` wraps."""
     return any(part is network.module for part in module.modules())

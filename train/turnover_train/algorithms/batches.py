@@ -1,4 +1,4 @@
-"""The batches that `fit` takes: their rows, and what a user's `extra_loss` sees of them."""
+"""Checks and slices the batches that `fit` takes, and shows them to a user's `extra_loss`."""
 
 from dataclasses import dataclass
 from numbers import Number
@@ -13,27 +13,27 @@ from turnover_train.rollout.rollout import Batch
 
 
 class _MissingColumnError(InputError, AttributeError):
-    """It is an AttributeError too, so that `hasattr` works."""
+    """A minibatch lacks a field. This is also an AttributeError, so that `hasattr` works."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Minibatch:
-    """What a user's `extra_loss` gets: B decisions, each from its own player's side.
+    """The argument of a user's `extra_loss`: B decisions, each from its own player's side.
 
-    It has those of the fields below that the algorithm's batch has. PPO's has them all.
+    A field is present only if the algorithm's batch has it. PPO's batch has them all.
     """
 
     observations: Tensor  # (B, D)
-    states: Tensor  # (B, S), from seat 0; (B, 0) without `hindsight`, or for stored decisions
-    hidden_cards: Tensor  # int8 (B, 3, 52): the opponent's hand comes first. Only for labels
+    states: Tensor  # (B, S), from seat 0's side; (B, 0) without `hindsight` or for stored decisions
+    hidden_cards: Tensor  # int8 (B, 3, 52), with the opponent's hand first; use it only for labels
     action_masks: Tensor  # bool (B, 52)
     actions: Tensor  # int64 (B,)
     advantages: Tensor  # (B,), scaled to mean 0 and variance 1 over the update
-    returns: Tensor  # (B,): what the value is trained toward
+    returns: Tensor  # (B,): the targets of the value head
 
 
 class PartialMinibatch(Minibatch):
-    """It refuses a field that is not among `columns`."""
+    """A minibatch with only the fields in `columns`. Reading another raises a clear error."""
 
     def __init__(self, columns: Batch) -> None:
         for name in Minibatch.__annotations__:
@@ -47,36 +47,50 @@ class PartialMinibatch(Minibatch):
 
 
 def row_count(batch: Batch, *, is_compiled: bool) -> int:
-    """The length that the columns of `batch` share. Refuses what cannot be shuffled."""
+    """The number of rows in `batch`. Raises an InputError if they cannot be shuffled together."""
+    lengths = _column_lengths(batch, is_compiled=is_compiled)
+    if not lengths:
+        return 0
+    first, rows = next(iter(lengths.items()))
+    different = [name for name, length in lengths.items() if length != rows]
+    if different:
+        raise InputError(
+            f"the columns for fit() differ in length: {first} has {rows:,} rows, and "
+            f"{different[0]} has {lengths[different[0]]:,}. If a value does not have one entry for "
+            "each row, store it in an attribute of the algorithm instead of in the batch"
+        )
+    return rows
+
+
+def _column_lengths(batch: Batch, *, is_compiled: bool) -> dict[str, int]:
+    """The length of each column, by a name such as `batch['actions']`. Constants are left out."""
     lengths = {}
-    for path, leaf in tree_flatten_with_path(batch)[0]:
-        name = f"batch{keystr(path)}"
-        if is_compiled and not isinstance(leaf, Tensor | None):
-            raise InputError(f"with compile, fit() takes only tensors, and {name} is none")
-        if isinstance(leaf, Tensor | np.ndarray) and leaf.ndim:
+    leaves, _ = tree_flatten_with_path(batch)
+    for path, leaf in leaves:
+        if leaf is None:
+            continue
+        name, kind = f"batch{keystr(path)}", type(leaf).__name__
+        if is_compiled and not isinstance(leaf, Tensor):
+            raise InputError(f"with compile, fit() takes only tensors, and {name} is a {kind}")
+        if isinstance(leaf, Tensor | np.ndarray) and leaf.ndim > 0:
             lengths[name] = len(leaf)
             continue
-        is_constant = isinstance(leaf, Number | str | Tensor | np.ndarray | np.generic)
-        if not (leaf is None or (is_constant and isinstance(path[-1], MappingKey))):
+        # A scalar under a key of its own is a constant. Scalars in a list are probably meant as a
+        # column, which would silently stay in order while the other columns are shuffled.
+        is_scalar = isinstance(leaf, Number | str | Tensor | np.ndarray | np.generic)
+        if not (is_scalar and isinstance(path[-1], MappingKey)):
             raise InputError(
-                f"fit() cannot shuffle {name}, a {type(leaf).__name__}, with the rows: "
+                f"fit() cannot shuffle {name}, a {kind}, with the rows: "
                 "make each column a tensor or a numpy array"
             )
-    first = next(iter(lengths), "")
-    for name, length in lengths.items():
-        if length != lengths[first]:
-            raise InputError(
-                f"the columns for fit() differ in length: {first} has {lengths[first]:,} rows, and "
-                f"{name} has {length:,}. Keep what is no column in an attribute"
-            )
-    return lengths.get(first, 0)
+    return lengths
 
 
 def select_rows(batch: Batch, rows: Tensor) -> Batch:
     """The `rows` (K,) of every column."""
 
     def select(column: Any) -> Any:
-        if not column.ndim:
+        if column.ndim == 0:
             return column
         if isinstance(column, Tensor):
             return column.index_select(0, rows.to(column.device))

@@ -1,7 +1,9 @@
 """Behaviour cloning, from a `turnover data` file or from a teacher agent."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
@@ -10,6 +12,7 @@ from turnover_agents.core.seat import Seat
 from turnover_agents.core.validation import policy_of
 from turnover_agents.networks.network import OUTCOMES
 from turnover_agents.transition_file import TransitionFile, file_checksum
+from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
 from turnover_train import (
     Algorithm,
@@ -24,7 +27,10 @@ from turnover_train import (
 
 
 class Imitation(Algorithm):
-    """Minimizes the cross-entropy to a teacher's play. The critic learns too, for PPO to go on."""
+    """Minimizes the cross-entropy between the network's policy and a teacher's play.
+
+    The critic is trained too, so that a PPO run can start from the result.
+    """
 
     unread_keys = "clip", "entropy", "final_entropy", "kl", "final_kl"
 
@@ -34,13 +40,13 @@ class Imitation(Algorithm):
         data: str = ""
         """A file from `turnover data`, which is read a little at a time."""
         seat: Literal[0, 1] | None = None
-        """The one seat in that file to learn from; by default both."""
+        """The seat in that file to learn from. By default, both seats are used."""
         temperature: float = Field(default=0.0, ge=0)
-        """If above 0, the targets are the softmax of the teacher's `action_values` over this many
-        tricks. They say how good every legal card is, and not only which one was played."""
+        """If above 0, the targets are the softmax of the teacher's `action_values` divided by this
+        number of tricks. Such targets say how good each legal card is, not just which is played."""
 
         @model_validator(mode="after")
-        def _fits_the_source(self) -> Self:
+        def _check_source(self) -> Self:
             if self.seat is not None and not self.data:
                 raise ValueError("has a seat, which needs data")
             if self.temperature and self.data:
@@ -62,34 +68,45 @@ class Imitation(Algorithm):
     def setup(self) -> None:
         if self.offline:
             self._file = TransitionFile(self.options.data, self.config.game)
-            self.file_checksum = self._checksum = file_checksum(self.options.data)
+            self._current_checksum = file_checksum(self.options.data)
+            # Checkpoints store this attribute, so a resumed run gets the original file's checksum.
+            self.file_checksum = self._current_checksum
         elif self.config.compile:
             raise InputError("imitation of a teacher cannot be compiled: set compile = false")
         else:
-            name = self.options.teacher
-            teacher: Any = self.agents[name]
-            self._ask = policy_of(Seat(teacher, name), self.config.game)
-            if self.options.temperature:
-                if not hasattr(teacher, "action_values"):
-                    raise InputError(f"a temperature needs action_values, and {name} has none")
-                self._ask = teacher.action_values
+            self._ask_teacher = self._teacher_function()
+
+    def _teacher_function(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """A function from observations and masks to the teacher's policy or values (N, 52)."""
+        name = self.options.teacher
+        teacher: Any = self.agents[name]
+        policy = policy_of(Seat(teacher, name), self.config.game)
+        if not self.options.temperature:
+            return policy
+        if not hasattr(teacher, "action_values"):
+            raise InputError(f"a temperature needs action_values, and {name} has none")
+        return teacher.action_values
 
     def act(self, turn: Turn) -> Output:
         """The teacher's policy, with the network's values."""
-        answer = self._ask(turn.observations.cpu().numpy(), turn.action_masks.char().cpu().numpy())
+        observations = turn.observations.cpu().numpy()
+        masks = turn.action_masks.to(torch.int8).cpu().numpy()
+        answer = self._ask_teacher(observations, masks)
         scores = torch.as_tensor(answer, dtype=torch.float32, device=self.device)
-        if temperature := self.options.temperature:
-            logits = (scores / temperature).where(turn.action_masks, -torch.inf)
+        if self.options.temperature:
+            logits = (scores / self.options.temperature).where(turn.action_masks, -torch.inf)
         else:
             logits = scores.log()
         return self.predict(turn.features, turn.action_masks)._replace(logits=logits)
 
     def targets(self, rollout: Rollout) -> Batch:
+        """The teacher's policy, which played the games, and the critic's targets."""
         critic = rollout.critic_targets(self.config.gamma, self.config.gae_lambda)
         return rollout.batch(policy=rollout.log_probs.softmax(dim=2), **critic)
 
     def update_offline(self, rows: int) -> Metrics:
-        if self.file_checksum != self._checksum:
+        """Learn from `rows` decisions that are drawn from the file."""
+        if self.file_checksum != self._current_checksum:
             raise InputError(f"{self.options.data} is not the file that this run began with")
         arrays = self._file.sample(rows, self.rng, self.options.seat, self.config.gamma)
         drawn = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
@@ -97,17 +114,17 @@ class Imitation(Algorithm):
             "features": self.features(drawn["observations"]),
             "action_masks": drawn["action_masks"] != 0,
             "actions": drawn["actions"],
-            "policy": torch.eye(52, device=self.device)[drawn["actions"]],
+            "policy": torch.eye(CARDS, device=self.device)[drawn["actions"]],
             "returns": drawn["returns"] / self.config.reward_unit,
             "margins": drawn["margins"].float(),
         }
         if self.config.outcome_weight:
-            batch["outcomes"] = torch.eye(OUTCOMES, device=self.device)[
-                drawn["margins"] + OUTCOMES // 2
-            ]
+            classes = drawn["margins"] + OUTCOMES // 2
+            batch["outcomes"] = torch.eye(OUTCOMES, device=self.device)[classes]
         return self.fit(batch)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        """The cross-entropy to the teacher's policy, and the losses of the value heads."""
         output = self.predict(batch["features"], batch["action_masks"])
         log_probs = log_policy(output.logits, batch["action_masks"])
         loss, metrics = self.critic_loss(output, batch)

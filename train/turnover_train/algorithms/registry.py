@@ -13,11 +13,10 @@ from turnover_train.config.keys import ALGORITHMS, Config
 def algorithm_class(config: Config) -> type[Algorithm]:
     """The class that `config.algorithm` names. This imports it."""
     name = config.algorithm
-    found = import_named(
-        f"turnover_train.algorithms.{name}:{ALGORITHMS[name]}"
-        if name in ALGORITHMS
-        else config.given(name)
-    )
+    if name in ALGORITHMS:
+        found = import_named(f"turnover_train.algorithms.{name}:{ALGORITHMS[name]}")
+    else:
+        found = import_named(config.given(name))
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise InputError(f"{name} is not a subclass of turnover_train.Algorithm")
     if not issubclass(found.Options, AlgorithmOptions):
@@ -26,10 +25,13 @@ def algorithm_class(config: Config) -> type[Algorithm]:
 
 
 def own_agent_name(config: Config) -> str:
-    """The `module:name` of the algorithm's `agent_class`, or "" if loading needs no such code."""
-    found = algorithm_class(config)
-    name = code_name(found.agent_class) or ""
-    return "" if name == f"turnover_agents.{kinds.VALUE.factory}" else name
+    """The `module:name` of the algorithm's `agent_class`, which is needed to load its agent.
+
+    The result is "" if there is no such class, or if a value network loads as it by default.
+    """
+    name = code_name(algorithm_class(config).agent_class) or ""
+    is_default = name == f"turnover_agents.{kinds.VALUE.factory}"
+    return "" if is_default else name
 
 
 def algorithm_options(config: Config) -> AlgorithmOptions:

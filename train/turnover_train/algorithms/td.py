@@ -13,26 +13,37 @@ from turnover_agents import ExpectimaxAgent, ValueNetwork
 from turnover_env import BatchEnv, InputError, Positions, Size, every_layout
 from turnover_train import Algorithm, AlgorithmOptions, Batch, Config, Metrics
 
-_UNIT = 4.0  # tricks; the loss is in the same unit as that of other algorithms' margin heads
-# With `every_game`, the chances that a drawn game has the config's layout, its deck, or any deck.
+# Errors are divided by this many tricks, as they are for the margin heads of other algorithms.
+_MARGIN_SCALE = 4.0
+# With `every_game`, the chances that a drawn game has the config's layout, any layout of the
+# config's deck, or any layout of any deck.
 _LAYOUT_CHANCES = 0.4, 0.35, 0.25
 
 
-class _Step(NamedTuple):
-    """One position in each of K games. Values are seat 0's final margin."""
+class _Backup(NamedTuple):
+    """One position in each of K games, with two estimates of seat 0's final margin."""
 
-    games: np.ndarray  # (K,)
+    games: np.ndarray  # (K,): indices into the batch of games
     positions: Positions
-    values: np.ndarray  # (K,): the network's own
-    backups: np.ndarray  # (K,): from the positions that can follow; NaN after a random card
+    values: np.ndarray  # (K,): the network's estimate for the position itself
+    backed_up: np.ndarray  # (K,): from the positions that can follow; NaN after a random card
+
+
+class _Examples(NamedTuple):
+    """K positions to train on. Margins are from the side of the player who leads."""
+
+    features: Tensor  # (K, ...)
+    margins: Tensor  # (K,): the targets of the margin head
+    finals: Tensor  # int64 (K,): the margins with which the rounds really ended
 
 
 class TD(Algorithm):
-    """Learns the value of a position between tricks, from `games` whole rounds an update.
+    """Learns the value of a position between tricks. Each update plays `games` whole rounds.
 
-    Once the cards are turned, the backup is the value after the best lead and the best reply.
-    Before, it is the mean over draws of those cards. A target adds λ times the error at the next
-    position, so the cards that happened to be turned add no noise of their own.
+    Two kinds of position alternate. Once the uncovered cards are turned, the backed-up value is the
+    value after the best lead and the best reply. Before they are turned, it is the mean value over
+    random draws of those cards. A target is the backed-up value plus λ times the error at the next
+    position, so the luck of the cards that were really turned adds no noise of its own.
     """
 
     network_class = ValueNetwork
@@ -45,7 +56,7 @@ class TD(Algorithm):
 
     class Options(AlgorithmOptions):
         draws: int = Field(default=12, ge=1, le=1024)
-        """Draws of the cards to be turned, in each backup."""
+        """How many random draws of the cards to be turned are averaged in each backup."""
         epsilon: float = Field(default=0.015, ge=0, le=1)
         """The chance of a random card."""
         hands: int = Field(default=0, ge=0, le=325)
@@ -64,120 +75,149 @@ class TD(Algorithm):
         return True
 
     def setup(self) -> None:
+        """Refuse the settings that this algorithm would otherwise ignore."""
         config = self.config
-        unusable = {
+        is_set = {
             "a match": config.episode != "round",
-            "another reward than tricks": config.reward != "tricks",
+            "a reward other than tricks": config.reward != "tricks",
             "opponents": config.opponents or config.pool_share,
             "compile": config.compile,
         }
-        for what, is_set in unusable.items():
-            if is_set:
-                raise InputError(
-                    f"td learns the margin of a round by self-play, and cannot use {what}"
-                )
+        unusable = [setting for setting in is_set if is_set[setting]]
+        if unusable:
+            raise InputError(
+                f"td learns the margin of a round by self-play, and cannot use {unusable[0]}"
+            )
 
     def update_offline(self, rows: int) -> Metrics:
+        """Play this rank's rounds, and fit the network to the targets of their positions."""
         sizes = self._games_of_update()
-        rounds = max(rows // self.config.horizon // len(sizes), 1)
-        parts = [part for size in sizes for part in self._play(rounds, size)]
-        columns = (torch.cat(column) for column in zip(*parts, strict=True))
-        features, margins, finals = columns
-        # The network reads its features on the CPU.
-        batch = {"margins": margins.to(self.device), "finals": finals.to(self.device)}
-        return self.fit({"features": features, **batch})
+        total_rounds = rows // self.config.horizon
+        rounds_each = max(total_rounds // len(sizes), 1)
+        parts: list[_Examples] = []
+        for size in sizes:
+            parts += self._play(rounds_each, size)
+        batch = {
+            # The features stay on the CPU, where the network reads them.
+            "features": torch.cat([part.features for part in parts]),
+            "margins": torch.cat([part.margins for part in parts]).to(self.device),
+            "finals": torch.cat([part.finals for part in parts]).to(self.device),
+        }
+        return self.fit(batch)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        """The squared error of the margin, and the cross-entropy of any outcome head."""
+        config = self.config
         with self.autocast():
             margin, outcome = self.network(batch["features"], with_outcome=True)
-        parts = {"margin": ((margin - batch["margins"]) / _UNIT).square().mean()}
-        if outcome is not None and self.config.outcome_weight:
+        metrics = {"loss/margin": ((margin - batch["margins"]) / _MARGIN_SCALE).square().mean()}
+        loss = config.margin_weight * metrics["loss/margin"]
+        if outcome is not None and config.outcome_weight:
             classes = batch["finals"] + outcome.shape[1] // 2
-            parts["outcome"] = torch.nn.functional.nll_loss(outcome, classes)
-        terms = [getattr(self.config, f"{name}_weight") * part for name, part in parts.items()]
-        return torch.stack(terms).sum(), {f"loss/{name}": part for name, part in parts.items()}
+            metrics["loss/outcome"] = torch.nn.functional.nll_loss(outcome, classes)
+            loss = loss + config.outcome_weight * metrics["loss/outcome"]
+        return loss, metrics
 
     def _games_of_update(self) -> list[Size]:
         """The games that share this update's rounds equally."""
         if not self.options.every_game:
             return [self.config.size]
-        rule_sets = product(("playable", "hand"), ("spades", "none"))
-        drawn = [replace(self._draw_layout(), follow=f, trump=t) for f, t in rule_sets]
-        return [self.config.size, *drawn]
+        sizes = [self.config.size]
+        for follow, trump in product(("playable", "hand"), ("spades", "none")):
+            sizes.append(replace(self._draw_layout(), follow=follow, trump=trump))
+        return sizes
 
     def _draw_layout(self) -> Size:
-        own, layouts = self.config.size, every_layout()
-        decks = list(layouts)
+        """A random deck and layout, with the chances in `_LAYOUT_CHANCES`."""
+        own = self.config.size
+        layouts_by_deck = every_layout()
+        decks = list(layouts_by_deck)
         any_deck = decks[self.rng.integers(len(decks))]
-        groups = [own], layouts[own.suits, own.ranks], layouts[any_deck]
+        groups = [own], layouts_by_deck[own.suits, own.ranks], layouts_by_deck[any_deck]
         group = groups[self.rng.choice(len(groups), p=_LAYOUT_CHANCES)]
         return group[self.rng.integers(len(group))]
 
-    def _play(self, rounds: int, size: Size) -> list[tuple[Tensor, Tensor, Tensor]]:
-        """Play whole rounds. Returns features, targets and final margins, for the leaders."""
-        env = BatchEnv(rounds, autoreset=False, **asdict(self.config.game) | asdict(size))
-        env.reset(seed=self._seed())
-        if hands := self.options.hands:
-            # A position has no history, so its value is that of play that infers nothing.
-            self._agent = ExpectimaxAgent(self.network, self._seed(), hands, infer_hand=False)
-        steps = [step for trick in iter(lambda: self._trick(env), []) for step in trick]
-        errors, finals = np.zeros(env.num_games, np.float32), env.positions().tricks @ [1, -1]
-        parts = []
-        for games, positions, values, backups in reversed(steps):
-            targets = backups + self.config.gae_lambda * errors[games]
+    def _play(self, rounds: int, size: Size) -> list[_Examples]:
+        """Play `rounds` whole rounds of the game `size`, and return their positions as examples."""
+        options = asdict(self.config.game) | asdict(size)
+        env = BatchEnv(rounds, autoreset=False, **options)
+        env.reset(seed=self._draw_seed())
+        if self.options.hands:
+            # A position has no history, so its value must be that of play that infers nothing.
+            self._agent = ExpectimaxAgent(
+                self.network, self._draw_seed(), self.options.hands, infer_hand=False
+            )
+        backups: list[_Backup] = []
+        while len(games := _unfinished_games(env)):
+            backups += self._play_trick(env, games)
+        tricks = env.positions().tricks
+        return self._examples(backups, final_margins=tricks @ [1, -1])
+
+    def _examples(self, backups: list[_Backup], final_margins: np.ndarray) -> list[_Examples]:
+        """The λ-returns of `backups`, which are in time order. Margins (N,) are seat 0's."""
+        next_errors = np.zeros(len(final_margins), np.float32)
+        examples = []
+        for games, positions, values, backed_up in reversed(backups):
+            targets = backed_up + self.config.gae_lambda * next_errors[games]
             # A random card says nothing about the value of best play, so it passes no error back.
-            targets = np.where(np.isnan(backups), values, targets)
-            errors[games] = targets - values
+            targets = np.where(np.isnan(backed_up), values, targets)
+            next_errors[games] = targets - values
             signs = 1 - 2 * positions.player
             margins = torch.from_numpy((signs * targets).astype(np.float32))
-            features = self.network.features(positions)
-            parts.append((features, margins, torch.from_numpy(signs * finals[games])))
-        return parts
+            finals = torch.from_numpy(signs * final_margins[games])
+            examples.append(_Examples(self.network.features(positions), margins, finals))
+        return examples
 
-    def _trick(self, env: BatchEnv) -> list[_Step]:
-        """Play a trick in each round that has not ended. Returns the positions around it."""
-        if not len(games := np.flatnonzero(env.current().action_mask.any(axis=1))):
-            return []
-        before = after = self._positions(env, games)
+    def _play_trick(self, env: BatchEnv, games: np.ndarray) -> list[_Backup]:
+        """Play a trick in `games` (K,). Returns backups of the positions before and after it."""
+        before = self._positions(env, games)
+        after = before  # unlike `env`, this leaves the uncovered cards face down
         explored = np.zeros(len(games), bool)
         for _ in "lead", "reply":
+            chosen, is_random = self._choose_cards(env, games)
+            after = after.play(chosen)
+            explored |= is_random
             cards = np.zeros(env.num_games, np.int64)
-            cards[games], is_random = self._choose(env, games)
-            after, explored = after.play(cards[games]), explored | is_random
+            cards[games] = chosen
             env.step(cards)
             self.count_steps(len(games))
-        values, reached = self.network.margins(before, 0), self.network.margins(after, 0)
-        turns, draws = np.flatnonzero(after.must_turn), self.options.draws
-        turned = self.network.margins(after[turns.repeat(draws)].turn(self.rng), 0)
-        return [
-            _Step(games, before, values, np.where(explored, np.nan, reached)),
-            _Step(
-                games[turns], after[turns], reached[turns], turned.reshape(-1, draws).mean(axis=1)
-            ),
-        ]
+        values_before = self.network.margins(before, 0)
+        values_after = self.network.margins(after, 0)
+        over_cards = _Backup(games, before, values_before, np.where(explored, np.nan, values_after))
 
-    def _choose(self, env: BatchEnv, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A card (K,) for each of `games`, and whether it is a random one in place of the best."""
+        turning = np.flatnonzero(after.must_turn)
+        draws = self.options.draws
+        turned = after[turning.repeat(draws)].turn(self.rng)
+        mean_values = self.network.margins(turned, 0).reshape(-1, draws).mean(axis=1)
+        over_draws = _Backup(games[turning], after[turning], values_after[turning], mean_values)
+        return [over_cards, over_draws]
+
+    def _choose_cards(self, env: BatchEnv, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An ε-greedy card (K,) for each of `games`, and whether it differs from the best (K,)."""
         step = env.current()
         masks = step.action_mask[games]
         if self.options.hands:
             best = self._agent.act(step.observation[games], masks)
         else:
             best = np.nanargmax(self.network.card_values(self._positions(env, games)), axis=1)
-        explores, cards = (
-            np.flatnonzero(self.rng.random(len(games)) < self.options.epsilon),
-            best.copy(),
-        )
-        cards[explores] = (masks[explores] * (1 + self.rng.random(masks[explores].shape))).argmax(
-            axis=1
-        )
+        exploring = np.flatnonzero(self.rng.random(len(games)) < self.options.epsilon)
+        legal = masks[exploring]
+        random_scores = legal * (1 + self.rng.random(legal.shape))  # 0 for an illegal card
+        cards = best.copy()
+        cards[exploring] = random_scores.argmax(axis=1)
         return cards, cards != best
 
     def _positions(self, env: BatchEnv, games: np.ndarray) -> Positions:
+        """The positions of `games` (K,), with both hands shown unless they are to stay secret."""
         positions = env.positions()[games]
         # Under `follow = hand`, a hand cannot be laid out as row cards. Both players still see it.
         stays_in_hand = self.options.hands or positions.size.follow == "hand"
         return positions if stays_in_hand else positions.shown()
 
-    def _seed(self) -> int:
+    def _draw_seed(self) -> int:
         return int(self.rng.integers(2**63))
+
+
+def _unfinished_games(env: BatchEnv) -> np.ndarray:
+    """The indices (K,) of the games that still have a card to play."""
+    return np.flatnonzero(env.current().action_mask.any(axis=1))

@@ -1,4 +1,8 @@
-"""The keys that have no effect under a config. Setting one would make an ablation a false null."""
+"""Finds the keys that have no effect under a config.
+
+Setting such a key is refused. Otherwise, an experiment that varied it would wrongly conclude that
+the setting does not matter.
+"""
 
 from collections.abc import Iterable
 
@@ -7,47 +11,55 @@ from turnover_train.algorithms.registry import algorithm_class
 from turnover_train.config.files import make_config
 from turnover_train.config.keys import Config
 
-# `start_from` and `module` say that they replace these, so only a grid over one is a mistake.
-_SHAPE = "width", "context", "blocks"
-_PLAYING = "opponents", "pool_share", "hindsight", "gae_lambda"
+# `start_from` and `module` are documented to replace these keys. A config may therefore still set
+# them, and only a sweep that varies one is refused.
+_SHAPE_KEYS = "width", "context", "blocks"
+# These keys matter only when the trainer plays games.
+_PLAYING_KEYS = "opponents", "pool_share", "hindsight", "gae_lambda"
 
 
 def unread_keys(config: Config) -> dict[str, str]:
     """Each key that has no effect under `config`, with the reason. This imports its algorithm."""
-    has_pool = config.pool_share > 0
-    from_file = config.algorithm == "imitation" and config.algorithm_options.get("data")
-    cases = [
-        (True, algorithm_class(config).unread_keys, f"{config.algorithm} does not read it"),
-        (from_file, _PLAYING, "imitation from a file plays no games"),
-        (config.episode != "match", ["target"], "the episodes are single rounds"),
-        (config.reward != "stake", ["stake"], "the reward is not the stake"),
-        (not has_pool, ["pool_size", "pool_every"], "pool_share is 0"),
-        (not (has_pool or config.opponents), ["opponents_from"], "there are no opponents"),
-        (config.module, _SHAPE, "the module replaces the built-in network"),
-    ]
-    reasons = {key: reason for applies, keys, reason in cases if applies for key in keys}
+    declared = algorithm_class(config).unread_keys
+    reasons = dict.fromkeys(declared, f"{config.algorithm} does not read it")
     if unknown := sorted(reasons.keys() - Config.model_fields.keys()):
-        raise InputError(f"{config.algorithm} has {unknown[0]!r} in unread_keys, which is no key")
+        raise InputError(
+            f"{config.algorithm} has {unknown[0]!r} in unread_keys, which is not a config key"
+        )
+    if config.algorithm == "imitation" and config.algorithm_options.get("data"):
+        reasons |= dict.fromkeys(_PLAYING_KEYS, "imitation from a file plays no games")
+    if config.episode != "match":
+        reasons["target"] = "the episodes are single rounds"
+    if config.reward != "stake":
+        reasons["stake"] = "the reward is not the stake"
+    if not config.pool_share:
+        reasons |= dict.fromkeys(["pool_size", "pool_every"], "pool_share is 0")
+    if not (config.pool_share or config.opponents):
+        reasons["opponents_from"] = "there are no opponents"
+    if config.module:
+        reasons |= dict.fromkeys(_SHAPE_KEYS, "the module replaces the built-in network")
     return reasons
 
 
 def refuse_unread_keys(config: Config, varied: Iterable[str] = ()) -> None:
-    """Raises an InputError for a key without effect that the user has changed, or has `varied`."""
+    """Raise an InputError if the user has set a key that has no effect, or if a sweep varies one.
+
+    `varied` holds the keys that the sweep varies, which may be dotted.
+    """
     reasons = unread_keys(config)
-    changed = {
-        key
-        for key in reasons.keys() - config.preset_keys - set(_SHAPE)
-        if getattr(config, key) != Config.model_fields[key].default
-    }
+    checked = reasons.keys() - config.preset_keys - set(_SHAPE_KEYS)
+    changed = [key for key in checked if getattr(config, key) != Config.model_fields[key].default]
     if config.start_from:
-        shape = [*_SHAPE, "module_options"]
-        reasons |= dict.fromkeys(shape, "start_from gives the network's shape")
-    for key in [*(dotted.partition(".")[0] for dotted in varied), *sorted(changed)]:
-        if key in reasons:
-            raise InputError(f"{key} has no effect, since {reasons[key]}: leave it out")
+        replaced = [*_SHAPE_KEYS, "module_options"]
+        reasons |= dict.fromkeys(replaced, "start_from gives the network's shape")
+    varied_keys = [dotted.partition(".")[0] for dotted in varied]
+    refused = [key for key in varied_keys + sorted(changed) if key in reasons]
+    if refused:
+        raise InputError(f"{refused[0]} has no effect, since {reasons[refused[0]]}: leave it out")
 
 
 def without_unread_keys(config: Config) -> Config:
-    """`config` with the default for each key without effect, so that a run stores what it used."""
+    """`config` with the keys that have no effect reset to their defaults, as a run stores it."""
     unread = unread_keys(config)
-    return make_config({k: v for k, v in config.settings().items() if k not in unread})
+    settings = config.settings()
+    return make_config({key: value for key, value in settings.items() if key not in unread})
