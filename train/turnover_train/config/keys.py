@@ -1,4 +1,7 @@
-"""Every training setting: its default, its limits and its one description."""
+"""Every training setting, with its default, its limits and its description.
+
+The docstrings of the keys are the manual's table, which `config_reference` prints.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields
@@ -25,9 +28,9 @@ from turnover_env.size import FULL, LIMITS, Size, with_whole_layout
 from turnover_train.config.objects import name_objects, with_objects
 
 MAX_STEPS = 10**13
-MAX_ROLLOUT = 1 << 21
-MAX_NESTING = 100
-# The shipped algorithms: each one's module in `algorithms`, and its class.
+MAX_ROLLOUT = 1 << 21  # decisions in one update
+MAX_NESTING = 100  # levels of tables and lists in an option
+# The class of each shipped algorithm, by its name, which is also the name of its module.
 ALGORITHMS = {"ppo": "PPO", "dmc": "DMC", "nfsp": "NFSP", "imitation": "Imitation", "td": "TD"}
 
 
@@ -50,18 +53,19 @@ def _algorithm_name(name: str) -> str:
 
 
 def _whole(value: Any) -> Any:
-    """Let a quoted "1e6" be a count, as a bare 1e6 is."""
+    """Accept a quoted "1e6" as a count, just as a bare 1e6 is accepted."""
     return whole_number(value) if isinstance(value, str) else _not_boolean(value)
 
 
 def _storable(value: Any, path: str = "", depth: int = 0) -> Any:
-    """Refuse the options that a run's config.toml could not hold."""
-    if value is None and depth:
+    """Refuse options that a run's config.toml could not hold. `path` leads to `value`."""
+    if value is None and depth > 0:
         raise ValueError(f"has None at {path[1:]}, which TOML cannot hold: make that the default")
     if isinstance(value, dict | list):
         if depth >= MAX_NESTING:
             raise ValueError(f"nests more than {MAX_NESTING} tables or lists")
-        for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, entry in entries:
             _storable(entry, f"{path}.{key}", depth + 1)
     return value
 
@@ -81,35 +85,40 @@ class Schedule(NamedTuple):
 
 
 class _RunKeys(BaseModel):
-    """The keys that come before the game's options."""
+    """The first keys. They are in a base class so that they are listed before the game's keys."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
     format_version: Literal[1] = 1
-    """Version of this file format."""
+    """The version of the config file's format."""
     seed: Count = Field(default=0, ge=0, le=2**63 - 1)
-    """Fixes the deals, the first weights and every random choice."""
+    """The random seed, which fixes the deals, the initial weights and every random choice."""
     steps: Count = Field(default=3_000_000, ge=1, le=MAX_STEPS)
-    """Cards played in training, over all ranks. The run ends with the update that reaches it."""
+    """The length of the run, in cards played by all its processes together. The run ends with the
+    update that reaches this number."""
 
 
-# Where training has its own default or description for an option of the game.
+# The game's keys are the fields of `GameOptions`. These have another default or description here.
 _GAME_KEY_CHANGES: dict[str, dict[str, Any]] = {
     "episode": {
         "default": "round",
-        "description": "The episode kind. Only a network trained on matches sees the score.",
+        "description": "Whether an episode is one round or a whole match. Only a network that is "
+        "trained on matches sees the score.",
     },
     "reward": {
         "default": "tricks",
-        "description": "The reward to maximize. `tricks` learns fastest.",
+        "description": "The reward that training maximizes. Learning is fastest with `tricks`.",
     },
     "stake": {
         "description": "What a round pays under the `stake` reward. Learning does not depend on "
         "its size."
     },
-    "suits": {"description": "Suits in the deck. The next three keys set the rest of the layout."},
+    "suits": {
+        "description": "The number of suits in the deck. With `ranks`, `piles` and `hand_cards`, "
+        "it sets the size of the game."
+    },
     "piles": {"default": FULL.piles},
     "hand_cards": {"default": FULL.hand_cards},
 }
@@ -117,14 +126,20 @@ _GAME_KEY_CHANGES: dict[str, dict[str, Any]] = {
 
 def _game_key(option: Any) -> Any:
     """The pydantic type and field for a field of `GameOptions`."""
-    key = {"default": option.default, **option.metadata, **_GAME_KEY_CHANGES.get(option.name, {})}
-    if choices := key.pop("choices", None):
-        return Literal[key["default"], *choices], Field(**key)  # lists the default first
-    return Count if option.type is int else Number, Field(**key)
+    changes = _GAME_KEY_CHANGES.get(option.name, {})
+    arguments = {"default": option.default, **option.metadata, **changes}
+    choices = arguments.pop("choices", None)
+    if choices:
+        # Literal drops repeats, so this moves the default to the front of the choices.
+        return Literal[arguments["default"], *choices], Field(**arguments)
+    number_type = Count if option.type is int else Number
+    return number_type, Field(**arguments)
 
 
-# Training plays only legal cards, so `illegal` is no key.
-_GAME_KEYS = {each.name: _game_key(each) for each in fields(GameOptions) if each.name != "illegal"}
+# Training plays only legal cards, so the option `illegal` is not a config key.
+_GAME_KEYS = {
+    option.name: _game_key(option) for option in fields(GameOptions) if option.name != "illegal"
+}
 
 if TYPE_CHECKING:  # type checkers cannot follow `create_model`
 
@@ -135,114 +150,142 @@ else:
 
 
 class Config(_GameKeys):  # type: ignore[misc]
-    """A training run's settings. A step is one card played."""
+    """A training run's settings.
+
+    A step is one card played. An update plays a batch of games for a while, and then learns from
+    them. A rank is one of the processes of a run that `torchrun` starts; other runs have one rank.
+    """
 
     width: Count = Field(default=64, ge=1, le=1024)
-    """Units that describe each suit."""
+    """The number of hidden units with which the built-in network represents each suit."""
     context: Count = Field(default=64, ge=1, le=2048)
-    """Units that describe the whole table."""
+    """The number of hidden units with which the built-in network represents the position as a
+    whole."""
     blocks: Count = Field(default=2, ge=1, le=16)
-    """Exchanges between the suits and the table."""
+    """The depth of the built-in network. Each block passes information between the suits and the
+    position as a whole."""
     module: Annotated[str, AfterValidator(_import_name)] = ""
-    """Your own torch module, as `file:Class`, in place of the network that the last three keys
-    describe."""
+    """Your own torch module, named as `file:Class`. It replaces the built-in network, so `width`,
+    `context` and `blocks` do not apply."""
     module_options: Table = Field(default={})
-    """Keyword arguments for that module: `{ width = 256 }`. Without a module, any options that you
-    have added to the built-in network."""
+    """Keyword arguments for your `module`, such as `{ width = 256 }`. Without a module, this sets
+    any options that you have added to the built-in network."""
     start_from: str = ""
-    """A checkpoint, run folder or shipped network to take the first weights from. Its shape
+    """A checkpoint, run folder or shipped network from which to take the initial weights. Its shape
     replaces `width`, `context`, `blocks` and `module_options`."""
 
     algorithm: Annotated[str, AfterValidator(_algorithm_name)] = "ppo"
-    """`ppo`, `dmc`, `nfsp`, `imitation`, `td`, or your own as `file:Class`."""
+    """The learning algorithm: `ppo`, `dmc`, `nfsp`, `imitation`, `td`, or your own, named as
+    `file:Class`."""
     algorithm_options: Table = Field(default={})
-    """That algorithm's own options: `{ epsilon = 0.1 }`."""
+    """Options that belong to the chosen algorithm, such as `{ epsilon = 0.1 }`."""
     games: Count = Field(default=2048, ge=1, le=1 << 17)
-    """Games played side by side, shared out among the ranks."""
+    """The number of games that are played in parallel. A run with several processes divides the
+    games among them."""
     horizon: Count = Field(default=12, ge=1, le=4096)
-    """The learner's decisions in each game between updates."""
+    """The number of decisions that the learner makes in each game between two updates."""
     epochs: Count = Field(default=1, ge=1, le=100)
-    """Passes over each update's decisions."""
+    """The number of passes that an update makes over its decisions."""
     minibatch: Count = Field(default=4096, ge=1, le=1 << 16)
-    """Decisions in a gradient step, shared out among the ranks."""
+    """The number of decisions in one gradient step. A run with several processes divides the
+    decisions among them."""
     gamma: Share = 1.0
-    """Discount per decision."""
+    """The discount factor, which is applied once for each decision."""
     gae_lambda: Share = 0.9
-    """GAE's λ: 0 trusts the critic, and 1 the rewards."""
+    """The λ of generalized advantage estimation. At 0 the estimates rely on the critic, which
+    predicts the rewards to come, and at 1 on the rewards that really followed."""
     hindsight: bool = True
-    """The critic also sees the hidden cards, which takes luck out of the advantages. The policy
-    never does."""
+    """Whether the critic also sees the hidden cards, which takes luck out of the advantages. The
+    policy never sees them."""
     clip: Number = Field(default=0.4, gt=0, le=1000)
-    """PPO's limit on the change in a card's probability ratio."""
+    """PPO's clipping range: how far from 1 the ratio of a card's new probability to its old one may
+    move before the loss stops rewarding the change."""
     value_weight: Number = Field(default=1.0, ge=0, le=1000)
-    """Weight of the critic's loss."""
+    """The weight of the critic's loss in the total loss."""
     margin_weight: Number = Field(default=1.0, ge=0, le=1000)
-    """Weight of the loss that trains `expected_margin`."""
+    """The weight of the loss that trains `expected_margin`, the network's prediction of the round's
+    final difference in tricks."""
     outcome_weight: Number = Field(default=0.0, ge=0, le=1000)
-    """Weight of the loss that trains `outcome_probabilities`; 0 for a network without that head."""
+    """The weight of the loss that trains `outcome_probabilities`, the network's prediction of the
+    chance of each final margin. At 0 the network is built without that head."""
 
     optimizer: Literal["muon", "adam"] = "muon"
-    """`muon` orthogonalizes the updates of the hidden layers, and leaves the rest to Adam."""
+    """`muon` trains the hidden layers with Muon, which orthogonalizes their updates, and the other
+    weights with Adam. `adam` trains all the weights with Adam."""
     learning_rate: Number = Field(default=0.02, gt=0, le=1)
-    """Step size at the start."""
+    """The learning rate at the start of the run."""
     final_learning_rate: Number = Field(default=0.0, ge=0, le=1)
-    """Step size at the end. Every schedule runs in a straight line."""
+    """The learning rate at the end of the run. Like every setting that has a `final_` value, it
+    changes linearly from the start to the end."""
     weight_decay: Share = 0.05
-    """Each gradient step shrinks the hidden layers by this times the learning rate."""
+    """Each gradient step shrinks the weights of the hidden layers by a fraction, which is this
+    number times the learning rate."""
     max_grad_norm: Number = Field(default=1.0, gt=0, le=1e9)
-    """Longer gradients are scaled down to this norm."""
+    """A gradient with a larger norm than this is scaled down to it."""
     entropy: Number = Field(default=0.08, ge=0, le=100)
-    """Weight of the entropy bonus at the start: a pull toward uniform play."""
+    """The weight of the entropy bonus at the start of the run. The bonus pulls the policy toward
+    uniformly random play, which keeps it exploring."""
     final_entropy: Number = Field(default=0.015, ge=0, le=100)
-    """Its weight at the end."""
+    """The weight of the entropy bonus at the end of the run."""
     kl: Number = Field(default=0.0, ge=0, le=100)
-    """Weight at the start of KL(new ‖ old), a pull toward the policy that played the games."""
+    """The weight of the penalty KL(new ‖ old) at the start of the run. The penalty keeps the policy
+    near the one that played the update's games."""
     final_kl: Number = Field(default=0.0, ge=0, le=100)
-    """Its weight at the end."""
+    """The weight of the KL penalty at the end of the run."""
 
     opponents: dict[str, Share] = Field(default={}, max_length=64)
-    """Agents to train against, each with its share of the games: `{ expert = 0.2 }`."""
+    """Fixed agents to train against, each with its share of the games, such as
+    `{ expert = 0.2 }`."""
     pool_share: Share = 0.0
-    """Share of the games played against past snapshots. The games left over are self-play."""
+    """The share of the games that is played against a pool of snapshots, which are earlier copies
+    of the learner. Games that go to neither the pool nor `opponents` are self-play."""
     pool_size: Count = Field(default=4, ge=1, le=64)
-    """Snapshots in the pool. A new one replaces the oldest."""
+    """The number of snapshots in the pool. Once it is full, a new snapshot replaces the oldest."""
     pool_every: Count = Field(default=500_000, ge=1, le=MAX_STEPS)
-    """Steps between snapshots."""
+    """The number of steps between two snapshots."""
     opponents_from: Count = Field(default=0, ge=0, le=MAX_STEPS)
-    """The step at which `opponents` and the pool take their seats. Until then all is self-play."""
+    """The step at which `opponents` and the pool begin to play. Until then, every game is
+    self-play."""
 
     eval_opponents: list[str] = Field(default=list(BASELINES), max_length=64)
-    """Agents that strength is measured against."""
+    """The agents against which the learner's strength is measured during the run."""
     eval_every: Count = Field(default=500_000, ge=0, le=MAX_STEPS)
-    """Steps between measurements, with one more at the end; 0 for none."""
+    """The number of steps between two measurements of strength. There is one more at the end of the
+    run. 0 turns them off."""
     eval_deals: Count = Field(default=250, ge=1, le=MAX_DEALS)
-    """Paired deals in each measurement. Matches to more than 100 get fewer, in proportion."""
+    """The number of deals in each measurement. Each is played twice, with the seats swapped.
+    Matches with a `target` above 100 get proportionally fewer deals."""
     eval_deterministic: bool = False
-    """Whether a network that would sample plays its likeliest card in those measurements, and in
-    the final table. That compares it fairly with agents that always play their best card."""
+    """Whether the network plays its likeliest card, instead of sampling one, in the measurements
+    and in the final table. That compares it fairly with agents that always play their best card."""
     report_deals: Count = Field(default=2000, ge=0, le=MAX_DEALS)
-    """The same for the table that `turnover train` ends with, in the run's game; 0 for no table."""
+    """The number of deals for the table of results that `turnover train` prints at the end. They
+    are played in the run's own game, and counted as `eval_deals` are. 0 turns the table off."""
     checkpoint_every: Count = Field(default=500_000, ge=1, le=MAX_STEPS)
-    """Steps between checkpoints, with one more at the start, the end and any interruption."""
+    """The number of steps between two checkpoints. One is also saved at the start, at the end, and
+    when the run is interrupted."""
     keep_checkpoints: Count = Field(default=3, ge=1, le=10_000)
-    """How many of the latest checkpoints are kept."""
+    """The number of checkpoints to keep. Older ones are deleted."""
     milestone_every: Count = Field(default=0, ge=0, le=MAX_STEPS)
-    """Steps between agents that are kept for good; 0 for none."""
+    """The number of steps between two milestones, which are copies of the agent that are never
+    deleted. 0 turns them off."""
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d{1,3})?)$")
-    """`cpu`, `cuda`, `cuda:N`, or `auto` for CUDA when it is there."""
+    """The device to train on: `cpu`, `cuda` or `cuda:N`. `auto` chooses CUDA if it is available."""
     engine: Literal["auto", "numpy", "torch"] = "auto"
-    """Where the games run: in `numpy` on the CPU, or in `torch` on the device. `auto` takes
-    `torch` on a GPU."""
+    """What runs the games: `numpy` on the CPU, or `torch` on the training device. `auto` chooses
+    `torch` on a GPU, and `numpy` otherwise."""
     compile: bool = False
-    """Runs the `torch` engine, the network and the loss through `torch.compile`. That is faster on
-    a GPU, after a minute or two of compiling."""
+    """Whether to run the `torch` engine, the network and the loss through `torch.compile`. That is
+    faster on a GPU, after a minute or two of compiling."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """The arithmetic of the hidden layers in training; weights and play stay in float32.
-    `bfloat16` is faster on hardware that has it, and much slower on any other. `auto` takes it on
-    such hardware, except for your own `module`, and for a `ValueNetwork` on a CPU."""
+    """The number format in which the hidden layers compute during training. The weights stay in
+    float32, and so does play outside training. `bfloat16` is faster on hardware that supports it,
+    and much slower on any other. `auto` chooses it on such hardware, except for your own `module`
+    and for a `ValueNetwork` on a CPU."""
     threads: Count = Field(default=0, ge=0, le=1024)
-    """Threads for each rank. 0 chooses them from the sizes of the network and the minibatch, within
-    `OMP_NUM_THREADS` or else the rank's part of the allowed CPUs."""
+    """The number of CPU threads for each process. At 0, the number is chosen from the sizes of the
+    network and the minibatch, up to `OMP_NUM_THREADS` if that is set, and otherwise up to the
+    process's share of the allowed CPUs."""
 
     # The classes and agents that were given from Python, by the names that stand for them above.
     _objects: dict[str, Any] = PrivateAttr(default_factory=dict)
@@ -251,17 +294,19 @@ class Config(_GameKeys):  # type: ignore[misc]
     @model_validator(mode="wrap")
     @classmethod
     def _complete(cls, settings: Any, check: Callable[[Any], Self]) -> Self:
+        """Name any Python objects, and fill in `piles` or `hand_cards` from the other one."""
         if not isinstance(settings, Mapping):
             return check(settings)
         named, objects = name_objects(settings)
         if ("piles" in named) != ("hand_cards" in named):
-            named |= with_whole_layout({key: _whole(named[key]) for key in LIMITS if key in named})
+            layout = {key: _whole(named[key]) for key in LIMITS if key in named}
+            named |= with_whole_layout(layout)
         config = check(named)
         config._objects = objects
         return config
 
     def __eq__(self, other: object) -> bool:
-        """An object counts by its name, which is all that a stored config has of it."""
+        """Python objects are compared by name, since a stored config has only their names."""
         return isinstance(other, Config) and self.model_dump() == other.model_dump()
 
     @property
@@ -274,22 +319,27 @@ class Config(_GameKeys):  # type: ignore[misc]
         return self._objects.get(name, name)
 
     def settings(self) -> dict[str, Any]:
-        """Every key, with those objects in the place of their names. They make an equal config."""
+        """Every key's value, with any Python objects in place of their names.
+
+        A config that is made from these settings equals this one.
+        """
         return with_objects(self.model_dump(), self._objects)
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         """Only the keys that differ from their defaults."""
-        return [(k, v) for k, v in self if v != type(self).model_fields[k].default]
+        keys = type(self).model_fields
+        return [(key, value) for key, value in self if value != keys[key].default]
 
     @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def _check_combinations(self) -> Self:
+        """Refuse values that are valid alone but not together."""
         if self.games * self.horizon > MAX_ROLLOUT:
             raise ValueError(f"games * horizon must be at most {MAX_ROLLOUT:,}")
         if self.pool_share + sum(self.opponents.values()) > 1 + 1e-9:
             raise ValueError("pool_share and the shares of opponents must add up to at most 1")
         if self.outcome_weight and self.module:
             raise ValueError("outcome_weight needs the built-in network, not a module")
-        _ = self.game
+        _ = self.game  # building the game's options checks them
         return self
 
     @property
@@ -299,7 +349,7 @@ class Config(_GameKeys):  # type: ignore[misc]
 
     @property
     def size(self) -> Size:
-        """The size of that game."""
+        """The deck, layout and rules of the game that the run trains on."""
         return self.game.size
 
     @property
@@ -308,16 +358,16 @@ class Config(_GameKeys):  # type: ignore[misc]
         return {"win": 1, "tricks": 4, "stake": self.stake}[self.reward]
 
     def scheduled(self, name: str, step: int) -> float:
-        """The value at `step` of a setting that has a `final_` twin."""
+        """The value at `step` of the setting `name`, which moves linearly to `final_<name>`."""
         start, end = getattr(self, name), getattr(self, f"final_{name}")
         return start + (end - start) * min(step / self.steps, 1.0)
 
     def schedule(self, step: int) -> Schedule:
-        """All those values."""
+        """The values at `step` of all the settings that change during a run."""
         return Schedule(*(self.scheduled(name, step) for name in Schedule._fields))
 
 
-# These leave the method as it is. Some change the rounding or the random choices.
+# These keys do not change the learning method, though some change the rounding or the random draws.
 BOOKKEEPING = frozenset(
     {
         "eval_opponents", "eval_every", "eval_deals", "report_deals", "checkpoint_every",
@@ -325,4 +375,5 @@ BOOKKEEPING = frozenset(
         "threads",
     }
 )  # fmt: skip
-CHANGEABLE_ON_RESUME = BOOKKEEPING | {"steps"}  # which stretches the schedules
+# Changing `steps` stretches or shortens the schedules for the rest of the run.
+CHANGEABLE_ON_RESUME = BOOKKEEPING | {"steps"}
