@@ -1,4 +1,4 @@
-"""Everything that changes as a run trains, and one update of it."""
+"""The trainer, which holds all the state that changes during a run and performs its updates."""
 
 import math
 import time
@@ -33,7 +33,7 @@ _COUNTERS = ("step", "updates", "seconds", "cpu_seconds")
 
 
 class Cost(NamedTuple):
-    """What one update took."""
+    """The steps and the time that one update took."""
 
     steps: int  # over all ranks
     seconds: float
@@ -58,19 +58,25 @@ class Start(NamedTuple):
 
 
 def _first_network(config: Config, start: Start | None) -> Network:
-    """A network of random weights, or of those of `start` with any heads added or dropped."""
+    """The network that training begins with.
+
+    Its weights are those of `start`, if there is one. A head that `start` lacks gets random
+    weights, and a head that the config does not ask for is dropped.
+    """
     shape = algorithm_class(config).network_shape(config, algorithm_options(config))
     if start:
         shape = shape.continuing(start.shape)
     with seeded(derive_seed("weights", config.seed), torch.device("cpu")):
-        network = new_network(shape)
+        untrained = new_network(shape)
     if not start:
-        return network
+        return untrained
     weights = start.weights
     if not config.module:
-        weights = {name: weights.get(name, fresh) for name, fresh in network.state_dict().items()}
+        fresh = untrained.state_dict()
+        weights = {name: start.weights.get(name, fresh[name]) for name in fresh}
     network = build_network(shape, weights)
-    network.trained_heads = tuple(h for h in network.head_weights() if h in start.trained_heads)
+    heads = network.head_weights()
+    network.trained_heads = tuple(head for head in heads if head in start.trained_heads)
     return network
 
 
@@ -89,60 +95,97 @@ class Trainer:
         start: Start | None = None,
         agents: Mapping[str, AgentRecord] | None = None,
     ) -> None:
-        """`agents` has the records of the config's agents."""
+        """`agents` has the record of each agent that the config names, if it is already known."""
         if config.games % cluster.size:
             raise InputError(
                 f"games = {config.games} must be a multiple of the {cluster.size} ranks"
             )
-        self.config, self.cluster = config, cluster
-        self.step = self.updates = 0
-        self.seconds = self.cpu_seconds = 0.0  # in updates alone; CPU time is over all ranks
-        self._last_step = 0
+        agents = agents or {}
+        self.config = config
+        self.cluster = cluster
+        self.step = 0
+        self.updates = 0
+        self.seconds = 0.0  # the wall time spent in updates
+        self.cpu_seconds = 0.0  # the CPU time spent in updates, summed over the ranks
+        self._previous_step = 0  # `step` before the latest update
+        self._games = config.games // cluster.size  # this rank's share
         self.network = _first_network(config, start).to(device)
         seed = deal_seed(config.seed, cluster.rank)
-        self._simulator = simulator = make_simulator(
-            config, config.games // cluster.size, seed, device
-        )
-        self._opponents = Opponents(config, simulator, self.network, agents or {})
+        self._simulator = make_simulator(config, self._games, seed, device)
+        self._opponents = Opponents(config, self._simulator, self.network, agents)
         self._optimizer = Optimizer(config, self.network)
-        self.algorithm = self._set_up_algorithm(agents or {})
+        self.algorithm = self._set_up_algorithm(agents)
         self._state = AlgorithmState(self.algorithm)
         if not self.algorithm.offline:
             self._collector = Collector(
-                config, simulator, self.network, self._opponents, self.algorithm.act
+                config, self._simulator, self.network, self._opponents, self.algorithm.act
             )
 
-    def _set_up_algorithm(self, agents: Mapping[str, AgentRecord]) -> Algorithm:
-        config, options, device = self.config, algorithm_options(self.config), self.network.device
-        names, seed = options.agent_names(), derive_seed("algorithm", config.seed)
-        loaded = {}
-        for name in names:
-            seat = take_seat(agents.get(name, name), config.game, 0)
+    def _set_up_algorithm(self, records: Mapping[str, AgentRecord]) -> Algorithm:
+        """Load the agents that the algorithm's options name, then build it and call its `setup`."""
+        config = self.config
+        options = algorithm_options(config)
+        agents = {}
+        for name in options.agent_names():
+            seat = take_seat(records.get(name, name), config.game, 0)
             if not seat.has_memory:
                 seat.start(ONE_SLOT, config.game)
-            loaded[name] = seat.agent
+            agents[name] = seat.agent
         context = Context(
-            config, options, self.network, loaded, self._optimizer, self._simulator, self.cluster
+            config, options, self.network, agents, self._optimizer, self._simulator, self.cluster
         )
-        with seeded(seed, device):
+        # This seed does not depend on the rank, so that all ranks begin with the same weights.
+        seed = derive_seed("algorithm", config.seed)
+        with seeded(seed, self.network.device):
             algorithm = algorithm_class(config)(context)
             algorithm._begin_update(0, seed)
             algorithm.setup()
         return algorithm
 
+    def update(self) -> tuple[dict[str, float], Cost]:
+        """Play, then learn. Returns metrics by tag, and the cost."""
+        clock = Stopwatch(self.network.device)
+        wall_start = time.perf_counter()
+        cpu_start = time.process_time()
+        heads_before = {
+            head: weights.detach().clone() for head, weights in self.network.head_weights().items()
+        }
+        raw_metrics, own_steps = self.play_and_learn(clock)
+        metrics = self._checked_metrics(raw_metrics)
+        self._note_trained_heads(heads_before)
+        self._share_buffers()
+        # Check after updates 0, 1, 2, 4, 8 and so on that the algorithm's state can be saved. The
+        # next checkpoint would find such a fault too, but perhaps only after hours of training.
+        if self.updates.bit_count() <= 1:
+            self.cluster.on_all(self._state.check)
+        for name, value in self.config.schedule(self.step)._asdict().items():
+            metrics[f"schedule/{name}"] = value
+
+        own_work = [int(own_steps), time.process_time() - cpu_start]
+        steps, cpu_seconds = self.cluster.all_gather(own_work).sum(0).tolist()
+        cost = Cost(int(steps), time.perf_counter() - wall_start, dict(clock.seconds))
+        self._previous_step = self.step
+        self.step += cost.steps
+        self.updates += 1
+        self.seconds += cost.seconds
+        self.cpu_seconds += cpu_seconds
+        if self.just_passed(self.config.pool_every):
+            self._opponents.add_snapshot()
+        return metrics, cost
+
     def play_and_learn(self, clock: Stopwatch) -> tuple[dict[str, Any], Any]:
-        """An update's work. With PPO it reads nothing back from the device.
+        """The work of an update. With PPO and the torch engine, it reads nothing from the device.
 
         Returns this rank's metrics by tag and its steps, each a number or a tensor ().
         """
-        config, algorithm = self.config, self.algorithm
-        seed = derive_seed("update", config.seed, self.cluster.rank, self.updates)
+        algorithm = self.algorithm
+        seed = derive_seed("update", self.config.seed, self.cluster.rank, self.updates)
         algorithm._begin_update(self.step, seed)
         for name, agent in algorithm.agents.items():
             reseed(agent, seed, name)
         with seeded(seed, self.network.device):
             if algorithm.offline:
-                rows = config.games // self.cluster.size * config.horizon
+                rows = self._games * self.config.horizon
                 with clock("learning"):
                     metrics = algorithm.update_offline(rows)
                 return metrics, algorithm._own_steps or rows
@@ -152,87 +195,83 @@ class Trainer:
                 return algorithm.update(rollout), cards
 
     def has_fitted_network(self) -> bool:
-        """Whether the last update gave all of a user's module to `fit`."""
+        """Whether the last update called `fit` with an optimizer of the user's whole module."""
         return any(is_part_of(self.network, module) for module, _ in self.algorithm._fits)
 
     def _checked_metrics(self, metrics: Any) -> dict[str, float]:
-        """What an update returned, under full tags, as means over the ranks that have a number.
+        """The metrics that an update returned, averaged over the ranks and given their full tags.
 
-        Raises a DivergedError if a loss or a weight is not finite.
+        A rank's NaN is left out of the mean, and a mean that is not finite is left out altogether.
+
+        Raises:
+            DivergedError: A loss, a gradient or a weight is not finite.
         """
-        name, group = type(self.algorithm).__name__, self.algorithm.metric_group
+        algorithm = self.algorithm
         try:
             numbers = {tag: float(value) for tag, value in metrics.items()}
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            name = type(algorithm).__name__
             raise InputError(f"{name}'s update must return a dict of numbers: {error}") from None
-        losses = sum(float(loss) for _, loss in self.algorithm._fits) + numbers.get("loss/total", 0)
-        rows = self.cluster.all_gather([losses, *numbers.values()])
+        # A sum is finite only if all its terms are, so one number per rank covers every loss.
+        loss_sum = sum(float(loss) for _, loss in algorithm._fits) + numbers.get("loss/total", 0)
+        by_rank = self.cluster.all_gather([loss_sum, *numbers.values()])
         weights = torch.cat([weight.flatten() for weight in self.network.parameters()])
-        if not (rows[:, 0].isfinite().all() and weights.isfinite().all()):
+        if not (by_rank[:, 0].isfinite().all() and weights.isfinite().all()):
             raise DivergedError("the loss is not finite")
-        tags = [tag if "/" in tag else f"{group}/{tag}" for tag in numbers]
-        means = zip(tags, rows[:, 1:].nanmean(dim=0).tolist(), strict=True)
-        return {tag: mean for tag, mean in means if math.isfinite(mean)}
+        tags = [tag if "/" in tag else f"{algorithm.metric_group}/{tag}" for tag in numbers]
+        means = by_rank[:, 1:].nanmean(dim=0).tolist()
+        return {tag: mean for tag, mean in zip(tags, means, strict=True) if math.isfinite(mean)}
 
     def _note_trained_heads(self, before: Mapping[str, Tensor]) -> None:
-        """A head of the first weights goes stale unless this run trains it too."""
-        kept, after = (
-            self.network.trained_heads if self.updates else (),
-            self.network.head_weights(),
-        )
+        """Record which heads this run has trained, from their weights `before` the update.
+
+        A head that came trained from `start_from` stops counting as trained at the first update,
+        unless that update changes it too. The layers beneath it change, so its output goes wrong.
+        """
+        is_first_update = self.updates == 0
+        already_trained = () if is_first_update else self.network.trained_heads
         self.network.trained_heads = tuple(
-            head for head in after if head in kept or not torch.equal(before[head], after[head])
+            head
+            for head, weights in self.network.head_weights().items()
+            if head in already_trained or not torch.equal(before[head], weights)
         )
 
-    def update(self) -> tuple[dict[str, float], Cost]:
-        """Play, then learn. Returns metrics by tag, and the cost."""
-        config, cluster = self.config, self.cluster
-        clock, start = Stopwatch(self.network.device), time.perf_counter()
-        cpu_start = time.process_time()
-        heads = {head: w.detach().clone() for head, w in self.network.head_weights().items()}
-        returned, cards = self.play_and_learn(clock)
-        metrics = self._checked_metrics(returned)
-        self._note_trained_heads(heads)
-        # Each rank's batch norm has seen other games, and a checkpoint holds only the leader's.
-        saved = self.network.state_dict(keep_vars=True).values()
-        cluster.broadcast_([t for t in saved if not isinstance(t, torch.nn.Parameter)])
-        if self.updates.bit_count() <= 1:  # long before the next checkpoint would refuse it
-            cluster.on_all(self._state.check)
-        metrics |= {f"schedule/{k}": v for k, v in config.schedule(self.step)._asdict().items()}
-        work = [int(cards), time.process_time() - cpu_start]
-        steps, cpu_seconds = cluster.all_gather(work).sum(0).tolist()
-        cost = Cost(int(steps), time.perf_counter() - start, dict(clock.seconds))
-        self._last_step = self.step
-        self.step += cost.steps
-        self.updates += 1
-        self.seconds += cost.seconds
-        self.cpu_seconds += cpu_seconds
-        if self.just_passed(config.pool_every):
-            self._opponents.add_snapshot()
-        return metrics, cost
+    def _share_buffers(self) -> None:
+        """Copy the leader's buffers, such as batch norm statistics, to the other ranks.
+
+        Each rank has seen different games, and a checkpoint holds only the leader's buffers.
+        """
+        tensors = self.network.state_dict(keep_vars=True).values()
+        buffers = [tensor for tensor in tensors if not isinstance(tensor, torch.nn.Parameter)]
+        self.cluster.broadcast_(buffers)
 
     def just_passed(self, every: int) -> bool:
-        """Whether the last update reached a multiple of `every` steps. Never, for 0."""
-        return every > 0 and self.step // every > self._last_step // every
+        """Whether the last update reached a multiple of `every` steps. It is False for 0."""
+        return every > 0 and self.step // every > self._previous_step // every
 
     @property
     def finished(self) -> bool:
+        """Whether the run has made all its steps."""
         return self.step >= self.config.steps
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """All but the weights: counters, and tensors gathered from every rank."""
+        """What a checkpoint needs besides the weights: counters, and tensors from every rank."""
         tensors = prefixed("optimizer/", self._optimizer.state())
         tensors |= prefixed("pool/", self._opponents.state())
-        for rank, games in enumerate(self.cluster.on_all(self._simulator.state)):
-            tensors |= prefixed(f"games/{rank}/", games)
-        for rank, memories in enumerate(self.cluster.on_all(self._opponents.memories)):
-            tensors |= prefixed(f"opponents/{rank}/", memories)
-        for rank, own in enumerate(self.cluster.on_all(self._state.tensors)):
-            tensors |= prefixed(f"algorithm/{rank}/", own)
+        # These parts differ between the ranks.
+        getters = {
+            "games": self._simulator.state,
+            "opponents": self._opponents.memories,
+            "algorithm": self._state.tensors,
+        }
+        for part, get_state in getters.items():
+            for rank, state in enumerate(self.cluster.on_all(get_state)):
+                tensors |= prefixed(f"{part}/{rank}/", state)
         counters = {name: getattr(self, name) for name in _COUNTERS}
         return {**counters, "ranks": self.cluster.size}, tensors
 
     def load_state(self, counters: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        """Restore the result of `state`."""
         if counters["ranks"] != self.cluster.size:
             raise InputError(
                 f"the run has {counters['ranks']} rank(s), so it cannot resume on "
@@ -240,9 +279,10 @@ class Trainer:
             )
         for name in _COUNTERS:
             setattr(self, name, counters[name])
-        self._last_step = self.step
+        self._previous_step = self.step
+        rank = self.cluster.rank
         self._optimizer.load_state(under("optimizer/", tensors))
         self._opponents.load_state(under("pool/", tensors))
-        self._opponents.load_memories(under(f"opponents/{self.cluster.rank}/", tensors), self.step)
-        self._simulator.load_state(under(f"games/{self.cluster.rank}/", tensors))
-        self._state.load(under(f"algorithm/{self.cluster.rank}/", tensors))
+        self._opponents.load_memories(under(f"opponents/{rank}/", tensors), self.step)
+        self._simulator.load_state(under(f"games/{rank}/", tensors))
+        self._state.load(under(f"algorithm/{rank}/", tensors))

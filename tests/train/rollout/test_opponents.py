@@ -31,7 +31,8 @@ def test_a_late_opponent_with_a_memory_misses_no_turn(engine):
 @pytest.mark.parametrize("engine", ["numpy", "torch"])
 def test_a_snapshot_finishes_its_episode_after_it_has_left_the_pool(engine, monkeypatch):
     """Each snapshot plays by a number of its own, so its cards show who played."""
-    numbers, played = {}, defaultdict(set)
+    numbers = {}  # by snapshot
+    played = defaultdict(set)  # by episode: the count of legal cards, and which of them was played
 
     def act(agent, observations, masks):
         number = numbers.setdefault(agent, len(numbers))
@@ -49,6 +50,7 @@ def test_a_snapshot_finishes_its_episode_after_it_has_left_the_pool(engine, monk
         cards = real_act(step, turn)
         for game in turn.nonzero()[:, 0].tolist():
             view = decode_observation(step.observation[game].numpy())
+            # The hand that was dealt identifies the episode.
             dealt = frozenset({*view.hand, *(p.card for p in view.plays if p.own and p.from_hand)})
             legal = np.flatnonzero(step.action_mask[game])
             played[game, dealt].add((len(legal), legal.tolist().index(cards[game])))

@@ -9,8 +9,9 @@ from turnover_train.runtime.cuda_graphs import Graphed
 
 
 def test_no_graph_is_collected_during_a_capture(monkeypatch):
-    old, seen = MagicMock(), []
-    old.cycle = old
+    seen = []
+    old = MagicMock()
+    old.cycle = old  # so that only the garbage collector can free it
 
     @contextmanager
     def capture(*arguments, **options):

@@ -21,10 +21,12 @@ def advantages(
 
         A[t] = r[t] - V[t] + gamma * s[t] * (V[t + 1] + lambda * A[t + 1])
     """
-    carry = gamma * (torch.where(players[1:] == players[:-1], 1, -1) * ~dones).double()
-    errors, result = rewards.double() - values[:-1], torch.zeros_like(values)
+    signs = torch.where(players[1:] == players[:-1], 1, -1) * ~dones
+    discounts = gamma * signs.double()
+    errors = rewards.double() - values[:-1]
+    result = torch.zeros_like(values)
     for t in reversed(range(len(rewards))):
-        result[t] = errors[t] + carry[t] * (values[t + 1] + gae_lambda * result[t + 1])
+        result[t] = errors[t] + discounts[t] * (values[t + 1] + gae_lambda * result[t + 1])
     return result[:-1]
 
 
@@ -37,11 +39,13 @@ def outcome_targets(
     side of `players` (T + 1, N). `ends` (T, N) marks each round's last decision.
     """
     outcomes = predictions.shape[2]
-    finals = margins[:, :, None] == torch.arange(outcomes, device=margins.device) - outcomes // 2
+    possible_margins = torch.arange(outcomes, device=margins.device) - outcomes // 2
+    one_hot_margins = margins[:, :, None] == possible_margins
     same_player = (players[1:] == players[:-1])[:, :, None]
     result = predictions.clone()
     for t in reversed(range(len(margins))):
         later = predictions[t + 1].lerp(result[t + 1], gae_lambda)
+        # Flipping the distribution negates the margin, which turns it to the other player's side.
         later = torch.where(same_player[t], later, later.flip(1))
-        result[t] = torch.where(ends[t, :, None], finals[t], later)
+        result[t] = torch.where(ends[t, :, None], one_hot_margins[t], later)
     return result[:-1]

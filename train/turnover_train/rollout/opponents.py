@@ -20,17 +20,24 @@ from turnover_env.errors import InputError
 from turnover_train.config.keys import Config
 from turnover_train.rollout.simulators import Simulator, gumbel_argmax
 
-_SELF = -1
+_SELF = -1  # the number of the opponent, and of the group, in a game of self-play
 
 
 class Opponents:
-    """Each of a rank's games has one kind of opponent, and the learner one seat.
+    """The opponents in one rank's N games.
 
-    An opponent joins a game only when an episode begins. Opponents have numbers: first the named
-    agents, and then the snapshots from the newest to the oldest.
+    The games are divided into groups for the whole run: one for each named agent, then one for the
+    pool, and the rest for self-play. Against an opponent, the learner always has the same seat in a
+    game, and the opponent changes only when an episode begins.
+
+    Each opponent has a number. The named agents come first, so their numbers are also those of
+    their groups. The snapshots follow, from the newest to the oldest.
     """
 
-    _playing: Tensor  # (N,): the number of each game's opponent in its current episode, or _SELF
+    _playing: Tensor  # (N,): the number of each game's opponent in its current episode
+    # (N,): `_playing` as of the last `_set_playing`. Reading the tensor itself would wait for a
+    # GPU. Since then, each game has either kept this opponent or moved on to its upcoming one.
+    _last_playing: np.ndarray
 
     def __init__(
         self,
@@ -39,47 +46,38 @@ class Opponents:
         learner: Network,
         agents: Mapping[str, AgentRecord],
     ) -> None:
-        self._simulator, self._learner, games = simulator, learner, simulator.games.num_games
-        named = [
-            take_seat(agents.get(name, config.given(name)), config.game, 0)
-            for name in config.opponents
-        ]
-        for seat in named:
-            seat.require_state()
-            if isinstance(seat.agent, NetworkAgent):
-                seat.agent.network.to(learner.device)
-        # By age, with 0 for the newest. One that has left the pool stays until its episodes end.
-        self._snapshots: dict[int, NetworkAgent] = {}
+        self._simulator = simulator
+        self._learner = learner
+        self._options = config.game
+        self._first_step = config.opponents_from
         self._pool_size = config.pool_size if config.pool_share else 0
-        shares, self._options = [*config.opponents.values(), config.pool_share], config.game
-        if _without_games(shares, games)[:-1].any():
-            # Such a small share needs a draw in each episode, among all the named agents.
-            named = [Seat(Mixture(named, shares[:-1]), "opponents")]
-            shares = [sum(shares[:-1]), shares[-1]]
-        for group in np.flatnonzero(_without_games(shares, games)):
-            name = "pool_share" if group == len(named) else "the sum of opponents"
-            raise InputError(
-                f"{name} = {shares[group]} comes to none of {games} games: raise either"
-            )
-        self._named, self._planned = named, _groups(shares, games)  # (N,): an index into `shares`
-        # Telling a network of new games would wait for a GPU. Checkpoints store memories by their
-        # place in this list, so what belongs to it must not change.
+        games = simulator.games.num_games
+        self._learner_seat = torch.arange(games, device=learner.device) % 2
+
+        named = _load_named_agents(config, agents, learner.device)
+        self._named, self._groups = _assign_groups(config, named, games)
+        # The named agents that are told when an episode begins, each with its group. Networks are
+        # left out, since telling them would wait for a GPU. Checkpoints store the agents' memories
+        # by their place in this list, so the rule for what belongs to it must not change.
         self._listeners = [
             (group, seat)
-            for group, seat in enumerate(named)
+            for group, seat in enumerate(self._named)
             if hasattr(seat.agent, "start_games")
             and type(seat.agent) not in (NetworkAgent, RandomAgent)
         ]
-        self._have_started = False
-        self._first_step = config.opponents_from
-        self._learner_seat = torch.arange(games, device=learner.device) % 2
-        self._seats: list[tuple[int, Seat, Tensor]] = []  # each with all the games that it may play
+        self._listeners_started = False
+        # The snapshots by age, with 0 for the newest. A snapshot that is too old for the pool is
+        # retired: it stays here until its episodes have ended, but takes no new ones.
+        self._snapshots: dict[int, NetworkAgent] = {}
+        # Each opponent of this update: its number, its seat, and the games (K,) that it may play.
+        self._seats: list[tuple[int, Seat, Tensor]] = []
+
         self._set_playing(np.full(games, _SELF))
-        self._next = self._playing  # (N,): who plays each game's next episode
-        # The games, bool (N,), whose results the value heads learn from.
-        self.trains_critic = self._playing == _SELF
+        self._next = self._playing  # (N,): the number of the opponent in each game's next episode
+        # bool (N,): the games from whose results the value heads learn. At first that is all.
+        self.trains_critic = torch.ones(games, dtype=torch.bool, device=learner.device)
         self.add_snapshot()
-        if not self._first_step:
+        if self._first_step == 0:
             self._set_playing(self._upcoming())
 
     @property
@@ -90,65 +88,67 @@ class Opponents:
     def take_seats(self, step: int, seed: int) -> None:
         """Seat the opponents for an update that begins at `step`."""
         # Their random streams restart in each update, so that none has to be saved.
-        snapshots = [*self._pool(), *self._retired().values()]
-        for index, agent in enumerate([*(seat.agent for seat in self._named), *snapshots]):
+        named = [seat.agent for seat in self._named]
+        for index, agent in enumerate([*named, *self._pool(), *self._retired().values()]):
             reseed(agent, seed, index)
-        planned, device = self._planned, self._learner.device
-        if step < self._first_step or (planned == _SELF).all():
+        if step < self._first_step or self._is_all_self_play():
             return
-        upcoming, seats = self._upcoming(), dict(enumerate(self._named))
-        for age, snapshot in sorted(self._snapshots.items(), reverse=True):
-            seats[len(self._named) + age] = Seat(snapshot, "pool")
-        self._next, self._seats = torch.from_numpy(upcoming).to(device), []
-        for number, seat in seats.items():
-            games = np.flatnonzero((upcoming == number) | (self._last_read == number))
+        upcoming = self._upcoming()
+        self._next = self._on_device(upcoming)
+        self._seats = []
+        for number, seat in self._seats_by_number().items():
+            games = np.flatnonzero((upcoming == number) | (self._last_playing == number))
             if len(games):
-                self._seats.append((number, seat, torch.from_numpy(games).to(device)))
-        if not self._have_started:
-            self._start_games()
+                self._seats.append((number, seat, self._on_device(games)))
+        if not self._listeners_started:
+            self._start_listeners()
         # A network cannot see which opponent it has. Wins over a weak agent would raise the mover's
         # value in self-play too, which would make keeping the turn look better than it is. So the
-        # games of agents that join late do not train the critic. An untrained one needs all games.
-        if self._first_step and (planned == _SELF).any():
-            named = (planned != _SELF) & (planned < len(self._named))
-            self.trains_critic = torch.from_numpy(~named).to(device)
+        # games of named agents that join late do not train the critic. If they play from the start,
+        # the critic is still untrained and needs all the games.
+        is_self_play = self._groups == _SELF
+        if self._first_step > 0 and is_self_play.any():
+            self.trains_critic = self._on_device(is_self_play | self._is_pool_game())
 
     def add_snapshot(self) -> None:
         """Add the learner, as it is now, to the pool."""
         if not self._pool_size:
             return
-        playing, first = self._playing.cpu().numpy(), len(self._named)
-        self._set_playing(playing + (playing >= first))
-        self._snapshots = {
-            age + 1: snapshot
-            for age, snapshot in self._snapshots.items()
-            if age + 1 < self._pool_size or (playing == first + age).any()
-        }
-        self._snapshots[0] = self._snapshot(self._learner.state_dict())
+        playing = self._playing.cpu().numpy()
+        newest = len(self._named)  # the number of the snapshot of age 0
+        # Every snapshot gets one older, so its number goes up by one.
+        self._set_playing(np.where(playing >= newest, playing + 1, playing))
+        aged = {}
+        for age, snapshot in self._snapshots.items():
+            stays_in_pool = age + 1 < self._pool_size
+            if stays_in_pool or (playing == newest + age).any():
+                aged[age + 1] = snapshot
+        aged[0] = self._snapshot(self._learner.state_dict())
+        self._snapshots = aged
 
     def note_endings(self, done: Tensor) -> None:
-        """Seat the next opponent where `done` (N,) is set, and tell those that ask."""
+        """Seat the next opponent in the games whose episodes are `done` (N,), and tell it so."""
         self._playing = torch.where(done, self._next, self._playing)
         for group, seat in self._listeners:
-            begins = done.cpu().numpy() & (self._planned == group)
+            begins = done.cpu().numpy() & (self._groups == group)
             seat.start(np.flatnonzero(begins), self._options)
 
     def to_move(self, step: BatchStep[Tensor]) -> Tensor:
         """The games, bool (N,), in which someone other than the learner has the turn."""
         return (self._playing != _SELF) & (step.player != self._learner_seat)
 
-    def act(self, step: BatchStep[Tensor], turn: Tensor) -> Tensor:
-        """Cards (N,), of which those count that are marked in `turn` (N,)."""
+    def act(self, step: BatchStep[Tensor], to_move: Tensor) -> Tensor:
+        """The opponents' cards (N,). Only those in the games of `to_move` (N,) have a meaning."""
         cards = torch.zeros_like(step.player)
         for number, seat, games in self._seats:
-            is_own = self._playing[games] == number
+            is_playing = self._playing[games] == number
             if self._simulator.fixed_shapes and type(seat.agent) is NetworkAgent:
-                chosen_cards = _play_on_device(seat.agent, step, games)
-                cards[games] = torch.where(is_own, chosen_cards, cards[games])
-            elif len(rows := games[turn[games] & is_own]):
-                given = step.observation[rows], step.action_mask[rows], rows
-                chosen = seat.act(*(each.cpu().numpy() for each in given))
-                cards[rows] = self._simulator.tensor(chosen.astype(np.int64))
+                chosen = _play_on_device(seat.agent, step, games)
+                cards[games] = torch.where(is_playing, chosen, cards[games])
+                continue
+            own_turns = games[to_move[games] & is_playing]
+            if len(own_turns):
+                cards[own_turns] = self._simulator.tensor(_play_on_host(seat, step, own_turns))
         return cards
 
     def state(self) -> dict[str, Tensor]:
@@ -159,52 +159,74 @@ class Opponents:
         return tensors
 
     def load_state(self, tensors: Mapping[str, Tensor]) -> None:
-        pool = [under(f"{index}/", tensors) for index in range(self._pool_size)]
-        newest_first = [weights for weights in reversed(pool) if weights]
-        self._snapshots = dict(enumerate(map(self._snapshot, newest_first)))
+        """Restore the result of `state`."""
+        oldest_first = [under(f"{index}/", tensors) for index in range(self._pool_size)]
+        newest_first = [weights for weights in reversed(oldest_first) if weights]
+        self._snapshots = {age: self._snapshot(weights) for age, weights in enumerate(newest_first)}
 
     def memories(self) -> dict[str, Tensor]:
-        """Who plays each of this rank's games, and what the named agents remember of them."""
-        if (self._planned == _SELF).all():
+        """This rank's own state: who plays each game, retired snapshots, and agents' memories."""
+        if self._is_all_self_play():
             return {}
-        tensors = {"playing": self._playing.cpu()}
+        playing = self._playing.cpu()
+        tensors = {"playing": playing}
         for age, snapshot in self._retired().items():
             tensors |= prefixed(f"retired/{age}/", snapshot.network.state_dict())
-        for index, (group, seat) in enumerate(self._listeners if self._have_started else ()):
-            state = seat.state(np.flatnonzero(tensors["playing"].numpy() == group))
-            tensors |= prefixed(f"{index}/", {k: torch.from_numpy(v) for k, v in state.items()})
+        if self._listeners_started:
+            for index, (group, seat) in enumerate(self._listeners):
+                arrays = seat.state(np.flatnonzero(playing.numpy() == group))
+                memory = {name: torch.from_numpy(array) for name, array in arrays.items()}
+                tensors |= prefixed(f"{index}/", memory)
         return tensors
 
     def load_memories(self, tensors: Mapping[str, Tensor], step: int) -> None:
-        """Take what `memories` gave at `step`, after `load_state`."""
+        """Restore the result of `memories`, saved at `step`. Call `load_state` first."""
         if "playing" in tensors:
             self._set_playing(tensors["playing"].numpy())
-        elif step >= self._first_step:  # until release 3, opponents took their seats at once
+        elif step >= self._first_step:
+            # In a checkpoint without this tensor, opponents did not wait for a new episode.
             self._set_playing(self._upcoming())
         retired = under("retired/", tensors)
         for age in sorted({int(name.partition("/")[0]) for name in retired}):
             self._snapshots[age] = self._snapshot(under(f"{age}/", retired))
-        states = [under(f"{index}/", tensors) for index in range(len(self._listeners))]
-        if any(states):
-            self._start_games()
-            for (group, seat), state in zip(self._listeners, states, strict=True):
-                arrays = {name: tensor.numpy() for name, tensor in state.items()}
-                seat.load_state(np.flatnonzero(self._last_read == group), arrays)
+        memories = [under(f"{index}/", tensors) for index in range(len(self._listeners))]
+        if any(memories):
+            self._start_listeners()
+            for (group, seat), memory in zip(self._listeners, memories, strict=True):
+                arrays = {name: tensor.numpy() for name, tensor in memory.items()}
+                seat.load_state(np.flatnonzero(self._last_playing == group), arrays)
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._learner.device)
+
+    def _is_all_self_play(self) -> bool:
+        return bool((self._groups == _SELF).all())
+
+    def _is_pool_game(self) -> np.ndarray:
+        """bool (N,): the games in the pool's group."""
+        return self._groups == len(self._named)
 
     def _set_playing(self, numbers: np.ndarray) -> None:
-        """Set who plays each game now, from `numbers` (N,)."""
-        self._playing = torch.from_numpy(numbers.copy()).to(self._learner.device)
-        # Reading `_playing` would wait for a GPU. Until the next call, each game has either this
-        # opponent or its upcoming one.
-        self._last_read = numbers
+        """Set the opponent of each game's current episode, from `numbers` (N,)."""
+        self._playing = self._on_device(numbers.copy())
+        self._last_playing = numbers
 
-    def _start_games(self) -> None:
-        self._have_started = True
+    def _start_listeners(self) -> None:
+        """Tell the listeners about the episodes that they are already seated in."""
+        self._listeners_started = True
         for group, seat in self._listeners:
-            seat.start(np.flatnonzero(self._last_read == group), self._options)
+            seat.start(np.flatnonzero(self._last_playing == group), self._options)
+
+    def _seats_by_number(self) -> dict[int, Seat]:
+        """Every opponent, in order of play: the named agents, then the snapshots, oldest first."""
+        seats = dict(enumerate(self._named))
+        for age in sorted(self._snapshots, reverse=True):
+            seats[len(self._named) + age] = Seat(self._snapshots[age], "pool")
+        return seats
 
     def _snapshot(self, weights: Mapping[str, Tensor]) -> NetworkAgent:
-        return NetworkAgent(build_network(self._learner.config, weights).to(self._learner.device))
+        network = build_network(self._learner.config, weights)
+        return NetworkAgent(network.to(self._learner.device))
 
     def _pool(self) -> list[NetworkAgent]:
         """The snapshots that take new episodes, oldest first."""
@@ -212,33 +234,84 @@ class Opponents:
         return [self._snapshots[age] for age in ages]
 
     def _retired(self) -> dict[int, NetworkAgent]:
+        """The snapshots that have left the pool but may still be in an episode, by age."""
         ages = sorted(age for age in self._snapshots if age >= self._pool_size)
         return {age: self._snapshots[age] for age in ages}
 
     def _upcoming(self) -> np.ndarray:
         """The number (N,) of the opponent in each game's next episode, once opponents take part."""
-        size, pairs = max(len(self._pool()), 1), np.arange(len(self._planned)) // 2
-        ages = size - 1 - pairs % size
-        return self._planned + ages * (self._planned == len(self._named))
+        snapshots = max(len(self._pool()), 1)
+        # The snapshots take pairs of games in turn, so that each meets the learner in both seats.
+        pairs = np.arange(len(self._groups)) // 2
+        ages = snapshots - 1 - pairs % snapshots
+        return np.where(self._is_pool_game(), len(self._named) + ages, self._groups)
 
 
-def _groups(shares: Sequence[float], games: int) -> np.ndarray:
-    """The index (N,) of the share that each game belongs to, or _SELF."""
+def _load_named_agents(
+    config: Config, agents: Mapping[str, AgentRecord], device: torch.device
+) -> list[Seat]:
+    """A seat for each of the config's `opponents`, with any network moved to `device`."""
+    seats = [
+        take_seat(agents.get(name, config.given(name)), config.game, 0) for name in config.opponents
+    ]
+    for seat in seats:
+        seat.require_state()
+        if isinstance(seat.agent, NetworkAgent):
+            seat.agent.network.to(device)
+    return seats
+
+
+def _assign_groups(config: Config, named: list[Seat], games: int) -> tuple[list[Seat], np.ndarray]:
+    """The seat of each group of a named agent, and the group (N,) of each game.
+
+    If an agent's share is too small to get a game, all the named agents form one group, in which
+    each episode draws one of them.
+    """
+    named_shares = list(config.opponents.values())
+    shares = [*named_shares, config.pool_share]
+    if _gets_no_games(shares, games)[:-1].any():
+        named = [Seat(Mixture(named, named_shares), "opponents")]
+        shares = [sum(named_shares), config.pool_share]
+    empty_groups = np.flatnonzero(_gets_no_games(shares, games))
+    if len(empty_groups):
+        group = empty_groups[0]
+        setting = "pool_share" if group == len(named) else "the sum of opponents"
+        raise InputError(
+            f"{setting} = {shares[group]} rounds to none of {games} games: "
+            "use a larger share or more games"
+        )
+    return named, _split_games(shares, games)
+
+
+def _split_games(shares: Sequence[float], games: int) -> np.ndarray:
+    """The index (N,) of the share that each game belongs to, or _SELF for the games left over."""
     edges = np.round(np.cumsum(shares) * games)
     groups = np.searchsorted(edges, np.arange(games), side="right")
     return np.where(groups < len(shares), groups, _SELF)
 
 
-def _without_games(shares: Sequence[float], games: int) -> np.ndarray:
+def _gets_no_games(shares: Sequence[float], games: int) -> np.ndarray:
     """Whether each of `shares` is above 0, and yet rounds to no game."""
-    return (np.array(shares) > 0) & ~np.isin(np.arange(len(shares)), _groups(shares, games))
+    has_games = np.isin(np.arange(len(shares)), _split_games(shares, games))
+    return (np.array(shares) > 0) & ~has_games
+
+
+def _play_on_host(seat: Seat, step: BatchStep[Tensor], games: Tensor) -> np.ndarray:
+    """The cards, int64 (K,), that an agent plays in `games` (K,), where it has the turn."""
+    observations = step.observation[games].cpu().numpy()
+    masks = step.action_mask[games].cpu().numpy()
+    return seat.act(observations, masks, games.cpu().numpy()).astype(np.int64)
 
 
 def _play_on_device(agent: NetworkAgent, step: BatchStep[Tensor], games: Tensor) -> Tensor:
-    """A card (K,) in all of `games` (K,), since finding the agent's turns would wait for a GPU."""
-    network, legal = agent.network, step.action_mask[games] != 0
+    """A network's cards (K,) in all of `games` (K,), whether or not it has the turn.
+
+    Picking out the games in which it has the turn would wait for a GPU.
+    """
+    network = agent.network
+    legal = step.action_mask[games] != 0
     output = network.predict(network.features(step.observation[games]), legal, fixed_shapes=True)
-    log_p = log_policy(output.logits, legal)
-    return (
-        log_p.argmax(dim=1) if agent.deterministic else gumbel_argmax(log_p, torch.rand_like(log_p))
-    )
+    log_probs = log_policy(output.logits, legal)
+    if agent.deterministic:
+        return log_probs.argmax(dim=1)
+    return gumbel_argmax(log_probs, torch.rand_like(log_probs))

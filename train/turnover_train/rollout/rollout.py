@@ -1,4 +1,4 @@
-"""What an algorithm is given: the games as they stand, and a stretch of their history."""
+"""The records that an algorithm receives: a turn to act on, and a rollout to learn from."""
 
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class Rollout(NamedTuple):
     """T decisions of the learner in each of N games, in time order, on the training device.
 
     Every number is from the side of the player who decides. In self-play that is either seat, and
-    the same seat may decide twice in a row. The cards of other opponents are not listed.
+    the same seat may decide twice in a row. Cards played by any other opponent are not listed.
 
     Fields that describe a position have T + 1 rows. The last is the position that the next rollout
     starts from. The next rollout reuses the memory, so clone what you keep.
@@ -83,15 +83,30 @@ class Rollout(NamedTuple):
             `returns` and `margins` (T, N), and `outcomes` (T, N, 29) if the network has that head.
             In games that do not train the critic, each target is the prediction itself.
         """
-        ends = self.players, self.round_dones
-        errors = advantages(self.final_margins, self.margins, *ends, gamma=1, gae_lambda=gae_lambda)
+        value_errors = self.advantages(gamma, gae_lambda)
+        # The margin is a second return, whose only reward comes at the end of each round.
+        margin_errors = advantages(
+            self.final_margins,
+            self.margins,
+            self.players,
+            self.round_dones,
+            gamma=1,
+            gae_lambda=gae_lambda,
+        )
         targets = {
-            "returns": self.values[:-1] + self.advantages(gamma, gae_lambda) * self.trains_critic,
-            "margins": self.margins[:-1] + errors * self.trains_critic,
+            "returns": self.values[:-1] + value_errors * self.trains_critic,
+            "margins": self.margins[:-1] + margin_errors * self.trains_critic,
         }
-        if (predicted := self.outcomes) is not None:
-            outcomes = outcome_targets(self.final_margins, predicted, *ends, gae_lambda=gae_lambda)
-            targets["outcomes"] = torch.where(self.trains_critic[:, None], outcomes, predicted[:-1])
+        if self.outcomes is not None:
+            outcomes = outcome_targets(
+                self.final_margins,
+                self.outcomes,
+                self.players,
+                self.round_dones,
+                gae_lambda=gae_lambda,
+            )
+            predicted = self.outcomes[:-1]
+            targets["outcomes"] = torch.where(self.trains_critic[:, None], outcomes, predicted)
         return targets
 
     def batch(self, **more: Any) -> Batch:
@@ -100,10 +115,15 @@ class Rollout(NamedTuple):
         Each value of `more` is a tensor or an array (T, N, ...) or (T + 1, N, ...), or a tuple of
         them.
         """
-        own = {name: getattr(self, name) for name in ("features", "action_masks", "actions")}
+        columns = {
+            "features": self.features,
+            "action_masks": self.action_masks,
+            "actions": self.actions,
+            **more,
+        }
         steps, games = self.actions.shape
 
-        def rows(column: Any) -> Any:
+        def as_rows(column: Any) -> Any:
             if column.shape[:2] not in ((steps, games), (steps + 1, games)):
                 raise InputError(
                     f"rollout.batch() takes columns whose shape starts with ({steps}, {games}) or "
@@ -111,4 +131,4 @@ class Rollout(NamedTuple):
                 )
             return column[:steps].reshape(steps * games, *column.shape[2:])
 
-        return tree_map_only((Tensor, np.ndarray), rows, own | more)
+        return tree_map_only((Tensor, np.ndarray), as_rows, columns)

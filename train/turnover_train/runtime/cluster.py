@@ -1,4 +1,4 @@
-"""The ranks of a run under torchrun. A process on its own is a cluster of one."""
+"""Communication between the processes, or ranks, of a run that torchrun has started."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Cluster:
-    """Every rank must make the same calls in the same order."""
+    """One rank's view of the run's ranks. A process on its own is a cluster of one.
+
+    Every rank must make the same calls in the same order.
+    """
 
     rank: int = 0
     size: int = 1
@@ -44,17 +47,21 @@ class Cluster:
 
     def gather_count(self, count: int) -> list[int]:
         """Every rank's `count`."""
-        return [count] if self.size == 1 else self.all_gather([count])[:, 0].long().tolist()
+        if self.size == 1:
+            return [count]
+        return self.all_gather([count])[:, 0].long().tolist()
 
     def broadcast_(self, tensors: Sequence[Tensor]) -> None:
         """Replace each of `tensors` with the leader's."""
-        for tensor in tensors if self.size > 1 else ():
+        if self.size == 1:
+            return
+        for tensor in tensors:
             shared = tensor.contiguous()
             dist.broadcast(shared, 0)
             tensor.copy_(shared)
 
     def on_all(self, action: Callable[[], T]) -> list[T]:
-        """Every rank's result of `action`. A user's error on one is raised on all."""
+        """Every rank's result of `action`. An InputError or OSError on one is raised on all."""
         if self.size == 1:
             return [action()]
         outcome: Any
@@ -64,9 +71,9 @@ class Cluster:
             outcome = error
         outcomes: list[Any] = [None] * self.size
         dist.all_gather_object(outcomes, outcome)
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
+        errors = [each for each in outcomes if isinstance(each, Exception)]
+        if errors:
+            raise errors[0]
         return outcomes
 
     def on_leader(self, action: Callable[[], T]) -> T:
@@ -77,24 +84,24 @@ class Cluster:
 
 @contextmanager
 def join() -> Iterator[Cluster]:
-    """Meet the other ranks, if a launcher started any."""
+    """Connect to the other ranks, if a launcher has started any."""
     if dist.is_available() and dist.is_initialized():
         yield Cluster(dist.get_rank(), dist.get_world_size())
         return
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Cluster()
         return
-    # Building an optimizer imports this. Imported later, it would keep the process group in its
-    # default arguments, and gloo's threads would live on to abort the process as it exits.
+    # Building an optimizer imports this module. If that happened after the process group existed,
+    # the module would keep the group in its default arguments. The group's gloo threads would then
+    # stay alive, and abort the process as it exits.
     import_module("torch._dynamo")
-    # With both, gradients on a GPU go by NCCL, and everything on a CPU by gloo.
-    gpus = torch.cuda.is_available() and dist.is_nccl_available()
-    dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
+    # With both backends, tensors on a GPU are sent by NCCL, and tensors on a CPU by gloo.
+    has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
+    dist.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
     try:
         cluster = Cluster(dist.get_rank(), dist.get_world_size())
         yield cluster
-        cluster.all_gather(
-            [0]
-        )  # a barrier: gloo can abort if a rank leaves while another still reads
+        # Wait for every rank, since gloo can abort if one leaves while another is still reading.
+        cluster.all_gather([0])
     finally:
         dist.destroy_process_group()

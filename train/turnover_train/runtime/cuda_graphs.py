@@ -12,16 +12,18 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 
 class Graphed:
-    """`function` on a GPU: the first call with each set of shapes runs it; later ones replay it.
+    """Wraps `function` so that it is replayed as a CUDA graph.
 
-    The arguments are tensors, or tuples of them. Every other tensor that `function` uses must stay
-    at its address, and its Python code does not run in a replay. A result is valid until the next
-    call.
+    The first call with each set of shapes runs the function and captures it. Later calls replay the
+    capture, so the function's Python code does not run again. The arguments are tensors, or tuples
+    of them. Every other tensor that the function uses must stay at its address. A result is valid
+    only until the next call.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._stream = torch.cuda.Stream()
+        # By the shapes of the arguments: the graph's input tensors, the graph, and its outputs.
         self._graphs: dict[tuple[torch.Size, ...], tuple[Any, torch.cuda.CUDAGraph, Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -29,30 +31,33 @@ class Graphed:
         if shapes not in self._graphs:
             return self._run_and_capture(shapes, tree_map_only(Tensor, Tensor.clone, arguments))
         inputs, graph, outputs = self._graphs[shapes]
-        for tensor, values in zip(_tensors(inputs), _tensors(arguments), strict=True):
-            tensor.copy_(values)
+        for graph_input, argument in zip(_tensors(inputs), _tensors(arguments), strict=True):
+            graph_input.copy_(argument)
         graph.replay()
         return outputs
 
     def _run_and_capture(self, shapes: tuple[torch.Size, ...], inputs: tuple[Any, ...]) -> Any:
-        # The run compiles and allocates what a capture may not. A capture itself runs no kernel.
+        # The function is first run normally, to do any compiling and allocation that is forbidden
+        # during a capture. That run also gives the result, since a capture runs no kernels.
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             result = self._function(*inputs)
         torch.cuda.current_stream().wait_stream(self._stream)
         graph = torch.cuda.CUDAGraph()
-        # Other threads, such as NCCL's, may go on using the GPU meanwhile.
+        # This mode lets other threads, such as NCCL's, go on using the GPU during the capture.
         capture = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
-        with _without_collection(), capture:
-            self._graphs[shapes] = inputs, graph, self._function(*inputs)
+        with _without_garbage_collection(), capture:
+            outputs = self._function(*inputs)
+            self._graphs[shapes] = inputs, graph, outputs
         return result
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Collect garbage before the block, and not within it.
 
-    Graphs lie in reference cycles, and freeing one during another's capture is a CUDA error.
+    Old graphs are part of reference cycles, so the collector frees them. Freeing one while another
+    is being captured is a CUDA error.
     """
     was_enabled = gc.isenabled()
     gc.collect()
@@ -76,7 +81,9 @@ class Compiler:
     device: torch.device
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, passed through `torch.compile`."""
         return torch.compile(function, dynamic=False) if self.is_on else function
 
     def graphed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, replayed as a CUDA graph if the device is a GPU."""
         return Graphed(function) if self.is_on and self.device.type == "cuda" else function

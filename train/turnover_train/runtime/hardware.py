@@ -13,8 +13,11 @@ import torch
 from turnover_agents.parallel.workers import available_cores
 from turnover_env.devices import checked_device
 
-# Multiplications in a minibatch, up to which a second thread gains little.
+# A second thread gains little until a minibatch needs this many multiplications.
 _WORK_OF_ONE_THREAD = 5e7
+# Two parameters of glibc's `mallopt`, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def useful_threads(weights: int, minibatch: int) -> int:
@@ -27,28 +30,42 @@ def useful_threads(weights: int, minibatch: int) -> int:
 
 
 def allowed_threads() -> int:
-    """OMP_NUM_THREADS, within the allowed CPUs; or else this rank's part of those."""
+    """The most threads that this rank may use.
+
+    That is OMP_NUM_THREADS if it is set, up to the number of allowed CPUs. Otherwise the ranks on
+    this machine share those CPUs equally.
+    """
     cpus = available_cores()
-    part = cpus // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    # The variable may list a number for each level of nesting. The first is the outermost.
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(1, min(cpus, int(asked)) if asked.isdecimal() else part)
+    threads = min(cpus, int(asked)) if asked.isdecimal() else cpus // _local_ranks()
+    return max(1, threads)
+
+
+def _local_ranks() -> int:
+    """The number of ranks on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def keep_freed_memory() -> None:
-    """Have glibc keep what a minibatch frees, so that the next does not fault it in again."""
+    """Have glibc keep the memory that a minibatch frees, which saves page faults in the next."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
 def processor() -> str:
-    """What decides which of torch's CPU kernels run, and so how they round."""
+    """The CPU's model and instruction set, which decide how torch's kernels round."""
+    return f"{_cpu_model()}, {torch.backends.cpu.get_cpu_capability()}"
+
+
+def _cpu_model() -> str:
     with suppress(OSError):
         cpuinfo = Path("/proc/cpuinfo").read_text("utf-8")
         if model := re.search(r"model name\s*: (.*)", cpuinfo):
-            return f"{model[1]}, {torch.backends.cpu.get_cpu_capability()}"
-    return f"{platform.processor()}, {torch.backends.cpu.get_cpu_capability()}"
+            return model[1]
+    return platform.processor()
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -61,10 +78,14 @@ def has_bfloat16(device: torch.device) -> bool:
 def pick_device(name: str) -> torch.device:
     """The device for a config's `device`. Under torchrun, the local ranks take a GPU each.
 
-    `cuda:N` is the first rank's. `auto` is the CPU unless there are GPUs for all of them.
+    With `cuda:N`, the first rank takes GPU N and the others take the following ones. `auto` is the
+    CPU unless there is a GPU for every local rank.
     """
-    rank, ranks = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    enough = torch.cuda.device_count() >= ranks
-    if name == "cpu" or (name == "auto" and not (torch.cuda.is_available() and enough)):
+    if name == "cpu":
         return torch.device("cpu")
-    return checked_device(f"cuda:{int(name.partition(':')[2] or 0) + rank}")
+    has_enough_gpus = torch.cuda.device_count() >= _local_ranks()
+    if name == "auto" and not (torch.cuda.is_available() and has_enough_gpus):
+        return torch.device("cpu")
+    first_gpu = int(name.partition(":")[2] or 0)
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    return checked_device(f"cuda:{first_gpu + local_rank}")

@@ -1,4 +1,4 @@
-"""Where the time goes."""
+"""Measures how an update's time divides between its activities."""
 
 import time
 from collections import defaultdict
@@ -17,9 +17,11 @@ class Stopwatch:
 
     @contextmanager
     def __call__(self, activity: str) -> Iterator[None]:
-        start, counted = time.perf_counter(), sum(self.seconds.values())
+        """Time a `with` block as `activity`. At its end, this waits for the device."""
+        start = time.perf_counter()
+        counted_before = sum(self.seconds.values())
         yield
         if self._device.type == "cuda":
             torch.cuda.synchronize(self._device)
-        nested = sum(self.seconds.values()) - counted
+        nested = sum(self.seconds.values()) - counted_before
         self.seconds[activity] += time.perf_counter() - start - nested
