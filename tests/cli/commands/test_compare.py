@@ -19,13 +19,16 @@ from turnover_train.experiments.sweep_folder import Group, write_groups
 @pytest.fixture
 def runs(tmp_path):
     def write(name, margins, **settings):
-        (folder := tmp_path / "runs" / name).mkdir(parents=True)
+        """Write a run with a row for each of `margins`. None means that it was not measured."""
+        folder = tmp_path / "runs" / name
+        folder.mkdir(parents=True)
         (folder / "config.toml").write_text(to_toml(Config(**{"steps": 200, **settings})))
-        rows = (
-            {"step": 100 * n, "time/cpu_seconds": n, "ppo/kl": 0.01}
-            | ({} if margin is None else {"margin/greedy": margin})
-            for n, margin in enumerate(margins, start=1)
-        )
+        rows = []
+        for update, margin in enumerate(margins, start=1):
+            row = {"step": 100 * update, "time/cpu_seconds": update, "ppo/kl": 0.01}
+            if margin is not None:
+                row["margin/greedy"] = margin
+            rows.append(row)
         (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
     for seed, margins in enumerate([[0, 1], [0, 2, 9], [1, 4]]):
@@ -65,19 +68,9 @@ def test_differences_are_welchs_and_yuens(runs, tmp_path, statistic, trim, rng):
 
 
 def test_groups_are_compared_at_equal_cpu_time(run, runs, tmp_path):
-    words = [
-        "--axis",
-        "cpu",
-        "--at",
-        2,
-        "--baseline",
-        "clip=0.1",
-        "--format",
-        "pdf",
-        "--out",
-        "c",
-    ]
-    report = json.loads(run("compare", "runs", *words, "--format", "svg", "--json").stdout)
+    settings = ["--axis", "cpu", "--at", 2, "--baseline", "clip=0.1"]
+    outputs = ["--format", "pdf", "--format", "svg", "--out", "c", "--json"]
+    report = json.loads(run("compare", "runs", *settings, *outputs).stdout)
     first = report["results"][0]
     assert [seed["value"] for seed in first["seeds"]] == [1, 2, 4]
     assert (first["step"], first["cpu_seconds"]) == (200, 2)
@@ -120,13 +113,15 @@ def test_groups_are_named_by_algorithm_and_by_what_varies_within_it():
 @pytest.mark.parametrize("seed_spread", [0.02, 0.1])
 @pytest.mark.parametrize("shares_deals", [False, True], ids=["own deals", "release 1"])
 def test_intervals_over_five_seeds_cover_the_truth(shares_deals, seed_spread, rng):
-    configs, covered = [Config(seed=seed) for seed in range(5)], []
+    configs = [Config(seed=seed) for seed in range(5)]
+    covered = []
     for _ in range(1000):
         luck = rng.normal(0, 0.1, 1 if shares_deals else 5)
         runs = []
         for config, margin in zip(configs, luck + rng.normal(0, seed_spread, 5), strict=True):
             row = {"step": 1, "margin/x": margin, "margin_high/x": margin + 0.196}
-            row |= {} if shares_deals else {"eval_seed": config.seed}
+            if not shares_deals:
+                row["eval_seed"] = config.seed
             runs.append(run_groups.Run(None, config, [row]))
         estimate = estimates.point(runs, "margin/x", "steps", [1] * 5).estimate("mean")
         covered.append(abs(estimate.value) <= estimate.half)
@@ -150,7 +145,8 @@ def test_each_seed_is_measured_on_its_own_deals(tmp_path):
     "words", ["s", "s/1-a", "s/*/*", "A=s/1-*", "s/1-a/seed-0 s/1-a/seed-1 s/1-a/seed-2"]
 )
 def test_an_unfinished_run_is_left_out_and_named_however_the_path_is_written(run, runs, words):
-    (group := Path("s/1-a")).mkdir(parents=True)
+    group = Path("s/1-a")
+    group.mkdir(parents=True)
     write_groups(Path("s"), {"a": Group("1-a", Config(steps=200), [0, 1, 2])})
     for seed, margins in enumerate([[0, 1], [0], [0, 3]]):
         runs(f"x{seed}", margins, seed=seed)

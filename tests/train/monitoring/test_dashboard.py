@@ -22,7 +22,8 @@ WATCHED = {**TINY, **SIX, "eval_every": 128, "eval_deals": 20, "eval_opponents":
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    train(Config(**WATCHED), folder := tmp_path_factory.mktemp("runs") / "watched")
+    folder = tmp_path_factory.mktemp("runs") / "watched"
+    train(Config(**WATCHED), folder)
     return folder
 
 
@@ -62,8 +63,10 @@ def test_the_logged_exploitability_is_the_agents(run):
 
 def test_every_metric_is_explained(run):
     page = (ROOT / "docs/dashboard.md").read_text("utf-8")
-    tags = [re.sub("_low|_high", "", tag).replace("greedy", "NAME") for tag in metrics(run)[-1]]
-    assert [t for t in tags if f"`{t}`" not in page and f"`{t.split('/')[0]}/*`" not in page] == []
+    for logged in metrics(run)[-1]:
+        tag = re.sub("_low|_high", "", logged).replace("greedy", "NAME")
+        kind = tag.partition("/")[0]
+        assert f"`{tag}`" in page or f"`{kind}/*`" in page, tag
 
 
 @pytest.mark.slow
@@ -100,8 +103,8 @@ def test_a_run_is_measured_by_its_objective(game, tag, heading, tmp_path):
     keys = {**SIX, **game, "eval_every": 512, "eval_deals": 20, "report_deals": 20}
     words = ["train", "smoke", "--out", str(tmp_path), *settings(**keys)]
     assert heading in CliRunner().invoke(app, words, catch_exceptions=False).stdout
-    row, config = metrics(tmp_path)[-1], Config(**keys)
-    games, deals = objective_games(config, 20)
+    row = metrics(tmp_path)[-1]
+    games, deals = objective_games(Config(**keys), 20)
     stream = derive_seed("monitor", 0)
     agent = load_agent(tmp_path, seed=stream)
     result = play_pairs(agent, "greedy", deals=deals, stream=stream, conditions=games)

@@ -43,7 +43,8 @@ def test_a_weights_layout_in_memory_changes_nothing(layers, optimizer, tmp_path)
 
 def test_a_module_changes_neither_the_callers_arrays_nor_torchs_random_stream(tmp_path):
     train(config("noisy"), tmp_path)
-    (seen, masks), stream = positions(2, 2), torch.get_rng_state()
+    seen, masks = positions(2, 2)
+    stream = torch.get_rng_state()
     agents = [load_agent(tmp_path, module=MODULE, seed=1) for _ in range(2)]
     assert np.array_equal(*(agent.probabilities(seen, masks) for agent in agents))
     assert np.array_equal(seen, positions(2, 2)[0]) and torch.equal(torch.get_rng_state(), stream)

@@ -56,7 +56,8 @@ def test_a_resumed_run_has_the_same_weights(changes):
         if progress.step == 384:
             raise RuntimeError("a crash between checkpoints")
 
-    train(config := Config(**changes), "whole")
+    config = Config(**changes)
+    train(config, "whole")
     with pytest.raises(RuntimeError):
         train(config, "parts", callback=stop)
     train(None, "parts", resume=True, module=config.module)
@@ -66,7 +67,8 @@ def test_a_resumed_run_has_the_same_weights(changes):
 
 def test_the_critic_trains_but_never_plays():
     train(Config(**OWN), "run")
-    agent, (seen, masks) = load_agent("./run", module=MODULE), positions(4, 4)
+    agent = load_agent("./run", module=MODULE)
+    seen, masks = positions(4, 4)
     first = weights("run/checkpoints/step-000000000000.safetensors", MODULE)
     name = "module.oracle.1.weight"
     assert not torch.equal(first[name], agent.network.state_dict()[name])
@@ -86,7 +88,8 @@ def test_search_starting_weights_and_a_pool_take_it():
 
 def test_only_code_that_the_user_names_is_imported(tmp_path):
     train(Config(**TINY, module="plain_net:Net"), "run")
-    (marker := tmp_path / "imported").unlink()
+    marker = tmp_path / "imported"
+    marker.unlink()
     del sys.modules["plain_net"]
     for load in (
         lambda: load_agent("./run"),

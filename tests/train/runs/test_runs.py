@@ -13,11 +13,8 @@ from tensorboard.util.tensor_util import make_ndarray
 from helpers import TINY, contents, metrics, positions, stop_after
 from turnover_agents import load_agent
 from turnover_agents.networks import checkpoint
-from turnover_train import Config, load_config, train
-from turnover_train.algorithms import ppo
-from turnover_train.experiments.run_groups import load_run
+from turnover_train import PPO, Config, DivergedError, compare, load_config, train
 from turnover_train.runtime import hardware
-from turnover_train.runtime.errors import DivergedError
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +30,13 @@ class Killed(BaseException):
 
 
 def after(update, action):
-    return lambda progress: progress.metrics["update"] == update and action()
+    """A callback that calls `action` after the update with this number."""
+
+    def callback(progress):
+        if progress.metrics["update"] == update:
+            action()
+
+    return callback
 
 
 def kill():
@@ -58,6 +61,12 @@ def events(source, tag):
 
 def open_dashboard(run):
     return EventAccumulator(str(run), tensor_size_guidance={"scalars": 0}).Reload()
+
+
+def compared_losses(run):
+    """The step and the total loss of each row, as `compare` reads them."""
+    (curve,) = compare(run, metrics="loss/total").to_dict()["curves"]
+    return list(zip(curve["x"], curve["value"], strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -176,9 +185,10 @@ def test_after_a_kill_between_checkpoints_each_step_shows_once(unbroken, tmp_pat
 def test_metrics_that_an_editor_saved_keep_every_row(tiny_run, tmp_path, resave):
     run = shutil.copytree(tiny_run, tmp_path / "run", ignore=shutil.ignore_patterns("events.*"))
     (run / "metrics.jsonl").write_bytes(resave((run / "metrics.jsonl").read_text()).encode())
-    assert load_run(run).rows == metrics(tiny_run)
+    losses = [(row["step"], row["loss/total"]) for row in metrics(tiny_run)]
+    assert compared_losses(run) == losses
     train(Config(**{**TINY, "steps": 640}), run, resume=True)
-    assert load_run(run).rows[:-1] == metrics(tiny_run)
+    assert compared_losses(run)[:-1] == losses
     assert [step for step, _ in events(run, "loss/total")] == [128, 256, 384, 512, 640]
 
 
@@ -200,9 +210,10 @@ def test_an_opponent_is_found_from_elsewhere_and_must_keep_its_weights(
     shutil.copytree(tiny_run, "rival")
     named = {"opponents": {"rival": 0.5}, "eval_opponents": ["rival"]}[key]
     config = Config(**{**TINY, key: named, "eval_every": 10**6, "eval_deals": 2, "steps": 900})
-    train(config, whole := tmp_path / "whole")
+    whole, parts = tmp_path / "whole", tmp_path / "parts"
+    train(config, whole)
     with pytest.raises(KeyboardInterrupt):
-        train(config, parts := tmp_path / "parts", callback=stop_after(1))
+        train(config, parts, callback=stop_after(1))
     monkeypatch.chdir(whole)
     train(None, parts, resume=True)
     assert learned(parts) == learned(whole)
@@ -265,7 +276,8 @@ def test_the_pool_keeps_the_latest_snapshots(tmp_path):
 
 
 def test_a_run_can_start_from_other_weights_and_resume_without_them(tiny_run, tmp_path):
-    source, run = shutil.copytree(tiny_run, tmp_path / "source"), tmp_path / "run"
+    source = shutil.copytree(tiny_run, tmp_path / "source")
+    run = tmp_path / "run"
     config = Config(**{**TINY, "width": 32, "episode": "match", "start_from": str(source)})
     with pytest.raises(Killed):
         train(config, run, callback=after(1, kill))
@@ -276,13 +288,15 @@ def test_a_run_can_start_from_other_weights_and_resume_without_them(tiny_run, tm
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_state(tmp_path, monkeypatch):
-    real_loss = ppo.PPO.loss
+    real_loss = PPO.loss
 
     def poisoned(self, batch):
         is_early = self.schedule.learning_rate > self.config.schedule(384).learning_rate
-        return real_loss(self, batch | {"returns": batch["returns"] / is_early})
+        if not is_early:
+            batch = batch | {"returns": batch["returns"] / 0}
+        return real_loss(self, batch)
 
-    monkeypatch.setattr(ppo.PPO, "loss", poisoned)
+    monkeypatch.setattr(PPO, "loss", poisoned)
     with pytest.raises(DivergedError, match=r"not finite in update 4.*step 256"):
         train(Config(**TINY), tmp_path)
     assert checkpoint.load(tmp_path / "agent.safetensors").metadata["step"] == 256

@@ -53,7 +53,8 @@ def global_state():
 def results(folder):
     train(CONFIG, folder)
     seen, masks = positions(2, 40)
-    champion, search = load_agent("champion"), load_agent("search,budget=4", seed=0)
+    champion = load_agent("champion")
+    search = load_agent("search,budget=4", seed=0)
     return [
         champion.probabilities(seen, masks),
         champion.expected_margin(seen),
@@ -88,7 +89,8 @@ def test_a_callback_that_changes_the_state_changes_nothing(tiny_run, tmp_path):
 
 
 def test_the_features_themselves_are_exact_under_autocast():
-    features, seen = load_agent("quick").network.features, torch.from_numpy(positions()[0])
+    features = load_agent("quick").network.features
+    seen = torch.from_numpy(positions()[0])
     with torch.autocast("cpu", torch.bfloat16):
         found = features(seen)
     torch.testing.assert_close(found, features(seen), rtol=0, atol=0)

@@ -1,4 +1,4 @@
-"""Trains a stored run or sweep again, and says whether its weights should come out the same."""
+"""Plans the repetition of a stored run or sweep, and says whether the weights should be equal."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,59 +21,91 @@ from turnover_train.runtime import hardware
 
 
 class Repetition(NamedTuple):
-    """What repeating a folder will do."""
+    """The plan for repeating a run or a sweep.
 
-    runs: dict[Path, Config]  # by their folders, relative to the source
-    groups: dict[str, Group]  # empty for a single run
-    differences: list[str]  # each may change the weights
+    Attributes:
+        runs: The config of each run, by its folder relative to the source.
+        groups: The groups of a sweep, by name. A single run has none.
+        differences: Phrases for all that differs from the original and may change the weights.
+    """
+
+    runs: dict[Path, Config]
+    groups: dict[str, Group]
+    differences: list[str]
 
 
 def plan_repetition(source: Path, trusted: Sequence[str]) -> Repetition:
-    """The source's configs, with the precision and the threads that it had, where possible here.
+    """Plan to repeat `source`, with its precision and its threads where this machine allows.
 
-    Raises an InputError if code, agents or data are missing, or if the code is not `trusted`.
+    Raises:
+        InputError: Code, agents or data are missing, or the code is not `trusted`.
     """
-    stored: dict[str, Group] = {}
     if holds_sweep(source):
-        stored = sweep_folder.read_groups(source)
-    elif not (source / CONFIG).is_file():
+        return _plan_sweep(source, trusted)
+    if not (source / CONFIG).is_file():
         raise InputError(f"{source} is neither a run folder nor a sweep")
-    sets = {name: group.runs(Path()) for name, group in stored.items()}
-    sets = sets or {"": {Path(): load_config(source.absolute() / CONFIG)}}
+    stored = load_config(source.absolute() / CONFIG)
+    config, differences = _plan_group(source, stored, [source], trusted)
+    return Repetition({Path(): config}, {}, list(dict.fromkeys(differences)))
+
+
+def _plan_sweep(source: Path, trusted: Sequence[str]) -> Repetition:
     runs: dict[Path, Config] = {}
     groups: dict[str, Group] = {}
     differences: list[str] = []
-    for name, members in sets.items():
-        manifests = [read_manifest(source / r) for r in members if (source / r / MANIFEST).exists()]
-        # A run's own config has the numbers of shipped networks, which a sweep's may lack.
-        begun = [source / run / CONFIG for run in members if (source / run / CONFIG).is_file()]
-        config = load_config(begun[0].absolute()) if begun else next(iter(members.values()))
-        try:
-            check_stored_config(config, source, trusted, "name it with --trust")
-            inputs = find_inputs(config, manifests[0].agents if manifests else {}, is_new=True)
-        except InputError as error:
-            raise InputError(f"{source} cannot be repeated here: {error}") from None
-        config = _as_launched(config, manifests[0].launches if manifests else [])
-        for manifest in manifests:
-            differences += _differences(manifest, config, inputs.checksums)
-        runs |= {run: load_config(config, seed=each.seed) for run, each in members.items()}
-        if stored:
-            groups[name] = stored[name]._replace(config=config)
+    for name, group in sweep_folder.read_groups(source).items():
+        stored_runs = group.runs(source)
+        stored = _first_config(stored_runs)
+        config, group_differences = _plan_group(source, stored, list(stored_runs), trusted)
+        groups[name] = group._replace(config=config)
+        runs |= groups[name].runs(Path())
+        differences += group_differences
     return Repetition(runs, groups, list(dict.fromkeys(differences)))
 
 
+def _first_config(runs: Mapping[Path, Config]) -> Config:
+    """The config that the first started run has stored, or else the sweep's for the first run.
+
+    A run's own config is preferred since it says `quick-2` where a sweep's may say only `quick`.
+    """
+    for run in runs:
+        if (run / CONFIG).is_file():
+            return load_config(run.absolute() / CONFIG)
+    return next(iter(runs.values()))
+
+
+def _plan_group(
+    source: Path, stored: Config, runs: Sequence[Path], trusted: Sequence[str]
+) -> tuple[Config, list[str]]:
+    """The config that repeats `runs`, which differ only in seed, and what may change the result."""
+    manifests = [read_manifest(run) for run in runs if (run / MANIFEST).exists()]
+    first = manifests[0] if manifests else Manifest([], {})
+    try:
+        check_stored_config(stored, source, trusted, "name it with --trust")
+        inputs = find_inputs(stored, first.agents, is_new=True)
+    except InputError as error:
+        raise InputError(f"{source} cannot be repeated here: {error}") from None
+    config = _as_launched(stored, first.launches)
+    differences: list[str] = []
+    for manifest in manifests:
+        differences += _differences(manifest, config, inputs.checksums)
+    return config, differences
+
+
 def same_weights(first: Path, second: Path) -> bool | None:
-    """Whether two runs' agents are equal, bit for bit. None if one is missing."""
-    files = first / RUN_AGENT, second / RUN_AGENT
-    if not all(map(Path.is_file, files)):
+    """Whether the agents of two runs are equal, bit for bit, or None if one is missing."""
+    first_file = first / RUN_AGENT
+    second_file = second / RUN_AGENT
+    if not (first_file.is_file() and second_file.is_file()):
         return None
-    return weights_checksum(files[0]) == weights_checksum(files[1])
+    return weights_checksum(first_file) == weights_checksum(second_file)
 
 
 def _as_launched(config: Config, launches: Sequence[Mapping[str, Any]]) -> Config:
+    """`config` with the device, precision and threads of the last launch, where possible here."""
     last = launches[-1] if launches else {}
-    device = config.device if torch.cuda.is_available() else "cpu"
-    if last.get("device") == "cpu":
+    device = config.device
+    if last.get("device") == "cpu" or not torch.cuda.is_available():
         device = "cpu"
     precision = last.get("precision", config.precision)
     if precision == "bfloat16" and not hardware.has_bfloat16(hardware.pick_device(device)):
@@ -83,6 +115,7 @@ def _as_launched(config: Config, launches: Sequence[Mapping[str, Any]]) -> Confi
 
 
 def _differences(manifest: Manifest, config: Config, checksums: Mapping[str, str]) -> Iterator[str]:
+    """Phrases for all that differs between the original launches, "there", and this machine."""
     here = {
         **code_version(),
         "processor": hardware.processor(),
@@ -101,9 +134,10 @@ def _differences(manifest: Manifest, config: Config, checksums: Mapping[str, str
         if there.get("modified"):
             yield "the source of turnover-bridge had uncommitted changes there"
         for key, value in here.items():
-            if key not in there and key != "steps":
-                yield f"{key}: not recorded there"
-            elif there.get(key, value) != value:
+            if key not in there:
+                if key != "steps":  # The stored config has the steps, even if a launch does not.
+                    yield f"{key}: not recorded there"
+            elif there[key] != value:
                 yield f"{key}: {there[key]} there, and {value} here"
         for part in changes(launch["checksums"], checksums):
             yield f"{part} is not the same"

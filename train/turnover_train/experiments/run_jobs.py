@@ -1,4 +1,4 @@
-"""One run of a sweep as a job, and the training of such jobs on this machine."""
+"""Describes each run of a sweep as a job, and trains such jobs in processes on this machine."""
 
 import json
 import os
@@ -17,13 +17,18 @@ from turnover_train.experiments.sweep_folder import FINISHED
 from turnover_train.runs.manifest import Inputs
 
 _LOG = "log.txt"
+_POLL_SECONDS = 0.1
 
-# Yields several times a second, with the runs that have just ended: None, or why the run failed.
+# A generator that trains runs and yields several times a second. It yields a dict of the runs that
+# have just ended, with the cause of each one's failure, or None if it succeeded.
 Outcomes = Generator[dict[Path, str | None], None, None]
 
 
 def job_arguments(run: Path, config: Config, inputs: Inputs, cores: int) -> tuple[str, str]:
-    """The arguments of `train_run`, for a job that has this many `cores`."""
+    """The arguments of `train_run`, for a job that may use this many `cores`.
+
+    They are plain strings, so that they can be sent to another process or machine.
+    """
     job = {
         "config": config.model_dump(),
         "cores": cores,
@@ -38,20 +43,21 @@ def train_run(run: str, job: str, callback: Callable[[Any], object] | None = Non
     from turnover_train.runs.plan import Request  # loads torch
     from turnover_train.runs.run import carry_out
 
-    given = json.loads(job)
-    expected = Inputs(read_records(given["agents"]), given["checksums"])
+    fields = json.loads(job)
+    expected = Inputs(read_records(fields["agents"]), fields["checksums"])
     request = Request(
-        make_config(given["config"]),
+        make_config(fields["config"]),
         resume=True,
         expected=expected,
         is_checked=True,
-        cores=given["cores"],
+        cores=fields["cores"],
     )
     carry_out(request, Path(run), callback)
     Path(run, FINISHED).touch()
 
 
 def error_line(error: BaseException) -> str:
+    """The error's type and message, on one line."""
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
@@ -62,7 +68,8 @@ def run_locally(jobs: int, runs: Mapping[Path, Config], inputs: Inputs) -> Outco
     """
     from turnover_train.runtime.hardware import allowed_threads  # loads torch
 
-    cores, waiting = max(1, allowed_threads() // jobs), list(runs)
+    cores = max(1, allowed_threads() // jobs)
+    waiting = list(runs)
     active: dict[Path, WorkerProcess] = {}
     try:
         while waiting or active:
@@ -70,9 +77,9 @@ def run_locally(jobs: int, runs: Mapping[Path, Config], inputs: Inputs) -> Outco
                 run = waiting.pop(0)
                 active[run] = WorkerProcess(runs[run].threads or cores)
                 active[run].start(_train_with_log, *job_arguments(run, runs[run], inputs, cores))
-            time.sleep(0.1)
+            time.sleep(_POLL_SECONDS)
             ended = [run for run, process in active.items() if process.is_done]
-            yield {run: _failure(run, active.pop(run)) for run in ended}
+            yield {run: _collect_failure(run, active.pop(run)) for run in ended}
     finally:
         for process in active.values():
             process.ask_to_stop()
@@ -83,11 +90,11 @@ def run_locally(jobs: int, runs: Mapping[Path, Config], inputs: Inputs) -> Outco
 
 
 def _train_with_log(run: str, job: str) -> str | None:
-    """Runs in a worker, whose output goes to the run's log. Returns the cause of any failure."""
+    """Train in a worker, with all output sent to the run's log. Return the cause of any failure."""
     Path(run).mkdir(parents=True, exist_ok=True)
     with Path(run, _LOG).open("ab") as log:
-        for stream in 1, 2:
-            os.dup2(log.fileno(), stream)
+        os.dup2(log.fileno(), 1)  # standard output
+        os.dup2(log.fileno(), 2)  # standard error
     try:
         train_run(run, job)
     except KeyboardInterrupt:
@@ -98,21 +105,12 @@ def _train_with_log(run: str, job: str) -> str | None:
     return None
 
 
-def _failure(run: Path, process: WorkerProcess) -> str | None:
+def _collect_failure(run: Path, process: WorkerProcess) -> str | None:
+    """Close a worker that is done. Return the cause of its run's failure, or None."""
     try:
         cause = process.result()
     except WorkerDiedError as error:
         cause = error.strerror
     finally:
-        process.close(kill=False)  # a user's logger may have work to do as the process exits
-    return cause and f"{cause} (see {run / _LOG})"
-
-
-def read_tail(path: Path) -> str:
-    """The last 32 kB of a file that may be growing, or "" if it does not exist yet."""
-    try:
-        with path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 32_000))
-            return file.read().decode(errors="replace")
-    except FileNotFoundError:
-        return ""
+        process.close(kill=False)  # A user's logger may have work to do as the process exits.
+    return f"{cause} (see {run / _LOG})" if cause else None

@@ -14,27 +14,33 @@ from turnover_train.runs.plan import Plan
 from turnover_train.runs.run_folder import RunFolder
 from turnover_train.trainer import Cost, Trainer
 
-_RATING = "ladder/"  # the prefix of its tensors in a checkpoint
+_RATING_PREFIX = "ladder/"  # starts the names of the rating's tensors in a checkpoint
 
 
 class Recorder:
-    """Only rank 0 has one, since only that rank writes to the run folder."""
+    """Writes metrics and checkpoints. Only rank 0 has one, since only it writes to the folder."""
 
     def __init__(self, folder: RunFolder, trainer: Trainer, plan: Plan) -> None:
-        self._folder, self._trainer, self._agents = folder, trainer, plan.inputs.agents
+        self._folder = folder
+        self._trainer = trainer
+        self._agents = plan.inputs.agents
         self._log = MetricsLog(folder.path, trainer.step, trainer.config)
-        self._rating = SnapshotRating(trainer.network, under(_RATING, plan.tensors))
+        self._rating = SnapshotRating(trainer.network, under(_RATING_PREFIX, plan.tensors))
 
     def record(self, metrics: Mapping[str, float], cost: Cost) -> dict[str, Any]:
-        """Log the update just made, measuring strength if that is due. Returns the row."""
-        trainer, config = self._trainer, self._trainer.config
+        """Log the latest update and return its row. Measure strength too, if that is due."""
+        trainer = self._trainer
+        config = trainer.config
+        time_shares = {
+            f"speed/{part}_share": seconds / cost.seconds for part, seconds in cost.parts.items()
+        }
         row = {
             "step": trainer.step,
             "update": trainer.updates,
             "wall_time": time.time(),
             **metrics,
             "speed/steps_per_second": cost.steps / cost.seconds,
-            **{f"speed/{name}_share": part / cost.seconds for name, part in cost.parts.items()},
+            **time_shares,
             "time/cpu_seconds": trainer.cpu_seconds,
             "time/seconds": trainer.seconds,
         }
@@ -46,8 +52,9 @@ class Recorder:
         return row
 
     def save(self, counters: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        """Write a checkpoint of the trainer's state and of the rating's snapshots."""
         self._log.sync()
-        tensors = {**tensors, **prefixed(_RATING, self._rating.state())}
+        tensors = {**tensors, **prefixed(_RATING_PREFIX, self._rating.state())}
         self._folder.save_checkpoint(self._trainer.network, self._trainer.config, counters, tensors)
 
     def close(self) -> None:

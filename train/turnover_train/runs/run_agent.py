@@ -1,4 +1,4 @@
-"""A run's agent: its name, and how it plays in the run's measurements."""
+"""Names the agent that a run has trained, and says how it plays in the run's measurements."""
 
 import os
 from pathlib import Path
@@ -10,8 +10,9 @@ from turnover_train.config.keys import Config
 
 def agent_name(run: Path, config: Config) -> str:
     """The name that loads the agent as the run measured it, with any code that it needs."""
-    # `quick` becomes `./quick`, or it would mean the shipped network.
-    parts = [str(run) if len(run.parts) > 1 else f".{os.sep}{run}"]
+    # A folder called `quick` is written as `./quick`, since `quick` means the shipped network.
+    path = str(run) if len(run.parts) > 1 else f".{os.sep}{run}"
+    parts = [path]
     if config.module:
         parts.append(f"module={config.module}")
     if agent := stored_agent(run / RUN_AGENT):
@@ -22,10 +23,16 @@ def agent_name(run: Path, config: Config) -> str:
 
 
 def way_of_playing(run: Path, config: Config) -> str:
-    """One of "sampling", "likeliest card" and "search", or "unknown" without the agent's file."""
-    if not (file := run / RUN_AGENT).is_file():
+    """How the agent chooses a card: by "sampling", as the "likeliest card", or by "search".
+
+    The answer is "unknown" if the agent's file is missing.
+    """
+    file = run / RUN_AGENT
+    if not file.is_file():
         return "unknown"
     if stored_agent(file) or holds_value_network(file):
         return "search"
-    is_greedy = read_header(file).get("network", {}).get("deterministic")
-    return "likeliest card" if is_greedy or config.eval_deterministic else "sampling"
+    is_deterministic = read_header(file).get("network", {}).get("deterministic")
+    if is_deterministic or config.eval_deterministic:
+        return "likeliest card"
+    return "sampling"
