@@ -1,15 +1,24 @@
-"""python -m benchmarks [SECTION ...]. It needs an idle machine with two cores."""
+"""Runs the speed measurements, which need an idle machine with two cores.
+
+Usage: python -m benchmarks [SECTION ...]
+"""
 
 import sys
+from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from benchmarks import jobs, network, race, ranks, scaling, stepping, threads, training, vector
 
 
-def _gpu(repeats: int) -> None:
+class Section(NamedTuple):
+    report: Callable[[int], None]  # measures with this many repeats, and prints the results
+    peers: tuple[str, ...] = ()  # the modules of other libraries that it needs
+
+
+def _report_gpu(repeats: int) -> None:
     import torch
 
     if not torch.cuda.is_available():
@@ -23,37 +32,40 @@ def _gpu(repeats: int) -> None:
     gpu.report(repeats)
 
 
-# Each section's report, and the modules of the peers that it needs.
 SECTIONS = {
-    "stepping": (stepping.report, ("pgx", "pyspiel", "rlcard")),
-    "jax": (stepping.report_jax, ("pgx",)),
-    "vector": (vector.report, ()),
-    "training": (training.report, ()),
-    "threads": (threads.report, ()),
-    "jobs": (jobs.report, ()),
-    "ranks": (ranks.report, ()),
-    "network": (network.report, ()),
-    "scaling": (scaling.report, ()),
-    "race": (race.report, ("sb3_contrib",)),
-    "gpu": (_gpu, ()),
+    "stepping": Section(stepping.report, ("pgx", "pyspiel", "rlcard")),
+    "jax": Section(stepping.report_jax, ("pgx",)),
+    "vector": Section(vector.report),
+    "training": Section(training.report),
+    "threads": Section(threads.report),
+    "jobs": Section(jobs.report),
+    "ranks": Section(ranks.report),
+    "network": Section(network.report),
+    "scaling": Section(scaling.report),
+    "race": Section(race.report, ("sb3_contrib",)),
+    "gpu": Section(_report_gpu),
 }
+
+
+def _check_section(name: str) -> None:
+    if name not in SECTIONS:
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join(SECTIONS)}")
+    if not all(find_spec(peer) for peer in SECTIONS[name].peers):
+        print(f"error: {name} needs the peers: pip install -e '.[bench]'", file=sys.stderr)
+        raise typer.Exit(2)
 
 
 def main(
     sections: Annotated[list[str] | None, typer.Argument(help=", ".join(SECTIONS))] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Runs behind each median and range.")] = 3,
 ) -> None:
-    """Measure speed and memory. With no section named, all but gpu."""
+    """Measure speed and memory. If no section is named, all but gpu are run."""
     sections = sections or [name for name in SECTIONS if name != "gpu"]
     for name in sections:
-        if name not in SECTIONS:
-            raise typer.BadParameter(f"{name!r} is not one of {', '.join(SECTIONS)}")
-        if not all(map(find_spec, SECTIONS[name][1])):
-            print(f"error: {name} needs the peers: pip install -e '.[bench]'", file=sys.stderr)
-            raise typer.Exit(2)
+        _check_section(name)
     for name in sections:
         print(f"\n{name}: median (range) of {repeats} runs", flush=True)
-        SECTIONS[name][0](repeats)
+        SECTIONS[name].report(repeats)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""How well a network predicts the pot in held-out games: python -m benchmarks.calibration NAME"""
+"""Measures how well a network predicts who wins a round's pot, in games that it has not seen.
+
+Usage: python -m benchmarks.calibration NAME
+"""
 
 from dataclasses import asdict
 from typing import Any
@@ -18,17 +21,22 @@ from turnover_env.rules import TRICKS
 from turnover_env.size import Size
 
 BINS = 10
+TARGET = 100  # the points that win a match
 SCORES = (0, 0), (10, 0), (60, 50), (85, 85), (90, 85), (88, 90)
 
 
 def self_play(agent: Any, rounds: int, seed: int, size: Size) -> tuple[np.ndarray, ...]:
-    """For every move, its round, the mover's predicted chance of the pot and final margin (M,).
+    """Play `rounds` rounds, and return three arrays (M,) with an entry for each move.
 
-    The first `rounds` moves are the opening leads.
+    They hold the move's round, the mover's predicted chance of winning the pot, and the mover's
+    final margin. The first `rounds` moves are the opening leads.
     """
     env = BatchEnv(rounds, episode="round", reward="tricks", autoreset=False, **asdict(size))
-    step, margins, moves = env.reset(seed=evaluation_stream(seed)), np.zeros((rounds, 2)), []
-    while len(live := np.flatnonzero(step.action_mask.any(axis=1))):
+    step = env.reset(seed=evaluation_stream(seed))
+    margins = np.zeros((rounds, 2))
+    moves = []
+    while step.action_mask.any():
+        live = np.flatnonzero(step.action_mask.any(axis=1))
         chances = agent.outcome_probabilities(step.observation[live]) @ (MARGINS > 0)
         moves.append((live, step.player[live], chances))
         cards = np.zeros(rounds, np.int64)
@@ -39,34 +47,50 @@ def self_play(agent: Any, rounds: int, seed: int, size: Size) -> tuple[np.ndarra
     return games, chances, margins[games, seats]
 
 
-def main(name: str, rounds: int = 10_000, seed: int = 2026, game: str = "standard") -> None:
-    """Compare NAME's predictions in self-play, and its match equities, with what happened."""
-    one_of("game", game, GAMES)
-    agent, size = load_agent(name, seed=seed), Size(**GAMES[game])
-    games, chances, margins = self_play(agent, rounds, seed, size)
-    bins, rows = np.minimum(chances * BINS, BINS - 1).astype(int), []
+def _print_calibration(
+    games: np.ndarray, chances: np.ndarray, margins: np.ndarray, rounds: int
+) -> None:
+    """Sort the moves of `self_play` by their predicted chance, and show how often they won."""
+    bins = np.minimum(chances * BINS, BINS - 1).astype(int)
+    rows = []
     for index in np.unique(bins):
         inside = bins == index
         # The moves of a round share its result, so the round is the unit of the interval.
-        wins = np.bincount(games[inside], margins[inside] > 0, rounds)
-        won, error = ratio_error(wins, np.bincount(games[inside], minlength=rounds))
+        wins = np.bincount(games[inside], weights=margins[inside] > 0, minlength=rounds)
+        moves = np.bincount(games[inside], minlength=rounds)
+        won, error = ratio_error(wins, moves)
         predicted = chances[inside].mean()
         label = f"{index / BINS:.1f} to {(index + 1) / BINS:.1f}"
         figures = f"{predicted:.3f}", f"{won:.3f} ±{1.96 * error:.3f}", f"{predicted - won:+.3f}"
         rows.append([label, f"{inside.sum():,}", *figures])
     print_table(["chance of the pot", "moves", "predicted", "won", "gap"], rows)
 
-    observed = MatchEquityTable((margins[:rounds, None] == MARGINS).mean(axis=0), TRICKS)
+
+def _print_match_equities(agent: Any, size: Size, leader_margins: np.ndarray) -> None:
+    """Show the agent's match equities beside those that the margins (rounds,) imply."""
+    frequencies = (leader_margins[:, None] == MARGINS).mean(axis=0)
+    observed_table = MatchEquityTable(frequencies, TRICKS)
     rows = []
-    for scores in SCORES:
-        needed, other = 100 - np.array([scores]).T
-        equities = (
-            match_equity(scores, deals_next=False, agent=agent, **asdict(size)),
-            observed(needed, other, np.array([False]))[0],
+    for score, other_score in SCORES:
+        predicted = match_equity(
+            (score, other_score), deals_next=False, agent=agent, **asdict(size)
         )
-        rows.append(["{}-{}".format(*scores), *(f"{equity:.3f}" for equity in equities)])
-    print()
+        needed = np.array([TARGET - score])
+        other_needed = np.array([TARGET - other_score])
+        observed = observed_table(needed, other_needed, np.array([False]))[0]
+        rows.append([f"{score}-{other_score}", f"{predicted:.3f}", f"{observed:.3f}"])
     print_table(["scores, leading next", "match equity", "from these rounds"], rows)
+
+
+def main(name: str, rounds: int = 10_000, seed: int = 2026, game: str = "standard") -> None:
+    """Compare NAME's predictions in self-play, and its match equities, with what happened."""
+    one_of("game", game, GAMES)
+    agent = load_agent(name, seed=seed)
+    size = Size(**GAMES[game])
+    games, chances, margins = self_play(agent, rounds, seed, size)
+    _print_calibration(games, chances, margins, rounds)
+    print()
+    _print_match_equities(agent, size, margins[:rounds])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""The cross tables of docs/players.md: python -m benchmarks.cross_tables OUT
+"""Plays the shipped players against each other, for the manual's cross tables.
 
 A cell is what `turnover eval ROW COLUMN --seed 2026 --deals N` gives.
+
+Usage: python -m benchmarks.cross_tables OUT
 """
 
 import json
@@ -42,11 +44,15 @@ class Pairing(NamedTuple):
     def deals(self) -> int:
         """Slower players get fewer deals."""
         names = {self.row, self.column}
-        if "search" in names:
-            rounds, matches = (1000, 50) if self.column.startswith("champion") else (200, 15)
+        if "search" in names and self.column.startswith("champion"):
+            deals = {"round": 1000, "match": 50}
+        elif "search" in names:
+            deals = {"round": 200, "match": 15}
+        elif names & {"ismcts", "rollout"}:
+            deals = {"round": 800, "match": 100}
         else:
-            rounds, matches = (800, 100) if names & {"ismcts", "rollout"} else (5000, 1000)
-        return rounds if self.episode == "round" else matches
+            deals = {"round": 5000, "match": 1000}
+        return deals[self.episode]
 
 
 def play(pairing: Pairing, out: Path) -> dict[str, Any]:
@@ -55,7 +61,9 @@ def play(pairing: Pairing, out: Path) -> dict[str, Any]:
     network = [describe("search").network] if pairing.row == "search" else []
     path = out / f"{'_'.join([*pairing, *network, str(pairing.deals)])}.json"
     if not path.exists():
-        result = evaluate(*pairing[:2], episode=pairing.episode, deals=pairing.deals, seed=SEED)
+        result = evaluate(
+            pairing.row, pairing.column, episode=pairing.episode, deals=pairing.deals, seed=SEED
+        )
         write_atomically(path, json.dumps(result.to_dict()).encode())
     return json.loads(path.read_bytes())
 
@@ -65,14 +73,16 @@ def cell(result: Mapping[str, Any], episode: str) -> str:
     if episode == "round":
         text = with_interval(result["margin"], result["margin_ci"], "+.2f")
         return text.replace("-", "−")  # noqa: RUF001
-    share, (low, high) = result["share"], result["share_ci"]
-    if min(share, 1 - share) < max(share - low, high - share, 0.01):
+    share = result["share"]
+    low, high = result["share_ci"]
+    distance_to_limit = min(share, 1 - share)
+    if distance_to_limit < max(share - low, high - share, 0.01):
         return f"{result['wins']:,} of {2 * result['deals']:,}"
     return with_interval(share, (low, high), ".2f")
 
 
 def table(players: Sequence[str], episode: str, results: Mapping[Pairing, Any]) -> str:
-    """In Markdown, with a cell for each row and each player after it."""
+    """A Markdown table, with a cell for each player against each player after it."""
 
     def text(pairing: Pairing) -> str:
         return cell(results[pairing], episode) if pairing in results else ""
@@ -86,10 +96,15 @@ def table(players: Sequence[str], episode: str, results: Mapping[Pairing, Any]) 
 def main(out: Path) -> None:
     """Play every pairing that the folder OUT does not hold yet, then print the tables."""
     out.mkdir(parents=True, exist_ok=True)
-    episodes, context = ("round", "match"), multiprocessing.get_context("spawn")
-    pairings = [Pairing(*pair, each) for each in episodes for pair in combinations(PLAYERS, 2)]
+    episodes = ("round", "match")
+    pairings = [
+        Pairing(row, column, episode)
+        for episode in episodes
+        for row, column in combinations(PLAYERS, 2)
+    ]
+    context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(hardware.allowed_threads(), context, _use_one_thread) as pool:
-        jobs = {each: pool.submit(play, each, out) for each in pairings}
+        jobs = {pairing: pool.submit(play, pairing, out) for pairing in pairings}
     results = {pairing: job.result() for pairing, job in jobs.items()}
     print(*(table(PLAYERS, episode, results) for episode in episodes), sep="\n\n")
 

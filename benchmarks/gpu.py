@@ -1,4 +1,4 @@
-"""Stepping and training on one GPU, beside the same machine's CPU."""
+"""Measures stepping and training on one GPU, beside the same machine's CPU."""
 
 import os
 import signal
@@ -22,6 +22,7 @@ from turnover_env import TorchBatchEnv
 from turnover_train import Progress, load_config, train
 
 _LARGE: dict[str, Any] = {"games": 32_768, "minibatch": 32_768, "precision": "bfloat16"}
+# For each row of the table: a preset, and the settings that replace the preset's.
 _TRAINERS: dict[str, tuple[str, dict[str, Any]]] = {
     "quick, one CPU core": ("quick", {"device": "cpu", "threads": 1}),
     "quick, numpy engine": ("quick", {"engine": "numpy"}),
@@ -35,9 +36,12 @@ _TRAINERS: dict[str, tuple[str, dict[str, Any]]] = {
 def stepping(games: int, compiled: bool, steps: int = 100) -> float:
     """Steps per second. The moves are chosen first, and the clock runs on a replay of them."""
     env = TorchBatchEnv(games, device="cuda", illegal="forfeit", compiled=compiled)
-    step, moves = env.reset(seed=0), []
+    step = env.reset(seed=0)
+    moves = []
     for _ in range(steps):
-        moves.append((step.action_mask * (1 + torch.rand(games, 52, device="cuda"))).argmax(dim=1))
+        # Legal cards get random scores above 1, and illegal cards get 0.
+        scores = step.action_mask * (1 + torch.rand(games, 52, device="cuda"))
+        moves.append(scores.argmax(dim=1))
         step = env.step(moves[-1])
     env.reset(seed=0)
     torch.cuda.synchronize()
@@ -94,7 +98,8 @@ def report_jax(repeats: int) -> None:
 def training(preset: str, changes: dict[str, Any]) -> float:
     """Steps per second by the wall clock, over the updates that follow compiling."""
     config = load_config(preset, **changes)
-    steps = config.games * config.horizon * (4 if config.device == "cpu" else 12)
+    updates = 4 if config.device == "cpu" else 12
+    steps = config.games * config.horizon * updates
     quiet = {"steps": steps, "eval_every": 0, "checkpoint_every": steps}
     with TemporaryDirectory() as folder:
         train(load_config(preset, **changes, **quiet), folder)
@@ -102,8 +107,12 @@ def training(preset: str, changes: dict[str, Any]) -> float:
 
 
 def race(seed: int) -> list[str]:
-    """The `gpu` preset, until its own measurements put it above `champion-1`: a table's row."""
-    start, passed = perf_counter(), []
+    """Train the `gpu` preset until its measurements put it above `champion-1`.
+
+    The result is a table's row: the seed, the seconds and steps needed, and a margin on new deals.
+    """
+    start = perf_counter()
+    passed: list[str] = []
 
     def watch(progress: Progress) -> None:
         if progress.metrics.get("margin_low/champion-1", 0) > 0:
@@ -118,8 +127,10 @@ def race(seed: int) -> list[str]:
 
 
 def _print_rates(heading: str, measures: dict[str, Callable[[], float]], repeats: int) -> None:
-    runs = [[measure() for measure in measures.values()] for _ in range(repeats)]
-    rates = dict(zip(measures, zip(*runs, strict=True), strict=True))
+    rates: dict[str, list[float]] = {name: [] for name in measures}
+    for _ in range(repeats):
+        for name, measure in measures.items():
+            rates[name].append(measure())
     first = next(iter(rates.values()))
     print_table(
         [heading, "steps per second", "against the first"],
@@ -129,7 +140,7 @@ def _print_rates(heading: str, measures: dict[str, Callable[[], float]], repeats
 
 def report(repeats: int) -> None:
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-    # First, so that the first seed's time includes compiling, unless torch has that cached on disk.
+    # The race comes first, so that the first seed's time includes any compiling that is not cached.
     rows = [race(seed) for seed in range(repeats)]
     print_table(["seed", "seconds to pass champion-1", "cards played", "fresh margin"], rows)
     envs: dict[str, Callable[[], float]] = {

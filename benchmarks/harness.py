@@ -1,4 +1,4 @@
-"""Runs each measurement in a fresh process, limited to a number of cores."""
+"""Runs a measurement in a fresh process on a given number of cores, and formats the results."""
 
 import multiprocessing
 import os
@@ -10,11 +10,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 from unittest.mock import patch
 
+import numpy as np
+
 T = TypeVar("T")
 
 
 def isolated(measure: Callable[..., T], *arguments: Any, cores: int = 1) -> T:
-    """`measure(*arguments)` in a process of its own, on `cores` cores."""
+    """Call `measure(*arguments)` in a process of its own, on `cores` cores."""
     with on_cores(cores), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(measure, *arguments).result()
 
@@ -45,10 +47,18 @@ def peak_megabytes() -> float:
 
 
 def spread(values: Sequence[float], form: str = ",.0f") -> str:
-    """The median, then the range."""
+    """The median and the range, as text such as `12 (11 to 14)`."""
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def ratios(numerators: Sequence[float], denominators: Sequence[float]) -> str:
-    """The spread of the ratio, taken repeat by repeat."""
+    """The median and the range of a ratio that is computed separately for each repeat."""
     return spread([a / b for a, b in zip(numerators, denominators, strict=True)], ".2f")
+
+
+def mean_with_interval(values: Any, decimals: int = 2) -> str:
+    """The mean of independent values with Student's 95% interval, such as `+0.52 ±0.10`."""
+    from scipy import stats  # It is imported late, so that it does not count as measured memory.
+
+    half_width = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return f"{np.mean(values):+.{decimals}f} ±{half_width:.{decimals}f}"

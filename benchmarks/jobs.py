@@ -1,4 +1,4 @@
-"""What a second core gains in evaluation and analysis, and the memory that each process takes."""
+"""Measures what a second core gains in evaluation and analysis, and each worker's memory."""
 
 import subprocess
 import sys
@@ -15,7 +15,7 @@ _TURNOVER = sys.executable, "-m", "turnover_cli"
 
 
 def timed(words: list[str], cores: int) -> tuple[float, bytes]:
-    """The seconds of a command with the default of `--jobs`, from its start, and its output."""
+    """Run a command with the default `--jobs`. Return its total seconds and its output."""
     with on_cores(cores):
         began = time.perf_counter()
         output = subprocess.run([*_TURNOVER, *words], check=True, capture_output=True).stdout
@@ -23,7 +23,7 @@ def timed(words: list[str], cores: int) -> tuple[float, bytes]:
 
 
 def worker_megabytes(agent: str, opponent: str, deals: int) -> float:
-    """The peak memory of a worker that plays one piece."""
+    """The peak memory of a worker that plays these deals."""
     worker = WorkerProcess()
     try:
         worker.start(_play_and_measure, agent, opponent, deals)
@@ -38,26 +38,34 @@ def _play_and_measure(agent: str, opponent: str, deals: int) -> float:
 
 
 def report(repeats: int) -> None:
-    rows = []
     with TemporaryDirectory() as folder:
         games = str(Path(folder, "games"))
-        timed(["eval", "quick", "expert", "--deals", "12", "--save-games", games], 2)
+        timed(["eval", "quick", "expert", "--deals", "12", "--save-games", games], cores=2)
         commands = {
             "eval search champion, 320 deals": ["eval", "search", "champion", "--deals", "320"],
             "analyze, 24 rounds": ["analyze", games],
         }
-        for name, words in commands.items():
-            runs = [[timed([*words, "--json"], cores) for cores in (1, 2)] for _ in range(repeats)]
-            if len({output for pair in runs for _, output in pair}) > 1:
-                raise RuntimeError(f"the result of {name} depends on the cores")
-            one, two = ([pair[index][0] for pair in runs] for index in (0, 1))
-            rows.append([name, spread(one), spread(two), ratios(one, two)])
+        rows = [_speed_up_row(name, words, repeats) for name, words in commands.items()]
     print_table(["command", "seconds on one core", "on two", "speed-up"], rows)
-    pieces = ("search", "champion", 8), ("champion", "expert", 2048), ("expert", "greedy", 2048)
-    print_table(
-        ["a worker for", "peak MB"],
-        (
-            [f"{agent} {opponent}", f"{worker_megabytes(agent, opponent, deals):,.0f}"]
-            for agent, opponent, deals in pieces
-        ),
-    )
+
+    pairings = ("search", "champion", 8), ("champion", "expert", 2048), ("expert", "greedy", 2048)
+    rows = [
+        [f"{agent} {opponent}", f"{worker_megabytes(agent, opponent, deals):,.0f}"]
+        for agent, opponent, deals in pairings
+    ]
+    print_table(["a worker for", "peak MB"], rows)
+
+
+def _speed_up_row(name: str, words: list[str], repeats: int) -> list[str]:
+    """Time a command on one core and on two, and check that its output is always the same."""
+    seconds_by_cores: dict[int, list[float]] = {1: [], 2: []}
+    outputs = set()
+    for _ in range(repeats):
+        for cores, times in seconds_by_cores.items():
+            seconds, output = timed([*words, "--json"], cores)
+            times.append(seconds)
+            outputs.add(output)
+    if len(outputs) > 1:
+        raise RuntimeError(f"the result of {name} depends on the cores")
+    one, two = seconds_by_cores.values()
+    return [name, spread(one), spread(two), ratios(one, two)]

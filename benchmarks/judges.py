@@ -1,4 +1,7 @@
-"""How close each judge comes to the exam's large search: python -m benchmarks.judges"""
+"""Measures how close each judge comes to the large search that labelled the exam.
+
+Usage: python -m benchmarks.judges
+"""
 
 import time
 
@@ -12,22 +15,26 @@ from turnover_cli.output.tables import print_table
 JUDGES = "search", "search,budget=16", "expectimax-1"
 
 
+def _mean_text(values: np.ndarray) -> str:
+    """The mean of the values (N,), with its normal 95% interval."""
+    half_width = 1.96 * values.std() / len(values) ** 0.5
+    return f"{values.mean():.3f} ±{half_width:.3f}"
+
+
 def main(positions: int = 300, seed: int = 2026) -> None:
     """Compare each card's loss, by each judge, to that in the first POSITIONS of the exam."""
-    exam, rows = load_exam(positions=positions), []
+    exam = load_exam(positions=positions)
+    rows = []
     seen = last_observations(exam.records)
     for name in JUDGES:
         judge = load_agent(name)
         analyze(seen[:1], judge)  # loads and compiles
         start = time.process_time()
-        found = analyze(seen, judge, seed=seed, infer_hand=False)
+        analysis = analyze(seen, judge, seed=seed, infer_hand=False)
         milliseconds = 1000 * (time.process_time() - start) / positions
-        errors = np.nanmean(abs(found.losses["margin"] - exam.losses), axis=1)
-        regrets = exam.losses[np.arange(positions), found.best]
-        means = (
-            f"{x.mean():.3f} ±{1.96 * x.std() / positions**0.5:.3f}" for x in (errors, regrets)
-        )
-        rows.append([name, *means, f"{milliseconds:.0f}"])
+        errors = np.nanmean(abs(analysis.losses["margin"] - exam.losses), axis=1)
+        regrets = exam.losses[np.arange(positions), analysis.best]
+        rows.append([name, _mean_text(errors), _mean_text(regrets), f"{milliseconds:.0f}"])
     print_table(["judge", "error in a card's loss", "loss of its best card", "CPU ms"], rows)
 
 

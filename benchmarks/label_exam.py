@@ -1,4 +1,7 @@
-"""Makes an exam, whose values are model-labelled: python -m benchmarks.label_exam FILE"""
+"""Makes an exam, whose values are model-labelled.
+
+Usage: python -m benchmarks.label_exam FILE
+"""
 
 from pathlib import Path
 
@@ -14,7 +17,7 @@ from turnover_env import Record
 from turnover_env.engine.dealing import derive_seed
 
 PLAYERS = "3*champion-2+2*quick-2+2*expert+1*ismcts,budget=200+1*greedy+1*random"
-_AT_ONCE = 20
+_BATCH = 20  # positions that are judged at once
 
 
 def main(
@@ -27,12 +30,13 @@ def main(
     draw_choices(
         [PLAYERS] * 2, Conditions.of(), deals=count, stream=stream, on_choice=records.append
     )
-    # A candidate is not told who its opponent is, so the judge draws no inference from plays.
-    values = [
-        analyze(last_observations(records[n : n + _AT_ONCE]), searcher, seed=n, infer_hand=False)
-        for n in tqdm(range(0, count, _AT_ONCE))
-    ]
-    margins = np.concatenate([part.margin for part in values])
+    analyses = []
+    for start in tqdm(range(0, count, _BATCH)):
+        observations = last_observations(records[start : start + _BATCH])
+        # A player who takes the exam is not told who its opponent is, so the judge does not infer
+        # the opponent's hand from its plays either.
+        analyses.append(analyze(observations, searcher, seed=start, infer_hand=False))
+    margins = np.concatenate([analysis.margin for analysis in analyses])
     with file.open("x") as opened:
         opened.write(format_exam(records, margins, judge=judge, players=PLAYERS))
 

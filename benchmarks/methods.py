@@ -1,4 +1,7 @@
-"""One change at a time to a short run of the defaults: python -m benchmarks.methods"""
+"""Measures the effect of one change at a time on a short run of the default config.
+
+Usage: python -m benchmarks.methods
+"""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -15,7 +18,9 @@ from turnover_train import Config
 from turnover_train.config.files import parse_overrides
 from turnover_train.runtime import hardware
 
-STEPS, DEALS, SEEDS = 1_200_000, 3000, (101, 102, 103)
+STEPS = 1_200_000
+DEALS = 3000
+SEEDS = (101, 102, 103)
 OPPONENTS = ("quick-1,deterministic=true", "greedy")
 CHANGES = (
     "",
@@ -34,16 +39,16 @@ CHANGES = (
 
 
 def trial(change: str, seed: int) -> list[float]:
-    """CPU seconds, then the margin against each opponent, on deals kept for tuning."""
+    """Train once. Return the CPU seconds, and the margin against each opponent on tuning deals."""
     trainer = new_trainer(Config(steps=STEPS, seed=seed), **parse_overrides(change.split()))
     while not trainer.finished:
         trainer.update()
-    agent, stream = NetworkAgent(trainer.network, deterministic=True), derive_seed("tuning")
-    results = (
-        play_pairs(agent, x, deals=DEALS, conditions=Conditions.of(), stream=stream)
-        for x in OPPONENTS
-    )
-    figures = [trainer.cpu_seconds, *(result.margin for result in results)]
+    agent = NetworkAgent(trainer.network, deterministic=True)
+    stream = derive_seed("tuning")
+    figures = [trainer.cpu_seconds]
+    for opponent in OPPONENTS:
+        result = play_pairs(agent, opponent, deals=DEALS, conditions=Conditions.of(), stream=stream)
+        figures.append(result.margin)
     print(change or "none", f"seed {seed}:", *(f"{figure:.2f}" for figure in figures), flush=True)
     return figures
 
@@ -54,8 +59,10 @@ def main() -> None:
         trials = {key: pool.submit(trial, *key) for key in product(CHANGES, SEEDS)}
     rows = []
     for change in CHANGES:
-        seconds, *margins = zip(*(trials[change, seed].result() for seed in SEEDS), strict=True)
-        rows.append([change or "none", spread(seconds), *(spread(m, "+.2f") for m in margins)])
+        by_seed = [trials[change, seed].result() for seed in SEEDS]
+        seconds, *margins_by_opponent = zip(*by_seed, strict=True)
+        cells = [spread(margins, "+.2f") for margins in margins_by_opponent]
+        rows.append([change or "none", spread(seconds), *cells])
     print_table(["change", "CPU seconds", *OPPONENTS], rows)
 
 

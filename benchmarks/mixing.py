@@ -1,7 +1,13 @@
-"""What pure play gives up in each small game: python -m benchmarks.mixing
+"""Measures how exploitable the best pure strategy is in each small game.
 
-The best pure strategy of each subgame and seat comes from an integer program, unless one that CFR+
-passes by is as good as the equilibrium. A program that runs out of time leaves a range.
+For each subgame and seat, the pure strategies that CFR+ suggests as it iterates are tried first. If
+none is as good as the equilibrium, an integer program looks for the best one. A program that runs
+out of time gives a lower and an upper bound.
+
+In the sequence form of a `Tree`, there are I information sets and S sequences. The first two
+sequences are the empty ones of the two seats.
+
+Usage: python -m benchmarks.mixing
 """
 
 from collections import Counter
@@ -18,84 +24,134 @@ from turnover_cli.output.tables import print_table
 from turnover_env.cards import RANKS, SUITS, members
 from turnover_env.size import CHOICES, Size
 
-# Without a pile or without a hand card, no card is one player's secret, and pure play is optimal.
+# Each layout is (suits, ranks, piles, hand cards). A game without a pile or without a hand card is
+# left out, since no card is then known to only one player, and a pure strategy is optimal.
 LAYOUTS = (2, 3, 1, 1), (3, 2, 1, 1), (2, 4, 1, 2), (4, 2, 1, 2)
 _TOLERANCE = 1e-4
+_EMPTY_SEQUENCES = 2
 
 
 def likeliest(tree: Tree, weights: np.ndarray) -> np.ndarray:
-    """The pure policy (S,) that takes each infoset's card of highest weight."""
-    counts, policy = np.diff(tree.starts), np.zeros(len(weights))
-    is_best = weights[2:] == np.maximum.reduceat(weights, tree.starts[:-1]).repeat(counts)
-    places = np.where(is_best, np.arange(2, len(weights)), len(weights))
-    policy[[0, 1]] = policy[np.minimum.reduceat(places, tree.starts[:-1] - 2)] = 1
+    """The pure policy (S,) that plays the card of highest weight (S,) in each information set."""
+    sequences = len(weights)
+    set_starts = tree.starts[:-1]
+    highest = np.maximum.reduceat(weights, set_starts).repeat(np.diff(tree.starts))
+    is_best = weights[_EMPTY_SEQUENCES:] == highest
+    # Ties go to the first card, which has the lowest index among its set's best.
+    best_indices = np.where(is_best, np.arange(_EMPTY_SEQUENCES, sequences), sequences)
+    chosen = np.minimum.reduceat(best_indices, set_starts - _EMPTY_SEQUENCES)
+    policy = np.zeros(sequences)
+    policy[:_EMPTY_SEQUENCES] = 1
+    policy[chosen] = 1
     return policy
 
 
 def search_pure(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What each seat's best response wins (2,) against CFR+, its likeliest cards, and the best."""
-    solver, best = Solver(tree), np.full(2, np.inf)
+    """Run CFR+ until it converges, and try pure strategies on the way.
+
+    Each of the three arrays (2,) holds what each seat's best response wins: against the final
+    policy, against that policy's likeliest cards, and against the best pure strategy found.
+    """
+    solver = Solver(tree)
+    against_best_pure = np.full(2, np.inf)
     while True:
         for _ in range(4):
             solver.iterate()
-        mixed, policy = solver.responses(), solver.policy()
-        pure = [likeliest(tree, policy), likeliest(tree, solver.regrets)]
-        wins = [respond(tree, reach(tree, each))[0] for each in pure]
-        best = np.min([best, *wins], axis=0)
-        if mixed.mean() < _TOLERANCE:
-            return mixed, wins[0], best
+        against_mixed = solver.responses()
+        against_likeliest = _response_wins(tree, likeliest(tree, solver.policy()))
+        against_highest_regret = _response_wins(tree, likeliest(tree, solver.regrets))
+        candidates = [against_best_pure, against_likeliest, against_highest_regret]
+        against_best_pure = np.min(candidates, axis=0)
+        if against_mixed.mean() < _TOLERANCE:
+            return against_mixed, against_likeliest, against_best_pure
+
+
+def _response_wins(tree: Tree, policy: np.ndarray) -> np.ndarray:
+    """What each seat's best response wins (2,) against a policy (S,)."""
+    return respond(tree, reach(tree, policy))[0]
 
 
 def bound_pure(tree: Tree, seat: int, seconds: float) -> tuple[float, float]:
-    """Bounds on the least that a best response wins against a pure strategy of `seat`."""
-    size, count = tree.starts[-1], len(tree.parents)
-    # Row i < I: an infoset's sequences add up to its parent. Rows I and I + 1: the empty sequences.
-    rows = np.concatenate([[count, count + 1], np.arange(count).repeat(np.diff(tree.starts))])
-    plan = sparse.coo_array((np.ones(size), (rows, np.arange(size)))).tocsr()
-    plan -= sparse.coo_array((np.ones(count), (np.arange(count), tree.parents)), plan.shape)
+    """Bounds on the least that a best response wins against a pure strategy of `seat`.
+
+    This solves the linear program of the sequence form, with the seat's reach probabilities
+    restricted to 0 and 1.
+    """
+    sequences = tree.starts[-1]
+    sets = len(tree.parents)
+
+    # The constraints on reach probabilities are a matrix (I + 2, S). Row i < I says that the
+    # sequences of information set i add up to its parent. The last two are for the empty sequences.
+    set_of_sequence = np.arange(sets).repeat(np.diff(tree.starts))
+    row_of_sequence = np.concatenate([[sets, sets + 1], set_of_sequence])
+    sums = sparse.coo_array((np.ones(sequences), (row_of_sequence, np.arange(sequences)))).tocsr()
+    parents = sparse.coo_array((np.ones(sets), (np.arange(sets), tree.parents)), sums.shape)
+    flow = sums - parents
     is_own_row = np.append(tree.seats, [0, 1]) == seat
-    is_own = is_own_row[rows]
-    pairs = tree.endings[:, 1 - seat], tree.endings[:, seat]
-    wins = sparse.coo_array((tree.payoffs * (2.0 * seat - 1), pairs), (size, size)).tocsr()
-    own, other = plan[is_own_row][:, is_own], plan[~is_own_row][:, ~is_own]
-    # The variables: the strategy's reach probabilities, and the dual of the response's program.
-    matrix = sparse.block_array([[own, None], [-wins[~is_own][:, is_own], other.T]])
-    roots = np.append(np.zeros(own.shape[0] - 1), 1)
-    lower = np.append(roots, np.zeros(other.shape[1]))
-    upper = np.append(roots, np.full(other.shape[1], np.inf))
-    is_reach = np.arange(matrix.shape[1]) < own.shape[1]
-    found = optimize.milp(
-        np.append(np.zeros(matrix.shape[1] - 1), 1),
+    is_own = is_own_row[row_of_sequence]  # (S,)
+    own_flow = flow[is_own_row][:, is_own]
+    other_flow = flow[~is_own_row][:, ~is_own]
+
+    # What the other seat wins, by its own last sequence and that of `seat`.
+    last_sequences = tree.endings[:, 1 - seat], tree.endings[:, seat]
+    sign = 1.0 if seat == 1 else -1.0  # The payoffs are those of seat 0.
+    wins = sparse.coo_array((tree.payoffs * sign, last_sequences), (sequences, sequences)).tocsr()
+
+    # The variables are the seat's reach probabilities, and then the dual variables of the best
+    # response's program. The last of those is what the response wins, and is minimized.
+    matrix = sparse.block_array([[own_flow, None], [-wins[~is_own][:, is_own], other_flow.T]])
+    variables = matrix.shape[1]
+    flow_totals = np.append(np.zeros(own_flow.shape[0] - 1), 1)  # The empty sequence has reach 1.
+    lower = np.append(flow_totals, np.zeros(other_flow.shape[1]))
+    upper = np.append(flow_totals, np.full(other_flow.shape[1], np.inf))
+    is_reach = np.arange(variables) < own_flow.shape[1]
+    solution = optimize.milp(
+        np.append(np.zeros(variables - 1), 1),
         constraints=optimize.LinearConstraint(matrix, lower, upper),
         integrality=is_reach,
         bounds=optimize.Bounds(np.where(is_reach, 0, -np.inf), np.where(is_reach, 1, np.inf)),
         options={"time_limit": seconds},
     )
-    low, high = (found.mip_dual_bound, found.fun) if found.fun is not None else (-np.inf, np.inf)
-    return low / tree.deals, high / tree.deals
+    if solution.fun is None:
+        return -np.inf, np.inf
+    return solution.mip_dual_bound / tree.deals, solution.fun / tree.deals
 
 
 def gaps(tree: Tree, seconds: float) -> tuple[float, float, float]:
     """The exploitability of CFR+'s likeliest cards, and bounds on that of the best pure play."""
-    mixed, plain, high = search_pure(tree)
-    # No strategy does better than the game's value, which lies between these two bounds.
-    low = np.maximum(-mixed[::-1], -high[::-1])
+    against_mixed, against_likeliest, high = search_pure(tree)
+    # A best response wins at least the game's value. That is at least what its seat is sure of with
+    # a known strategy, which is the negative of what the other seat's response wins against it.
+    low = np.maximum(-against_mixed[::-1], -high[::-1])
     for seat in (0, 1):
-        if high[1 - seat] - low[1 - seat] > 4 * _TOLERANCE:
+        responder = 1 - seat
+        if high[responder] - low[responder] > 4 * _TOLERANCE:
             least, most = bound_pure(tree, seat, seconds)
-            low[1 - seat], high[1 - seat] = max(low[1 - seat], least), min(high[1 - seat], most)
-    return plain.mean(), max(low.mean(), 0), high.mean()
+            low[responder] = max(low[responder], least)
+            high[responder] = min(high[responder], most)
+    return against_likeliest.mean(), max(low.mean(), 0), high.mean()
 
 
 def distinct_subgames(size: Size) -> Counter[Rows]:
-    """One of the subgames that differ only in the order of the side suits, and their number."""
-    sides = range(SUITS - size.suits, SUITS - (size.trump == "spades"))
-    orders = [dict(zip(sides, order, strict=True)) for order in permutations(sides)]
+    """Count the subgames, treating as one those that differ only in the order of the side suits."""
+    end = SUITS - 1 if size.trump == "spades" else SUITS  # Spades are the last suit.
+    side_suits = range(SUITS - size.suits, end)
+    renamings = [dict(zip(side_suits, order, strict=True)) for order in permutations(side_suits)]
+    counts: Counter[Rows] = Counter()
+    for first, second in all_rows(size):
+        equivalents = [(_renamed(first, suits), _renamed(second, suits)) for suits in renamings]
+        counts[min(equivalents)] += 1
+    return counts
 
-    def renamed(row: int, order: dict[int, int]) -> int:
-        return sum(1 << RANKS * order.get(c // RANKS, c // RANKS) + c % RANKS for c in members(row))
 
-    return Counter(min((renamed(a, o), renamed(b, o)) for o in orders) for a, b in all_rows(size))
+def _renamed(cards: int, new_suits: dict[int, int]) -> int:
+    """A set of cards, with each suit in `new_suits` replaced."""
+    renamed = 0
+    for card in members(cards):
+        suit, rank = divmod(card, RANKS)
+        new_card = RANKS * new_suits.get(suit, suit) + rank
+        renamed |= 1 << new_card
+    return renamed
 
 
 def main(seconds: float = 20) -> None:
@@ -103,7 +159,8 @@ def main(seconds: float = 20) -> None:
     table = []
     games = product(LAYOUTS, CHOICES["follow"], CHOICES["trump"], ("win", "tricks"))
     for layout, follow, trump, reward in games:
-        subgames = distinct_subgames(size := Size(*layout, follow, trump))
+        size = Size(*layout, follow, trump)
+        subgames = distinct_subgames(size)
         found = [gaps(build_subgame(size, rows, reward).tree, seconds) for rows in subgames]
         means = np.average(found, axis=0, weights=list(subgames.values()))
         table.append([f"{size}, {reward}", *(f"{mean:z.4f}" for mean in means)])

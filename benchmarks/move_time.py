@@ -1,4 +1,7 @@
-"""How long the searching players take over a move, on one core: python -m benchmarks.move_time"""
+"""Measures how long the searching players take over a move, on one core.
+
+Usage: python -m benchmarks.move_time
+"""
 
 import time
 from typing import Annotated
@@ -16,18 +19,21 @@ PLAYERS = "rollout", "ismcts", "search", "expectimax-1"
 
 
 def warm_up(name: str) -> None:
-    """Play a few rounds, so that all of the player's code has been compiled."""
+    """Limit torch to one thread, and play a few rounds so that the player's code is compiled."""
+    import torch
+
+    torch.set_num_threads(1)
     evaluate(name, "greedy", deals=2)
 
 
 def milliseconds(name: str) -> list[float]:
     """The time of each move that is not forced, in rounds of the player against itself."""
-    import torch
-
-    torch.set_num_threads(1)
     warm_up(name)
-    agent, env, times = load_agent(name, seed=0), BatchEnv(1, episode="round"), []
-    step, rounds = env.reset(seed=0), 0
+    agent = load_agent(name, seed=0)
+    env = BatchEnv(1, episode="round")
+    step = env.reset(seed=0)
+    times = []
+    rounds = 0
     while rounds < ROUNDS:
         start = time.perf_counter()
         cards = agent.act(step.observation, step.action_mask)
@@ -39,15 +45,15 @@ def milliseconds(name: str) -> list[float]:
 
 
 def batch_milliseconds(name: str, games: int) -> float:
-    """The same in a batch, as the mean over one round of each game."""
-    import torch
-
-    torch.set_num_threads(1)
+    """The mean time of a move that is not forced, when `games` rounds are played in one batch."""
     warm_up(name)
-    agent, env = load_agent(name, seed=0), BatchEnv(games, episode="round", autoreset=False)
-    step, moves = env.reset(seed=0), 0
+    agent = load_agent(name, seed=0)
+    env = BatchEnv(games, episode="round", autoreset=False)
+    step = env.reset(seed=0)
+    moves = 0
     start = time.perf_counter()
-    while (live := step.action_mask.any(axis=1)).any():
+    while step.action_mask.any():
+        live = step.action_mask.any(axis=1)
         cards = np.zeros(games, np.int64)
         cards[live] = agent.act(step.observation[live], step.action_mask[live])
         moves += int((step.action_mask.sum(axis=1) > 1).sum())

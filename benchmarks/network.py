@@ -1,4 +1,4 @@
-"""The network's speed in play, and the share of a core's matrix speed in training."""
+"""Measures the network's speed in play, and how near training comes to a core's peak FLOP/s."""
 
 from collections.abc import Callable
 from time import process_time
@@ -12,8 +12,10 @@ from turnover_cli.output.tables import print_table
 
 
 def _per_second(work: Callable[[], Any], seconds: float = 1.0) -> float:
+    """How often `work` can be called per CPU-second, after one call to warm up."""
     work()
-    calls, start = 0, process_time()
+    calls = 0
+    start = process_time()
     while (elapsed := process_time() - start) < seconds:
         work()
         calls += 1
@@ -31,12 +33,15 @@ def inference(rows: int) -> float:
     from turnover_train.runtime.hardware import keep_freed_memory
 
     keep_freed_memory()
-    env, rng = BatchEnv(rows, episode="round"), np.random.default_rng(0)
+    env = BatchEnv(rows, episode="round")
+    rng = np.random.default_rng(0)
     step = env.reset(seed=0)
-    for _ in range(60):  # only some games move each time, so that they are at different stages
+    # Only some games move each time, so that the positions come from all stages of a round.
+    for _ in range(60):
         cards = (step.action_mask * (1 + rng.random((rows, 52)))).argmax(axis=1)
         step = env.step(cards, where=rng.random(rows) < np.linspace(0, 1, rows))
-    seen, legal = torch.from_numpy(step.observation), torch.from_numpy(step.action_mask != 0)
+    seen = torch.from_numpy(step.observation)
+    legal = torch.from_numpy(step.action_mask != 0)
     network = load(checkpoint_file("champion")).network
     with torch.no_grad():
         return rows * _per_second(lambda: network.predict(network.features(seen), legal))
@@ -52,7 +57,8 @@ def flops(preset: str, precision: str) -> tuple[float, float]:
         trainer.update()
     training = counter.get_total_flops() * _per_second(trainer.update, 5)
     square = torch.randn(1024, 1024, dtype=getattr(torch, precision))
-    return training / 1e9, 2 * 1024**3 * _per_second(lambda: square @ square) / 1e9
+    peak = 2 * 1024**3 * _per_second(lambda: square @ square)
+    return training / 1e9, peak / 1e9
 
 
 def report(repeats: int) -> None:
@@ -64,9 +70,13 @@ def report(repeats: int) -> None:
     for size in (64, 1024):
         rows.append([f"{size:,}", spread([isolated(inference, size) for _ in range(repeats)])])
     print_table(["positions at once", "per CPU-second"], rows)
+
+    precisions = ["float32"]
+    if has_bfloat16(torch.device("cpu")):
+        precisions.append("bfloat16")
     rows = []
     for preset in ("quick", "champion"):
-        for precision in ["float32"] + ["bfloat16"] * has_bfloat16(torch.device("cpu")):
+        for precision in precisions:
             runs = (isolated(flops, preset, precision) for _ in range(repeats))
             used, peak = zip(*runs, strict=True)
             rows.append([preset, precision, spread(used), spread(peak), ratios(used, peak)])

@@ -1,4 +1,7 @@
-"""What a second rank gives. Updates alternate between the setups, since a core's speed drifts."""
+"""Measures how much faster two ranks train than one.
+
+The two setups take turns, since a core's speed drifts over time.
+"""
 
 import os
 import socket
@@ -15,6 +18,7 @@ _UPDATES = {"quick": 10, "champion": 1}  # in one measurement
 
 
 def report(repeats: int) -> None:
+    """Start this module as two ranks, which meet on a free local port."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"--master-addr=127.0.0.1 --master-port={server.getsockname()[1]}"
     words = f"-m torch.distributed.run --nproc-per-node=2 {address} -m benchmarks.ranks {repeats}"
@@ -26,8 +30,8 @@ def _measure(repeats: int) -> None:
     from turnover_train.runtime.cluster import join
 
     def seconds(update: Callable[[], object], count: int) -> list[float]:
-        """Each rank's wall time."""
-        cluster.all_gather([0])  # a barrier
+        """Each rank's wall time for `count` updates."""
+        cluster.all_gather([0])  # This makes the ranks start together.
         start = time.perf_counter()
         for _ in range(count):
             update()
@@ -36,13 +40,17 @@ def _measure(repeats: int) -> None:
     rows = []
     with join() as cluster:
         for preset, count in _UPDATES.items():
-            trainers = new_trainer(preset), new_trainer(preset, cluster)
-            for trainer in trainers:
+            alone = new_trainer(preset)  # Each rank does a whole run's work by itself.
+            shared = new_trainer(preset, cluster)
+            for trainer in (alone, shared):
                 seconds(trainer.update, count)  # loads and compiles
-            times = [[seconds(t.update, count) for t in trainers] for _ in range(repeats)]
-            together = [max(both) for _, both in times]
-            cores = ([pick(apart) for apart, _ in times] for pick in (min, max))
-            rows.append([preset, *(ratios(alone, together) for alone in cores)])
+            faster, slower, together = [], [], []
+            for _ in range(repeats):
+                apart = seconds(alone.update, count)
+                faster.append(min(apart))
+                slower.append(max(apart))
+                together.append(max(seconds(shared.update, count)))
+            rows.append([preset, ratios(faster, together), ratios(slower, together)])
         if cluster.is_leader:
             print_table(["two ranks on", "against the faster core", "against the slower"], rows)
 

@@ -1,6 +1,10 @@
-"""Transfer between games, one network for all, and what secrecy is worth.
+"""Three studies of the game's rule options.
 
-python -m benchmarks.rules --help
+`transfer` measures how a network that was trained under one set of rules plays under another.
+`general` compares one network for all rules with networks that were trained for each. `secrecy`
+measures what it is worth to see the opponent's hand.
+
+Usage: python -m benchmarks.rules --help
 """
 
 import warnings
@@ -10,8 +14,8 @@ from typing import Any
 
 import numpy as np
 import typer
-from scipy import stats
 
+from benchmarks.harness import mean_with_interval
 from turnover_agents import evaluate, load_agent
 from turnover_agents.evaluation.arena import evaluation_stream
 from turnover_cli.output.tables import measured, print_table
@@ -27,13 +31,10 @@ GAMES: dict[str, dict[str, Any]] = {
     "hands-12": {"piles": 7, "hand_cards": 12},
 }
 KEYS = {"device": "cpu", "threads": 1, "eval_every": 0, "report_deals": 0}
-SEED, SEEDS, DEALS = 2026, 3, 1000
+SEED = 2026
+SEEDS = 3
+DEALS = 1000
 app = typer.Typer(add_completion=False)
-
-
-def with_interval(values: Any) -> str:
-    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return f"{np.mean(values):+.2f} ±{half:.2f}"
 
 
 def train_quick(out: Path, games: Iterable[str], jobs: int) -> dict[str, list[Path]]:
@@ -54,7 +55,7 @@ def general(out: Path, agent: str = "expectimax-2", seed: int = 2029, jobs: int 
             evaluate(agent, run, deals=DEALS, seed=seed + 1 + n, **game).margin
             for n, run in enumerate(runs)
         ]
-        rows.append([name, measured(expert, "margin"), with_interval(margins)])
+        rows.append([name, measured(expert, "margin"), mean_with_interval(margins)])
     print_table(["game", "against expert", "against quick"], rows)
 
 
@@ -70,21 +71,26 @@ def transfer(out: Path, jobs: int = 0) -> None:
             evaluate(run, "expert", deals=DEALS, seed=SEED + n, **game)
             for n, run in enumerate(runs)
         )
-        return with_interval([result.margin for result in results])
+        return mean_with_interval([result.margin for result in results])
 
-    rows = ([name, *(cell(runs, g) for g in GAMES.values())] for name, runs in groups.items())
+    rows = []
+    for name, runs in groups.items():
+        rows.append([name, *(cell(runs, game) for game in GAMES.values())])
     print_table(["trained under", *GAMES], rows)
 
 
 def margins_of_seeing(agent: Any, seat: int, layout: dict[str, Any], deals: int) -> np.ndarray:
-    """The margins (deals,) of `agent` in `seat` when it sees the hand of a copy that does not."""
+    """The margins (deals,) of `agent` against itself, when only `seat` sees the other's hand."""
     env = BatchEnv(deals, episode="round", autoreset=False, **layout)
     step = env.reset(seed=evaluation_stream(SEED))
-    while (live := step.action_mask.any(axis=1)).any():
+    while step.action_mask.any():
+        live = step.action_mask.any(axis=1)
+        sees = live & (step.player == seat)
+        blind = live & ~sees
         cards = np.zeros(deals, np.int64)
-        if (sees := live & (step.player == seat)).any():
+        if sees.any():
             cards[sees] = np.nanargmax(agent.network.card_values(env.positions()[sees]), axis=1)
-        if (blind := live & ~sees).any():
+        if blind.any():
             cards[blind] = agent.act(step.observation[blind], step.action_mask[blind])
         step = env.step(cards)
     return step.tricks[:, seat] - step.tricks[:, 1 - seat]
@@ -100,7 +106,7 @@ def secrecy(out: Path, jobs: int = 0) -> None:
     def cell(source: str | Path, layout: dict[str, Any]) -> str:
         agent = load_agent(source, seed=SEED)
         pairs = [margins_of_seeing(agent, seat, layout, DEALS) for seat in (0, 1)]
-        return with_interval(np.mean(pairs, axis=0))
+        return mean_with_interval(np.mean(pairs, axis=0))
 
     rows = [[name, cell(run, layouts[name])] for name, (run,) in trained.groups.items()]
     rows.append(["hands-2, by expectimax-1", cell("expectimax-1", {})])

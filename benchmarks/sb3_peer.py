@@ -20,7 +20,7 @@ from turnover_env.observation import observation_space
 
 
 class AgainstGreedy(VecEnv):
-    """Rounds in which the learner has seat 0."""
+    """A vector env of rounds in which the learner has seat 0 and `greedy` has seat 1."""
 
     def __init__(self, games: int, seed: int) -> None:
         self._env = BatchEnv(games, episode="round", reward="tricks")
@@ -42,12 +42,15 @@ class AgainstGreedy(VecEnv):
         return self._step.observation, reward, done, [{} for _ in done]
 
     def _let_greedy_play(self) -> tuple[np.ndarray, np.ndarray]:
-        reward, done = self._step.reward[:, 0], self._step.done
+        """Step until the learner is to move in every game. Return its rewards and endings (N,)."""
+        reward = self._step.reward[:, 0]
+        done = self._step.done
         while (turn := self._step.player == 1).any():
             cards = self._greedy.act(self._step.observation, self._step.action_mask)
             self._step = self._env.step(cards, where=turn)
             self.cards_played += int(turn.sum())
-            reward, done = reward + self._step.reward[:, 0], done | self._step.done
+            reward = reward + self._step.reward[:, 0]
+            done = done | self._step.done
         return reward, done
 
     def env_method(self, method_name: str, *_: Any, **__: Any) -> np.ndarray:
@@ -69,7 +72,7 @@ class AgainstGreedy(VecEnv):
 
 
 class Player:
-    """A model as an agent."""
+    """Makes a model an agent, which plays its likeliest card."""
 
     def __init__(self, model: MaskablePPO) -> None:
         self._model = model

@@ -1,4 +1,7 @@
-"""Time per step and peak memory, at a size and at ten times that size."""
+"""Measures the time per step and the peak memory, at one size and at ten times that size.
+
+`batch`, `training_batch`, `run_length` and `evaluation` take a size and return steps per second.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -36,10 +39,12 @@ def evaluation(deals: int) -> float:
     evaluate("expert", "greedy", deals=2)  # loads scipy
     start = process_time()
     games = evaluate("expert", "greedy", deals=deals).games
-    return 2 * (games["tricks"].sum() + games["opponent_tricks"].sum()) / (process_time() - start)
+    cards = 2 * (games["tricks"].sum() + games["opponent_tricks"].sum())
+    return cards / (process_time() - start)
 
 
 def _measure(rate: Callable[[int], float], size: int) -> tuple[float, float]:
+    """The microseconds per step, and the peak megabytes."""
     return 1e6 / rate(size), peak_megabytes()
 
 
@@ -52,8 +57,7 @@ def report(repeats: int) -> None:
         ("evaluation, deals", evaluation, 4096),
     ):
         for size in (small, 10 * small):
-            times, peaks = zip(
-                *(isolated(_measure, rate, size) for _ in range(repeats)), strict=True
-            )
+            runs = [isolated(_measure, rate, size) for _ in range(repeats)]
+            times, peaks = zip(*runs, strict=True)
             rows.append([name, f"{size:,}", spread(times, ".3g"), spread(peaks)])
     print_table(["what grows", "size", "µs per step", "peak MB"], rows)

@@ -1,4 +1,4 @@
-"""Steps per CPU-second, for our environments and the peers'.
+"""Measures the steps per CPU-second of our environments and of other libraries' environments.
 
 A step is a random legal move with the next observation and mask. Dealing is timed; choosing the
 move is not. One-game environments choose their moves first, and are timed on a replay.
@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable
 from functools import partial
 from time import process_time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,18 +24,24 @@ _JAX_WARM_UP = 10  # under vmap, a step does the same work at every stage of a g
 
 
 def random_moves(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    so_far = masks.cumsum(axis=1, dtype=np.int8)
-    return (so_far > (rng.random(len(masks)) * so_far[:, -1]).astype(np.int8)[:, None]).argmax(1)
+    """A uniformly random legal move (N,) for each of the masks (N, A)."""
+    legal_so_far = masks.cumsum(axis=1, dtype=np.int8)
+    legal_counts = legal_so_far[:, -1]
+    skipped = (rng.random(len(masks)) * legal_counts).astype(np.int8)
+    return (legal_so_far > skipped[:, None]).argmax(axis=1)
 
 
 def batch_env(games: int = BATCH, steps: int = 500, compiled: bool | None = None) -> float:
-    env, rng = turnover_env.BatchEnv(games, compiled=compiled), np.random.default_rng(0)
-    step, seconds = env.reset(seed=0), 0.0
+    env = turnover_env.BatchEnv(games, compiled=compiled)
+    rng = np.random.default_rng(0)
+    step = env.reset(seed=0)
+    seconds = 0.0
     for index in range(_WARM_UP + steps):
         cards = random_moves(step.action_mask, rng)
         start = process_time()
         step = env.step(cards)
-        seconds += (process_time() - start) * (index >= _WARM_UP)
+        if index >= _WARM_UP:
+            seconds += process_time() - start
     return games * steps / seconds
 
 
@@ -78,7 +84,8 @@ def pgx_game(name: str, games: int, steps: int) -> float:
         inputs = jax.block_until_ready((jax.device_put(moves), keys))
         start = process_time()
         state = jax.block_until_ready(advance(state, *inputs))
-        seconds += (process_time() - start) * (index >= _JAX_WARM_UP)
+        if index >= _JAX_WARM_UP:
+            seconds += process_time() - start
     return games * steps / seconds
 
 
@@ -86,14 +93,21 @@ def openspiel_spades(games: int = 3000) -> float:
     import pyspiel
     from open_spiel.python.observation import make_observation
 
-    game, rng = pyspiel.load_game("spades"), random.Random(0)
+    game = pyspiel.load_game("spades")
+    rng = random.Random(0)
     observation = make_observation(game)
-    steps, seconds = 0, 0.0
+    steps = 0
+    seconds = 0.0
     for _ in range(games):
-        state, deal, moves = game.new_initial_state(), list[int](), list[int]()
+        state = game.new_initial_state()
+        deal: list[int] = []
+        moves: list[int] = []
         while not state.is_terminal():
             action = rng.choice(state.legal_actions())
-            (deal if state.is_chance_node() else moves).append(action)
+            if state.is_chance_node():
+                deal.append(action)
+            else:
+                moves.append(action)
             state.apply_action(action)
         start = process_time()
         state = game.new_initial_state()
@@ -109,7 +123,9 @@ def openspiel_spades(games: int = 3000) -> float:
 
 
 def _aec(make: Callable[[], Any], steps: int) -> float:
-    env, rng = make(), np.random.default_rng(0)
+    """The speed of a PettingZoo AEC env, over whole episodes with at least `steps` calls."""
+    env = make()
+    rng = np.random.default_rng(0)
     moves: list[int | None] = []
     episodes = 0
     env.reset(seed=0)
@@ -122,7 +138,8 @@ def _aec(make: Callable[[], Any], steps: int) -> float:
         env.reset()
         episodes += 1
     env.reset(seed=0)
-    replay, start = iter(moves), process_time()
+    replay = iter(moves)
+    start = process_time()
     for _ in range(episodes):
         for _ in env.agent_iter():
             env.last()
@@ -141,23 +158,32 @@ def pettingzoo_leduc() -> float:
     return _aec(partial(pettingzoo.make, "aec", "classic/leduc_holdem-v4"), 12_000)
 
 
+class _Pairing(NamedTuple):
+    """A row of the table: one of our environments and a peer, each with its measurement."""
+
+    name: str
+    measure: Callable[[], float]
+    peer_name: str
+    measure_peer: Callable[[], float]
+
+
 _PAIRINGS = [
-    ("BatchEnv(4096)", batch_env, "Pgx leduc_holdem", pgx_leduc),
-    ("BatchEnv(4096)", batch_env, "OpenSpiel spades", openspiel_spades),
-    ("the same, compiled=False", numpy_batch_env, "Pgx leduc_holdem", pgx_leduc),
-    ("BatchEnv(256)", small_batch_env, "Pgx leduc_holdem, 256", small_pgx_leduc),
-    ("BatchEnv(256)", small_batch_env, "the same, compiled=True", small_compiled_env),
-    ("env()", aec_env, "PettingZoo leduc_holdem_v4", pettingzoo_leduc),
+    _Pairing("BatchEnv(4096)", batch_env, "Pgx leduc_holdem", pgx_leduc),
+    _Pairing("BatchEnv(4096)", batch_env, "OpenSpiel spades", openspiel_spades),
+    _Pairing("the same, compiled=False", numpy_batch_env, "Pgx leduc_holdem", pgx_leduc),
+    _Pairing("BatchEnv(256)", small_batch_env, "Pgx leduc_holdem, 256", small_pgx_leduc),
+    _Pairing("BatchEnv(256)", small_batch_env, "the same, compiled=True", small_compiled_env),
+    _Pairing("env()", aec_env, "PettingZoo leduc_holdem_v4", pettingzoo_leduc),
 ]
 
 _JAX_ROUNDS = partial(pgx_game, "round", BATCH, 200)
 _JAX_MATCHES = partial(pgx_game, "match", BATCH, 200)
 _SPARROW_MAHJONG = partial(pgx_game, "sparrow_mahjong", BATCH, 50)
 _JAX_PAIRINGS = [
-    ("TurnoverBridge, rounds", _JAX_ROUNDS, "Pgx sparrow_mahjong", _SPARROW_MAHJONG),
-    ("TurnoverBridge, rounds", _JAX_ROUNDS, "Pgx leduc_holdem", pgx_leduc),
-    ("TurnoverBridge, matches", _JAX_MATCHES, "Pgx sparrow_mahjong", _SPARROW_MAHJONG),
-    ("TurnoverBridge, matches", _JAX_MATCHES, "Pgx leduc_holdem", pgx_leduc),
+    _Pairing("TurnoverBridge, rounds", _JAX_ROUNDS, "Pgx sparrow_mahjong", _SPARROW_MAHJONG),
+    _Pairing("TurnoverBridge, rounds", _JAX_ROUNDS, "Pgx leduc_holdem", pgx_leduc),
+    _Pairing("TurnoverBridge, matches", _JAX_MATCHES, "Pgx sparrow_mahjong", _SPARROW_MAHJONG),
+    _Pairing("TurnoverBridge, matches", _JAX_MATCHES, "Pgx leduc_holdem", pgx_leduc),
 ]
 
 
@@ -169,24 +195,22 @@ def report_jax(repeats: int) -> None:
     _compare(_JAX_PAIRINGS, repeats)
 
 
-def _compare(pairings: list[Any], repeats: int) -> None:
-    rates: dict[Callable[..., float], list[float]] = {
-        measure: [] for _, ours, _, peer in pairings for measure in (ours, peer)
-    }
-    # Interleaved, so that a temporary slowdown of the machine affects every library.
+def _compare(pairings: list[_Pairing], repeats: int) -> None:
+    # A measurement that appears in several rows is made only once in each repeat.
+    rates: dict[Callable[[], float], list[float]] = {}
+    for pairing in pairings:
+        rates[pairing.measure] = []
+        rates[pairing.measure_peer] = []
+    # The libraries take turns, so that a temporary slowdown of the machine affects all of them.
     for _ in range(repeats):
-        for measure, found in rates.items():
-            found.append(isolated(measure))
-    print_table(
-        ["ours", "steps per CPU-second", "peer", "steps per CPU-second", "ratio"],
-        (
-            [
-                name,
-                spread(rates[ours]),
-                other,
-                spread(rates[peer]),
-                ratios(rates[ours], rates[peer]),
-            ]
-            for name, ours, other, peer in pairings
-        ),
-    )
+        for measure, results in rates.items():
+            results.append(isolated(measure))
+
+    rows = []
+    for pairing in pairings:
+        ours = rates[pairing.measure]
+        peer = rates[pairing.measure_peer]
+        rows.append(
+            [pairing.name, spread(ours), pairing.peer_name, spread(peer), ratios(ours, peer)]
+        )
+    print_table(["ours", "steps per CPU-second", "peer", "steps per CPU-second", "ratio"], rows)

@@ -1,13 +1,16 @@
-"""Whether the card table's chances come true in its games: python -m benchmarks.table_chances"""
+"""Checks the calibration of the chances and margins that the card table shows.
+
+Usage: python -m benchmarks.table_chances
+"""
 
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import typer
-from scipy import stats
 from tqdm import tqdm
 
+from benchmarks.harness import mean_with_interval
 from turnover_agents import evaluate
 from turnover_agents.analysis.judgement import judge_position
 from turnover_agents.analysis.judges import as_searcher
@@ -41,7 +44,8 @@ def forecasts(judge: SearchAgent, size: Size, rounds: int, seed: int) -> list[Fo
 
     player = default_network(size)
     evaluate(player, player, deals=rounds, seed=seed, on_game=keep, **size.stated())
-    rng, found = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    found = []
     for record in records:
         game = record.game_at(0, int(rng.integers(len(record.rounds[0].cards))))
         seat = game.position.mover
@@ -53,9 +57,17 @@ def forecasts(judge: SearchAgent, size: Size, rounds: int, seed: int) -> list[Fo
     return found
 
 
-def mean_text(values: list[float], digits: int) -> str:
-    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return f"{np.mean(values):+.{digits}f} ±{half:.{digits}f}"
+def _grouped(found: list[Forecast]) -> dict[str, list[Forecast]]:
+    """The rows of the table: all forecasts, then those of each chance and of each rule option."""
+    groups = {"all": found}
+    for index in range(BINS):
+        inside = [each for each in found if min(int(each.chance * BINS), BINS - 1) == index]
+        groups[f"chance {index / BINS:.1f} to {(index + 1) / BINS:.1f}"] = inside
+    for option, values in {"hand_cards": HANDS, **CHOICES}.items():
+        for value in values:
+            inside = [each for each in found if getattr(each.size, option) == value]
+            groups[f"{option}={value}"] = inside
+    return groups
 
 
 def main(rounds: int = 80, seed: int = 3200) -> None:
@@ -64,28 +76,17 @@ def main(rounds: int = 80, seed: int = 3200) -> None:
         Size(piles=13 - hand // 2, hand_cards=hand, follow=follow, trump=trump)
         for hand, follow, trump in product(HANDS, CHOICES["follow"], CHOICES["trump"])
     ]
-    judge, found = as_searcher("search"), []
+    judge = as_searcher("search")
+    found = []
     for number, size in enumerate(tqdm(sizes)):
         found += forecasts(judge, size, rounds, seed + number)
-    groups = {"all": found}
-    for index in range(BINS):
-        inside = [each for each in found if min(int(each.chance * BINS), BINS - 1) == index]
-        groups[f"chance {index / BINS:.1f} to {(index + 1) / BINS:.1f}"] = inside
-    for option, values in {"hand_cards": HANDS, **CHOICES}.items():
-        for value in values:
-            groups[f"{option}={value}"] = [f for f in found if getattr(f.size, option) == value]
-    print_table(
-        ["positions with", "number", "chance minus share won", "margin minus result"],
-        (
-            [
-                name,
-                f"{len(group):,}",
-                mean_text([each.chance - each.has_won for each in group], 3),
-                mean_text([each.margin - each.final_margin for each in group], 2),
-            ]
-            for name, group in groups.items()
-        ),
-    )
+
+    rows = []
+    for name, group in _grouped(found).items():
+        chance_error = mean_with_interval([each.chance - each.has_won for each in group], 3)
+        margin_error = mean_with_interval([each.margin - each.final_margin for each in group], 2)
+        rows.append([name, f"{len(group):,}", chance_error, margin_error])
+    print_table(["positions with", "number", "chance minus share won", "margin minus result"], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The default number of training threads, on idle cores and beside other work."""
+"""Compares the default number of training threads with fixed numbers, under several loads."""
 
 import subprocess
 import sys
@@ -17,7 +17,7 @@ _LOADS = {"idle": (1, 2), "one core busy": (1,), "two runs at once": (1,)}
 
 
 def rate(preset: str, threads: int, load: str) -> float:
-    """Steps per second on two cores, or the mean of two runs'. 0 threads is the default."""
+    """The mean steps per second of the runs on two cores. `threads=0` asks for the default."""
     settings = [*_SETTINGS, f"steps={_STEPS[preset]}", f"threads={threads}"]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
@@ -25,13 +25,15 @@ def rate(preset: str, threads: int, load: str) -> float:
         if load == "one core busy":
             busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
             stack.callback(busy.kill)
-        runs = [folder / str(number) for number in range(2 if load == "two runs at once" else 1)]
+        run_count = 2 if load == "two runs at once" else 1
+        runs = [folder / str(number) for number in range(run_count)]
         command = [sys.executable, "-m", "turnover_cli", "train", preset, "--set", *settings]
         quiet = subprocess.DEVNULL
         started = [
-            subprocess.Popen([*command, "--out", r], stdout=quiet, stderr=quiet) for r in runs
+            subprocess.Popen([*command, "--out", run], stdout=quiet, stderr=quiet) for run in runs
         ]
-        if any([process.wait() for process in started]):  # noqa: C419 (all must be waited for)
+        exit_codes = [process.wait() for process in started]
+        if any(exit_codes):
             raise RuntimeError(f"a run of {preset} failed")
         return sum(steps_per_second(steady_rows(run)) for run in runs) / len(runs)
 

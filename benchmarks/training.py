@@ -1,4 +1,4 @@
-"""Training speed on one core and on two, and where the time goes."""
+"""Measures training speed on one core and on two, and where the time goes."""
 
 import json
 import statistics
@@ -38,14 +38,16 @@ def new_trainer(config: "str | Config", cluster: "Cluster | None" = None, **keys
 
 
 def steps_per_cpu_second(preset: str, keys: dict[str, Any]) -> float:
+    """The speed of a preset with these `keys`, over at least six CPU seconds after a warm-up."""
     import turnover_env.engine.numba_kernels  # noqa: F401 (as in a whole run)
 
     trainer = new_trainer(preset, **keys)
     trainer.update()  # loads and compiles
-    steps, seconds = trainer.step, trainer.cpu_seconds
-    while trainer.cpu_seconds < seconds + 6:
+    start_step = trainer.step
+    start_seconds = trainer.cpu_seconds
+    while trainer.cpu_seconds < start_seconds + 6:
         trainer.update()
-    return (trainer.step - steps) / (trainer.cpu_seconds - seconds)
+    return (trainer.step - start_step) / (trainer.cpu_seconds - start_seconds)
 
 
 def steady_rows(run: Path) -> list[dict[str, Any]]:
@@ -54,7 +56,7 @@ def steady_rows(run: Path) -> list[dict[str, Any]]:
 
 
 def steps_per_second(rows: list[dict[str, Any]]) -> float:
-    """By the wall clock, so logging and checkpoints count."""
+    """The speed between the first and the last row, by the wall clock, so that saving counts."""
     return (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["wall_time"] - rows[0]["wall_time"])
 
 
@@ -62,7 +64,7 @@ def short_run(preset: str) -> list[dict[str, Any]]:
     """The metrics of a short `turnover train`, with a thread for each core that is allowed."""
     with TemporaryDirectory() as folder:
         words = ["-m", "turnover_cli", "train", preset, "--out", folder, "--set", *_SETTINGS]
-        words += f"steps={_STEPS[preset]}", f"threads={available_cores()}"
+        words += [f"steps={_STEPS[preset]}", f"threads={available_cores()}"]
         subprocess.run([sys.executable, *words], check=True, capture_output=True)
         return steady_rows(Path(folder))
 
@@ -74,22 +76,20 @@ def report(repeats: int) -> None:
 
 def _report_preset(preset: str, repeats: int) -> None:
     setups = {"one core": 1, "two threads": 2}
-    runs: dict[str, list[list[dict[str, Any]]]] = {name: [] for name in setups}
+    rates: dict[str, list[float]] = {name: [] for name in setups}
+    updates: dict[str, list[dict[str, Any]]] = {name: [] for name in setups}  # of all repeats
     for _ in range(repeats):
         for name, cores in setups.items():
-            runs[name].append(isolated(short_run, preset, cores=cores))
-    rates = {name: [steps_per_second(rows) for rows in runs[name]] for name in setups}
+            run = isolated(short_run, preset, cores=cores)
+            rates[name].append(steps_per_second(run))
+            updates[name] += run
+
     parts = ("env", "inference", "learning")
-
-    def share(name: str, part: str) -> str:
-        return (
-            f"{statistics.mean(r[f'speed/{part}_share'] for rows in runs[name] for r in rows):.0%}"
-        )
-
-    print_table(
-        [f"{preset} on", "steps per second", "against one core", *parts],
-        (
-            [name, spread(rate), ratios(rate, rates["one core"]), *(share(name, p) for p in parts)]
-            for name, rate in rates.items()
-        ),
-    )
+    rows = []
+    for name in setups:
+        row = [name, spread(rates[name]), ratios(rates[name], rates["one core"])]
+        for part in parts:
+            share = statistics.mean(update[f"speed/{part}_share"] for update in updates[name])
+            row.append(f"{share:.0%}")
+        rows.append(row)
+    print_table([f"{preset} on", "steps per second", "against one core", *parts], rows)

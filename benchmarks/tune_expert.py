@@ -1,4 +1,7 @@
-"""Fits `expert`'s weights by an evolution strategy: python -m benchmarks.tune_expert"""
+"""Fits the weights of `expert` with an evolution strategy.
+
+Usage: python -m benchmarks.tune_expert
+"""
 
 from dataclasses import asdict, astuple
 
@@ -10,34 +13,40 @@ from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.heuristics.expert import ExpertAgent, Weights
 from turnover_env.engine.dealing import derive_seed
 
-GENERATIONS, DIRECTIONS, DEALS = 40, 12, 1000
+GENERATIONS = 40
+DIRECTIONS = 12  # tried in each generation, both forwards and backwards
+DEALS = 1000
+# These weights multiply a difference in suit length, so they are perturbed less than the others.
+_SENSITIVE = ("draw_trumps", "lead_length")
 
 
 def expert(vector: np.ndarray) -> ExpertAgent:
     return ExpertAgent(Weights(*vector.tolist()))
 
 
+def margin(vector: np.ndarray, opponent: str | ExpertAgent, stream: int) -> float:
+    """The margin of the expert with these weights, on the deals of `stream`."""
+    conditions = Conditions.of()
+    result = play_pairs(expert(vector), opponent, deals=DEALS, conditions=conditions, stream=stream)
+    return result.margin
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     centre = np.array(astuple(Weights()))
-    # These two multiply a difference in suit length, so they move in smaller steps.
-    spread = np.array(
-        [0.02 if k in ("draw_trumps", "lead_length") else 0.08 for k in asdict(Weights())]
-    )
+    scales = np.array([0.02 if name in _SENSITIVE else 0.08 for name in asdict(Weights())])
     for generation in trange(GENERATIONS):
         # Playing itself half the time prevents overfitting to greedy.
         opponent = "greedy" if generation % 2 else expert(centre)
         gradient = np.zeros_like(centre)
-        for index, direction in enumerate(rng.normal(size=(DIRECTIONS, len(centre))) * spread):
+        directions = rng.normal(size=(DIRECTIONS, len(centre))) * scales
+        for index, direction in enumerate(directions):
             stream = derive_seed("tuning", generation, index)
-            ahead, behind = (
-                play_pairs(
-                    expert(v), opponent, deals=DEALS, conditions=Conditions.of(), stream=stream
-                ).margin
-                for v in (centre + direction, centre - direction)
-            )
+            ahead = margin(centre + direction, opponent, stream)
+            behind = margin(centre - direction, opponent, stream)
             gradient += (ahead - behind) * direction / DIRECTIONS
-        centre += 2.5 * (1 - generation / GENERATIONS) * gradient
+        learning_rate = 2.5 * (1 - generation / GENERATIONS)
+        centre += learning_rate * gradient
     for name, value in zip(asdict(Weights()), centre, strict=True):
         print(f"{name} = {value:.3f}")
 

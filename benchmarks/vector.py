@@ -1,4 +1,4 @@
-"""The native Gymnasium vector env beside Gymnasium's SyncVectorEnv, in steps per CPU-second.
+"""Compares the steps per CPU-second of our Gymnasium vector env and of SyncVectorEnv.
 
 A step is the learner's random legal card and `greedy`'s answers. Choosing the card is not timed.
 """
@@ -18,9 +18,12 @@ GAMES = 256
 
 def rate(mode: str, steps: int) -> float:
     env = gymnasium.make_vec("turnover/TurnoverBridge-v0", GAMES, mode)
-    seen, rng, seconds = env.reset(seed=0)[0], np.random.default_rng(0), 0.0
+    seen, _ = env.reset(seed=0)
+    rng = np.random.default_rng(0)
+    seconds = 0.0
     for _ in range(steps):
-        cards, start = random_moves(seen["action_mask"], rng), process_time()
+        cards = random_moves(seen["action_mask"], rng)
+        start = process_time()
         seen = env.step(cards)[0]
         seconds += process_time() - start
     return GAMES * steps / seconds
