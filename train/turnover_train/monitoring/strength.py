@@ -92,7 +92,7 @@ class _Evaluator:
         config = self._config
         objective, deals = objective_games(config, config.eval_deals)
         result = self._play(self._opponent(record), objective, deals)
-        metrics = {}
+        metrics: dict[str, float] = {}
         if result.winnings is not None and result.winnings_ci is not None:
             metrics |= _with_interval("winnings", name, result.winnings, result.winnings_ci)
         if config.game.is_match:
