@@ -8,8 +8,8 @@ from typing import Any
 
 Report = Callable[[float], None]  # takes the share of the work that is done
 _PATIENCE = 2.0  # seconds without a poll, after which a job is dropped
-_POLL = 0.25  # seconds that a poll waits for the result
-_MAX_KEPT = 64  # results
+_POLL_SECONDS = 0.25  # how long a poll waits for the result
+_MAX_KEPT_JOBS = 64
 
 
 class _DroppedError(Exception):
@@ -20,10 +20,11 @@ class _Job:
     future: Future[Any]
 
     def __init__(self) -> None:
-        self.progress, self.polled_at = 0.0, time.monotonic()
+        self.progress = 0.0
+        self.polled_at = time.monotonic()
 
     def run(self, work: Callable[[Report], Any]) -> Any:
-        self._report(0)
+        self._report(0)  # drops a job that was abandoned while it waited for its turn
         return work(self._report)
 
     def _report(self, progress: float) -> None:
@@ -37,14 +38,16 @@ class Background:
     """Runs one job at a time, and keeps the latest results."""
 
     def __init__(self) -> None:
-        self._thread, self._lock = ThreadPoolExecutor(1), threading.Lock()
-        self._jobs: dict[Hashable, _Job] = {}
+        self._thread = ThreadPoolExecutor(1)
+        self._lock = threading.Lock()
+        self._jobs: dict[Hashable, _Job] = {}  # the job that was polled last comes last
 
     def result(self, key: Hashable, work: Callable[[Report], Any]) -> Any:
         """Like `poll`, but it waits until the result is ready, and returns only that."""
-        while (found := self.poll(key, work)[0]) is None:
-            pass
-        return found
+        while True:
+            result, _ = self.poll(key, work)
+            if result is not None:
+                return result
 
     def poll(self, key: Hashable, work: Callable[[Report], Any]) -> tuple[Any, float]:
         """Start `work` unless the job `key` exists, and wait for a moment.
@@ -54,15 +57,19 @@ class Background:
             error of `work` is raised here, and the next poll starts it again.
         """
         with self._lock:
-            if not (job := self._jobs.pop(key, None)):
+            job = self._jobs.pop(key, None)
+            if job is None:
                 job = _Job()
                 job.future = self._thread.submit(job.run, work)
-            self._jobs[key], job.polled_at = job, time.monotonic()
-            if len(self._jobs) > _MAX_KEPT:
-                del self._jobs[next(iter(self._jobs))]
-        if not wait([job.future], _POLL).done:
+            job.polled_at = time.monotonic()
+            self._jobs[key] = job
+            if len(self._jobs) > _MAX_KEPT_JOBS:
+                oldest_key = next(iter(self._jobs))
+                del self._jobs[oldest_key]
+        if not wait([job.future], _POLL_SECONDS).done:
             return None, job.progress
-        if error := job.future.exception():
+        error = job.future.exception()
+        if error:
             with self._lock:
                 self._jobs.pop(key, None)
             if isinstance(error, _DroppedError):

@@ -1,6 +1,6 @@
 """Hints, chances and reviews. They are worked out in the background, from one player's view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 DEFAULT_JUDGE = "search"
-_KEPT_ROUNDS = 1024
+_MAX_KEPT_REVIEWS = 1024
 
 
 class Coach:
@@ -32,9 +32,11 @@ class Coach:
 
     def __init__(self, judge: str = DEFAULT_JUDGE) -> None:
         self._judge = judge
-        self._positions, self._reviews = Background(), Background()
-        self._reviewed: dict[Any, list[PlayReview]] = {}  # only the reviews' thread uses this
-        self.flags: list[str] = []  # those that give a command this judge
+        self._positions = Background()
+        self._reviews = Background()
+        # The finished reviews by `_round_key`. Only the thread of `_reviews` uses them.
+        self._reviewed: dict[Hashable, list[PlayReview]] = {}
+        self.flags: list[str] = []  # the command-line flags that choose this judge
         if judge != DEFAULT_JUDGE:
             self.flags = ["--judge", judge]
             _ = self._position_judge  # so that a wrong name is refused at once
@@ -57,11 +59,17 @@ class Coach:
         return advice.opinions(record, index, plays) | {"judge": self._name(record.size)}
 
     def summary(self, record: Record, seat: int, *, wait: bool) -> Json:
-        """How the human at `seat` played the last round. Without `wait`, as in `opinions`."""
-        job = self._round_job(record, len(record.rounds) - 1)
-        plays, progress = (self._reviews.result(*job), 1.0) if wait else self._reviews.poll(*job)
-        if plays is None:
-            return {"progress": progress}
+        """How the human at `seat` played the last round.
+
+        Without `wait`, the answer has only the `progress` until the review is ready.
+        """
+        key, work = self._round_job(record, len(record.rounds) - 1)
+        if wait:
+            plays = self._reviews.result(key, work)
+        else:
+            plays, progress = self._reviews.poll(key, work)
+            if plays is None:
+                return {"progress": progress}
         return advice.summary(record, seat, plays) | {"judge": self._name(record.size)}
 
     def worst_of_match(self, record: Record) -> Json:
@@ -77,60 +85,65 @@ class Coach:
             plays = judge_record(record, "", review_round, own_start(record))
             return advice.worst_of_match(record, list(plays))
 
-        found, progress = self._reviews.poll(record, work)
-        return {"progress": progress} if found is None else found
+        worst, progress = self._reviews.poll(record, work)
+        return {"progress": progress} if worst is None else worst
 
     @cached_property
     def _position_judge(self) -> "SearchAgent":
-        return _load(self._judge)
+        return _load_judge(self._judge)
 
     @cached_property
     def _review_judge(self) -> "SearchAgent":
-        return _load(self._judge)
+        return _load_judge(self._judge)
 
     def _name(self, size: Size) -> str:
-        record = describe(self._judge, size)
+        """The judge's name on the page, which says what network it uses in this game."""
+        agent = describe(self._judge, size)
         if self._judge == DEFAULT_JUDGE:
-            return f"{DEFAULT_JUDGE} with {record.shipped_networks}"
-        return record.lasting_name
+            return f"{DEFAULT_JUDGE} with {agent.shipped_networks}"
+        return agent.lasting_name
 
     def _judgement(self, record: Record) -> "Judgement":
-        seen = movers_view(record)[0][0]
+        observations, _ = movers_view(record)
+        observation = observations[0]
 
         def work(report: Report) -> "Judgement":
             from turnover_agents.analysis.judgement import judge_position
 
             self._position_judge.check_game(record.size)
-            return judge_position(self._position_judge, record, seen)
+            return judge_position(self._position_judge, record, observation)
 
-        return self._positions.result((seen.tobytes(), record.terms), work)
+        return self._positions.result((observation.tobytes(), record.terms), work)
 
-    def _round_job(self, record: Record, index: int) -> tuple[Any, Callable[[Report], Any]]:
+    def _round_job(self, record: Record, index: int) -> tuple[Hashable, Callable[[Report], Any]]:
+        """The key and the work with which `Background` reviews round `index`."""
         return _round_key(record, index), lambda report: self._review(record, index, report)
 
     def _review(self, record: Record, index: int, report: Report) -> "list[PlayReview]":
         from turnover_agents.analysis.review import review
 
-        done = 0
+        judged_plays = 0
 
-        def count(plays: int) -> None:
-            nonlocal done
-            done += plays
-            report(done / len(record.rounds[index].cards))
+        def advance(plays: int) -> None:
+            nonlocal judged_plays
+            judged_plays += plays
+            report(judged_plays / len(record.rounds[index].cards))
 
-        if (key := _round_key(record, index)) not in self._reviewed:
-            if len(self._reviewed) >= _KEPT_ROUNDS:
-                del self._reviewed[next(iter(self._reviewed))]
-            self._reviewed[key] = review(self._review_judge, record, index, progress=count)
+        key = _round_key(record, index)
+        if key not in self._reviewed:
+            if len(self._reviewed) >= _MAX_KEPT_REVIEWS:
+                oldest_key = next(iter(self._reviewed))
+                del self._reviewed[oldest_key]
+            self._reviewed[key] = review(self._review_judge, record, index, progress=advance)
         return self._reviewed[key]
 
 
-def _round_key(record: Record, index: int) -> Any:
-    """All that a round's review depends on."""
+def _round_key(record: Record, index: int) -> Hashable:
+    """Everything that a round's review depends on."""
     return record.rounds[index], record.positions[index][0], record.scores[index], record.terms
 
 
-def _load(name: str) -> "SearchAgent":
+def _load_judge(name: str) -> "SearchAgent":
     from turnover_agents.analysis.judges import as_searcher
 
     return as_searcher(name)

@@ -1,6 +1,6 @@
 """The agents that a human plays against, and how a record names them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,23 +26,37 @@ from turnover_env.size import FULL, Size
 
 HUMAN = "you"
 
+_Play = tuple[int, int, int]  # the round's index, the count of its earlier cards, and the card
+
+
+class _Memory(NamedTuple):
+    """What an agent has been shown of one game, from one seat."""
+
+    slot: int  # where the agent keeps its state for this game
+    plays: list[_Play] | None  # the plays before its last turn, or None if it must start afresh
+
 
 class Opponent:
     """The agent that the human plays against."""
 
     def __init__(self, name: str, seed: int | None) -> None:
-        self.name, self.spec, self._seed = name, parse(name), seed
+        self.name = name
+        self.spec = parse(name)
+        self._seed = seed
         self._records = {FULL: describe(self.spec)}
-        self._unused = [load_agent(self._records[FULL], seed=seed)]
+        # Loading at once refuses a bad name early. The first seat that can use this copy takes it.
+        self._spare_agent: Any = load_agent(self._records[FULL], seed=seed)
         self._seats: dict[GameOptions, Seat] = {}
-        # By a game's terms and first deck, and a seat: its slot, and the plays that were shown.
-        self._shown: dict[tuple[Any, int], tuple[int, list[tuple[int, int, int]]]] = {}
+        # The key is a game's options, its first deck, and the agent's seat.
+        self._memories: dict[tuple[GameOptions, Any, int], _Memory] = {}
 
     def record_for(self, size: Size) -> AgentRecord:
         """What the agent is in this game. Only the default network of `search` depends on that."""
         if size not in self._records:
-            is_same = self.spec.networks(size) == self.spec.networks(FULL)
-            self._records[size] = self._records[FULL] if is_same else describe(self.spec, size)
+            if self.spec.networks(size) == self.spec.networks(FULL):
+                self._records[size] = self._records[FULL]
+            else:
+                self._records[size] = describe(self.spec, size)
         return self._records[size]
 
     def shown_name(self, size: Size) -> str:
@@ -50,11 +64,15 @@ class Opponent:
         return short_name(self.record_for(size).lasting_name, size)
 
     def seat_for(self, record: Record) -> Seat:
-        """Each kind of game has a copy of the agent, since it may keep the latest options."""
+        """The agent's seat for games with the options of `record`.
+
+        Each set of options has its own copy of the agent, since an agent may keep the last it saw.
+        """
         if record.terms not in self._seats:
             player: Any = self.record_for(record.size)
-            if self._unused and player is self._records[FULL]:
-                player = self._unused.pop()
+            if self._spare_agent is not None and player is self._records[FULL]:
+                player = self._spare_agent
+                self._spare_agent = None
             seat = take_seat(player, record.terms, self._seed)
             seat.name = self.name
             self._seats[record.terms] = seat
@@ -66,60 +84,68 @@ class Opponent:
         """`record`, played on by the human and this agent."""
         agent = self.record_for(record.size)
         name, checksum = agent.lasting_name, agent.short_checksum
-        if human_seat:
+        if human_seat == 1:
             return record.taken_over((name, HUMAN), (checksum, ""))
         return record.taken_over((HUMAN, name), ("", checksum))
 
     def plays_in(self, record: Record, seat: int) -> bool:
         """Whether this is the agent that `record` has in `seat`."""
         agent = self.record_for(record.size)
-        is_named = (
-            recorded_name(record.players[seat]).split() == recorded_name(agent.lasting_name).split()
-        )
-        return is_named and record.checksums[seat] in ("", agent.short_checksum)
+        # The names are compared word by word, so that their spacing does not matter.
+        words_in_record = recorded_name(record.players[seat]).split()
+        has_same_name = words_in_record == recorded_name(agent.lasting_name).split()
+        return has_same_name and record.checksums[seat] in ("", agent.short_checksum)
 
     def choose(self, record: Record) -> int:
         """The card that the agent plays at the end of `record`."""
-        player, seat = self.seat_for(record), record.positions[-1][-1].mover
-        plays = [
-            (i, n, c) for i, each in enumerate(record.rounds) for n, c in enumerate(each.cards)
-        ]
-        key = (record.terms, record.rounds[0].deck), seat
-        slot, shown = self._shown.get(key, (len(self._shown), None))
-        slots, first = np.array([slot]), 0
+        player = self.seat_for(record)
+        seat = record.positions[-1][-1].mover
+        plays = _all_plays(record)
+        key = record.terms, record.rounds[0].deck, seat
+        slot, shown = self._memories.get(key, _Memory(len(self._memories), None))
+        slots = np.array([slot])
         if shown is not None and len(shown) < len(plays) and plays[: len(shown)] == shown:
-            first = len(shown) + 1
+            missed = plays[len(shown) + 1 :]  # the play after `shown` was its last turn
         else:
+            missed = plays
             player.start(slots, record.terms)
-        self._shown[key] = slot, [(-1, -1, -1)]  # fits no game, in case the agent fails below
-        # An agent with a memory is first shown the turns that it missed, as in a resumed game.
-        for index, count, _ in plays[first:] if player.has_memory else ():
-            if record.positions[index][count].mover == seat:
-                player.act(*movers_view(record.cut(index, count)), slots)
+        self._memories[key] = _Memory(slot, None)  # it starts afresh if it fails below
+        if player.has_memory:
+            # It is first shown the turns that it missed, as in a resumed game.
+            for index, count, _ in missed:
+                if record.positions[index][count].mover == seat:
+                    player.act(*movers_view(record.cut(index, count)), slots)
         card = int(player.act(*movers_view(record), slots)[0])
-        self._shown[key] = slot, plays
+        self._memories[key] = _Memory(slot, plays)
         return card
 
     def likeliest(self, record: Record) -> int:
         """The card that the agent would most probably play at the end of `record`."""
-        seen, mask = movers_view(record)
-        if (
-            hasattr((player := self.seat_for(record)).agent, "probabilities")
-            and not player.has_memory
-        ):
-            return int(np.argmax(player.agent.probabilities(seen, mask)[0] * mask[0]))
-        return self.choose(record)
+        player = self.seat_for(record)
+        if player.has_memory or not hasattr(player.agent, "probabilities"):
+            return self.choose(record)
+        observation, mask = movers_view(record)
+        probabilities = player.agent.probabilities(observation, mask)[0]
+        return int(np.argmax(probabilities * mask[0]))
+
+
+def _all_plays(record: Record) -> list[_Play]:
+    plays = []
+    for index, played in enumerate(record.rounds):
+        plays += [(index, count, card) for count, card in enumerate(played.cards)]
+    return plays
 
 
 class Opponents:
     """The agents that the page may choose. It can name no other file or module."""
 
     def __init__(self, first: Opponent) -> None:
-        self.first, self._loaded = first, {first.name: first}
+        self.first = first  # the agent of the command line
+        self._loaded = {first.name: first}
 
     def names(self, size: Size) -> list[str]:
-        """The agents that can play this game, but for networks that were trained for another."""
-        return [name for name in self._every_name(size) if _suits(parse(name), size)]
+        """The agents to offer for this game. Networks trained for another game are left out."""
+        return [name for name in self._every_name(size) if _suits_game(parse(name), size)]
 
     def named(self, name: Any, size: Size) -> Opponent:
         """The agent that the page calls `name` in this game."""
@@ -145,7 +171,8 @@ class Opponents:
         return self._loaded[name]
 
 
-def _suits(spec: AgentSpec, size: Size) -> bool:
+def _suits_game(spec: AgentSpec, size: Size) -> bool:
+    """Whether the agent is quick enough in this game, and none of its networks is for another."""
     if any(leaf.kind == kinds.NASH for leaf in spec.leaves()):
         from turnover_agents.exact.limits import is_quick  # loads numba
 
@@ -172,7 +199,8 @@ def recorded_agent(record: Record, seat: int) -> str:
             "If you trust that code, name it as AGENT of turnover play"
         )
     name = recorded_name(name)
-    if (now := describe(name).short_checksum) and record.checksums[seat] not in ("", now):
+    checksum = describe(name).short_checksum
+    if checksum and record.checksums[seat] not in ("", checksum):
         raise InputError(
             f"the weights of {name!r} have changed since this game was last played. To play on "
             "against the new ones, name it as AGENT of turnover play"
@@ -181,21 +209,25 @@ def recorded_agent(record: Record, seat: int) -> str:
 
 
 def recorded_name(name: str) -> str:
-    """The agent that a record means. Release 2 was the last to leave out a network's number."""
+    """The agent that `name` means in a record.
+
+    Release 2 was the last to write a shipped network without its number, so such a name means the
+    network of that release.
+    """
     return describe_as_in_release(normalized(name), 2).lasting_name
 
 
 def own_plays(record: Record, seat: int) -> list[int]:
-    """The places, in the last round, of the cards that the human played from `seat`."""
+    """For each card that the human played from `seat` in the last round, the count before it."""
     index = len(record.rounds) - 1
-    return [
-        count
-        for count, p in enumerate(record.positions[index][:-1])
-        if p.mover == seat and record.players_at(index, count)[seat].lower() == HUMAN
-    ]
+    counts = []
+    for count, position in enumerate(record.positions[index][:-1]):
+        if position.mover == seat and record.players_at(index, count)[seat].lower() == HUMAN:
+            counts.append(count)
+    return counts
 
 
 def movers_view(record: Record) -> tuple[np.ndarray, np.ndarray]:
-    """The observation (1, D) and mask (1, 52) at the end of `record`."""
+    """The observation (1, D) and the mask (1, 52) of the player to move at the end of `record`."""
     game = record.game_at(len(record.rounds) - 1, len(record.rounds[-1].cards))
     return game.observe(game.position.mover)[None], card_mask(game.legal)[None]

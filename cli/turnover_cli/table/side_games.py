@@ -1,4 +1,8 @@
-"""A side game's way back, which its record keeps in a comment, so that it outlasts the server."""
+"""Side games, which the human starts by playing on from a position of a replay.
+
+A side game's record names its origin in a comment, so that the page can return there even after
+the server is restarted.
+"""
 
 import re
 from dataclasses import replace
@@ -11,33 +15,41 @@ _NOTE = re.compile(r"Side game from round (\d{1,9}), after card (\d{1,9}), of (\
 
 
 class Origin(NamedTuple):
+    """The position at which a side game branched off."""
+
     file: str  # the record that was being replayed
     round: int  # counted from 0
-    cards: int  # that round's cards before the side game
-    game: str | None  # the game that the player had left for that replay
+    cards: int  # the number of that round's cards before the side game
+    game: str | None  # the game that the player had left to watch that replay
 
 
 def with_origin(record: Record, origin: Origin) -> Record:
-    note = f"Side game from round {origin.round + 1}, after card {origin.cards}, of "
-    note += " in ".join(
-        quote(file, errors="replace") for file in (origin.file, origin.game) if file
-    )
-    others = (each for each in record.notes if not _NOTE.fullmatch(each))
-    return replace(record, notes=(*others, note))
+    """`record` with a comment that names `origin`, in place of any earlier such comment."""
+    file = quote(origin.file, errors="replace")
+    note = f"Side game from round {origin.round + 1}, after card {origin.cards}, of {file}"
+    if origin.game:
+        note += f" in {quote(origin.game, errors='replace')}"
+    other_notes = [other for other in record.notes if not _NOTE.fullmatch(other)]
+    return replace(record, notes=(*other_notes, note))
 
 
 def origin_of(record: Record) -> Origin | None:
-    for found in filter(None, map(_NOTE.fullmatch, record.notes)):
-        index, cards = int(found[1]) - 1, int(found[2])
+    """Where `record` branched off, or None if it is not a side game."""
+    for note in record.notes:
+        found = _NOTE.fullmatch(note)
+        if found is None:
+            continue
+        round_number, cards, file, game = found.groups()
+        index = int(round_number) - 1
         if 0 <= index < len(record.rounds):
-            return Origin(unquote(found[3]), index, cards, found[4] and unquote(found[4]))
+            return Origin(unquote(file), index, int(cards), unquote(game) if game else None)
     return None
 
 
 def own_start(record: Record) -> tuple[int, int]:
     """The round and the number of its cards at which a game's own plays begin.
 
-    The earlier plays of a side game are copies, which would be counted twice.
+    The earlier plays of a side game are copies, which a review must not count a second time.
     """
     origin = origin_of(record)
     return (origin.round, origin.cards) if origin else (0, 0)

@@ -1,7 +1,6 @@
 """Names and sentences that the page and the terminal share."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
 from turnover_cli.table.opponents import HUMAN, short_name
 from turnover_env import Record
@@ -20,30 +19,37 @@ def names_at(record: Record, index: int, count: int) -> list[str]:
 def display_names(players: Sequence[str], size: Size = FULL) -> list[str]:
     """Two short names that differ. A long name keeps the part that differs from the other."""
     names = [YOU if name.lower() == HUMAN else short_name(name, size) for name in players]
-    shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False))))
-    half = _MAX_NAME // 2
-
-    def shorten(name: str) -> str:
-        if len(name) <= _MAX_NAME:
-            return name
-        if shared < half or names[0] == names[1]:
-            return f"{name[:half]}…{name[1 - half :]}"
-        start = min(shared - half + 1, len(name) - _MAX_NAME + 1)
-        end = start + _MAX_NAME - 1
-        return f"…{name[start:end]}{'…' * (end < len(name))}"
-
-    short = list(map(shorten, names))
+    short = [_shortened(names[0], names[1]), _shortened(names[1], names[0])]
     if short[0] == short[1]:
         return [f"{name} (seat {seat})" for seat, name in enumerate(short)]
     return short
 
 
+def _shortened(name: str, other: str) -> str:
+    """`name` cut to about _MAX_NAME characters, with the place where it differs from `other`."""
+    if len(name) <= _MAX_NAME:
+        return name
+    half = _MAX_NAME // 2
+    shared = 0
+    while shared < min(len(name), len(other)) and name[shared] == other[shared]:
+        shared += 1
+    if shared < half or name == other:
+        return f"{name[:half]}…{name[-(half - 1) :]}"
+    # The names start alike, so the part that is kept is centred on their first difference.
+    kept = _MAX_NAME - 1
+    start = min(shared - half + 1, len(name) - kept)
+    end = start + kept
+    ending = "…" if end < len(name) else ""
+    return f"…{name[start:end]}{ending}"
+
+
 def game_text(size: Size) -> str:
     """How a game differs from the standard one, as in `hands of 6, no trump`, or else ""."""
     parts = []
-    if size.tricks != FULL.tricks:
+    has_other_deck = size.tricks != FULL.tricks
+    if has_other_deck:
         parts.append(f"{len(size.cards)} cards")
-    if parts or size.hand_cards != FULL.hand_cards:
+    if has_other_deck or size.hand_cards != FULL.hand_cards:
         parts.append(f"hands of {size.hand_cards}" if size.hand_cards else "no hands")
     if size.follow != FULL.follow:
         parts.append("only the hand follows suit")
@@ -59,22 +65,22 @@ def amount(value: float) -> str:
 
 def winnings(record: Record, rounds: int) -> float:
     """What seat 0 has won in the first `rounds` rounds, which must be finished."""
-    ends = (positions[-1] for positions in record.positions[:rounds])
-    return (record.stake or 0) * sum(
-        (p.tricks0 > p.tricks1) - (p.tricks0 < p.tricks1) for p in ends
-    )
+    ends = [positions[-1] for positions in record.positions[:rounds]]
+    won = sum(end.tricks0 > end.tricks1 for end in ends)
+    lost = sum(end.tricks0 < end.tricks1 for end in ends)
+    return (record.stake or 0) * (won - lost)
 
 
 def result_text(record: Record, index: int, names: Sequence[str]) -> str:
     """How the finished round `index` ended, and what that means for the money and the match."""
-    p, scores = record.positions[index][-1], record.scores[index + 1]
-    tricks = p.tricks0, p.tricks1
-    sentences = [_outcome("round", tricks, names)]
-    if record.stake and p.tricks0 == p.tricks1:
+    end = record.positions[index][-1]
+    scores = record.scores[index + 1]
+    sentences = [_outcome_text("round", (end.tricks0, end.tricks1), names)]
+    if record.stake and end.tricks0 == end.tricks1:
         sentences.append("The stakes are returned.")
     elif record.stake:
-        winner = _subject(names[p.tricks1 > p.tricks0], "take")
-        sentences.append(f"{winner} the pot of {amount(2 * record.stake)}.")
+        winner = names[0] if end.tricks0 > end.tricks1 else names[1]
+        sentences.append(f"{_with_verb(winner, 'take')} the pot of {amount(2 * record.stake)}.")
     if not record.terms.is_match or max(scores) < record.target:
         return " ".join(sentences)
     if scores[0] == scores[1]:
@@ -82,9 +88,9 @@ def result_text(record: Record, index: int, names: Sequence[str]) -> str:
             f"Both have {scores[0]} points. A match cannot end in a tie, so it goes on."
         )
     else:
-        sentences.append(_outcome("match", scores, names))
+        sentences.append(_outcome_text("match", scores, names))
         if record.stake:
-            sentences.append(_total(winnings(record, index + 1), names))
+            sentences.append(_total_money_text(winnings(record, index + 1), names))
     return " ".join(sentences)
 
 
@@ -105,23 +111,26 @@ def takeover_text(record: Record, takeover: Takeover) -> str:
     return " ".join(changes) or "The side game starts here."
 
 
-def _subject(name: str, verb: str) -> str:
-    return f"{name} {verb}{'s' * (name != YOU)}"
+def _with_verb(name: str, verb: str) -> str:
+    """Text such as `You win` or `greedy wins`."""
+    return f"{name} {verb}" if name == YOU else f"{name} {verb}s"
 
 
-def _outcome(what: str, points: Sequence[int], names: Sequence[str]) -> str:
+def _outcome_text(what: str, points: Sequence[int], names: Sequence[str]) -> str:
     """The result from the human's side, or else from the winner's."""
     seat = names.index(YOU) if YOU in names else points.index(max(points))
     own, other = points[seat], points[1 - seat]
     if own == other:
         return f"The {what} is drawn, {own}\N{EN DASH}{other}."
     verb = "win" if own > other else "lose"
-    return f"{_subject(names[seat], verb)} the {what}, {own}\N{EN DASH}{other}."
+    return f"{_with_verb(names[seat], verb)} the {what}, {own}\N{EN DASH}{other}."
 
 
-def _total(seat0_winnings: float, names: Sequence[str]) -> str:
+def _total_money_text(seat0_winnings: float, names: Sequence[str]) -> str:
+    """The money won or lost in a match, from the human's side or else from the gainer's."""
     if not seat0_winnings:
         return "In all, no money changes hands."
-    seat = names.index(YOU) if YOU in names else int(seat0_winnings < 0)
-    verb = "gain" if (seat0_winnings > 0) == (seat == 0) else "pay"
-    return f"{_subject(names[seat], verb)} {amount(abs(seat0_winnings))} in all."
+    gainer = 0 if seat0_winnings > 0 else 1
+    seat = names.index(YOU) if YOU in names else gainer
+    verb = "gain" if seat == gainer else "pay"
+    return f"{_with_verb(names[seat], verb)} {amount(abs(seat0_winnings))} in all."

@@ -9,7 +9,7 @@ const SLOW_MS = 2000;
 // Counts the positions shown, so that an answer about an earlier one is ignored.
 let position = 0;
 let hintedPosition = -1;
-let chancesOf = ""; // the round that the chances on the page are of
+let chancesOf = ""; // the round to which the chances on the page belong
 
 export function clearAdvice() {
   position += 1;
@@ -62,7 +62,7 @@ async function showChances() {
   }
 }
 
-// It does not hold up the game: the player may play before the hint arrives.
+// Asking for a hint does not block the game, so the player may play before it arrives.
 export async function showHint() {
   if (state.mode !== "play" || state.frame.round_over || hintedPosition === position) return;
   const isWanted = whileShown();

@@ -10,7 +10,8 @@ function add(tag, attributes, text = "") {
   byId("chart").append(element);
 }
 
-// `margins` has a value for each count of cards played. The others are such counts.
+// `margins` has a value for each count of cards played. `marked`, `takeovers` and `now` give
+// positions as such counts.
 export function drawChart(margins, marked, takeovers, now) {
   byId("chart").replaceChildren();
   if (!margins.length) return;

@@ -1,4 +1,5 @@
-// The list of saved games, the form for a new game, the rules, and what stands in for a table.
+// The list of saved games, the form for a new game, the rules, and the notice that replaces
+// the table when a record cannot be shown.
 import { get } from "./api.js";
 import { baseName, button, byId, make, prose } from "./dom.js";
 import { enqueue, go, report, request, state } from "./session.js";
@@ -122,7 +123,7 @@ for (const rule of [cards, follow, trump]) {
 }
 
 function deal() {
-  if (!byId("new-game").open) return; // an earlier press has dealt already
+  if (!byId("new-game").open) return; // an earlier click has already started the game
   const choices = { opponent: opponent.value, episode: episode.value, stake: +stake.value || null, size: chosenSize() };
   if (!target.disabled) choices.target = +target.value;
   byId("new-error").textContent = "";

@@ -1,6 +1,6 @@
 // Small helpers. Text always goes in as text, never as markup.
 
-const WAIT_MS = 300; // a shorter wait needs no sign
+const WAIT_MS = 300; // a shorter wait shows no message
 
 export const byId = (id) => document.getElementById(id);
 

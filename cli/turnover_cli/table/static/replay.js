@@ -94,7 +94,7 @@ async function catchUp() {
   if (state.mode === "replay") move({});
 }
 
-// Not awaited: the cards can be stepped through while the plays are judged.
+// This is not awaited, so that the cards can be stepped through while the plays are judged.
 async function judge() {
   const mine = (judged = { key: roundKey(), review: null });
   const { round } = cursor;

@@ -23,7 +23,7 @@ export function start(modeViews) {
   followAddress();
 }
 
-// It does not make the page busy, since the click that gave the focus may be a card.
+// This does not make the page busy, since the click that focused the window may play a card.
 function checkQuietly() {
   if (!state || isBusy()) return;
   const { version } = state;
@@ -80,7 +80,7 @@ async function show(latest, address, isJump) {
   await views[state.mode](state, address, isJump);
 }
 
-// Names the open file, and offers the ways back from a replay or a side game.
+// Names the open file, and offers the links that return from a replay or a side game.
 function showPlace() {
   const { mode, file, branch } = state;
   const mainGame = mode === "replay" ? lastGame() : branch?.game;
