@@ -2,45 +2,58 @@
 
 ## JSON
 
-Every object has `format_version` (1). A key that ends in `_ci` is a 95% interval, as `[low, high]`.
+Every result, whether it is printed or saved, is one object that opens with two keys:
 
-**`eval`** has `agent`, `seed`, the game (`episode`, `target`, `stake`, `scores`, its size and
-rules) and `results`. Each result has the fields of `turnover_agents.Result` but `agent`, `episode`
-and `games`. With `--sprt` it also has `sprt`, with the fields of `turnover_agents.Verdict`.
+- `format_version` is 1. It is the version of the layout that is described here.
+- `turnover_version` is the version of turnover-bridge that wrote the result, as a string.
 
-**`grade`** has `seed`, and the fields of `turnover_agents.Grade`.
+A key that ends in `_ci` is a 95% interval, as `[low, high]`. Below, "the size" stands for the keys
+`suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`. "The game" stands for the size and
+the keys `episode`, `target`, `stake` and `scores`.
 
-**`tournament`** has the game, `deals`, `seed`, `time_limit`, `results` for each ordered pair, and
-`ratings`, each with `agent`, `rating`, `rating_ci` and its `faults` by cause. For a sweep it
-has `study` and no `ratings`, and each result has `game`, `method`, `opponent`, `played`, `seeds`,
-`forfeits`, and `margin`, `share` and any `winnings`, each with its `_ci` and its values `_by_seed`.
+**`eval`** has `agent`, `seed`, the game and `results`. Each result has the fields of
+`turnover_agents.Result`, except for `agent`, `episode` and `games`. With `--sprt` it also has
+`sprt`, which holds the fields of `turnover_agents.Verdict`.
 
-**`exploit`** has `agent`, `start_from`, `reward`, `steps`, the size, a `result`, and a `curve` of
-`step`, `cpu_seconds`, `margin` and `margin_ci`.
+**`grade`** has `seed` and the fields of `turnover_agents.Grade`.
 
-**`exploitability`** has `agent`, `agent_network`, `agent_nash_reward`, the size, `reward`,
-`exploitability`, and that of `uniform` play.
+**`tournament`** has the game, `deals`, `seed`, `time_limit`, `results` and `ratings`.
+
+- There is a result for each ordered pair of agents.
+- A rating has `agent`, `rating`, `rating_ci`, and the agent's `faults` by cause.
+- The tournament of a sweep has `study`, and has no size and no `ratings`. Each of its results has
+  `game`, `method`, `opponent`, `played`, `seeds` and `forfeits`. It also has `margin`, `share` and,
+  with a stake, `winnings`. Each of those comes with its `_ci`, and with its values `_by_seed`.
+
+**`exploit`** has `agent`, `start_from`, `reward`, `steps`, the size, a `result` and a `curve`. Each
+point of the curve has `step`, `cpu_seconds`, `margin` and `margin_ci`.
+
+**`exploitability`** has `agent`, `agent_network`, `agent_nash_reward`, the size, `reward` and
+`exploitability`. For comparison, `uniform` is the exploitability of uniformly random play.
 
 **`compare`** has `groups`, `axis`, `at`, `baseline`, `across`, `statistic`, `results`,
-`references` and `curves`. A reference has `agent`, `metric`, `value` and `value_ci`. A result has
-`group`, `runs`, `metric`, how it `played`, with `--across` its `method` and its value `across`,
-the runs' mean `step` and `cpu_seconds`, `mean`, `iqm` and with a
-baseline `difference`, each with its `_ci`, and `seeds`: each run's `seed`, `run`, `value` and
-`step`. A curve has `group`, `metric`, up to 200 points in `x`, `value`, `low` and `high`, and each
-run's values in `seeds`.
+`references` and `curves`. `sweep` saves the same object.
 
-**`analyze`** has `agent`, `agent_network` and `seed`, and leaves out a measure that does not apply.
+- A result has `group`, `runs`, `metric`, how the agents `played`, and the runs' mean `step` and
+  `cpu_seconds`. It has `mean`, `iqm` and, with a baseline, `difference`, each with its `_ci`. Its
+  `seeds` list each run's `seed`, `run`, `value` and `step`. With `--across`, it also has its
+  `method`, and its value of that config key in `across`.
+- A reference has `agent`, `metric`, `value` and `value_ci`.
+- A curve has `group`, `metric`, and up to 200 points in `x`, `value`, `low` and `high`. Its `seeds`
+  hold each run's values.
 
-- For a position: `measure`, `best`, `is_solved` and `opponent_holds`, as in
-  `turnover_agents.Analysis`, and `cards`, best first. Each has `card`, `policy`, and the measures
-  and `loss`, with their `_error`.
-- For records: their number in `records`, `has_stake`, `players`, `plays` and `worst`. `players`
-  has, by name and then by `all`, `leading`, `following`, `early`, `middle` and `late`:
-  `decisions`, `mistakes`, and each measure's average loss with its `_ci`. A play has `source`,
-  `round`, `trick`, `role`, `stage`, `player`, `seat`, `card`, `is_forced`, `is_mistake`, and by
-  measure `best_cards`, `losses` and `errors`. `best` is the best card in `measure`, which is
-  `margin` unless the play was a mistake only for the money or the match. `margin`, `pot` and
-  `equity` are the judge's estimates before the play, for its best card.
+**`analyze`** has `agent`, `agent_network` and `seed`. It leaves out a measure that does not apply.
+
+- For a position, it has `measure`, `best`, `is_solved` and `opponent_holds`, as in
+  `turnover_agents.Analysis`. It also has `cards`, with the best first. Each card has `card`,
+  `policy`, the measures and `loss`. The measures and the loss each come with their `_error`.
+- For records, it has their number in `records`, and `has_stake`, `players`, `plays` and `worst`.
+- `players` is keyed by name, and then by `all`, `leading`, `following`, `early`, `middle` and
+  `late`. Each entry has `decisions`, `mistakes`, and each measure's average loss with its `_ci`.
+- A play has `source`, `round`, `trick`, `role`, `stage`, `player`, `seat`, `card`, `is_forced` and
+  `is_mistake`. Its `best_cards`, `losses` and `errors` are keyed by measure. `best` is the best
+  card in `measure`, which is `margin` unless the play was a mistake only for the money or the
+  match. `margin`, `pot` and `equity` are the judge's estimates for its best card, before the play.
 """
 
 __all__: list[str] = []

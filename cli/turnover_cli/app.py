@@ -7,14 +7,30 @@ import typer
 
 from turnover_cli.output.exit_status import exit_statuses
 
+# The help lists the commands in this order.
 COMMANDS = (
-    "train sweep repeat eval grade tournament analyze exploit exploitability compare dashboard "
-    "data export play replay"
+    "train",
+    "sweep",
+    "repeat",
+    "eval",
+    "grade",
+    "tournament",
+    "analyze",
+    "exploit",
+    "exploitability",
+    "compare",
+    "dashboard",
+    "data",
+    "export",
+    "play",
+    "replay",
 )
+_SMALLER_TRAINING = "Use a smaller network, or lower games, horizon or minibatch"
+# What a command advises when it runs out of memory.
 _MEMORY_ADVICE = {
-    **dict.fromkeys(
-        ["train", "sweep", "exploit"], "Use a smaller network, or lower games, horizon or minibatch"
-    ),
+    "train": _SMALLER_TRAINING,
+    "sweep": _SMALLER_TRAINING,
+    "exploit": _SMALLER_TRAINING,
     "exploitability": "Use fewer cards, or more piles and smaller hands",
 }
 
@@ -40,11 +56,16 @@ def _options(
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)
     ] = False,
 ) -> None:
-    """Declares the flags that come before a command."""
+    """Declare the flags that come before a command."""
 
 
-for name in COMMANDS.split():
+def _register(name: str) -> None:
     module = import_module(f"turnover_cli.commands.{name}")
-    command = exit_statuses(_MEMORY_ADVICE.get(name, ""))(module.command)
+    with_exit_statuses = exit_statuses(_MEMORY_ADVICE.get(name, ""))
     # In `train --set a=1 b=2`, `b=2` is an extra argument.
-    app.command(name, context_settings={"allow_extra_args": name == "train"})(command)
+    settings = {"allow_extra_args": name == "train"}
+    app.command(name, context_settings=settings)(with_exit_statuses(module.command))
+
+
+for name in COMMANDS:
+    _register(name)

@@ -7,8 +7,7 @@ import h5py
 import pytest
 
 from helpers import SIX, TINY, settings
-from turnover_env import load_record
-from turnover_env.size import Size
+from turnover_env import Size, load_record
 from turnover_train import Config, train
 
 GAME = {**SIX, "trump": "none"}

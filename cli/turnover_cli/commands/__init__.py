@@ -1,5 +1,5 @@
 """One module for each command, named after it, with a typer function called `command`.
 
-`app.py` imports them all at start-up. So each imports `turnover_train`, torch, numba,
-matplotlib and other slow libraries only inside its functions.
+`app.py` imports all of these modules at start-up, so they import `turnover_train`, torch, numba,
+matplotlib and other slow libraries only inside their functions.
 """

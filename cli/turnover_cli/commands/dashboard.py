@@ -1,24 +1,19 @@
-"""`turnover dashboard`."""
+"""`turnover dashboard`: TensorBoard, opened on the overview that runs write for it."""
 
 import time
 import webbrowser
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from turnover_cli import flags
-from turnover_cli.output.messages import say
+from turnover_cli.output.writer import say
 from turnover_env.errors import InputError, integer
+
+_FOLDER_HELP = "The folder of one run, or a folder that holds runs."
 
 
 def command(
-    folder: Annotated[
-        Path,
-        typer.Argument(
-            metavar="[DIR]", parser=flags.parse_path, help="A run, or a folder of runs."
-        ),
-    ] = Path("runs"),
+    folder: Annotated[Path, flags.path_argument("[DIR]", _FOLDER_HELP)] = Path("runs"),
     port: flags.Port = None,
     no_browser: flags.NoBrowser = False,
 ) -> None:
@@ -28,11 +23,12 @@ def command(
 
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of runs")
-    # TensorBoard opens on the first of its plugins that has data.
+    # TensorBoard opens on the first plugin that has data, so the overview's plugin goes first.
     core, *others = default.get_plugins()
     others.remove(CustomScalarsPlugin)
     server = program.TensorBoard(plugins=[core, CustomScalarsPlugin, *others])
-    port = None if port is None else integer("port", port, 0, 65535)
+    if port is not None:
+        port = integer("port", port, 0, 65535)
     server.configure(["tensorboard"], logdir=str(folder), host="127.0.0.1", port=port)
     try:
         address = f"{server.launch()}#custom_scalars"

@@ -1,9 +1,7 @@
-"""`turnover replay`."""
+"""`turnover replay`: a game record in the browser, one card at a time."""
 
 from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from turnover_agents.core.checkpoint_files import default_network
 from turnover_cli import flags
@@ -12,15 +10,12 @@ from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState
 from turnover_env import load_record
 
+_AGENT_HELP = f"Your opponent, if you play on from a position. {flags.DEFAULT_OPPONENT_HELP}"
+
 
 def command(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", parser=flags.parse_path, help="A game record.")
-    ],
-    agent: Annotated[
-        str | None,
-        flags.option("NAME", f"Your opponent, if you play on. {flags.STRONGEST_HELP}"),
-    ] = None,
+    file: Annotated[Path, flags.path_argument("FILE", "A game record.")],
+    agent: Annotated[str | None, flags.option("NAME", _AGENT_HELP)] = None,
     judge: flags.Judge = DEFAULT_JUDGE,
     port: flags.Port = None,
     no_browser: flags.NoBrowser = False,
@@ -31,7 +26,7 @@ def command(
     record = load_record(file)  # refuses a bad record before anything is served
     coach = Coach(judge)
     with server.listen(port) as listener:
-        opponent = Opponent(agent or default_network(record.size), None)
-        restart = server.restart_flags(listener, browser=not no_browser)
-        page_state = PageState(opponent, coach, file, [*coach.flags, *restart])
+        opponent = Opponent(agent or default_network(record.size), seed=None)
+        restart_flags = server.restart_flags(listener, browser=not no_browser)
+        page_state = PageState(opponent, coach, file, [*coach.flags, *restart_flags])
         server.serve(page_state, listener, browser=not no_browser)

@@ -1,1 +1,5 @@
-"""Tables, plots, JSON and CSV, messages, progress bars, output paths and exit statuses."""
+"""What commands print and save.
+
+`writer` sends out messages, progress, JSON, CSV and plots. The other modules lay out tables and
+figures, name output paths, and turn errors into exit statuses.
+"""

@@ -2,134 +2,163 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnover_agents.core.text import one_line
 from turnover_cli.output.tables import print_table
+from turnover_cli.output.writer import say
 
 Report = Mapping[str, Any]
 
-# For each measure: its heading, the factor by which it is shown, and its decimals.
+
+class _Column(NamedTuple):
+    """How a measure is shown."""
+
+    heading: str
+    factor: int  # 100 for a percentage
+    decimals: int
+
+
 _COLUMNS = {
-    "margin": ("tricks", 1, 2),
-    "pot": ("pot %", 100, 1),
-    "winnings": ("stakes", 1, 3),
-    "equity": ("match %", 100, 1),
+    "margin": _Column("tricks", 1, 2),
+    "pot": _Column("pot %", 100, 1),
+    "winnings": _Column("stakes", 1, 3),
+    "equity": _Column("match %", 100, 1),
 }
 
 
 def figure(measure: str, value: float, spread: float | None = None, *, finer: bool = False) -> str:
-    """A value of `measure` in its column's unit. The card table shows the same figures."""
-    _, factor, decimals = _COLUMNS[measure]
-    form = f"z.{decimals + finer}f"
-    return f"{factor * value:{form}}" + ("" if spread is None else f" ±{factor * spread:{form}}")
+    """A value of `measure` in its column's unit. The card table shows the same figures.
 
-
-def _shown(known: set[str], judged_by: set[str]) -> list[str]:
-    """The measures to show. The money says little beside the pot, unless it is played for."""
-    return [m for m in _COLUMNS if m in known and (m != "winnings" or m in judged_by)]
+    A `spread` is shown after a ±, and `finer` adds one decimal.
+    """
+    column = _COLUMNS[measure]
+    decimals = column.decimals + 1 if finer else column.decimals
+    text = f"{column.factor * value:z.{decimals}f}"
+    if spread is not None:
+        text += f" ±{column.factor * spread:z.{decimals}f}"
+    return text
 
 
 def print_position(report: Report) -> None:
-    cards, goal = report["cards"], report["measure"]
-    measures, is_solved = _shown(set(cards[0]), {goal}), report["is_solved"]
+    """Print what each legal card is worth, and which cards the opponent may hold."""
+    goal, is_solved = report["measure"], report["is_solved"]
+    measures = _shown_measures(set(report["cards"][0]), shows_money=goal == "winnings")
 
-    def cell(card: Report, name: str, measure: str) -> str:
-        return figure(measure, card[name], None if is_solved else card[f"{name}_error"])
+    def cell(card: Report, field: str, measure: str) -> str:
+        error = None if is_solved else card[f"{field}_error"]
+        return figure(measure, card[field], error)
 
+    rows = []
+    for card in report["cards"]:
+        values = [cell(card, measure, measure) for measure in measures]
+        policy = f"{100 * card['policy']:.1f}"
+        rows.append([card["card"], *values, cell(card, "loss", goal), policy])
     method = "with the ending solved" if is_solved else "± one standard error"
-    print(f"What each card is worth, by {one_line(report['agent'])}, {method}")
-    print_table(
-        ["card", *(_COLUMNS[m][0] for m in measures), f"loss in {_COLUMNS[goal][0]}", "policy %"],
-        (
-            [
-                card["card"],
-                *(cell(card, measure, measure) for measure in measures),
-                cell(card, "loss", goal),
-                f"{100 * card['policy']:.1f}",
-            ]
-            for card in cards
-        ),
-    )
-    for chance, group in groupby(report["opponent_holds"].items(), lambda item: f"{item[1]:.0%}"):
-        names = " ".join(card for card, _ in group)
-        print(f"\nEach of these is in the opponent's hand with a chance of {chance}: {names}")
+    say(f"What each card is worth, by {one_line(report['agent'])}, {method}")
+    loss_heading = f"loss in {_COLUMNS[goal].heading}"
+    print_table(["card", *_headings(measures), loss_heading, "policy %"], rows)
+
+    chances = {card: f"{chance:.0%}" for card, chance in report["opponent_holds"].items()}
+    for chance, cards in groupby(chances, lambda card: chances[card]):
+        names = " ".join(cards)
+        say(f"\nEach of these is in the opponent's hand with a chance of {chance}: {names}")
 
 
 def print_review(report: Report, *, is_folder: bool) -> None:
+    """Print each player's average losses and the worst plays. One record also shows its rounds."""
     plays = report["plays"]
     if not is_folder:
-        for number, group in groupby(plays, lambda play: play["round"]):
-            _print_round(number, list(group))
+        for number, of_round in groupby(plays, lambda play: play["round"]):
+            _print_round(number, list(of_round))
     if not report["players"]:
-        print("No player has had a choice of cards yet.")
+        say("No player has had a choice of cards yet.")
         return
     known = {measure for play in plays for measure in play["losses"]}
-    judged_by = {play["measure"] for play in plays}
-    measures = _shown(known, judged_by | {"winnings"} if report["has_stake"] else judged_by)
+    shows_money = report["has_stake"] or any(play["measure"] == "winnings" for play in plays)
+    measures = _shown_measures(known, shows_money=shows_money)
     _print_players(report, measures)
     if report["worst"]:
         _print_worst(report["worst"], measures, is_folder)
 
 
-def _loss(play: Report, measure: str) -> str:
+def _shown_measures(known: set[str], *, shows_money: bool) -> list[str]:
+    """The measures that get a column. Without a stake, the winnings add little to the pot."""
+    shown = known if shows_money else known - {"winnings"}
+    return [measure for measure in _COLUMNS if measure in shown]
+
+
+def _headings(measures: Sequence[str]) -> list[str]:
+    return [_COLUMNS[measure].heading for measure in measures]
+
+
+def _loss_cell(play: Report, measure: str) -> str:
     if measure not in play["losses"]:
         return ""
     return figure(measure, play["losses"][measure], play["errors"][measure])
 
 
 def _print_round(number: int, plays: Sequence[Report]) -> None:
-    def cells(play: Report) -> list[str]:
-        if play["best"] == play["card"]:
-            return [play["card"], "", ""]
-        mark = "?" if play["is_mistake"] else ""
-        unit = "" if play["measure"] == "margin" else f" {_COLUMNS[play['measure']][0]}"
-        return [mark + play["card"], play["best"], _loss(play, play["measure"]) + unit]
+    tricks = groupby(plays, lambda play: play["trick"])
+    rows = [_trick_row(list(trick)) for _, trick in tricks]
+    say(f"Round {number}: losses in tricks, ± one standard error. A ? marks a mistake")
+    print_table(["trick", "leader", "led", "better", "loss", "reply", "better", "loss"], rows)
+    say("")
 
-    def row(trick: list[Report]) -> list[str]:
-        first = trick[0]
-        # A side game may begin with a reply.
-        start = [first["player"]] if first["role"] == "leading" else [""] * 4
-        return [str(first["trick"]), *start, *(cell for play in trick for cell in cells(play))]
 
-    print(f"Round {number}: losses in tricks, ± one standard error. A ? marks a mistake")
-    print_table(
-        ["trick", "leader", "led", "better", "loss", "reply", "better", "loss"],
-        (row(list(trick)) for _, trick in groupby(plays, lambda play: play["trick"])),
-    )
-    print()
+def _trick_row(plays: Sequence[Report]) -> list[str]:
+    first = plays[0]
+    row = [str(first["trick"])]
+    if first["role"] == "leading":
+        row.append(first["player"])
+    else:
+        # A side game may begin with a reply. The four cells of the lead then stay empty.
+        row += ["", "", "", ""]
+    for play in plays:
+        row += _play_cells(play)
+    return row
+
+
+def _play_cells(play: Report) -> list[str]:
+    """The card that was played, any better card, and the loss."""
+    if play["best"] == play["card"]:
+        return [play["card"], "", ""]
+    mark = "?" if play["is_mistake"] else ""
+    measure = play["measure"]
+    unit = "" if measure == "margin" else f" {_COLUMNS[measure].heading}"
+    return [mark + play["card"], play["best"], _loss_cell(play, measure) + unit]
 
 
 def _print_players(report: Report, measures: Sequence[str]) -> None:
-    def cell(averages: Report, measure: str) -> str:
-        if measure not in averages:
-            return ""
-        mean, interval = averages[measure], averages[f"{measure}_ci"]
-        return figure(measure, mean, interval and interval[1] - mean, finer=True)
+    rows = []
+    for player, by_kind in report["players"].items():
+        for kind, averages in by_kind.items():
+            label = player if kind == "all" else f"  {kind}"
+            counts = [f"{averages['decisions']:,}", f"{averages['mistakes']:,}"]
+            losses = [_average_cell(averages, measure) for measure in measures]
+            rows.append([label, *counts, *losses])
+    say(f"Average loss per decision, by {one_line(report['agent'])}. ± is a 95% interval")
+    print_table(["player", "decisions", "mistakes", *_headings(measures)], rows)
 
-    print(f"Average loss per decision, by {one_line(report['agent'])}. ± is a 95% interval")
-    print_table(
-        ["player", "decisions", "mistakes", *(_COLUMNS[measure][0] for measure in measures)],
-        (
-            [
-                player if kind == "all" else f"  {kind}",
-                *(f"{averages[name]:,}" for name in ("decisions", "mistakes")),
-                *(cell(averages, measure) for measure in measures),
-            ]
-            for player, kinds in report["players"].items()
-            for kind, averages in kinds.items()
-        ),
-    )
+
+def _average_cell(averages: Report, measure: str) -> str:
+    if measure not in averages:
+        return ""
+    mean, interval = averages[measure], averages[f"{measure}_ci"]
+    half_width = None if interval is None else interval[1] - mean
+    return figure(measure, mean, half_width, finer=True)
 
 
 def _print_worst(plays: Sequence[Report], measures: Sequence[str], is_folder: bool) -> None:
-    places = ["player", *["source"] * is_folder, "round", "trick", "role", "card", "best"]
-    headings = [{"source": "record", "best": "better"}.get(name, name) for name in places]
-    print("\nThe worst plays, by tricks and then by money or the match, ± one standard error")
-    print_table(
-        [*headings, *(_COLUMNS[measure][0] for measure in measures)],
-        (
-            [*(str(play[name]) for name in places), *(_loss(play, m) for m in measures)]
-            for play in plays
-        ),
-    )
+    fields = ["player", "round", "trick", "role", "card", "best"]
+    headings = ["player", "round", "trick", "role", "card", "better"]
+    if is_folder:
+        fields.insert(1, "source")
+        headings.insert(1, "record")
+    rows = []
+    for play in plays:
+        facts = [str(play[field]) for field in fields]
+        losses = [_loss_cell(play, measure) for measure in measures]
+        rows.append([*facts, *losses])
+    say("\nThe worst plays, by tricks and then by money or the match, ± one standard error")
+    print_table([*headings, *_headings(measures)], rows)

@@ -9,12 +9,14 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
-from turnover_cli.output.messages import note
+from turnover_cli.output.writer import note
 
-FAILED, BAD_INPUT = 1, 2
-_MACHINE_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENOMEM}
-# torch reports a failed allocation as a RuntimeError.
-_NO_MEMORY = "can't allocate memory", "not enough memory", "out of memory", "bad_alloc"
+FAILED = 1
+BAD_INPUT = 2
+# These errors come from the machine, such as a full disk. Any other OSError is due to a bad path.
+_MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENOMEM}
+# torch reports a failed allocation as a RuntimeError that contains one of these.
+_NO_MEMORY_PHRASES = "can't allocate memory", "not enough memory", "out of memory", "bad_alloc"
 
 
 def fail(message: str, status: int) -> NoReturn:
@@ -34,13 +36,15 @@ def _interruptible() -> Iterator[None]:
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
             if signal.getsignal(number) is not signal.SIG_IGN:
-                stack.callback(signal.signal, number, signal.signal(number, interrupt))
+                previous_handler = signal.signal(number, interrupt)
+                stack.callback(signal.signal, number, previous_handler)
         try:
             yield
         except BaseException as error:
             # An interrupted library may raise another error instead, for example in its import.
             if received or isinstance(error, KeyboardInterrupt):
                 first = received[0] if received else signal.SIGINT
+                # Training catches signals by itself, and its error says which one arrived.
                 sys.exit(128 + getattr(error, "signal_number", first))
             raise
 
@@ -50,7 +54,7 @@ def _plain_warnings() -> Iterator[None]:
     """Show each warning once, without its source line. Hide libraries' deprecation warnings."""
     shown: set[str] = set()
 
-    def show(message: Any, *details: Any, **more: Any) -> None:
+    def show(message: Any, *args: Any, **kwargs: Any) -> None:
         if str(message) not in shown:
             shown.add(str(message))
             note(f"warning: {message}")
@@ -60,11 +64,17 @@ def _plain_warnings() -> Iterator[None]:
         yield
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    if isinstance(error, MemoryError):
+        return True
+    return any(phrase in str(error) for phrase in _NO_MEMORY_PHRASES)
+
+
 @contextmanager
 def exit_statuses(memory_advice: str = "") -> Iterator[None]:
     """Exit with a message on bad input (2), a full disk or memory (1), or a signal (128 + number).
 
-    Any other exception is a bug, ours or an agent's, and keeps its traceback.
+    Any other exception is a bug in this package or in an agent, so it keeps its traceback.
     """
     try:
         with _interruptible(), _plain_warnings():
@@ -73,10 +83,10 @@ def exit_statuses(memory_advice: str = "") -> Iterator[None]:
         raise  # typer ends quietly, as `| head` expects
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        status = FAILED if error.errno in _MACHINE_FAULTS else BAD_INPUT
+        status = FAILED if error.errno in _MACHINE_ERRORS else BAD_INPUT
         fail(f"{where}{error.strerror or error}", status)
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not any(text in str(error) for text in _NO_MEMORY):
+        if not _is_out_of_memory(error):
             raise
         fail(f"out of memory. {memory_advice}".strip(), FAILED)
     except ValueError as error:

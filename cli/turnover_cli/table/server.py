@@ -13,14 +13,14 @@ from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import make_server
 
-from turnover_cli.output.messages import say
+from turnover_cli.output.writer import say
 from turnover_cli.table.page_state import PageState, StaleError
 from turnover_env.errors import InputError, integer, whole_number
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8514
 _MAX_REQUEST_BYTES = 4096
-# Any port, so that the page works through an SSH tunnel.
+# Any port is allowed, so that the page works through an SSH tunnel.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
@@ -32,7 +32,7 @@ _HEADERS = {
 
 def _check_origin() -> None:
     host = request.headers.get("Host", "")
-    # Against DNS rebinding: a site whose name resolves to this machine sends that name.
+    # This stops DNS rebinding, since a site whose name resolves to this machine sends that name.
     if not _LOOPBACK.fullmatch(host):
         abort(403, "The Host header must name this machine.")
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
@@ -48,27 +48,30 @@ def _add_headers(response: Response) -> Response:
     return response
 
 
+def _answer(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """The result of `work`, or its expected error as a message and an HTTP status."""
+    try:
+        return work(*arguments, **options)
+    except StaleError:
+        message = "The game had changed, in another tab or on disk. This is how it is."
+        return {"error": message}, 409
+    except InputError as error:
+        return {"error": str(error)}, 422
+    except OSError as error:
+        return {"error": f"The game could not be saved, so nothing was played: {error}"}, 507
+
+
+def _query_number(name: str) -> int | None:
+    return request.args.get(name, type=int)
+
+
 def make_app(page_state: PageState) -> Flask:
+    """The app that serves the page's files, and passes its requests to `page_state`."""
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say text/plain
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
     app.before_request(_check_origin)
     app.after_request(_add_headers)
-
-    def answer(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        try:
-            return work(*arguments, **options)
-        except StaleError:
-            return {
-                "error": "The game had changed, in another tab or on disk. This is how it is."
-            }, 409
-        except InputError as error:
-            return {"error": str(error)}, 422
-        except OSError as error:
-            return {"error": f"The game could not be saved, so nothing was played: {error}"}, 507
-
-    def number(name: str) -> int | None:
-        return request.args.get(name, type=int)
 
     @app.errorhandler(HTTPException)
     def refusal(error: HTTPException) -> Any:
@@ -81,41 +84,42 @@ def make_app(page_state: PageState) -> Flask:
 
     @app.get("/api/<any(hint, chances, summary, worst):question>")
     def advice(question: str) -> Any:
-        return answer(getattr(page_state, question), request.args)
+        return _answer(getattr(page_state, question), request.args)
 
     @app.get("/api/games")
     def games() -> Any:
-        return answer(page_state.saved_games, number("skip") or 0)
+        return _answer(page_state.saved_games, _query_number("skip") or 0)
 
     @app.get("/api/opponents")
     def opponents() -> Any:
         size = {name: whole_number(text) for name, text in request.args.items()}
-        return answer(page_state.opponents, size)
+        return _answer(page_state.opponents, size)
 
     @app.get("/api/frames")
     def frames() -> Any:
-        asked = request.args, number("round"), number("seat")
-        return answer(page_state.frames, *asked, reveal=request.args.get("reveal") == "true")
+        index, seat = _query_number("round"), _query_number("seat")
+        reveal = request.args.get("reveal") == "true"
+        return _answer(page_state.frames, request.args, index, seat, reveal=reveal)
 
     @app.get("/api/opinions")
     def opinions() -> Any:
-        return answer(page_state.opinions, request.args, number("round"))
+        return _answer(page_state.opinions, request.args, _query_number("round"))
 
     @app.post("/api/<action>")
     def act(action: str) -> Any:
         try:
             body = request.get_json()
-        except RecursionError:
+        except RecursionError:  # the JSON is nested too deeply
             body = None
         if not isinstance(body, dict):
             abort(400, "The request must be a JSON object.")
-        return answer(page_state.act, action, body)
+        return _answer(page_state.act, action, body)
 
     return app
 
 
 def listen(port: int | None) -> socket.socket:
-    """A socket on 127.0.0.1. Without `port`: DEFAULT_PORT if it is free, else any free port."""
+    """A socket on 127.0.0.1. If `port` is None, it uses DEFAULT_PORT or else any free port."""
     wanted = DEFAULT_PORT if port is None else integer("port", port, 0, 65535)
     try:
         return socket.create_server((HOST, wanted))
@@ -128,7 +132,12 @@ def listen(port: int | None) -> socket.socket:
 def restart_flags(listener: socket.socket, *, browser: bool) -> list[str]:
     """The flags with which a new server takes the place of the one on `listener`."""
     port = listener.getsockname()[1]
-    return ["--port", str(port)] * (port != DEFAULT_PORT) + ["--no-browser"] * (not browser)
+    flags = []
+    if port != DEFAULT_PORT:
+        flags += ["--port", str(port)]
+    if not browser:
+        flags.append("--no-browser")
+    return flags
 
 
 def serve(page_state: PageState, listener: socket.socket, *, browser: bool) -> NoReturn:
@@ -139,7 +148,7 @@ def serve(page_state: PageState, listener: socket.socket, *, browser: bool) -> N
         address = f"http://{HOST}:{port}/"
         say(f"The table is at {address} (Ctrl-C to stop)")
         if browser:
-            # On a thread, since a text browser would not return until it is closed.
+            # This needs a thread, since a text browser would not return until it is closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         # werkzeug's own loop catches Ctrl-C, which would lose the exit status.
         web.timeout = 0.5  # Windows delivers Ctrl-C only between waits
@@ -147,4 +156,4 @@ def serve(page_state: PageState, listener: socket.socket, *, browser: bool) -> N
             while True:
                 web.handle_request()
         finally:
-            say("\n".join(["", *page_state.parting_lines()]))
+            say("\n" + "\n".join(page_state.parting_lines()))

@@ -1,11 +1,12 @@
 """The table in a terminal."""
 
 import textwrap
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from turnover_cli.output.messages import printable
+from turnover_agents.core.text import printable
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.frames import BACK, Frame, frame, frames_since
 from turnover_cli.table.human_game import HumanGame
@@ -17,127 +18,167 @@ from turnover_env.errors import InputError
 _HELP = (
     "Type a card (AS, 10h, TH), or hint, rules or quit. Between rounds, review judges your plays."
 )
+_SUIT_LETTERS = str.maketrans("♣♦♥♠", "CDHS")
+_CARD_WIDTH = 4  # characters, so that the cards of a row line up with those beneath them
 
 
 class Terminal:
+    """Draws a game as text, and reads the human's moves from standard input."""
+
     def __init__(self, game: HumanGame, coach: Coach) -> None:
-        self._game, self._coach = game, coach
+        self._game = game
+        self._coach = coach
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._has_symbols = self._console.encoding.startswith("utf")
 
     def run(self) -> None:
         """Play until the game is over, the player quits, or the input ends."""
-        game, say = self._game, self._say
-        say(_HELP)
+        game = self._game
+        self._say(_HELP)
         try:
             while True:
                 current = frame(game.record, game.index, None, game.seat)
                 self._draw(current)
                 if current["round_over"]:
-                    say(current["result"].replace("\N{EN DASH}", "-"))
-                if current["game_over"] or not self._take_turn(current):
+                    self._say(current["result"].replace("\N{EN DASH}", "-"))
+                if current["game_over"]:
+                    return
+                plays_on = self._take_turn(round_over=current["round_over"])
+                if not plays_on:
                     return
         except EOFError:
-            say("")
+            self._say("")
 
-    def _take_turn(self, current: Frame) -> bool:
+    def _take_turn(self, *, round_over: bool) -> bool:
         """Read lines until one changes the game. Returns False if the player quits."""
-        game, before = self._game, self._game.record
-        prompt = "Press Enter for the next round: " if current["round_over"] else "Your card: "
-        while game.record is before:
+        before = self._game.record
+        prompt = "Press Enter for the next round: " if round_over else "Your card: "
+        while self._game.record is before:
             word = input(prompt).strip().lower()
+            if word in ("quit", "q", "exit"):
+                return False
             try:
-                if word in ("quit", "q", "exit"):
-                    return False
-                if word in ("rules", "help", "?"):
-                    for line in *describe_rules(**game.record.env_options()).splitlines(), _HELP:
-                        self._say(textwrap.fill(line, 100))
-                elif current["round_over"] and word == "review":
-                    self._review()
-                elif current["round_over"]:
-                    game.next_round()
-                elif word in ("hint", "h"):
-                    self._hint()
-                elif word:
-                    game.play(parse_card(word))
+                self._obey(word, round_over=round_over)
             except InputError as error:
                 self._say(str(error))
         self._print_new_plays(before)
         return True
 
+    def _obey(self, word: str, *, round_over: bool) -> None:
+        if word in ("rules", "help", "?"):
+            self._print_rules()
+        elif round_over and word == "review":
+            self._print_review()
+        elif round_over:
+            self._game.next_round()
+        elif word in ("hint", "h"):
+            self._print_hint()
+        elif word:
+            self._game.play(parse_card(word))
+
     def _say(self, *parts: str | Text) -> None:
-        text = Text.assemble(
-            *(printable(part) if isinstance(part, str) else part for part in parts)
-        )
+        """Print a line. If the terminal has no suit symbols, they are written as letters."""
+        safe_parts = [printable(part) if isinstance(part, str) else part for part in parts]
+        text = Text.assemble(*safe_parts)
         if not self._has_symbols:
-            letters = text.plain.translate(str.maketrans("♣♦♥♠", "CDHS"))
-            text.plain = letters.encode("ascii", "replace").decode()
+            with_letters = text.plain.translate(_SUIT_LETTERS)
+            text.plain = with_letters.encode("ascii", "replace").decode()
         self._console.print(text)
 
-    def _cards(self, names: list[str | None], legal: list[str] | None = None, pad: int = 4) -> Text:
-        line = Text()
-        for name in names:
-            label = "" if name is None else "##" if name == BACK else card_label(parse_card(name))
-            style = "red" if name and name[1] in "DH" else "blue" if name == BACK else ""
-            line.append(" " * max(pad - len(label), 1))
-            line.append(label, f"{style} bold underline" if name in (legal or ()) else style)
-        return line
-
     def _draw(self, current: Frame) -> None:
-        say, seat, record = self._say, current["seat"], self._game.record
+        """Draw the opponent's side, any card that was led, and the human's side."""
+        seat, legal = current["seat"], current["legal"]
         mine, theirs = current["sides"][seat], current["sides"][1 - seat]
+        stake = self._game.record.stake
+        pot = f", pot {2 * stake:g}" if stake else ""
+        self._say(f"\nRound {current['round'] + 1}{pot}")
+        self._say(self._player_line(current, 1 - seat))
+        self._say("  hand ", _cards(theirs["hand"]))
+        self._draw_piles(theirs["piles"])
+        is_mid_trick = current["count"] % 2 == 1
+        led = _cards([current["trick"][0]["card"]]) if is_mid_trick else "   -"
+        self._say("\n  led  ", led, "\n")
+        self._draw_piles(mine["piles"], legal)
+        self._say("  hand ", _cards(mine["hand"], legal))
+        self._say(self._player_line(current, seat))
+        if legal:
+            self._say("You may play", _cards(legal, width=0))
 
-        def row(side: Frame, legal: list[str] | None = None) -> None:
-            say("  row  ", self._cards([pile["up"] for pile in side["piles"]], legal))
-            say("  under", self._cards([pile["down"] for pile in side["piles"]]))
-
-        pot = f", pot {2 * record.stake:g}" if record.stake else ""
-        say(f"\nRound {current['round'] + 1}{pot}\n{self._player_line(current, 1 - seat)}")
-        say("  hand ", self._cards(theirs["hand"]))
-        row(theirs)
-        led = [play["card"] for play in current["trick"]] if current["count"] % 2 else []
-        say("\n  led  ", self._cards(led) if led else "   -", "\n")
-        row(mine, current["legal"])
-        say("  hand ", self._cards(mine["hand"], current["legal"]))
-        say(self._player_line(current, seat))
-        if current["legal"]:
-            say("You may play", self._cards(current["legal"], pad=0))
+    def _draw_piles(self, piles: list[dict[str, str | None]], legal: Sequence[str] = ()) -> None:
+        self._say("  row  ", _cards([pile["up"] for pile in piles], legal))
+        self._say("  under", _cards([pile["down"] for pile in piles]))
 
     def _player_line(self, current: Frame, seat: int) -> str:
-        record, side = self._game.record, current["sides"][seat]
+        record = self._game.record
+        side = current["sides"][seat]
         facts = [f"tricks {side['tricks']}"]
-        facts += [f"score {side['score']} of {record.target}"] * record.terms.is_match
-        facts += [f"winnings {side['winnings']:+g}"] * bool(record.stake)
-        facts += ["dealer"] * (current["dealer"] == seat)
+        if record.terms.is_match:
+            facts.append(f"score {side['score']} of {record.target}")
+        if record.stake:
+            facts.append(f"winnings {side['winnings']:+g}")
+        if current["dealer"] == seat:
+            facts.append("dealer")
         return f"{record.players[seat]}: {', '.join(facts)}"
 
     def _print_new_plays(self, before: Record) -> None:
+        """Tell the agent's cards since `before`, and who took each trick."""
         record, seat = self._game.record, self._game.seat
-        for each in frames_since(before, record, seat):
-            if each["trick"] and (play := each["trick"][-1])["seat"] != seat:
-                self._say(f"{record.players[1 - seat]} plays", self._cards([play["card"]], pad=0))
-            if len(each["trick"]) == 2:
-                winner = (
-                    "You take" if each["mover"] == seat else f"{record.players[1 - seat]} takes"
-                )
-                turned = (" Turned up:", self._cards(each["turned"], pad=0)) * bool(each["turned"])
-                self._say(f"{winner} the trick.", *turned)
+        agent = record.players[1 - seat]
+        for shown in frames_since(before, record, seat):
+            trick = shown["trick"]
+            if trick and trick[-1]["seat"] != seat:
+                self._say(f"{agent} plays", _cards([trick[-1]["card"]], width=0))
+            if len(trick) == 2:
+                winner_takes = "You take" if shown["mover"] == seat else f"{agent} takes"
+                parts: list[str | Text] = [f"{winner_takes} the trick."]
+                if shown["turned"]:
+                    parts += [" Turned up:", _cards(shown["turned"], width=0)]
+                self._say(*parts)
 
-    def _hint(self) -> None:
-        game = self._game
+    def _print_rules(self) -> None:
+        paragraphs = describe_rules(**self._game.record.env_options()).splitlines()
+        for paragraph in [*paragraphs, _HELP]:
+            self._say(textwrap.fill(paragraph, 100))
+
+    def _print_hint(self) -> None:
+        record, opponent = self._game.record, self._game.opponent
         self._say("Working out a hint...")
-        hint = self._coach.hint(
-            game.record,
-            game.opponent.shown_name(game.record.size),
-            game.opponent.likeliest(game.record),
-        )
-        for line in (*(option["text"] for option in hint["options"]), *hint["notes"]):
-            self._say(line)
+        name = opponent.shown_name(record.size)
+        hint = self._coach.hint(record, name, opponent.likeliest(record))
+        for option in hint["options"]:
+            self._say(option["text"])
+        for note in hint["notes"]:
+            self._say(note)
 
-    def _review(self) -> None:
-        if not own_plays(self._game.record, self._game.seat):
+    def _print_review(self) -> None:
+        record, seat = self._game.record, self._game.seat
+        if not own_plays(record, seat):
             raise InputError("You played no card in this round.")
         self._say("Judging your plays...")
-        summary = self._coach.summary(self._game.record, self._game.seat, wait=True)
-        for line in (summary["text"], *(play["text"] for play in summary["plays"])):
-            self._say(line)
+        summary = self._coach.summary(record, seat, wait=True)
+        self._say(summary["text"])
+        for play in summary["plays"]:
+            self._say(play["text"])
+
+
+def _cards(
+    names: Sequence[str | None], legal: Sequence[str] = (), width: int = _CARD_WIDTH
+) -> Text:
+    """A line of cards, each right-aligned in `width` characters. The `legal` ones stand out."""
+    line = Text()
+    for name in names:
+        label, style = _label_and_color(name)
+        if name in legal:
+            style += " bold underline"
+        line.append(" " * max(width - len(label), 1))
+        line.append(label, style)
+    return line
+
+
+def _label_and_color(name: str | None) -> tuple[str, str]:
+    if name is None:
+        return "", ""
+    if name == BACK:
+        return "##", "blue"
+    is_red = name.endswith(("D", "H"))
+    return card_label(parse_card(name)), "red" if is_red else ""

@@ -3,13 +3,28 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+import typer
 
-from helpers import SIX, TINY, contents, metrics, settings, shell_words
+import turnover_env
+from helpers import QUICK_JUDGE, SIX, TINY, contents, metrics, random_record, settings, shell_words
 from turnover_agents import evaluate
+from turnover_cli.app import app
 from turnover_cli.output.paths import output_folder
 from turnover_train import Config, load_config, train
+
+# For each command that has --json: the arguments of a quick call, and the JSON file that it saves.
+JSON_CALLS = {
+    "eval": (["greedy", "random", "--deals", 2], None),
+    "grade": (["greedy", "--positions", 5], None),
+    "tournament": (["greedy", "random", "--deals", 2, "--out", "out"], "out/results.json"),
+    "analyze": (["game.txt", "--agent", QUICK_JUDGE], None),
+    "exploit": (["greedy", "--out", "out", *settings(report_deals=2)], "out/exploit.json"),
+    "exploitability": (["greedy"], None),
+    "compare": (["run", "--metric", "ppo/kl", "--out", "out"], "out/compare.json"),
+}
 
 
 @pytest.mark.parametrize(
@@ -37,6 +52,28 @@ def test_eval_prints_one_json_object_about_the_baselines(run):
         "deals": 20, "share": expected.share, "margin": expected.margin,
         "share_ci": list(expected.share_ci), "margin_ci": list(expected.margin_ci),
     }.items()  # fmt: skip
+
+
+def test_every_command_with_json_is_checked_for_its_version():
+    commands = typer.main.get_command(app).commands
+    with_json = {
+        name
+        for name, command in commands.items()
+        if any("--json" in parameter.opts for parameter in command.params)
+    }
+    assert with_json == JSON_CALLS.keys()
+
+
+@pytest.mark.parametrize("command", JSON_CALLS)
+def test_printed_and_saved_json_names_the_version(run, tiny_run, monkeypatch, command):
+    monkeypatch.setattr(turnover_env, "__version__", "9.8.7")
+    shutil.copytree(tiny_run, "run")
+    Path("game.txt").write_text(turnover_env.format_record(random_record(cards=4)))
+    arguments, saved_file = JSON_CALLS[command]
+    report = json.loads(run(command, *arguments, "--json").stdout)
+    assert report["turnover_version"] == "9.8.7" and report["format_version"] == 1
+    if saved_file:
+        assert json.loads(Path(saved_file).read_text()) == report
 
 
 def test_a_talkative_agent_does_not_spoil_the_json(run, tmp_path):

@@ -10,6 +10,7 @@ from scipy import stats
 
 from helpers import TINY, contents, metrics
 from turnover_agents import evaluate
+from turnover_env import __version__
 from turnover_train import Config, compare, train
 from turnover_train.experiments import repetition, run_jobs
 from turnover_train.experiments import sweep as sweep_module
@@ -68,7 +69,10 @@ def test_a_baseline_applies_within_each_game(study, run):
 
 def test_a_sweeps_methods_play_each_other_seed_by_seed(study, run):
     words = "tournament", study, "--deals", 10, "--out", "t"
-    results = json.loads(run(*words, "--json").stdout)["results"]
+    report = json.loads(run(*words, "--json").stdout)
+    assert report["turnover_version"] == __version__
+    assert json.loads(Path("t/results.json").read_text()) == report
+    results = report["results"]
     assert [(r["game"]["hand_cards"], r["method"]) for r in results] == [
         (4, "a"), (4, "b"), (2, "a"), (2, "b"),
     ]  # fmt: skip

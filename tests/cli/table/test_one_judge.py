@@ -11,10 +11,9 @@ import pytest
 from helpers import QUICK_JUDGE, SIX, random_record
 from table_page import Page
 from turnover_cli.table.opponents import movers_view
-from turnover_env import describe_rules, format_record, load_record, parse_card
+from turnover_env import Size, describe_rules, format_record, load_record, parse_card
 from turnover_env.cards import card_label
 from turnover_env.records.record import seeded_record
-from turnover_env.size import Size
 
 pytestmark = pytest.mark.usefixtures("run")
 SMALL_SEARCH = "search,budget=4"

@@ -15,9 +15,8 @@ from turnover_agents import analyze, load_agent
 from turnover_agents.analysis.review import review
 from turnover_cli.table import background, server
 from turnover_cli.table.wording import display_names, result_text
-from turnover_env import card_name, format_record, load_record, parse_card
+from turnover_env import Size, card_name, format_record, load_record, parse_card
 from turnover_env.cards import card_label
-from turnover_env.size import Size
 
 pytestmark = pytest.mark.usefixtures("run")  # an empty working directory, without saved games
 
