@@ -44,6 +44,7 @@ def study(tmp_path_factory, quick_sweeps):
     return out
 
 
+@pytest.mark.slow
 def test_a_baseline_applies_within_each_game(study, run):
     words = "compare", study, "--across", "hand_cards", "--baseline", "a", "--out", "c"
     results = json.loads(run(*words, "--json").stdout)["results"]

@@ -55,6 +55,7 @@ def test_the_page_the_replay_and_analyze_agree(tmp_path, run):
     assert seen == set(phrases)
 
 
+@pytest.mark.slow
 def test_the_matchs_worst_plays_are_those_of_analyze(tmp_path, run):
     page = Page(tmp_path, opened=random_record(2, target=18))
     listed, worst = page.awaited("worst")["plays"], analyzed(run, "opened.txt")["worst"]
@@ -109,6 +110,7 @@ def test_the_form_offers_only_opponents_that_are_made_for_its_rules(tmp_path):
         assert state["agent"] == state["frame"]["names"][1] == name
 
 
+@pytest.mark.slow
 def test_a_side_game_counts_only_from_where_it_branches(tmp_path, run):
     record = replace(random_record(2, episode="round"), players=("ann", "bob"))
     page = Page(tmp_path, opened=record)
