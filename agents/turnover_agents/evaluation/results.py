@@ -31,6 +31,7 @@ STAKED_GAME = np.dtype([*GAME.descr, ("pots", np.int16)])
 
 
 def game_dtype(conditions: Conditions) -> np.dtype:
+    """The type of the rows of games under these conditions."""
     return GAME if conditions.stake is None else STAKED_GAME
 
 
@@ -55,25 +56,26 @@ class Summary:
         return f"<Summary: {self._measures()}>"
 
     def _measures(self) -> str:
-        forms = {"margin": "+.2f", "share": ".3f", "winnings": "+.3g"}
-        return ", ".join(
-            "{} {:{form}} ({:{form}} to {:{form}})".format(
-                name, getattr(self, name), *getattr(self, f"{name}_ci"), form=form
-            )
-            for name, form in forms.items()
-            if getattr(self, name) is not None
-        )
+        parts = []
+        for name, form in {"margin": "+.2f", "share": ".3f", "winnings": "+.3g"}.items():
+            value = getattr(self, name)
+            if value is not None:
+                low, high = getattr(self, f"{name}_ci")
+                parts.append(f"{name} {value:{form}} ({low:{form}} to {high:{form}})")
+        return ", ".join(parts)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as a JSON-serializable dict."""
-        money = {"winnings": self.winnings, "winnings_ci": list(self.winnings_ci or ())}
-        return {
+        values: dict[str, Any] = {
             "share": self.share,
             "share_ci": list(self.share_ci),
             "margin": self.margin,
             "margin_ci": list(self.margin_ci),
-            **({} if self.winnings is None else money),
         }
+        if self.winnings is not None:
+            values["winnings"] = self.winnings
+            values["winnings_ci"] = list(self.winnings_ci or ())
+        return values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,14 +138,15 @@ class Result(Summary):
     """
 
     def __repr__(self) -> str:
-        counts = self.forfeits, self.opponent_forfeits
-        lost = ", forfeits {:,} and {:,}".format(*counts) * any(counts)
+        figures = self._measures()
+        if self.forfeits or self.opponent_forfeits:
+            figures += f", forfeits {self.forfeits:,} and {self.opponent_forfeits:,}"
         games = f"{self.deals:,} paired deals of a {self.episode}"
-        return f"<Result of {self.agent!r} v {self.opponent!r}, {games}: {self._measures()}{lost}>"
+        return f"<Result of {self.agent!r} v {self.opponent!r}, {games}: {figures}>"
 
     def to_dict(self) -> dict[str, Any]:
         """A JSON-serializable dict of every field but `agent`, `episode` and `games`."""
-        roles = {
+        subsets = {
             "as_dealer": self.as_dealer,
             "as_non_dealer": self.as_non_dealer,
             "without_forfeits": self.without_forfeits,
@@ -158,13 +161,18 @@ class Result(Summary):
             "losses": self.losses,
             "forfeits": self.forfeits,
             "opponent_forfeits": self.opponent_forfeits,
-            **{name: role.to_dict() for name, role in roles.items() if role},
+            **{name: summary.to_dict() for name, summary in subsets.items() if summary},
             "agent_network": self.agent_network,
             "opponent_network": self.opponent_network,
             "agent_nash_reward": self.agent_nash_reward,
             "opponent_nash_reward": self.opponent_nash_reward,
             **{name: totals.to_dict() for name, totals in replies.items() if totals},
         }
+
+
+def deal_points(games: np.ndarray) -> np.ndarray:
+    """Each deal's wins plus half its draws (deals,), from `games`, GAME (deals, K)."""
+    return (games["outcome"] + 1).sum(axis=1) / 2
 
 
 def deal_totals(
@@ -175,19 +183,18 @@ def deal_totals(
     `games` is GAME (deals, K). A deal's K games are not independent, so a deal is the unit.
     """
     if measure == "share":
-        points = (games["outcome"] + 1).sum(axis=1) / 2
-        return points, np.full(len(games), games.shape[1]), (0.0, 1.0)
-    tricks, most = games["tricks"] - games["opponent_tricks"], float(rules.majority(size.tricks))
-    return tricks.sum(axis=1), games["rounds"].sum(axis=1), (-most, most)
+        return deal_points(games), np.full(len(games), games.shape[1]), (0.0, 1.0)
+    margins = games["tricks"] - games["opponent_tricks"]
+    largest = float(rules.majority(size.tricks))
+    return margins.sum(axis=1), games["rounds"].sum(axis=1), (-largest, largest)
 
 
 def _summary_fields(games: np.ndarray, conditions: Conditions) -> dict[str, Any]:
     """The fields of a Summary for `games` (deals, K)."""
     fields: dict[str, Any] = {}
     for measure in "share", "margin":
-        fields[measure], fields[f"{measure}_ci"] = ratio(
-            *deal_totals(games, measure, conditions.game.size)
-        )
+        totals, counts, bounds = deal_totals(games, measure, conditions.game.size)
+        fields[measure], fields[f"{measure}_ci"] = ratio(totals, counts, bounds)
     if stake := conditions.stake:
         pots, (low, high) = ratio(games["pots"].sum(axis=1), games["rounds"].sum(axis=1), (-1, 1))
         fields |= {"winnings": stake * pots, "winnings_ci": (stake * low, stake * high)}
@@ -197,14 +204,17 @@ def _summary_fields(games: np.ndarray, conditions: Conditions) -> dict[str, Any]
 def summarize(games: np.ndarray, agent: Lineup, opponent: Lineup, conditions: Conditions) -> Result:
     """The result of `games`, GAME (deals, 2): each deal, played from seat 0 and from seat 1."""
 
-    def role(rows: np.ndarray) -> Summary | None:
+    def in_role(has_role: np.ndarray) -> Summary | None:
+        """The summary of the one game of each deal for which `has_role` (deals, 2) is true."""
         if conditions.game.is_match:
             return None
-        return Summary(**_summary_fields(games[rows][:, None], conditions))
+        return Summary(**_summary_fields(games[has_role][:, None], conditions))
 
-    clean = games[~(games["fault"] | games["opponent_fault"]).any(axis=1)]
-    is_mixed = 0 < len(clean) < len(games)
-    dealt = games["seat"] == games["dealer"]
+    has_forfeit = (games["fault"] | games["opponent_fault"]).any(axis=1)
+    without_forfeits = None
+    if has_forfeit.any() and not has_forfeit.all():
+        without_forfeits = Summary(**_summary_fields(games[~has_forfeit], conditions))
+    is_dealer = games["seat"] == games["dealer"]
     return Result(
         agent=agent.name,
         opponent=opponent.name,
@@ -219,11 +229,11 @@ def summarize(games: np.ndarray, agent: Lineup, opponent: Lineup, conditions: Co
         wins=int((games["outcome"] > 0).sum()),
         draws=int((games["outcome"] == 0).sum()),
         losses=int((games["outcome"] < 0).sum()),
-        as_dealer=role(dealt),
-        as_non_dealer=role(~dealt),
+        as_dealer=in_role(is_dealer),
+        as_non_dealer=in_role(~is_dealer),
         forfeits=int(np.count_nonzero(games["fault"])),
         opponent_forfeits=int(np.count_nonzero(games["opponent_fault"])),
-        without_forfeits=Summary(**_summary_fields(clean, conditions)) if is_mixed else None,
+        without_forfeits=without_forfeits,
         games=games.reshape(-1),
         **_summary_fields(games, conditions),
     )

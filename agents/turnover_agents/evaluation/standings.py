@@ -1,6 +1,6 @@
 """The outcome of a round robin."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnover_agents.core.agent_record import AgentRecord
-from turnover_agents.evaluation import ratings
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Fault
-from turnover_agents.evaluation.intervals import Interval
+from turnover_agents.evaluation.intervals import Interval, rate_round_robin
 from turnover_agents.evaluation.lineups import lineup_of
-from turnover_agents.evaluation.results import STAKED_GAME, Result, summarize
+from turnover_agents.evaluation.results import STAKED_GAME, Result, deal_points, summarize
 from turnover_agents.text.replies import ReplyTotals
 
 
@@ -37,11 +36,10 @@ class Standings:
     """By (agent, opponent), in both orders."""
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON-ready values."""
-        return {
-            "ratings": [vars(entry) for entry in self.entries],
-            "results": [{"agent": r.agent, **r.to_dict()} for r in self.results.values()],
-        }
+        """The ratings and the results as a JSON-serializable dict."""
+        ratings = [vars(entry) for entry in self.entries]
+        results = [{"agent": result.agent, **result.to_dict()} for result in self.results.values()]
+        return {"ratings": ratings, "results": results}
 
 
 class Played(NamedTuple):
@@ -53,11 +51,13 @@ class Played(NamedTuple):
 
 def _swap_players(games: np.ndarray) -> np.ndarray:
     """`games`, GAME (deals, 2), from the opponent's point of view."""
-    games = games[:, ::-1]
+    games = games[:, ::-1]  # the opponent has seat 0 in each deal's second game
     swapped = games.copy()
-    swapped["seat"], swapped["outcome"] = 1 - games["seat"], -games["outcome"]
-    for own in ("tricks", "fault"):
-        swapped[own], swapped[f"opponent_{own}"] = games[f"opponent_{own}"], games[own]
+    swapped["seat"] = 1 - games["seat"]
+    swapped["outcome"] = -games["outcome"]
+    for name in ("tricks", "fault"):
+        swapped[name] = games[f"opponent_{name}"]
+        swapped[f"opponent_{name}"] = games[name]
     if games.dtype == STAKED_GAME:
         swapped["pots"] = -games["pots"]
     return swapped
@@ -77,11 +77,21 @@ def tabulate(
         second = lineups[b]._replace(replies=replies[1])
         results[a, b] = summarize(games, first, second, conditions)
         results[b, a] = summarize(_swap_players(games), second, first, conditions)
-    points = np.array([(played.games["outcome"] + 1).sum(axis=1) / 2 for played in pairings])
-    entries = []
-    for agent, rating, (low, high) in zip(agents, *ratings.rate(points, len(agents)), strict=True):
-        own = np.concatenate([r.games["fault"] for r in results.values() if r.agent == agent])
-        faults = {fault.name.lower(): int((own == fault).sum()) for fault in Fault}
-        interval = float(low), float(high)
-        entries.append(Entry(agent=agent, rating=float(rating), rating_ci=interval, faults=faults))
+    points = np.array([deal_points(played.games) for played in pairings])
+    ratings, intervals = rate_round_robin(points, len(agents))
+    entries = [
+        Entry(
+            agent=agent,
+            rating=float(rating),
+            rating_ci=(float(low), float(high)),
+            faults=_count_faults(agent, results.values()),
+        )
+        for agent, rating, (low, high) in zip(agents, ratings, intervals, strict=True)
+    ]
     return Standings(sorted(entries, key=lambda entry: -entry.rating), results)
+
+
+def _count_faults(agent: str, results: Iterable[Result]) -> dict[str, int]:
+    """The episodes that `agent` forfeited in all of its results, by cause."""
+    faults = np.concatenate([result.games["fault"] for result in results if result.agent == agent])
+    return {fault.name.lower(): int((faults == fault).sum()) for fault in Fault}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
+from turnover_agents.evaluation.intervals import student_half_width
 from turnover_env.errors import InputError
 from turnover_train.experiments.run_groups import AXES, Run
 
@@ -21,21 +21,21 @@ class Estimate(NamedTuple):
     value: np.ndarray
     variance: np.ndarray  # of `value`, from the spread across runs; NaN for a single run
     degrees_of_freedom: np.ndarray | int
-    shared_error: np.ndarray  # half an interval, for deals that several runs were scored on
+    shared_error: np.ndarray  # the interval's half-width due to deals that several runs share
 
     @property
     def half(self) -> np.ndarray:
         """Half the width of the 95% interval."""
-        across_runs = stdtrit(self.degrees_of_freedom, 0.975) * np.sqrt(self.variance)
+        across_runs = student_half_width(np.sqrt(self.variance), self.degrees_of_freedom)
         return np.hypot(across_runs, self.shared_error)
 
     def minus(self, other: "Estimate") -> "Estimate":
         """The difference of independent groups, with Welch's degrees of freedom."""
         variance = self.variance + other.variance
-        weight = np.divide(self.variance, variance, out=np.ones_like(variance), where=variance > 0)
-        freedom = 1 / (
-            weight**2 / self.degrees_of_freedom + (1 - weight) ** 2 / other.degrees_of_freedom
-        )
+        share = np.divide(self.variance, variance, out=np.ones_like(variance), where=variance > 0)
+        own_term = share**2 / self.degrees_of_freedom
+        other_term = (1 - share) ** 2 / other.degrees_of_freedom
+        freedom = 1 / (own_term + other_term)
         shared_error = np.hypot(self.shared_error, other.shared_error)
         return Estimate(self.value - other.value, variance, freedom, shared_error)
 
@@ -45,7 +45,7 @@ class Samples(NamedTuple):
 
     positions: np.ndarray  # (K,)
     values: np.ndarray  # (R, K)
-    shared_error: np.ndarray  # (K,)
+    shared_error: np.ndarray  # (K,), as in `Estimate`
 
     def estimate(self, statistic: str) -> Estimate:
         """The trimmed mean, with Yuen's variance. With nothing trimmed, these are Student's."""
@@ -54,17 +54,21 @@ class Samples(NamedTuple):
         kept = np.sort(self.values, axis=0)[cut : runs - cut]
         winsorized = self.values.clip(kept[0], kept[-1])
         freedom = len(kept) - 1
-        variance = winsorized.var(axis=0) * (runs / (len(kept) * freedom) if freedom else np.nan)
+        scale = runs / (len(kept) * freedom) if freedom else np.nan
+        variance = winsorized.var(axis=0) * scale
         return Estimate(kept.mean(axis=0), variance, max(freedom, 1), self.shared_error)
 
 
 def curve(runs: Sequence[Run], tag: str, axis: str) -> Samples:
-    """`tag` over the part of `axis` that all `runs` span, with lines between the measurements."""
-    logged = [run.series(tag, axis)[0] for run in runs]
-    start, end = max(each[0] for each in logged), min(each[-1] for each in logged)
+    """`tag` over the part of `axis` that all `runs` span, interpolated between measurements."""
+    logged = [run.series(tag, axis)[0] for run in runs]  # the positions of each run's measurements
+    start = max(each[0] for each in logged)
+    end = min(each[-1] for each in logged)
     if start > end:  # they share no part, as when each was measured only at its end
         return point(runs, tag, axis, [each[-1] for each in logged])
-    positions = np.unique([start, *logged[0][(start < logged[0]) & (logged[0] < end)], end])
+    of_first_run = logged[0]
+    between = of_first_run[(start < of_first_run) & (of_first_run < end)]
+    positions = np.unique([start, *between, end])
     if len(positions) > _MAX_POINTS:
         positions = np.linspace(start, end, _MAX_POINTS)
     return _samples(runs, tag, axis, np.tile(positions, (len(runs), 1)))
@@ -83,45 +87,70 @@ def measurements(
     By default, that is the last step that all `runs` have reached.
     """
     if at is None:
-        axis, at = "steps", min(run.rows[-1]["step"] for run in runs)
-    key, found = AXES[axis], []
-    for run in runs:
-        for tag in tags:
-            run.series(tag, axis)  # refuses a tag that was never logged
-        last = next((row for row in run.rows if row[key] >= at), None)
-        if last is None:
-            raise InputError(
-                f"{run.path} ends at {run.rows[-1][key]:,.10g} on the {axis} axis, "
-                f"before {at:,.10g}"
-            )
-        rows = [row for row in run.rows if row["step"] <= last["step"] and row.keys() >= {*tags}]
-        if not rows:
-            raise InputError(
-                f"{run.path} has no measurement of {' and '.join(tags)} by {at:,.10g} on the "
-                f"{axis} axis: choose another --at or --metric, or leave out a shorter run"
-            )
-        found.append(rows[-1])
-    steps = [row["step"] for row in found]
-    update = max(np.diff([0, *(row["step"] for row in run.rows)]).max() for run in runs)
-    if axis == "steps" and max(steps) - min(steps) >= update:
+        axis = "steps"
+        at = min(run.rows[-1]["step"] for run in runs)
+    rows = [_latest_row(run, tags, axis, at) for run in runs]
+    if axis == "steps":
+        _require_same_update(runs, [row["step"] for row in rows])
+    return rows
+
+
+def _latest_row(run: Run, tags: Sequence[str], axis: str, at: float) -> dict[str, Any]:
+    for tag in tags:
+        run.series(tag, axis)  # refuses a tag that was never logged
+    key = AXES[axis]
+    last = next((row for row in run.rows if row[key] >= at), None)
+    if last is None:
         raise InputError(
-            f"{runs[steps.index(min(steps))].path} was measured at step {min(steps):,} and "
-            f"{runs[steps.index(max(steps))].path} at step {max(steps):,}, so they cannot be "
+            f"{run.path} ends at {run.rows[-1][key]:,.10g} on the {axis} axis, before {at:,.10g}"
+        )
+    rows = [row for row in run.rows if row["step"] <= last["step"] and row.keys() >= set(tags)]
+    if not rows:
+        raise InputError(
+            f"{run.path} has no measurement of {' and '.join(tags)} by {at:,.10g} on the "
+            f"{axis} axis: choose another --at or --metric, or leave out a shorter run"
+        )
+    return rows[-1]
+
+
+def _require_same_update(runs: Sequence[Run], steps: list[int]) -> None:
+    """Refuse to pool measurements whose `steps`, one for each run, are an update or more apart."""
+    longest_update = 0
+    for run in runs:
+        update_ends = [0, *(row["step"] for row in run.rows)]
+        longest_update = max(longest_update, np.diff(update_ends).max())
+    earliest, latest = min(steps), max(steps)
+    if latest - earliest >= longest_update:
+        raise InputError(
+            f"{runs[steps.index(earliest)].path} was measured at step {earliest:,} and "
+            f"{runs[steps.index(latest)].path} at step {latest:,}, so they cannot be "
             "pooled: choose an --at where both were measured"
         )
-    return found
 
 
 def _samples(runs: Sequence[Run], tag: str, axis: str, positions: np.ndarray) -> Samples:
-    """`positions` is (R, K)."""
-    pairs = list(zip(runs, positions, strict=True))
-    values = np.array([np.interp(own, *run.series(tag, axis)) for run, own in pairs])
-    # The spread across runs leaves out the error of deals that they share. All of a run's sampling
-    # error is counted as shared, which makes the interval a little too wide.
-    by_deals = defaultdict(list)
-    for run, own in pairs:
-        seed, error = run.sampling_error(tag, axis)
-        by_deals[seed].append(np.interp(own, *error))
-    shared = (np.sum(halves, axis=0) / len(runs) for halves in by_deals.values() if halves[1:])
-    error = np.sqrt(sum((half**2 for half in shared), np.zeros(positions.shape[1])))
-    return Samples(positions.mean(axis=0), values, error)
+    """`tag` at each run's own `positions` (R, K) on `axis`."""
+    values = [
+        np.interp(run_positions, *run.series(tag, axis))
+        for run, run_positions in zip(runs, positions, strict=True)
+    ]
+    shared_error = _shared_error(runs, tag, axis, positions)
+    return Samples(positions.mean(axis=0), np.array(values), shared_error)
+
+
+def _shared_error(runs: Sequence[Run], tag: str, axis: str, positions: np.ndarray) -> np.ndarray:
+    """The half-width (K,) that deals shared by several runs add to the interval of their mean.
+
+    The spread across runs leaves out the luck of such deals. All of a run's sampling error is
+    counted as shared, which makes the interval a little too wide.
+    """
+    errors_by_deal_seed = defaultdict(list)
+    for run, run_positions in zip(runs, positions, strict=True):
+        deal_seed, error_series = run.sampling_error(tag, axis)
+        errors_by_deal_seed[deal_seed].append(np.interp(run_positions, *error_series))
+    # Errors on the same deals add up in full. Those on different deals are independent.
+    squares = np.zeros(positions.shape[1])
+    for errors in errors_by_deal_seed.values():
+        if len(errors) > 1:
+            squares += (np.sum(errors, axis=0) / len(runs)) ** 2
+    return np.sqrt(squares)
