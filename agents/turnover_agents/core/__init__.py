@@ -1,1 +1,1 @@
-"""The agent interface and its validation, agent names and records, and safe file writing."""
+"""What all other layers share: the agent interface, agents' names and records, and stored files."""

@@ -1,4 +1,8 @@
-"""The one record of what an agent is. Runs, tournaments, games and exported models store it."""
+"""The record of an agent: its name, and checksums of the weights and code that it had.
+
+Runs, tournaments, games and exported models store it, so that a name cannot change its meaning
+unnoticed.
+"""
 
 import hashlib
 import json
@@ -10,12 +14,12 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.core import kinds
 from turnover_agents.core.agent_spec import AgentSpec, parse
 from turnover_agents.core.checkpoint_files import (
     GENERAL_NETWORK,
     STRONGEST_NETWORK,
     find_checkpoint,
+    is_shipped,
     numbered_checkpoints,
     shipped_checkpoints,
     split_number,
@@ -28,14 +32,14 @@ from turnover_env.errors import InputError
 from turnover_env.size import FULL, Size
 from turnover_env.text_files import user_path
 
-# An option of a user's factory that names such a file counts as its weights.
+# If an option of a user's factory names such a file, that file counts as the agent's weights.
 _WEIGHTS_FILE = re.compile(r".+\.(safetensors|pt|pth|ckpt|bin|zip|onnx|npy|npz|pkl)", re.IGNORECASE)
 _MOST_CANDIDATES = 4096  # combinations of shipped networks that are tried for one stored name
 
 
 @dataclass(frozen=True)
 class AgentRecord:
-    """What an agent was when it was described. `load_agent` loads those weights, or refuses.
+    """An agent as it was when the record was made. `load_agent` loads those weights, or refuses.
 
     A checksum is "" if the agent has no such part, or if an earlier release did not store it.
     """
@@ -45,12 +49,12 @@ class AgentRecord:
     deterministic: bool | None = None  # whether its network plays its likeliest card
     weights: str = ""  # a SHA-256
     code: str = ""  # a SHA-256 of the user's source files
-    trained_heads: tuple[str, ...] = ()
+    trained_heads: tuple[str, ...] = ()  # those of its network's value heads that were trained
     nash_reward: str = ""  # what `nash` plays for, if an earlier release chose that differently
 
     @property
     def name(self) -> str:
-        """Its source and options, as the user gave them."""
+        """The agent's source and options, as the user gave them."""
         return self.spec.text
 
     @property
@@ -66,179 +70,217 @@ class AgentRecord:
 
     @property
     def short_checksum(self) -> str:
-        """One checksum of all that `lasting_name` leaves open, or "" if that is nothing."""
-        is_shipped = all(name in numbered_checkpoints() for name in self.spec.networks(FULL))
-        if (self.network and is_shipped) or not (self.weights or self.code):
+        """One checksum of its weights, code and way of playing.
+
+        It is "" if it has neither weights nor code, or if `lasting_name` already identifies them.
+        """
+        all_shipped = all(name in numbered_checkpoints() for name in self.spec.networks(FULL))
+        if self.network and all_shipped:
             return ""
-        parts = self.weights, self.code, self.deterministic
-        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+        if not (self.weights or self.code):
+            return ""
+        return _digest(json.dumps([self.weights, self.code, self.deterministic]))[:16]
 
     def checksums(self) -> dict[str, str]:
-        """The known parts that may change under one name, by phrases for a message."""
+        """The known checksums of the parts that may change while the name stays the same.
+
+        The keys are phrases for messages, such as "the weights of 'quick'".
+        """
         way = {None: "", True: "deterministic", False: "sampling"}[self.deterministic]
         parts = {"weights": self.weights, "code": self.code, "way of playing": way}
         return {f"the {part} of {self.name!r}": value for part, value in parts.items() if value}
 
     def located(self) -> "AgentRecord":
-        """The agent as it is now, with the recorded weights. Its code may have changed.
+        """Find the recorded weights, and return a new record of the agent that plays with them.
 
-        Raises an InputError if neither the name nor the recorded network leads to those weights.
+        Its code may have changed since this record was made.
+
+        Raises:
+            InputError: Neither the name nor the recorded network leads to those weights.
         """
-        problem, spec = "cannot be found", self.spec.with_nash_reward(self.nash_reward)
+        spec = self.spec.with_nash_reward(self.nash_reward)
+        problem = "cannot be found"
         for networks in islice(self._candidate_networks(), _MOST_CANDIDATES):
-            now = _record_of(spec.with_networks(networks, FULL))
-            is_same = self.deterministic in (None, now.deterministic)
-            if is_same and self.weights in ("", now.weights):
-                return replace(now, nash_reward=self.nash_reward)
-            problem = "have changed" if now.weights else problem
+            current = _make_record(spec.with_networks(networks, FULL))
+            plays_alike = self.deterministic in (None, current.deterministic)
+            has_same_weights = self.weights in ("", current.weights)
+            if plays_alike and has_same_weights:
+                return replace(current, nash_reward=self.nash_reward)
+            if current.weights:
+                problem = "have changed"
         raise InputError(
             f"the weights of agent {self.name!r} {problem} since it first played here: "
             "put the old ones back, or start in a new folder"
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON values, which `read_records` reads back."""
-        stored = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {"name": stored.pop("spec").text, **stored}
+        """The record as JSON values, which `read_records` reads back."""
+        keys = [field.name for field in fields(self) if field.name != "spec"]
+        return {"name": self.name} | {key: getattr(self, key) for key in keys}
 
     def _candidate_networks(self) -> Iterator[list[str]]:
-        """What the name's networks mean today, and then all else that they may have meant."""
-        meanings: list[dict[str, None]] = []
+        """Each list of networks that the name may have meant, with its current meaning first."""
+        choices: list[list[str]] = []  # for each of the agent's networks
         for leaf in self.spec.leaves():
             for option, name in leaf.own_networks(FULL).items():
-                families = [name] if name in shipped_checkpoints() else []
-                if option not in leaf.options:  # a default, which depends on the game
-                    families = [STRONGEST_NETWORK, GENERAL_NETWORK]
-                numbered = [n for n in numbered_checkpoints() if split_number(n)[0] in families]
-                recorded = [self.network] if self.network and not meanings else []
-                meanings.append(dict.fromkeys([with_number(name), *recorded, *numbered]))
-        return map(list, product(*meanings))
+                candidates = [with_number(name)]
+                if self.network and not choices:  # a record names only the first network
+                    candidates.append(self.network)
+                if option not in leaf.options:  # the default network depends on the game
+                    candidates += _numbered_networks(STRONGEST_NETWORK, GENERAL_NETWORK)
+                else:
+                    candidates += _numbered_networks(name)
+                choices.append(list(dict.fromkeys(candidates)))
+        return map(list, product(*choices))
 
 
 def describe(player: Any, size: Size = FULL) -> AgentRecord:
-    """The record of anything that `parse` takes, for games of `size`. This imports nothing."""
+    """The record of anything that `parse` takes, for games of `size`. This imports no code."""
     spec = parse(player)
-    return _record_of(spec.with_networks(list(map(with_number, spec.networks(size))), size))
+    networks = [with_number(name) for name in spec.networks(size)]
+    return _make_record(spec.with_networks(networks, size))
 
 
 def describe_as_in_release(name: str, release: int) -> AgentRecord:
     """The record of `name`, where a shipped network without a number is that of `release`."""
-    spec, numbered = parse(name), numbered_checkpoints()
-    # Until release 3, `search` had the same default network in every game.
-    names = [
-        f"{network}-{release}" if f"{network}-{release}" in numbered else with_number(network)
-        for network in spec.networks(FULL)
-    ]
-    return _record_of(spec.with_networks(names, FULL))
+    spec = parse(name)
+    networks = []
+    # Until release 3, `search` had the full game's default network in every game.
+    for network in spec.networks(FULL):
+        numbered = f"{network}-{release}"
+        networks.append(numbered if numbered in numbered_checkpoints() else network)
+    return describe(spec.with_networks(networks, FULL))
 
 
 def read_records(stored: Any) -> dict[str, AgentRecord]:
-    """The records in a manifest's table of agents. Raises a TypeError if that is malformed."""
-    if not (isinstance(stored, Mapping) and all(isinstance(v, Mapping) for v in stored.values())):
-        raise TypeError
-    records = {}
-    for name, entry in stored.items():
-        if "sha256" in entry:  # as release 2 wrote it
-            entry = {"weights": entry["sha256"], "network": entry.get("network", entry.get("path"))}
-        values = {key: value for key, value in entry.items() if key != "name"}
-        record = AgentRecord(parse(name), **values)
-        texts = record.network, record.weights, record.code, record.nash_reward
-        if not all(isinstance(t, str) for t in texts) or record.deterministic not in (None, 0, 1):
-            raise TypeError
-        records[name] = replace(record, trained_heads=tuple(record.trained_heads))
-    return records
-
-
-def release_1_records(names: Iterable[str]) -> dict[str, AgentRecord]:
-    """What is known of the agents in a folder of release 1, which stored only their names."""
-    found = {name: describe_as_in_release(name, 1) for name in names}
-    return {name: record for name, record in found.items() if record.shipped_networks}
-
-
-def with_nash_reward(records: Mapping[str, AgentRecord], reward: str) -> dict[str, AgentRecord]:
-    """Stored `records`, in which `nash` goes on playing for `reward`, as it did in release 3."""
-    return {
-        name: replace(record, nash_reward=reward)
-        if any(leaf.kind == kinds.NASH for leaf in record.spec.leaves())
-        else record
-        for name, record in records.items()
-    }
+    """The records in a table of `to_dict` results by name. Raises a TypeError if it is damaged."""
+    if not isinstance(stored, Mapping):
+        raise TypeError("the records of its agents are not a table")
+    return {name: _read_record(name, entry) for name, entry in stored.items()}
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """The phrases of the checksums that both know, and that differ."""
-    return [key for key, value in before.items() if after.get(key, value) != value]
+    """The keys that are in both tables of checksums, with different values."""
+    return [key for key, value in before.items() if key in after and after[key] != value]
 
 
 def training_config(network: str) -> dict[str, Any]:
-    """The config that trained the checkpoint of this name. It is empty if unknown."""
+    """The config that trained the checkpoint of this name. It is empty if that is unknown."""
     file = find_checkpoint(network)
-    config = file and read_header(file).get("config")
+    config = read_header(file).get("config") if file else None
     return config if isinstance(config, dict) else {}
 
 
 def joined(parts: Iterable[str]) -> str | None:
-    """Networks or rewards as a result names them: each once, joined by `+`. None if empty."""
+    """The distinct networks or rewards, joined by `+` as in a result. None if there are none."""
     return "+".join(dict.fromkeys(parts)) or None
 
 
 def games_of_runs(names: Iterable[str]) -> dict[str, Size]:
-    """The game that each of the user's own networks in these agents was trained for, if one."""
-    networks = (network for name in names for network in parse(name).networks(FULL))
-    games = {
-        network: trained_game(training_config(network))
-        for network in networks
-        if network not in shipped_checkpoints()
-    }
-    return {network: game for network, game in games.items() if game}
+    """For each of the user's own networks in these agents, the game that it was trained for.
+
+    A network is left out if its game is unknown, or if it was trained for every game.
+    """
+    games = {}
+    for name in names:
+        for network in parse(name).networks(FULL):
+            if network in shipped_checkpoints():
+                continue
+            if game := trained_game(training_config(network)):
+                games[network] = game
+    return games
 
 
-def _record_of(spec: AgentSpec) -> AgentRecord:
-    """The record of an agent whose networks are settled."""
+def _numbered_networks(*families: str) -> list[str]:
+    """Every numbered name of these shipped networks, such as `quick-1` for `quick`."""
+    return [name for name in numbered_checkpoints() if split_number(name)[0] in families]
+
+
+def _read_record(name: str, entry: Any) -> AgentRecord:
+    damaged = TypeError(f"the record of agent {name!r} is damaged")
+    if not isinstance(entry, Mapping):
+        raise damaged
+    values = {key: value for key, value in entry.items() if key != "name"}
+    record = AgentRecord(parse(name), **values)
+    texts = record.network, record.weights, record.code, record.nash_reward
+    if not all(isinstance(text, str) for text in texts):
+        raise damaged
+    if record.deterministic not in (None, False, True):
+        raise damaged
+    return replace(record, trained_heads=tuple(record.trained_heads))
+
+
+def _make_record(spec: AgentSpec) -> AgentRecord:
+    """The record of an agent whose networks have been decided by `with_networks`."""
     if spec.target is not None:
         code = code_checksum(type(spec.target))
         return AgentRecord(spec, weights=_object_checksum(spec.target), code=code)
-    if members := [_record_of(member) for member in spec.members]:
-        weights = "".join(f"{each.weights}{each.deterministic}" for each in members if each.weights)
-        return AgentRecord(spec, weights=_digest(weights), code="".join(m.code for m in members))
+    if spec.members:
+        return _mixture_record(spec)
     if spec.kind.calls_server:
         return AgentRecord(spec)
-    code, options = "".join(map(code_checksum, spec.code_names())), spec.options
-    files = [file for name in spec.networks(FULL) if (file := find_checkpoint(name))]
-    if not files:
-        paths = [user_path(v) for v in options.values() if _WEIGHTS_FILE.fullmatch(str(v))]
-        weights = "".join(file_digest(path) for path in paths if code and path.is_file())
-        return AgentRecord(spec, weights=weights, code=code)
-    header, checksums = read_header(files[0]), list(map(_network_checksum, files))
-    is_greedy = options.get("deterministic") or header.get("network", {}).get("deterministic")
-    is_shipped = files[0] in numbered_checkpoints().values()
+    code = "".join(code_checksum(name) for name in spec.code_names())
+    found = [find_checkpoint(name) for name in spec.networks(FULL)]
+    files = [file for file in found if file]
+    if files:
+        return _checkpoint_record(spec, files, code)
+    weights = _checksum_of_weight_files(spec) if code else ""
+    return AgentRecord(spec, weights=weights, code=code)
+
+
+def _mixture_record(spec: AgentSpec) -> AgentRecord:
+    members = [_make_record(member) for member in spec.members]
+    weights = [f"{member.weights}{member.deterministic}" for member in members if member.weights]
+    code = "".join(member.code for member in members)
+    return AgentRecord(spec, weights=_digest("".join(weights)), code=code)
+
+
+def _checkpoint_record(spec: AgentSpec, files: list[Path], code: str) -> AgentRecord:
+    """The record of an agent that plays with the checkpoints `files`. The first is its main one."""
+    main_file = files[0]
+    header = read_header(main_file)
+    deterministic = None
+    if spec.is_network:
+        by_default = header.get("network", {}).get("deterministic")
+        deterministic = bool(spec.options.get("deterministic") or by_default)
+    checksums = [_network_checksum(file) for file in files]
     return AgentRecord(
         spec,
-        network=files[0].stem if is_shipped else str(files[0].absolute()),
-        deterministic=bool(is_greedy) if spec.is_network else None,
-        weights=_digest("".join(checksums)) if checksums[1:] else checksums[0],
+        network=main_file.stem if is_shipped(main_file) else str(main_file.absolute()),
+        deterministic=deterministic,
+        weights=checksums[0] if len(checksums) == 1 else _digest("".join(checksums)),
         code=code,
         trained_heads=tuple(header.get("trained_heads") or ()),
     )
+
+
+def _checksum_of_weight_files(spec: AgentSpec) -> str:
+    """The checksums of the files of weights that the options of a user's factory name."""
+    names = [value for value in spec.options.values() if _WEIGHTS_FILE.fullmatch(str(value))]
+    paths = [user_path(name) for name in names]
+    return "".join(file_digest(path) for path in paths if path.is_file())
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest() if text else ""
 
 
-_shipped_checksum = cache(weights_checksum)
+_cached_checksum = cache(weights_checksum)
 
 
 def _network_checksum(file: Path) -> str:
-    is_shipped = file in numbered_checkpoints().values()
-    return _shipped_checksum(file) if is_shipped else weights_checksum(file)
+    # A user's file may be replaced at any time, but a shipped one never changes.
+    return _cached_checksum(file) if is_shipped(file) else weights_checksum(file)
 
 
 def _object_checksum(target: Any) -> str:
     """The checksum of a torch module's weights, or of an agent's `network`. Otherwise it is ""."""
     network = getattr(target, "network", target)
-    if not (callable(getattr(network, "state_dict", None)) and hasattr(network, "parameters")):
+    is_module = callable(getattr(network, "state_dict", None)) and hasattr(network, "parameters")
+    if not is_module:
         return ""
-    tensors = (t for t in network.state_dict().values() if hasattr(t, "detach"))
-    arrays = (tensor.detach().cpu().double().numpy().tobytes() for tensor in tensors)
-    return hashlib.sha256(b"".join(arrays)).hexdigest()
+    digest = hashlib.sha256()
+    for value in network.state_dict().values():
+        if hasattr(value, "detach"):  # a module's extra state need not be a tensor
+            digest.update(value.detach().cpu().double().numpy().tobytes())
+    return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""The one description of an agent, however it was given. Making it imports no code."""
+"""Parses a name, a path or an object into the description of an agent, without importing code."""
 
 import inspect
 import os
@@ -31,7 +31,8 @@ from turnover_agents.core.user_code import IMPORT_NAME, signature_error
 from turnover_env.errors import InputError, suggestion
 from turnover_env.size import Size
 
-_OBJECT_NAME = re.compile(r"<\w+( \d+)?>")  # as a run stores it
+_OBJECT_NAME = re.compile(r"<\w+( \d+)?>")  # how a run's config names a Python object
+# The values of shipped agents' options that `normalized` accepts in any case.
 _KEYWORDS = "true", "false", "margin", "stake", "match"
 
 
@@ -42,11 +43,11 @@ class AgentSpec:
     text: str  # the whole name, as the user gave it
     kind: Kind
     source: str = ""  # a shipped name, a path or `module:factory`
-    written: Mapping[str, str] = field(default_factory=dict)  # its options, as text
-    members: tuple["AgentSpec", ...] = ()  # of a mixture
-    weights: tuple[str, ...] = ()  # theirs, as text
+    written: Mapping[str, str] = field(default_factory=dict)  # the options in the name, as text
+    members: tuple["AgentSpec", ...] = ()  # the members of a mixture
+    weights: tuple[str, ...] = ()  # the members' weights, as text
     target: Any = None  # the agent or the torch module that was given from Python
-    # Options that a record has decided, such as which `champion` is meant. They replace the text's.
+    # Options that a record has decided, such as which `champion` is meant. They override `written`.
     settled: Mapping[str, str] = field(default_factory=dict)
 
     def __eq__(self, other: object) -> bool:
@@ -62,14 +63,15 @@ class AgentSpec:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The arguments of its factory, with networks by name."""
-        texts = "module", *self.kind.network_options, *self.kind.text_options
-        values = {
-            key: parse_text(text) if key in texts else parse_value(text)
+        """The arguments of its factory. Networks are given by name."""
+        text_keys = "module", *self.kind.network_options, *self.kind.text_options
+        options = {
+            key: parse_text(text) if key in text_keys else parse_value(text)
             for key, text in self.written.items()
         }
-        own = {"network": self.source} if self.is_network else {}
-        return values | own | dict(self.settled)
+        if self.is_network:
+            options["network"] = self.source
+        return options | dict(self.settled)
 
     def leaves(self) -> Iterator["AgentSpec"]:
         """The members of a mixture, or else this agent itself."""
@@ -79,58 +81,53 @@ class AgentSpec:
         """The names of the networks that it plays this game with, by option. A mixture has none."""
         options = self.options
         if self.kind == kinds.SEARCH:
-            # Only a policy network has a depth.
+            # Only a search with a policy network takes `depth`, so that option needs the champion.
             default = STRONGEST_NETWORK if "depth" in options else default_network(size)
             options.setdefault("network", default)
         return {key: options[key] for key in self.kind.network_options if key in options}
 
     def networks(self, size: Size) -> list[str]:
-        """The same in one list, with those of any members."""
+        """The names of all networks that it plays this game with, including those of members."""
         return [name for leaf in self.leaves() for name in leaf.own_networks(size).values()]
 
     def with_networks(self, names: list[str], size: Size) -> "AgentSpec":
-        """This agent with `names` in the place of its `networks`."""
+        """This agent with `names` in place of its `networks`, in the same order."""
         remaining = iter(names)
-        leaves = [
-            leaf.settling(**{key: next(remaining) for key in leaf.own_networks(size)})
-            for leaf in self.leaves()
-        ]
+        leaves = []
+        for leaf in self.leaves():
+            networks = {option: next(remaining) for option in leaf.own_networks(size)}
+            leaves.append(leaf._with_settled(**networks))
         return replace(self, members=tuple(leaves)) if self.members else leaves[0]
 
     def with_nash_reward(self, reward: str) -> "AgentSpec":
         """This agent, in which `nash` plays for `reward` unless its name gives another."""
         if self.members:
-            return replace(self, members=tuple(m.with_nash_reward(reward) for m in self.members))
-        is_open = self.kind == kinds.NASH and "reward" not in self.written
-        return self.settling(reward=reward) if is_open and reward else self
-
-    def settling(self, **options: str) -> "AgentSpec":
-        """This agent, with more `settled` options."""
-        kind = self.kind
-        if self.is_network and "network" in options:
-            kind = _network_kind(options["network"], self.written)
-        return replace(self, kind=kind, settled={**self.settled, **options})
+            members = tuple(member.with_nash_reward(reward) for member in self.members)
+            return replace(self, members=members)
+        if reward and self.kind == kinds.NASH and "reward" not in self.written:
+            return self._with_settled(reward=reward)
+        return self
 
     def spelled_out(self) -> str:
-        """The text with the `settled` options. A user's path stays as it was written."""
+        """The name with the `settled` options written into it. A user's path is not changed."""
         if self.members:
             pairs = zip(self.weights, self.members, strict=True)
             return "+".join(f"{weight}*{member.spelled_out()}" for weight, member in pairs)
-        unsettled = replace(self, settled={}).options
-        changes = {
-            key: value
-            for key, value in self.settled.items()
-            if value != unsettled.get(key)
-            and (key not in self.kind.network_options or value in numbered_checkpoints())
-        }
-        if not changes:
+        as_written = replace(self, settled={}).options
+        changed = {}
+        for key, value in self.settled.items():
+            is_path = key in self.kind.network_options and value not in numbered_checkpoints()
+            if value != as_written.get(key) and not is_path:
+                changed[key] = value
+        if not changed:
             return self.text
-        source = changes.pop("network", self.source) if self.is_network else self.source
-        kept = {key: text for key, text in self.written.items() if key not in changes}
-        return ",".join([source, *(f"{key}={text}" for key, text in (kept | changes).items())])
+        source = changed.pop("network", self.source) if self.is_network else self.source
+        unchanged = {key: text for key, text in self.written.items() if key not in changed}
+        options = [f"{key}={text}" for key, text in (unchanged | changed).items()]
+        return ",".join([source, *options])
 
     def code_names(self) -> list[str]:
-        """What loading it makes this process trust: code that it imports, or a server."""
+        """The names of the user's code that loading it imports, and of the servers it calls."""
         names = []
         for leaf in self.leaves():
             if leaf.kind.calls_server:
@@ -142,6 +139,12 @@ class AgentSpec:
             if leaf.kind == kinds.OWN_AGENT and "agent" in leaf.written:
                 names.append(leaf.options["agent"])
         return names
+
+    def _with_settled(self, **options: str) -> "AgentSpec":
+        kind = self.kind
+        if self.is_network and "network" in options:
+            kind = _checkpoint_kind(options["network"], self.written)
+        return replace(self, kind=kind, settled={**self.settled, **options})
 
 
 def parse(player: Any) -> AgentSpec:
@@ -155,10 +158,12 @@ def parse(player: Any) -> AgentSpec:
         kind = kinds.OBJECT if is_agent(player) else kinds.MODULE
         return AgentSpec(type(player).__name__, kind, target=player)
     text = name_text(player)
-    if members := split_mixture(text):
-        specs = tuple(_single(written) for _, written in members)
-        return AgentSpec(text, kinds.MIXTURE, members=specs, weights=tuple(w for w, _ in members))
-    return _single(split_agent(text))
+    parts = split_mixture(text)
+    if not parts:
+        return _single_agent(split_agent(text))
+    weights = tuple(weight for weight, _ in parts)
+    members = tuple(_single_agent(written) for _, written in parts)
+    return AgentSpec(text, kinds.MIXTURE, members=members, weights=weights)
 
 
 def name_text(name: str | os.PathLike[str]) -> str:
@@ -171,26 +176,30 @@ def name_text(name: str | os.PathLike[str]) -> str:
 
 
 def is_agent(candidate: object) -> bool:
-    """Whether it has an agent's `act`. In a torch module, `act` is often an activation."""
+    """Whether `candidate` has an agent's `act` method."""
     act = getattr(candidate, "act", None)
     if isinstance(candidate, type) or not callable(act):
         return False
     is_module = hasattr(candidate, "named_parameters") and hasattr(candidate, "forward")
     if not is_module:
         return True
+    # In a torch module, `act` is often an activation function, which takes one argument.
     if not inspect.ismethod(act):
         return False
-    return not all(signature_error(act, more, positional=2) for more in ({}, {"games": None}))
+    if signature_error(act, {}, positional=2) is None:
+        return True
+    return signature_error(act, {"games": None}, positional=2) is None
 
 
 def network_file(name: str) -> Path:
-    """The checkpoint that `name` refers to, or an error that says what else it may have meant."""
+    """The checkpoint that `name` refers to. If there is none, the error suits the kind of name."""
     if find_checkpoint(name) or is_existing_path(name):
         return checkpoint_file(name)
     if name in kinds.NAMED_KINDS or split_mixture(name):
         raise InputError(f"{name!r} is not a trained network")
-    if name.endswith(".safetensors") or len(Path(name).parts) > 1:
-        return checkpoint_file(name)
+    looks_like_path = name.endswith(".safetensors") or len(Path(name).parts) > 1
+    if looks_like_path:
+        return checkpoint_file(name)  # raises the error for a missing file
     if _OBJECT_NAME.fullmatch(name):
         raise InputError(
             f"agent {name!r} was a Python object, which no file stores: "
@@ -206,35 +215,39 @@ def network_file(name: str) -> Path:
 def normalized(name: str) -> str:
     """`name` with its shipped names and their option keys in lower case. Paths keep their case."""
     _, source, options = split_agent(name)
-    if source.lower() not in kinds.shipped_names() or _is_other_path(source):
+    if source.lower() not in kinds.shipped_names() or _is_path_with_capitals(source):
         return name
     parts = [source.lower()]
     for key, text in options.items():
         is_known = text.lower().strip() in (*shipped_checkpoints(), *_KEYWORDS)
-        value = text.lower() if is_known and not _is_other_path(text) else text
+        value = text.lower() if is_known and not _is_path_with_capitals(text) else text
         parts.append(f"{key.lower()}={value}")
     return ",".join(parts)
 
 
-def _is_other_path(text: str) -> bool:
-    """Whether `text` is the path of a checkpoint, and differs from a shipped name in its case."""
+def _is_path_with_capitals(text: str) -> bool:
+    """Whether `text` is the path of a checkpoint, and would change in lower case."""
     return text != text.lower() and find_checkpoint(text) is not None
 
 
-def _single(written: Written) -> AgentSpec:
+def _single_agent(written: Written) -> AgentSpec:
     text, source, options = written
     if source in kinds.NAMED_KINDS:
         kind = kinds.NAMED_KINDS[source]
     elif IMPORT_NAME.fullmatch(source) and not is_existing_path(source):
         kind = kinds.FACTORY
     else:
-        kind = _network_kind(source, options)
+        kind = _checkpoint_kind(source, options)
     return AgentSpec(text, kind, source, options)
 
 
-def _network_kind(name: str, written: Mapping[str, str]) -> Kind:
+def _checkpoint_kind(name: str, written: Mapping[str, str]) -> Kind:
+    """The kind of agent that the checkpoint `name` is, with the options `written`."""
     file = find_checkpoint(name)
-    agent = parse_text(written["agent"]) if "agent" in written else file and stored_agent(file)
-    if agent and agent != kinds.BARE_NETWORK:
+    if "agent" in written:
+        own_agent = parse_text(written["agent"])
+    else:
+        own_agent = stored_agent(file) if file else ""
+    if own_agent and own_agent != kinds.BARE_NETWORK:
         return kinds.OWN_AGENT
     return kinds.VALUE if file and holds_value_network(file) else kinds.POLICY

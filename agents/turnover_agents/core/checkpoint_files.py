@@ -11,7 +11,7 @@ from turnover_env.text_files import user_path
 
 STRONGEST_NETWORK = "champion"  # in the standard game
 GENERAL_NETWORK = "expectimax"  # trained for every game
-RUN_AGENT = "agent.safetensors"
+RUN_AGENT = "agent.safetensors"  # the latest network, in a run's folder
 
 
 def default_network(size: Size) -> str:
@@ -29,7 +29,7 @@ def shipped_folder(module_file: str, name: str) -> Path:
 
 
 def split_number(name: str) -> tuple[str, int]:
-    """`("champion", 1)` for `"champion-1"`."""
+    """A numbered name's family and number, such as `("champion", 1)` for `"champion-1"`."""
     family, _, number = name.rpartition("-")
     return family, int(number)
 
@@ -42,9 +42,15 @@ def numbered_checkpoints() -> Mapping[str, Path]:
 
 
 def shipped_checkpoints() -> dict[str, Path]:
-    """The shipped networks by every name. A name without a number is the one with the highest."""
+    """The shipped networks by every name. A name without a number means the highest number."""
     numbered = numbered_checkpoints()
-    return {split_number(name)[0]: file for name, file in numbered.items()} | dict(numbered)
+    latest = {split_number(name)[0]: file for name, file in numbered.items()}
+    return latest | dict(numbered)
+
+
+def is_shipped(file: Path) -> bool:
+    """Whether `file` is the checkpoint of a shipped network."""
+    return file in numbered_checkpoints().values()
 
 
 def with_number(name: str) -> str:
@@ -75,12 +81,15 @@ def checkpoint_file(name: str) -> Path:
 
 def checkpoint_name(file: Path) -> str:
     """A name for which `checkpoint_file` gives `file`."""
-    if file in numbered_checkpoints().values():
+    if is_shipped(file):
         return file.stem
     name = str(file.parent if file.name == RUN_AGENT else file)
-    return os.path.join(os.curdir, name) if name in shipped_checkpoints() else name  # noqa: PTH118
+    if name in shipped_checkpoints():  # a user's folder, which must not pass for that network
+        return f"{os.curdir}{os.sep}{name}"
+    return name
 
 
 def is_existing_path(text: str) -> bool:
+    """Whether `text` names a file or a folder that exists."""
     # Unlike pathlib, os.path does not raise on text that cannot be a path.
     return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111

@@ -18,7 +18,7 @@ _OPEN_FILES_ARE_LOCKED = os.name == "nt"
 
 
 class FileInUseError(OSError):
-    """On Windows, a file could not be replaced."""
+    """A file could not be replaced, because Windows protects a file that is open."""
 
 
 @contextmanager
@@ -63,6 +63,7 @@ def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iter
     except FileExistsError:
         raise exists_error from None
     except OSError as error:
+        # The message should name the user's file, and not the temporary one.
         if error.errno and error.filename in (None, str(partial)):
             raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
         raise
@@ -70,11 +71,15 @@ def atomic_file(path: Path, *, replace: bool = False, sync: bool = True) -> Iter
         partial.unlink(missing_ok=True)
     if sync and os.name == "posix":
         # The rename must reach the disk before the caller deletes an older file.
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _replace_once_closed(source: Path, target: Path) -> None:

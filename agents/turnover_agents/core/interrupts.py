@@ -10,6 +10,8 @@ from types import FrameType
 
 @dataclass
 class StopRequest:
+    """The first signal that arrived while signals were deferred."""
+
     signal_number: int = 0  # 0 until a signal comes
 
 

@@ -1,33 +1,35 @@
-"""The one table of the kinds of agent."""
+"""The table of the kinds of agent, with what is known of each before it is loaded."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from turnover_agents.core.checkpoint_files import shipped_checkpoints
 from turnover_env.options import GameOptions
 
-LARGEST_PIECE = 2048
-BARE_NETWORK = "network"  # as the option `agent`: the network without a user's agent around it
+LARGEST_PIECE = 2048  # paired deals in one piece of an evaluation, for a fast agent
+# The option `agent=network` loads a checkpoint's network without the user's agent around it.
+BARE_NETWORK = "network"
 
 
 @dataclass(frozen=True)
 class Kind:
-    """What is known of an agent before it is loaded."""
+    """One kind of agent: how it is created, which options it takes, and what it needs."""
 
     name: str
     # `module:attribute` in this package. It is imported late, since many load torch or numba.
     factory: str = ""
-    is_named_so: bool = False  # whether `name` is also the name of its agent
+    loads_by_name: bool = False  # whether `load_agent(name)` loads this kind
     network_options: tuple[str, ...] = ()  # the factory's arguments that are networks
     text_options: tuple[str, ...] = ()  # other options whose values are never numbers or dates
     runs_code: bool = False  # whether loading it imports a user's code
-    calls_server: bool = False
+    calls_server: bool = False  # whether it sends requests to a server as it plays
     # The paired deals that one process plays at a time. Each piece has its own seeds.
     piece_deals: int = LARGEST_PIECE
 
 
 def _shipped(name: str, factory: str, **more: Any) -> Kind:
-    return Kind(name, factory, is_named_so=True, **more)
+    return Kind(name, factory, loads_by_name=True, **more)
 
 
 RANDOM = _shipped("random", "heuristics.baselines:RandomAgent")
@@ -42,11 +44,11 @@ NASH = _shipped("nash", "exact.nash:NashAgent")
 LLM = Kind(
     "llm",
     "text.llm:ServedModel",
-    is_named_so=True,
+    loads_by_name=True,
     text_options=("model", "log", "system", "key_variable"),
     calls_server=True,
 )
-# The source of these three is their `network`.
+# The next three are named by a checkpoint, which becomes their option `network`.
 POLICY = Kind("policy network", "networks.network_agent:policy_agent", network_options=("network",))
 VALUE = Kind(
     "value network",
@@ -54,7 +56,7 @@ VALUE = Kind(
     network_options=("network", "prior"),
     piece_deals=64,
 )
-# A user's agent, which its option `agent` names, around that network.
+# A user's agent that plays with a checkpoint's network. The option `agent` names its class.
 OWN_AGENT = Kind(
     "network in a user's agent",
     network_options=("network",),
@@ -63,14 +65,15 @@ OWN_AGENT = Kind(
 )
 FACTORY = Kind("factory", runs_code=True, piece_deals=128)  # a user's `module:factory`
 MIXTURE = Kind("mixture")
-MODULE = Kind("torch module")  # given from Python
-OBJECT = Kind("agent object")  # likewise
+# The last two have no name. They are objects that are passed from Python.
+MODULE = Kind("torch module")
+OBJECT = Kind("agent object")
 
 KINDS = (
     RANDOM, GREEDY, EXPERT, ROLLOUT, ISMCTS, SEARCH, NASH, LLM, POLICY, VALUE, OWN_AGENT, FACTORY,
     MIXTURE, MODULE, OBJECT,
 )  # fmt: skip
-NAMED_KINDS = {kind.name: kind for kind in KINDS if kind.is_named_so}
+NAMED_KINDS = {kind.name: kind for kind in KINDS if kind.loads_by_name}
 BASELINES = RANDOM.name, GREEDY.name, EXPERT.name
 
 
@@ -83,13 +86,15 @@ def shipped_names() -> list[str]:
 def distinct_names() -> list[str]:
     """One name for each shipped player of the full game. The latest networks have no number."""
     networks = shipped_checkpoints()
-    shortest = {file: name for name, file in reversed(networks.items())}
+    shortest: dict[Path, str] = {}
+    for name, file in networks.items():  # the names without a number come first
+        shortest.setdefault(file, name)
     others = [name for name in shipped_names() if name not in (*networks, NASH.name)]
     return [*others, *sorted(shortest.values())]
 
 
 def round_reward(options: GameOptions) -> str:
-    """What a round of this game is best played for: "tricks" or "win".
+    """What a player should maximize in one round of this game: "tricks" or "win".
 
     A match is won on tricks, and a stake by winning the round.
     """

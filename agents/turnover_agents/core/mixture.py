@@ -17,19 +17,24 @@ from turnover_env.size import Size
 
 
 class Mixture(ShippedAgent):
-    """`members` play whole episodes, with chances in proportion to `weights`."""
+    """`members` play whole episodes, with probabilities in proportion to `weights`.
 
-    _slots: dict[int, int]  # by a game's number: its slot in the members' seats
-    _drawn: np.ndarray  # by slot: the member that plays it
+    The caller's game numbers may be large, so each is mapped to a small slot, counted from 0.
+    """
+
+    _slots: dict[int, int]  # the slot of each game number
+    _drawn: np.ndarray  # the index of the member that plays in each slot, (slots,)
 
     def __init__(
         self, members: Sequence[Seat], weights: Sequence[float], seed: int | None = None
     ) -> None:
-        if len(weights) != len(members) or not (0 < sum(weights) < math.inf and min(weights) >= 0):
+        total = sum(weights)
+        if len(weights) != len(members) or not 0 < total < math.inf or min(weights) < 0:
             raise InputError(
                 "a mixture needs a weight of 0 or more for each agent, and one above 0"
             )
-        self.members, self.weights = list(members), np.array(weights) / sum(weights)
+        self.members = list(members)
+        self.weights = np.array(weights) / total
         self._forget_games()
         self.seed(seed)
 
@@ -51,49 +56,66 @@ class Mixture(ShippedAgent):
 
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
-        for index, member in enumerate(self.members if n is not None else ()):
-            reseed(member.agent, "member", str(n), index)
+        if n is not None:
+            for index, member in enumerate(self.members):
+                reseed(member.agent, "member", str(n), index)
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
         self.check_game(options.size)
         self._options = options
         for game in games.tolist():
             self._slots.setdefault(game, len(self._slots))
-        self._drawn = np.pad(self._drawn, (0, len(self._slots) - len(self._drawn)))
+        new_slots = len(self._slots) - len(self._drawn)
+        self._drawn = np.pad(self._drawn, (0, new_slots))
         self._assign(games, self._rng.choice(len(self.members), len(games), p=self.weights))
 
     def act(
         self, observations: np.ndarray, action_masks: np.ndarray, games: np.ndarray
     ) -> np.ndarray:
-        slots, cards = self._slots_of(games), np.full(len(games), FORFEIT)
-        for index in np.unique(self._drawn[slots]):
-            member, own = self.members[index], self._drawn[slots] == index
-            answer = member.answer(observations[own], action_masks[own], slots[own])
-            cards[own] = member.checked(answer, action_masks[own])
+        slots = self._slots_of(games)
+        drawn = self._drawn[slots]
+        cards = np.full(len(games), FORFEIT)
+        for index in np.unique(drawn):
+            member = self.members[index]
+            rows = drawn == index
+            answer = member.answer(observations[rows], action_masks[rows], slots[rows])
+            cards[rows] = member.checked(answer, action_masks[rows])
         return cards
 
     def get_state(self, games: np.ndarray) -> dict[str, np.ndarray]:
+        """The member (N,) of each game, and each member's own state under the prefix `index/`."""
         slots = self._slots_of(games)
-        state = {"members": (drawn := self._drawn[slots])}
+        drawn = self._drawn[slots]
+        state = {"members": drawn}
         for index, member in enumerate(self.members):
-            state |= {f"{index}/{k}": v for k, v in member.state(slots[drawn == index]).items()}
+            for name, array in member.state(slots[drawn == index]).items():
+                state[f"{index}/{name}"] = array
         return state
 
     def set_state(self, games: np.ndarray, state: dict[str, np.ndarray]) -> None:
-        self._assign(games, drawn := state["members"])
+        slots = self._slots_of(games)
+        drawn = state["members"]
+        self._assign(games, drawn)
         for index, member in enumerate(self.members):
             prefix = f"{index}/"
-            own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-            member.load_state(self._slots_of(games)[drawn == index], own)
+            member_state = {
+                name.removeprefix(prefix): array
+                for name, array in state.items()
+                if name.startswith(prefix)
+            }
+            member.load_state(slots[drawn == index], member_state)
 
     def _shipped_members(self) -> list[ShippedAgent]:
         return [seat.agent for seat in self.members if isinstance(seat.agent, ShippedAgent)]
 
     def _forget_games(self) -> None:
-        self._slots, self._drawn = {}, np.zeros(0, np.int64)
+        self._slots = {}
+        self._drawn = np.zeros(0, np.int64)
 
     def _assign(self, games: np.ndarray, drawn: np.ndarray) -> None:
-        self._drawn[slots := self._slots_of(games)] = drawn
+        """Give each of `games` (N,) to the member whose index is in `drawn` (N,)."""
+        slots = self._slots_of(games)
+        self._drawn[slots] = drawn
         for index in np.unique(drawn):
             self.members[index].start(slots[drawn == index], self._options)
 

@@ -1,12 +1,12 @@
 """Splits a name such as `0.7*search,budget=8+0.3*runs/mine` into its parts.
 
-A path may contain the separators, and so may a value in brackets or quotes. So a part extends as
-far as an existing path does, or such a value.
+The separators may also occur within a path, or within a value in brackets or quotes. So a part
+ends at the next separator only if it is not the start of an existing path or of such a value.
 """
 
 import re
 import tomllib
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 from turnover_agents.core.checkpoint_files import is_existing_path
@@ -17,11 +17,11 @@ _WEIGHT = r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*"  # before a member o
 _OPTION_KEY = r"\s*\w+\s*="
 _NEXT_OPTION = re.compile(f",(?={_OPTION_KEY})")
 _NEXT_OPTION_OR_MEMBER = re.compile(rf",(?={_OPTION_KEY})|\+(?={_WEIGHT})")
-_MOST_SEPARATORS = 32  # within one path
+_MOST_SEPARATORS = 32  # the most that one path or value may contain
 
 
 class Written(NamedTuple):
-    """One agent, as text."""
+    """The name of one agent, and its parts as text."""
 
     text: str
     source: str
@@ -29,34 +29,35 @@ class Written(NamedTuple):
 
 
 def split_agent(text: str) -> Written:
-    """The parts of a name that is no mixture."""
+    """The parts of a name that is not a mixture."""
     if len(text) > MAX_NAME:
         raise InputError(f"an agent's name has at most {MAX_NAME:,} characters")
     return _first_agent(text, _NEXT_OPTION)
 
 
 def split_mixture(text: str) -> list[tuple[str, Written]]:
-    """The weight and the parts of each member of a mixture. Another name has no members."""
+    """The weight and the parts of each member of a mixture. It is empty for any other name."""
     if not re.match(_WEIGHT, text) or is_existing_path(split_agent(text).source):
         return []
-    members, rest = [], f"+{text}"
+    members = []
+    rest = f"+{text}"
     while weight := re.match(rf"\+{_WEIGHT}\s*", rest):
         rest = rest[weight.end() :]
         member = _first_agent(rest, _NEXT_OPTION_OR_MEMBER)
         rest = rest[len(member.text) :]
-        members.append(
-            (weight[1], Written(member.text.strip(), member.source.strip(), member.options))
-        )
+        stripped = Written(member.text.strip(), member.source.strip(), member.options)
+        members.append((weight[1], stripped))
     return members
 
 
 def split_list(text: str) -> list[str]:
     """The names in a list such as `greedy,search,budget=8`."""
-    names, rest = [], text
-    while rest := rest.lstrip(", "):
+    names = []
+    rest = text.lstrip(", ")
+    while rest:
         name = _first_agent(rest, re.compile(",")).text
         names.append(name.strip())
-        rest = rest[len(name) :]
+        rest = rest[len(name) :].lstrip(", ")
     return names
 
 
@@ -78,8 +79,10 @@ def parse_text(text: str) -> str:
 
 
 def _first_agent(text: str, separator: re.Pattern[str]) -> Written:
+    """The agent at the start of `text`: its source, and all options that follow it."""
     end = _end_of_part(text, 0, separator)
-    source, options = text[:end], {}
+    source = text[:end]
+    options = {}
     while _NEXT_OPTION.match(text, end):
         start = text.index("=", end) + 1
         key = text[end + 1 : start - 1].strip()
@@ -89,12 +92,20 @@ def _first_agent(text: str, separator: re.Pattern[str]) -> Written:
 
 
 def _end_of_part(text: str, start: int, separator: re.Pattern[str]) -> int:
-    """The next separator after `start`, or a later one that ends a path or a TOML value."""
+    """The index at which the part that begins at `start` ends.
+
+    The part is the longest existing path, or else the shortest whole value in brackets or quotes,
+    or else the text up to the next separator.
+    """
     ends = [found.start() for found in islice(separator.finditer(text, start), _MOST_SEPARATORS)]
-    first, *later = [*ends, len(text)]
-    paths = (end for end in reversed(later) if is_existing_path(text[start:end].strip()))
-    values = (end for end in (first, *later) if _is_enclosed_value(text[start:end].strip()))
-    return next(chain(paths, values), first)
+    ends.append(len(text))
+    for end in reversed(ends[1:]):
+        if is_existing_path(text[start:end].strip()):
+            return end
+    for end in ends:
+        if _is_enclosed_value(text[start:end].strip()):
+            return end
+    return ends[0]
 
 
 def _is_enclosed_value(text: str) -> bool:

@@ -11,7 +11,7 @@ _Mask = TypeVar("_Mask")
 
 
 def opponent_turns(to_move: Callable[[], _Mask]) -> Iterator[_Mask]:
-    """Yields the games in which the opponent must play a card. The caller plays it each time.
+    """Yield the games in which the opponent must play a card. The caller plays it each time.
 
     Args:
         to_move: Returns the games in which it is now the opponent's turn: a bool for one game, or

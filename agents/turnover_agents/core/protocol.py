@@ -9,7 +9,7 @@ FORFEIT = -100
 
 
 class ServiceError(OSError):
-    """Something that an agent depends on has failed. It stops an evaluation, and is no forfeit."""
+    """A service that an agent needs has failed. This stops an evaluation, and is not a forfeit."""
 
 
 class Agent(Protocol):

@@ -10,14 +10,17 @@ from turnover_env.size import Size
 
 
 class ShippedAgent:
-    """It reads the rules from each observation, so one object can play any games, in any order."""
+    """The base class of the shipped agents.
+
+    They read the rules from each observation, so one object can play any games, in any order.
+    """
 
     def for_seat(self) -> Self:
         """The object that plays in one seat. It shares this one's random stream."""
         return self
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        """Refuse or warn of the game, as `check_game` does."""
+        """Check that it can play games with these `options`."""
         self.check_game(options.size)
 
     def check_game(self, size: Size) -> None:
@@ -28,9 +31,9 @@ class ShippedAgent:
         return []
 
     def nash_rewards(self, options: GameOptions) -> list[str]:
-        """What each equilibrium that it follows is solved for, in this game."""
+        """The reward that each equilibrium that it plays is solved for, in this game."""
         return []
 
     def only_network(self) -> Any:
-        """The network that is all there is to this agent. Raises an InputError if there is none."""
+        """The network of an agent that consists of just one. Any other raises an InputError."""
         raise InputError(f"a trained network is needed here, not a {type(self).__name__}")

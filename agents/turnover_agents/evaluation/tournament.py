@@ -1,24 +1,18 @@
 """A round robin that keeps each pairing's games on disk, so that it can be stopped and resumed."""
 
-import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-from turnover_agents.core.agent_record import (
-    AgentRecord,
-    describe,
-    read_records,
-    release_1_records,
-    with_nash_reward,
-)
-from turnover_agents.core.agent_spec import name_text, parse
+from turnover_agents.core import store
+from turnover_agents.core.agent_record import AgentRecord, describe, read_records
+from turnover_agents.core.agent_spec import name_text
 from turnover_agents.core.code_files import check_stored_names, is_running_script
-from turnover_agents.core.files import locked, write_atomically
+from turnover_agents.core.older_formats.manifests import upgraded_tournament
 from turnover_agents.core.user_code import require_main_guard
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.isolation import IsolatedAgent
@@ -34,9 +28,16 @@ from turnover_env.options import GameOptions
 from turnover_env.size import overridden
 from turnover_env.text_files import user_path
 
-FORMAT_VERSION = 4  # adds `prompt_version`, logs of calls, and `nash_reward` in agents' records
 MAX_AGENTS = 100
-_MANIFEST = "tournament.json"
+
+
+class _Manifest(NamedTuple):
+    """What a tournament's folder says of it."""
+
+    agents: list[str]
+    terms: Terms
+    records: dict[str, AgentRecord]  # a folder of release 1 lacks those of the user's own agents
+    prompt_version: int
 
 
 def tournament(
@@ -75,10 +76,10 @@ def tournament(
         raise InputError("slurm needs out, a folder that the jobs can reach")
     with TemporaryDirectory() if out is None else nullcontext(out) as path:
         folder = user_path(path)
-        checked = Terms.of(**overridden(stored(folder).get("terms", {}) if resume else {}, terms))
+        earlier_settings = stored(folder).get("terms", {}) if resume else {}
         return run_tournament(
             [name_text(agent) for agent in agents],
-            checked,
+            Terms.of(**overridden(earlier_settings, terms)),
             folder,
             resume=resume,
             progress=progress,
@@ -98,11 +99,6 @@ def run_tournament(
     slurm: Mapping[str, Any] | None = None,
 ) -> Standings:
     """Play every pairing of the `roster` that `folder` does not already hold."""
-
-    def checked_entrants() -> dict[str, AgentRecord]:
-        _check_folder(folder, terms, resume)
-        return _entrants(agents, terms, folder)
-
     array = None
     if slurm is not None:
         from turnover_agents.parallel.slurm import SlurmArray  # needs an extra
@@ -110,73 +106,111 @@ def run_tournament(
         array = SlurmArray(folder, slurm, count("jobs", jobs or MAX_JOBS, 1, MAX_JOBS), 1)
     if jobs is None and terms.time_limit is not None:
         jobs = 1  # other pairings could slow an agent down, and cost it games
-    # Before the folder is created, and again below while it is locked.
-    staying = {name for name, record in checked_entrants().items() if _must_stay(record, terms)}
-    with workers_for(jobs) as workers, locked(folder, "another process is playing a tournament"):
-        records = checked_entrants()
-        manifest = {"format_version": FORMAT_VERSION, **terms.keywords(), "agents": list(records)}
-        manifest["prompt_version"] = _prompt_version(records.values(), folder)
-        manifest["records"] = {name: record.to_dict() for name, record in records.items()}
-        write_atomically(folder / _MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
-        pairs = list(combinations(records.values(), 2))
+    # The first check comes before the folder is created, so that a refusal leaves nothing behind.
+    # The second is under the lock, since another process may have changed the folder meanwhile.
+    records = _checked_entrants(agents, terms, folder, resume)
+    local_agents = {name for name, record in records.items() if _must_play_here(record, terms)}
+    with workers_for(jobs) as workers, store.TOURNAMENT.lock(folder):
+        records = _checked_entrants(agents, terms, folder, resume)
+        _write_manifest(folder, terms, records)
         pairings = play_pairings(
-            pairs, terms, folder, staying=staying, jobs=workers, slurm=array, progress=progress
+            list(combinations(records.values(), 2)),
+            terms,
+            folder,
+            local_agents=local_agents,
+            jobs=workers,
+            slurm=array,
+            progress=progress,
         )
     return tabulate(records, pairings, terms.conditions)
 
 
 def roster(agents: Sequence[str], folder: Path) -> list[str]:
     """The agents of any tournament in `folder`, then those of `agents` that are new to it."""
-    if repeated := [name for name in agents if agents.count(name) > 1]:
+    repeated = [name for name in agents if agents.count(name) > 1]
+    if repeated:
         raise InputError(f"agent {repeated[0]!r} is named twice")
-    return list(dict.fromkeys([*stored(folder).get("agents", []), *agents]))
+    manifest = _read_manifest(folder)
+    earlier_agents = manifest.agents if manifest else []
+    return list(dict.fromkeys([*earlier_agents, *agents]))
 
 
 def stored(folder: Path) -> dict[str, Any]:
-    """The agents, their records and the terms of the tournament in `folder`, if there is one."""
-    if not (folder / _MANIFEST).is_file():
-        return {}
-    try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
-        if (version := manifest["format_version"]) in range(1, FORMAT_VERSION + 1):
-            terms = Terms.of(**{k: manifest[k] for k in Terms().keywords() if k in manifest})
-            entries = manifest.get("records", manifest.get("weights"))
-            records = (
-                release_1_records(manifest["agents"]) if entries is None else read_records(entries)
-            )
-            if version < 4:
-                records = with_nash_reward(records, "win")
-            return {
-                "agents": manifest["agents"],
-                "terms": terms.keywords(),
-                "records": records,
-                "prompt_version": manifest.get("prompt_version", 1),
-            }
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"{folder / _MANIFEST} is not the record of a tournament") from None
-    raise InputError(f"{folder} has tournament format version {version}: upgrade turnover-bridge")
+    """The settings of the tournament in `folder`, for `Terms.of`. Empty if it holds none."""
+    manifest = _read_manifest(folder)
+    return {"terms": manifest.terms.keywords()} if manifest else {}
 
 
-def _entrants(named: Sequence[str], terms: Terms, folder: Path) -> dict[str, AgentRecord]:
-    """The record of each agent in the `roster`. Refuses any that cannot play as it did before."""
-    agents, earlier = roster(named, folder), stored(folder).get("records", {})
-    pairings = len(agents) * (len(agents) - 1) // 2
+def _read_manifest(folder: Path) -> _Manifest | None:
+    if not store.TOURNAMENT.is_in(folder):
+        return None
+    return store.TOURNAMENT.read(folder, _parse_manifest)
+
+
+def _parse_manifest(content: dict[str, Any]) -> _Manifest:
+    content = upgraded_tournament(content)
+    settings = {key: content[key] for key in Terms().keywords() if key in content}
+    return _Manifest(
+        agents=content["agents"],
+        terms=Terms.of(**settings),
+        records=read_records(content["records"]),
+        prompt_version=content["prompt_version"],
+    )
+
+
+def _write_manifest(folder: Path, terms: Terms, records: Mapping[str, AgentRecord]) -> None:
+    content = {
+        **terms.keywords(),
+        "agents": list(records),
+        "prompt_version": _prompt_version(records.values(), folder),
+        "records": {name: record.to_dict() for name, record in records.items()},
+    }
+    store.TOURNAMENT.write(folder, content)
+
+
+def _checked_entrants(
+    named: Sequence[str], terms: Terms, folder: Path, resume: bool
+) -> dict[str, AgentRecord]:
+    """The record of each agent in the `roster`.
+
+    Raises an InputError if the folder does not suit, or an agent cannot play as it did before.
+    """
+    manifest = _read_manifest(folder)
+    _check_folder(folder, manifest, terms, resume)
+    agents = roster(named, folder)
     integer("the number of agents", len(agents), 2, MAX_AGENTS)
+    pairings = len(agents) * (len(agents) - 1) // 2
     if pairings * terms.deals > arena.MAX_DEALS:
         raise InputError(f"deals times the {pairings} pairings must be at most {arena.MAX_DEALS:,}")
-    specs = {name: parse(name) for name in agents}
-    remedy = "name that agent again in the command"
-    check_stored_names(agents, [folder], named=named, remedy=remedy)
+    check_stored_names(agents, [folder], named=named, remedy="name that agent again in the command")
+    earlier = manifest.records if manifest else {}
     refuse_changes(earlier.values(), folder)
-    game = terms.conditions.game
+    size = terms.conditions.game.size
     return {
-        name: earlier[name].located() if name in earlier else describe(spec, game.size)
-        for name, spec in specs.items()
+        name: earlier[name].located() if name in earlier else describe(name, size)
+        for name in agents
     }
 
 
-def _must_stay(record: AgentRecord, terms: Terms) -> bool:
-    """Whether its pairings are played from this process. Refuses an agent that cannot play."""
+def _check_folder(folder: Path, manifest: _Manifest | None, terms: Terms, resume: bool) -> None:
+    """Refuse a folder unless it is empty, or holds a tournament to resume with these `terms`."""
+    if manifest is None:
+        if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise InputError(f"{folder} holds other files: choose a new or empty folder")
+        return
+    if not resume:
+        raise InputError(f"{folder} already holds a tournament: continue it with --resume")
+    earlier = manifest.terms.keywords()
+    for key, value in terms.keywords().items():
+        if earlier[key] != value:
+            raise InputError(f"the tournament in {folder} has {key} {earlier[key]}, not {value}")
+
+
+def _must_play_here(record: AgentRecord, terms: Terms) -> bool:
+    """Whether the agent's pairings must be played from this process, and not by a worker.
+
+    This also loads what it safely can of the agent, to refuse one that cannot play the game.
+    """
     game = terms.conditions.game
     if terms.time_limit is None or not record.spec.code_names():
         return not can_travel(record, take_seat(record, game, 0).agent)
@@ -185,25 +219,11 @@ def _must_stay(record: AgentRecord, terms: Terms) -> bool:
         if leaf.kind.calls_server or not leaf.code_names():
             take_seat(leaf, game, 0)
     _check_script(record, game)
+    return _calls_server(record)
+
+
+def _calls_server(record: AgentRecord) -> bool:
     return any(leaf.kind.calls_server for leaf in record.spec.leaves())
-
-
-def _prompt_version(records: Iterable[AgentRecord], folder: Path) -> int:
-    """The version of the prompt that the language models play under. One table cannot mix two."""
-    earlier = stored(folder).get("prompt_version", PROMPT_VERSION)
-    are_played = [
-        games_file(pair, folder).exists()
-        for pair in combinations(records, 2)
-        if any(leaf.kind.calls_server for record in pair for leaf in record.spec.leaves())
-    ]
-    if earlier == PROMPT_VERSION or not any(are_played):
-        return PROMPT_VERSION
-    if not all(are_played):
-        raise InputError(
-            f"a language model played in {folder} under version {earlier} of the prompt, and would "
-            f"now get version {PROMPT_VERSION}. One table cannot hold both: start in a new folder"
-        )
-    return earlier
 
 
 def _check_script(record: AgentRecord, options: GameOptions) -> None:
@@ -219,12 +239,17 @@ def _check_script(record: AgentRecord, options: GameOptions) -> None:
             process.check_loading(options)
 
 
-def _check_folder(folder: Path, terms: Terms, resume: bool) -> None:
-    if not (earlier := stored(folder)):
-        if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise InputError(f"{folder} holds other files: choose a new or empty folder")
-    elif not resume:
-        raise InputError(f"{folder} already holds a tournament: continue it with --resume")
-    for key, value in terms.keywords().items():
-        if (before := earlier.get("terms", {}).get(key, value)) != value:
-            raise InputError(f"the tournament in {folder} has {key} {before}, not {value}")
+def _prompt_version(records: Iterable[AgentRecord], folder: Path) -> int:
+    """The version of the prompt that the language models play under. One table cannot mix two."""
+    manifest = _read_manifest(folder)
+    earlier = manifest.prompt_version if manifest else PROMPT_VERSION
+    pairs_with_model = [pair for pair in combinations(records, 2) if any(map(_calls_server, pair))]
+    are_finished = [games_file(pair, folder).exists() for pair in pairs_with_model]
+    if earlier == PROMPT_VERSION or not any(are_finished):
+        return PROMPT_VERSION
+    if not all(are_finished):
+        raise InputError(
+            f"a language model played in {folder} under version {earlier} of the prompt, and would "
+            f"now get version {PROMPT_VERSION}. One table cannot hold both: start in a new folder"
+        )
+    return earlier

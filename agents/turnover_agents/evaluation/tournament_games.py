@@ -12,10 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from turnover_agents.core.agent_record import (
-    AgentRecord,
-    changes,
-)
+from turnover_agents.core.agent_record import AgentRecord, changes
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.protocol import ServiceError
 from turnover_agents.evaluation import arena
@@ -39,6 +36,8 @@ Pair = tuple[AgentRecord, AgentRecord]
 
 
 class _Piece(NamedTuple):
+    """Some deals of one pairing, which one process plays."""
+
     pair: Pair
     deals: range
 
@@ -48,41 +47,50 @@ def play_pairings(
     terms: Terms,
     folder: Path,
     *,
-    staying: Collection[str],
+    local_agents: Collection[str],
     jobs: Jobs,
     slurm: "SlurmArray | None",
     progress: Report | None,
 ) -> list[Played]:
-    """Play those of `pairs` that `folder` lacks. The agents named in `staying` do not travel."""
+    """Play those of `pairs` that `folder` lacks, and return the games of all.
+
+    The pairings of the agents named in `local_agents` are played from this process.
+    """
     report = progress or (lambda amount: None)
-    travelling, here = [], []
+    for_workers = []
+    for_this_process = []
     for pair in pairs:
-        if (path := games_file(pair, folder)).exists():
+        path = games_file(pair, folder)
+        if path.exists():
             report(_load_games(path, terms).size)
-        elif any(record.name in staying for record in pair):
-            here.append(pair)
+        elif any(record.name in local_agents for record in pair):
+            for_this_process.append(pair)
         else:
-            travelling.append(pair)
-    if slurm and travelling:
-        _play_on_slurm(travelling, terms, folder, slurm, report)
+            for_workers.append(pair)
+    if slurm and for_workers:
+        _play_on_slurm(for_workers, terms, folder, slurm, report)
     else:
-        _play_in_pieces(travelling, terms, folder, jobs, report)
-    for pair in here:
-        _save(pair, _play(terms, folder, _Piece(pair, range(terms.deals)), report), terms, folder)
-    return [_played(pair, terms, folder) for pair in pairs]
+        _play_in_pieces(for_workers, terms, folder, jobs, report)
+    for pair in for_this_process:
+        games = _play_piece(terms, folder, _Piece(pair, range(terms.deals)), report)
+        _save_games(pair, games, terms, folder)
+    return [_load_pairing(pair, terms, folder) for pair in pairs]
 
 
 def refuse_changes(records: Iterable[AgentRecord], folder: Path) -> None:
+    """Raise an InputError if the weights or the code of an agent differ from its record."""
     for record in records:
-        for part in changes(record.checksums(), record.located().checksums()):
+        changed = changes(record.checksums(), record.located().checksums())
+        if changed:
             raise InputError(
-                f"{part} has changed since it entered the tournament in {folder}, and one table "
-                "cannot hold both: put the old file back, or start in a new folder. To enter the "
-                "new code beside the old, keep it in a file of another name"
+                f"{changed[0]} has changed since it entered the tournament in {folder}, and one "
+                "table cannot hold both: put the old file back, or start in a new folder. To "
+                "enter the new code beside the old, keep it in a file of another name"
             )
 
 
 def games_file(records: Sequence[AgentRecord], folder: Path) -> Path:
+    """The file of a pairing's games. It is named by a hash, since a name may hold any text."""
     names = [record.name for record in records]
     return folder / "pairings" / f"{derive_seed(json.dumps(names)):016x}.npy"
 
@@ -95,34 +103,37 @@ def _calls_file(games: Path, index: int, seat: int) -> Path:
 def _play_in_pieces(
     pairs: Sequence[Pair], terms: Terms, folder: Path, jobs: Jobs, report: Report | None
 ) -> None:
-    """Each pairing is saved as soon as all of its pieces are finished."""
-    pieces = [_Piece(pair, deals) for pair in pairs for deals in _ranges(pair, terms)]
-    parts: dict[Pair, dict[int, np.ndarray]] = defaultdict(dict)  # by their first deal
+    """Play `pairs` in workers. Each pairing is saved as soon as all its pieces are finished."""
+    pieces = [_Piece(pair, deals) for pair in pairs for deals in _deal_ranges(pair, terms)]
+    # For each unfinished pairing, the games of its finished pieces by their first deal.
+    finished: dict[Pair, dict[int, np.ndarray]] = defaultdict(dict)
 
     def collect(index: int, games: np.ndarray) -> None:
         pair, deals = pieces[index]
-        own = parts[pair]
-        own[deals.start] = games
-        if sum(map(len, own.values())) == terms.deals:
-            _save(pair, np.concatenate([own[start] for start in sorted(own)]), terms, folder)
-            del parts[pair]
+        parts = finished[pair]
+        parts[deals.start] = games
+        if sum(map(len, parts.values())) == terms.deals:
+            all_games = np.concatenate([parts[start] for start in sorted(parts)])
+            _save_games(pair, all_games, terms, folder)
+            del finished[pair]
 
     with workers_for(jobs) as workers:
-        for _ in workers.map(partial(_play, terms, folder), pieces, report, collect):
-            pass
+        for _ in workers.map(partial(_play_piece, terms, folder), pieces, report, collect):
+            pass  # `collect` has received each result, in the order of finishing
 
 
-def _ranges(pair: Pair, terms: Terms) -> list[range]:
+def _deal_ranges(pair: Pair, terms: Terms) -> list[range]:
     """The deals of each piece. They are those of `evaluate`, so the two give the same games."""
     if terms.time_limit is not None:  # each piece would start the agents' processes again
         return [range(terms.deals)]
-    return cut_into_pieces([terms.deals], deals_in_a_piece(pair, terms.conditions.game))[0]
+    (ranges,) = cut_into_pieces([terms.deals], deals_in_a_piece(pair, terms.conditions.game))
+    return ranges
 
 
 def _play_on_slurm(
     pairs: Sequence[Pair], terms: Terms, folder: Path, slurm: "SlurmArray", report: Report
 ) -> None:
-    """One job for each pairing. If one fails, the others go on."""
+    """Play each pairing as a Slurm job. If one fails, the others go on."""
     cores = slurm.cpus if terms.time_limit is None else 1
     by_file = {games_file(pair, folder): pair for pair in pairs}
     arguments = {path: (pair, terms, folder, cores) for path, pair in by_file.items()}
@@ -142,7 +153,7 @@ def _slurm_job(pair: Pair, terms: Terms, folder: Path, cores: int) -> None:
     _play_in_pieces([pair], terms, folder, cores, None)
 
 
-def _play(terms: Terms, folder: Path, piece: _Piece, report: Report) -> np.ndarray:
+def _play_piece(terms: Terms, folder: Path, piece: _Piece, report: Report) -> np.ndarray:
     """The piece's games, GAME (deals, 2), from the first agent's point of view."""
     pair, deals = piece
     refuse_changes(pair, folder)
@@ -162,25 +173,34 @@ def _play(terms: Terms, folder: Path, piece: _Piece, report: Report) -> np.ndarr
         return pairing.play_next(len(deals), arena.BATCH, report)
 
 
-def _save(pair: Pair, games: np.ndarray, terms: Terms, folder: Path) -> None:
+def _save_games(pair: Pair, games: np.ndarray, terms: Terms, folder: Path) -> None:
     if terms.time_limit is not None:  # each new process has read the agent's files again
         refuse_changes(pair, folder)
-    np.save(data := io.BytesIO(), games, allow_pickle=False)
+    data = io.BytesIO()
+    np.save(data, games, allow_pickle=False)
     write_atomically(games_file(pair, folder), data.getvalue())
 
 
-def _played(pair: Pair, terms: Terms, folder: Path) -> Played:
+def _load_pairing(pair: Pair, terms: Terms, folder: Path) -> Played:
     path = games_file(pair, folder)
-    logs = [[_calls_file(path, index, seat) for seat in (0, 1)] for index in (0, 1)]
-    return Played(_load_games(path, terms), [logged_totals(own) for own in logs])
+    games = _load_games(path, terms)
+    replies = []
+    for index in (0, 1):
+        logs = [_calls_file(path, index, seat) for seat in (0, 1)]
+        replies.append(logged_totals(logs))
+    return Played(games, replies)
 
 
 def _load_games(path: Path, terms: Terms) -> np.ndarray:
+    """A pairing's games, GAME (deals, 2)."""
+    damaged = InputError(f"{path} is damaged: move it away to play that pairing again")
     try:
         games = np.load(path, allow_pickle=False)
     except (ValueError, EOFError):
-        games = np.zeros(0)
-    expected = game_dtype(terms.conditions), (terms.deals, 2)
-    if (games.dtype, games.shape) != expected or not games["rounds"].all():
-        raise InputError(f"{path} is damaged: move it away to play that pairing again")
+        raise damaged from None
+    if games.dtype != game_dtype(terms.conditions) or games.shape != (terms.deals, 2):
+        raise damaged
+    # Every game has at least one round, so this detects a file that ends in zeros.
+    if not games["rounds"].all():
+        raise damaged
     return games

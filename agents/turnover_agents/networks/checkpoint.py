@@ -1,7 +1,7 @@
 """The checkpoint format: one safetensors file with JSON metadata. Nothing in it is code."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,9 @@ from turnover_agents.core.checkpoint_header import (
     read_header,
 )
 from turnover_agents.core.files import write_atomically
-from turnover_agents.core.user_code import IMPORT_NAME, code_name
+from turnover_agents.core.older_formats.headers import upgraded_user_network
+from turnover_agents.core.store import check_version
+from turnover_agents.core.user_code import IMPORT_NAME, Code, code_name
 from turnover_agents.networks.network import Network, Origin
 from turnover_agents.networks.suit_network import NetworkConfig, SuitNetwork
 from turnover_agents.networks.torch_state import default_torch_state, seeded
@@ -29,13 +31,18 @@ from turnover_agents.networks.value_network import ValueConfig, ValueNetwork
 from turnover_env import OBSERVATION_VERSION
 from turnover_env.errors import InputError
 
-FORMAT_VERSION = 3  # adds `sees_rules` to a value network, and `observation_version` to a module
-Shape = NetworkConfig | ValueConfig | UserNetworkConfig
+FORMAT_VERSION = 3  # `core/older_formats/headers.py` lists what the earlier versions lack
+_MOST_MISMATCHES_SHOWN = 6
+
+Shape = NetworkConfig | ValueConfig | UserNetworkConfig  # all that is needed to build a network
+# The `kind` under which a header stores each type of shape.
 _KINDS: dict[Any, str] = {NetworkConfig: "suits", ValueConfig: "value", UserNetworkConfig: "user"}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The content of a checkpoint file."""
+
     network: Network
     metadata: dict[str, Any]
     extras: dict[str, Tensor]  # every tensor that is not the network's, such as a trainer's state
@@ -43,11 +50,15 @@ class Checkpoint:
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The tensors whose names start with `prefix`, named without it."""
-    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+    return {
+        name.removeprefix(prefix): tensor
+        for name, tensor in tensors.items()
+        if name.startswith(prefix)
+    }
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The reverse of `under`."""
+    """The tensors with `prefix` before each name. This is the reverse of `under`."""
     return {prefix + name: tensor for name, tensor in tensors.items()}
 
 
@@ -65,6 +76,7 @@ def serialize(
     network: Network, metadata: Mapping[str, Any], extras: Mapping[str, Tensor] | None = None
 ) -> bytes:
     """The content of a checkpoint file."""
+    # A user's class is code, so only its name is stored.
     names = [field.name for field in fields(network.config) if field.name != "factory"]
     shape = {name: getattr(network.config, name) for name in names}
     header = {
@@ -75,40 +87,29 @@ def serialize(
         **metadata,
     }
     tensors = {**prefixed(NETWORK_PREFIX, network.state_dict()), **(extras or {})}
-    if others := [name for name, value in tensors.items() if not isinstance(value, Tensor)]:
-        raise InputError(f"a checkpoint holds only tensors, and {others[0]} is none")
-    # Copies, since safetensors refuses tied weights.
+    others = [name for name, value in tensors.items() if not isinstance(value, Tensor)]
+    if others:
+        raise InputError(f"a checkpoint holds only tensors, and {others[0]} is not a tensor")
+    # They are copied, since safetensors refuses tied weights.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     header["sha256"] = _checksum(tensors)
-    # safetensors makes two more copies, and aborts the process if memory runs out. This raises.
+    # safetensors makes two more copies, and aborts the process if memory runs out. Allocating that
+    # much first raises an ordinary exception instead.
     torch.empty(2 * sum(tensor.nbytes for tensor in tensors.values()), dtype=torch.uint8)
     return safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)})
 
 
 @default_torch_state()
-def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
-    """Read a checkpoint onto the CPU, or say what is wrong with the file.
+def load(path: Path, module: Code = "") -> Checkpoint:
+    """Read a checkpoint onto the CPU, or raise an InputError that says what is wrong with it.
 
     A user's network is rebuilt from `module`, a class or its name. The name stored in the file is
     never imported.
     """
     module_name = code_name(module)
+    metadata, tensors = _read_file(path)
     try:
-        with safetensors.safe_open(path, framework="pt") as file:
-            metadata = _metadata(path, file.metadata())
-            names = file.keys()
-            tensors = {name: file.get_tensor(name).clone() for name in names}
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path} is truncated, or is not a safetensors file ({error})") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error}") from None
-    if "sha256" in metadata and metadata["sha256"] != _checksum(tensors):
-        raise InputError(
-            f"{path} is a damaged checkpoint: its tensors do not match its checksum. "
-            "If you changed them on purpose, remove sha256 from its metadata"
-        )
-    try:
-        shape = _shape(metadata["network"], metadata["observation_version"])
+        shape = _stored_shape(metadata)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is a damaged checkpoint: {error}") from None
     if isinstance(shape, UserNetworkConfig):
@@ -128,18 +129,17 @@ def load(path: Path, module: str | Callable[..., Any] = "") -> Checkpoint:
         raise InputError(f"{path} {problem}: {error}") from None
     if isinstance(network, UserNetwork):
         network.require_independent_rows()
-    heads = (metadata if "trained_heads" in metadata else read_header(path)).get("trained_heads")
-    network.trained_heads = tuple(h for h in network.head_weights() if h in (heads or ()))
-    network.origin = Origin(
-        checkpoint_name(path),
-        weights_checksum(network),
-        {key: metadata[key] for key in ("config", "step") if key in metadata},
-    )
-    extras = {name: t for name, t in tensors.items() if not name.startswith(NETWORK_PREFIX)}
+    heads = _stored_heads(path, metadata)
+    network.trained_heads = tuple(head for head in network.head_weights() if head in heads)
+    training = {key: metadata[key] for key in ("config", "step") if key in metadata}
+    network.origin = Origin(checkpoint_name(path), weights_checksum(network), training)
+    extras = {
+        name: tensor for name, tensor in tensors.items() if not name.startswith(NETWORK_PREFIX)
+    }
     return Checkpoint(network, metadata, extras)
 
 
-def as_network(source: Network | Path, module: str | Callable[..., Any] = "") -> Network:
+def as_network(source: Network | Path, module: Code = "") -> Network:
     """`source` if it is a network, or else the one in that checkpoint file."""
     return source if isinstance(source, Network) else load(source, module).network
 
@@ -157,23 +157,15 @@ def new_network(shape: Shape) -> Network:
 @default_torch_state()
 def build_network(shape: Shape, weights: Mapping[str, Tensor]) -> Network:
     """A network holding a copy of `weights`. The caller's random stream is left as it was."""
-    # Checked first, so that a false shape cannot ask for much more memory than the file fills.
-    given = sum(map(torch.numel, weights.values()))
-    if not isinstance(shape, UserNetworkConfig) and shape.fewest_weights > given:
+    # This is checked first, so that a false shape cannot take much more memory than its file.
+    weight_count = sum(map(torch.numel, weights.values()))
+    if not isinstance(shape, UserNetworkConfig) and shape.fewest_weights > weight_count:
         raise InputError("its weights do not fit its network shape")
     with seeded(0, torch.device("cpu")):
         network = new_network(shape)
-    # torch.compile puts this in the names of a module's weights.
-    own_names = {name.replace("_orig_mod.", ""): name for name in network.state_dict()}
-    weights = {own_names.get(k.replace("_orig_mod.", ""), k): t for k, t in weights.items()}
-    if misfits := _misfits(network.state_dict(), weights):
-        more = f", and {len(misfits) - 6} more" if misfits[6:] else ""
-        raise InputError(f"its weights do not fit its network: {', '.join(misfits[:6])}{more}")
-    # A buffer may hold infinities, as an attention mask does.
-    trained = {name for name, _ in network.named_parameters()}
-    for name, tensor in weights.items():
-        if (~tensor.isfinite() if name in trained else tensor.isnan()).any():
-            raise InputError(f"its weights {name} are not finite")
+    weights = _with_names_of(network, weights)
+    _require_fit(network, weights)
+    _require_finite(network, weights)
     network.load_state_dict(weights)
     return network
 
@@ -195,47 +187,97 @@ def origin_names(*networks: Network) -> list[str]:
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
-    flat = {name: t.cpu().contiguous().reshape(-1) for name, t in tensors.items()}
-    return checksum({name: t.view(torch.uint8).numpy() for name, t in flat.items()})
+    as_bytes = {
+        name: tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+        for name, tensor in tensors.items()
+    }
+    return checksum(as_bytes)
 
 
-def _misfits(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> list[str]:
-    problems = [f"{name} is missing" for name in wanted if name not in given]
-    problems += [f"{name} is unexpected" for name in given if name not in wanted]
-    return problems + [
-        f"{name} has shape {tuple(given[name].shape)} in place of {tuple(tensor.shape)}"
-        for name, tensor in wanted.items()
-        if name in given and given[name].shape != tensor.shape
-    ]
+def _with_names_of(network: Network, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """`weights` under the network's own names, whether or not either side was compiled."""
+
+    def uncompiled(name: str) -> str:
+        return name.replace("_orig_mod.", "")  # which torch.compile adds
+
+    own_names = {uncompiled(name): name for name in network.state_dict()}
+    return {own_names.get(uncompiled(name), name): tensor for name, tensor in weights.items()}
 
 
-def _metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
+def _require_fit(network: Network, weights: Mapping[str, Tensor]) -> None:
+    """Raise an InputError unless `weights` have the names and shapes of the network's own."""
+    wanted = network.state_dict()
+    problems = [f"{name} is missing" for name in wanted if name not in weights]
+    problems += [f"{name} is unexpected" for name in weights if name not in wanted]
+    for name, tensor in wanted.items():
+        if name in weights and weights[name].shape != tensor.shape:
+            found = tuple(weights[name].shape)
+            problems.append(f"{name} has shape {found} in place of {tuple(tensor.shape)}")
+    if problems:
+        shown = ", ".join(problems[:_MOST_MISMATCHES_SHOWN])
+        if len(problems) > _MOST_MISMATCHES_SHOWN:
+            shown += f", and {len(problems) - _MOST_MISMATCHES_SHOWN} more"
+        raise InputError(f"its weights do not fit its network: {shown}")
+
+
+def _require_finite(network: Network, weights: Mapping[str, Tensor]) -> None:
+    parameters = {name for name, _ in network.named_parameters()}
+    for name, tensor in weights.items():
+        # A buffer may hold infinities, as an attention mask does.
+        is_invalid = ~tensor.isfinite() if name in parameters else tensor.isnan()
+        if is_invalid.any():
+            raise InputError(f"its weights {name} are not finite")
+
+
+def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """A checkpoint's metadata and all its tensors, after checks of its versions and checksum."""
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            metadata = _checked_metadata(path, file.metadata())
+            names = file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is truncated, or is not a safetensors file ({error})") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if "sha256" in metadata and metadata["sha256"] != _checksum(tensors):
+        raise InputError(
+            f"{path} is a damaged checkpoint: its tensors do not match its checksum. "
+            "If you changed them on purpose, remove sha256 from its metadata"
+        )
+    return metadata, tensors
+
+
+def _checked_metadata(path: Path, entries: Mapping[str, str] | None) -> dict[str, Any]:
     try:
         metadata = json.loads((entries or {})[METADATA_KEY])
-        version, observation = metadata["format_version"], metadata["observation_version"]
+        format_version = metadata["format_version"]
+        observation_version = metadata["observation_version"]
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a turnover-bridge checkpoint") from None
-    for what, found, known in (
-        ("format", version, FORMAT_VERSION),
-        ("observation", observation, OBSERVATION_VERSION),
-    ):
-        if found not in range(1, known + 1):
-            raise InputError(
-                f"{path} has {what} version {found}, and this release reads up to {known}: "
-                "upgrade turnover-bridge"
-            )
+    check_version(path, "format", format_version, FORMAT_VERSION)
+    check_version(path, "observation", observation_version, OBSERVATION_VERSION)
     return metadata
 
 
-def _shape(entry: Mapping[str, Any], observation_version: int) -> Shape:
-    given: dict[str, Any] = {name: value for name, value in entry.items() if name != "kind"}
-    if entry["kind"] == _KINDS[UserNetworkConfig]:
-        if not IMPORT_NAME.fullmatch(entry["module"]):
+def _stored_shape(metadata: Mapping[str, Any]) -> Shape:
+    """The shape of a checkpoint's network. A damaged one raises a KeyError or a similar error."""
+    kind = metadata["network"]["kind"]
+    is_users = kind == _KINDS[UserNetworkConfig]
+    entry = upgraded_user_network(metadata) if is_users else metadata["network"]
+    values = {name: value for name, value in entry.items() if name != "kind"}
+    if is_users:
+        if not IMPORT_NAME.fullmatch(values["module"]):
             raise InputError("the name of its module is not of the form module:name")
-        return UserNetworkConfig(
-            **{"observation_version": observation_version, **given}, factory=None
-        )
-    for kind, name in _KINDS.items():
-        if entry["kind"] == name:
-            return TypeAdapter(kind).validate_python(asdict(kind(**given)))
-    raise InputError(f"its network is of the unknown kind {entry['kind']!r}")
+        return UserNetworkConfig(**values, factory=None)
+    for shape_class, name in _KINDS.items():
+        if kind == name:
+            # The class refuses unknown keys, and pydantic then checks the values.
+            return TypeAdapter(shape_class).validate_python(asdict(shape_class(**values)))
+    raise InputError(f"its network is of the unknown kind {kind!r}")
+
+
+def _stored_heads(path: Path, metadata: Mapping[str, Any]) -> Sequence[str]:
+    """The names of a checkpoint's trained heads. `read_header` infers them for an older file."""
+    header = metadata if "trained_heads" in metadata else read_header(path)
+    return header.get("trained_heads") or ()

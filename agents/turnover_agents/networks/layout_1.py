@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from turnover_agents.networks.features import Featurizer
-from turnover_env import OBSERVATION_SIZE, RULE_FLAGS, STATE_SIZE, upgrade_observations
+from turnover_env import OBSERVATION_SIZE, RULE_FLAGS, STATE_SIZE, rules, upgrade_observations
 from turnover_env.observation import FLAGS
 from turnover_env.size import Size
 
@@ -20,10 +20,13 @@ _COLUMNS = list(RULE_FLAGS.values())
 
 def in_layout_1(rows: Tensor) -> Tensor:
     """A copy of observations (N, D) or states (N, S), as layout 1 had them."""
-    return _with_rule_flags(rows, rows.new_ones(1, len(_COLUMNS))) if rows.shape[1] else rows
+    if not rows.shape[1]:  # the empty states of a module that takes none
+        return rows
+    return _with_rule_flags(rows, rows.new_ones(1, len(_COLUMNS)))
 
 
 def _with_rule_flags(rows: Tensor, flags: Tensor) -> Tensor:
+    """A copy of `rows` (N, D) whose rule flags are `flags`, (N, 2) or (1, 2)."""
     changed = rows.clone()
     for index, column in enumerate(_COLUMNS):
         changed[:, column] = flags[:, index]
@@ -34,13 +37,13 @@ class Layout1Caller:
     """Calls a user's module with inputs of layout 1. Its built-in features still get the rules."""
 
     def __init__(self, module: nn.Module) -> None:
-        self._flags: Tensor | None = None  # (N, 2), during a call
+        self._flags: Tensor | None = None  # the true rule flags (N, 2), during a call
         for part in module.modules():
             if isinstance(part, Featurizer):
                 part.register_forward_pre_hook(self._restore_rules)
 
     def call(self, method: Callable[[Any], Any], argument: Any, rows: Tensor) -> Any:
-        """`method(argument)`, where the argument was made of `rows` by `in_layout_1`."""
+        """Return `method(argument)`. The argument is what `in_layout_1` made of `rows` (N, D)."""
         self._flags = torch.stack([rows[:, column] for column in _COLUMNS], dim=1)
         try:
             return method(argument)
@@ -48,6 +51,7 @@ class Layout1Caller:
             self._flags = None
 
     def _restore_rules(self, featurizer: nn.Module, arguments: tuple[Any, ...]) -> Any:
+        """The hook that puts the true rule flags back into a featurizer's input."""
         if self._flags is None:
             return None
         rows, *others = arguments
@@ -56,11 +60,15 @@ class Layout1Caller:
         return _with_rule_flags(rows, flags), *others
 
 
-def with_upgraded_observations(tensors: Mapping[str, Tensor], size: Size) -> dict[str, Tensor]:
-    """An algorithm's stored `tensors`, with any observations among them in today's layout."""
+def with_upgraded_observations(
+    tensors: Mapping[str, Tensor], observation_version: int, size: Size
+) -> dict[str, Tensor]:
+    """An algorithm's stored `tensors`, with any observations among them in the current layout."""
     upgraded = dict(tensors)
+    if observation_version != 1 or size.variant == rules.STANDARD:
+        return upgraded
     for name, tensor in tensors.items():
-        if size.variant and _holds_observations(tensor):
+        if _holds_observations(tensor):
             rows = upgrade_observations(
                 tensor.float().numpy(), follow=size.follow, trump=size.trump
             )
@@ -69,8 +77,13 @@ def with_upgraded_observations(tensors: Mapping[str, Tensor], size: Size) -> dic
 
 
 def _holds_observations(tensor: Tensor) -> bool:
-    """Weights and their moments may have the same shape, but their "flags" take many values."""
+    """Whether `tensor` holds observations or states of layout 1, which may have been scaled.
+
+    Weights and their moments may have the same shape. But in an observation each flag is either 0
+    or equal to the rule flags, which were always set.
+    """
     if tensor.shape[-1:] not in ((OBSERVATION_SIZE,), (STATE_SIZE,)) or not tensor.numel():
         return False
     flags = tensor[..., :FLAGS]
-    return bool(((flags == 0) | (flags == flags[..., _COLUMNS[0], None])).all())
+    value_when_set = flags[..., _COLUMNS[0], None]
+    return bool(((flags == 0) | (flags == value_when_set)).all())

@@ -1,17 +1,13 @@
 """The folder that holds a sweep. docs/experiments.md lists its files."""
 
-import json
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from turnover_agents.core.code_files import SWEEP_MANIFEST
-from turnover_agents.core.files import write_atomically
-from turnover_env.errors import InputError
+from turnover_agents.core import store
 from turnover_train.config.files import load_config, make_config
 from turnover_train.config.keys import Config
 
-FORMAT_VERSION = 1
 FINISHED = "finished"  # an empty file in a run's folder, made after its last checkpoint
 
 
@@ -29,40 +25,40 @@ class Group(NamedTuple):
 
 
 def folder_name(number: int, group: str) -> str:
-    """A portable name. The number keeps apart groups that differ only in special characters."""
-    return f"{number}-" + re.sub(r"[^\w.]+", "-", group, flags=re.ASCII)[:100].strip("-.")
+    """A name for a group's folder that is valid on every operating system.
+
+    The number keeps apart groups whose names differ only in special characters.
+    """
+    plain = re.sub(r"[^\w.]+", "-", group, flags=re.ASCII)[:100].strip("-.")
+    return f"{number}-{plain}"
 
 
 def holds_sweep(out: Path) -> bool:
-    return (out / SWEEP_MANIFEST).is_file()
+    """Whether a sweep was started in `out`."""
+    return store.SWEEP.is_in(out)
 
 
 def is_finished(run: Path) -> bool:
+    """Whether the sweep's run in the folder `run` has trained to its end."""
     return (run / FINISHED).exists()
 
 
 def write_groups(out: Path, groups: dict[str, Group]) -> None:
+    """Replace the manifest of the sweep in `out`."""
     stored = {
-        name: group._asdict() | {"config": group.config.model_dump()}
+        name: {"folder": group.folder, "config": group.config.model_dump(), "seeds": group.seeds}
         for name, group in groups.items()
     }
-    text = json.dumps({"format_version": FORMAT_VERSION, "groups": stored}, indent=2)
-    write_atomically(out / SWEEP_MANIFEST, f"{text}\n".encode())
+    store.SWEEP.write(out, {"groups": stored})
 
 
 def read_groups(out: Path) -> dict[str, Group]:
     """The groups of the sweep in `out`, by name."""
-    path = out / SWEEP_MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-        if (version := manifest["format_version"]) == FORMAT_VERSION:
-            return {name: _checked_group(**group) for name, group in manifest["groups"].items()}
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not the record of a turnover-bridge sweep: {error}") from None
-    raise InputError(
-        f"{out} has sweep format version {version}, and this release reads version "
-        f"{FORMAT_VERSION}: upgrade turnover-bridge"
-    )
+    return store.SWEEP.read(out, _parse_groups)
+
+
+def _parse_groups(manifest: dict[str, Any]) -> dict[str, Group]:
+    return {name: _checked_group(**group) for name, group in manifest["groups"].items()}
 
 
 def _checked_group(folder: str, config: dict[str, object], seeds: list[int]) -> Group:

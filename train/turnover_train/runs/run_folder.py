@@ -9,8 +9,9 @@ from typing import Any
 
 from torch import Tensor
 
+from turnover_agents.core import store
 from turnover_agents.core.checkpoint_files import RUN_AGENT
-from turnover_agents.core.files import FileInUseError, locked, write_atomically
+from turnover_agents.core.files import FileInUseError, write_atomically
 from turnover_agents.core.user_code import Code
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network
@@ -29,29 +30,42 @@ from turnover_train.runs.manifest import (
 )
 from turnover_train.runs.provenance import code_version
 
-_CHECKPOINTS, _MILESTONES = "checkpoints", "milestones"
+_CHECKPOINTS = "checkpoints"
+_MILESTONES = "milestones"
 _STEP_FILE = re.compile(r"step-(\d+)\.safetensors")
 
 
-def _step_file(step: int) -> str:
+def _step_file_name(step: int) -> str:
     return f"step-{step:012d}.safetensors"
 
 
+def _metadata(config: Config, step: int) -> dict[str, Any]:
+    """What each of a run's checkpoint files says of the run."""
+    metadata = {"config": config.model_dump(), "step": step}
+    if agent := own_agent_name(config):
+        metadata["agent"] = agent
+    return metadata
+
+
 class RunFolder:
-    """Writes are ordered so that a kill between any two leaves a folder that resumes."""
+    """Reads and writes a run's files.
+
+    The writes are ordered so that the run can resume if it is killed between any two of them.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def lock(self) -> AbstractContextManager[None]:
-        return locked(self.path, "another process is training")
+        """Create the folder and lock it, or raise an InputError if it is already locked."""
+        return store.RUN.lock(self.path)
 
     def holds_run(self) -> bool:
-        """Whether a run was started here. Other files under our names are an error."""
+        """Whether a run was started here. Raises an InputError if one would overwrite files."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, so it cannot hold a run")
         if (self.path / MANIFEST).exists():
-            read_manifest(self.path)
+            read_manifest(self.path)  # refuses a damaged or newer manifest
             return True
         for name in (CONFIG, RUN_AGENT, METRICS, _CHECKPOINTS, _MILESTONES):
             if (self.path / name).exists():
@@ -67,7 +81,7 @@ class RunFolder:
         return load_config(path.absolute()) if self.holds_run() and path.exists() else None
 
     def manifest(self) -> Manifest:
-        """The run's launches and agents. It has none before the first."""
+        """The run's launches and agents. Both are empty before the first launch."""
         return read_manifest(self.path) if self.holds_run() else Manifest([], {})
 
     def begin(self, config: Config, launch: Mapping[str, Any], inputs: Inputs) -> None:
@@ -83,11 +97,12 @@ class RunFolder:
         """The state to resume from, or None if training never began. Refuses damaged metrics."""
         log = self.path / METRICS
         updates = sum(1 for _ in read_rows(log)) if log.exists() else 0
-        if files := self._step_files(_CHECKPOINTS):
+        files = self._step_files(_CHECKPOINTS)
+        if files:
             try:
                 latest = checkpoint.load(files[-1], module)
             except InputError as error:
-                advice = "; move it away to resume from the one before" if files[:-1] else ""
+                advice = "; move it away to resume from the one before" if len(files) > 1 else ""
                 raise InputError(f"{error}{advice}") from None
             if "trainer" not in latest.metadata:
                 raise InputError(f"{files[-1]} holds an agent, but no state to resume from")
@@ -102,10 +117,18 @@ class RunFolder:
         return None
 
     def snapshots(self) -> list[Path]:
-        """The run's milestones and latest checkpoint, or else its checkpoints. Oldest first."""
+        """The files that show the run's progress, oldest first.
+
+        They are its milestones and its latest checkpoint. If that gives fewer than two files, they
+        are all its checkpoints.
+        """
         checkpoints = self._step_files(_CHECKPOINTS)
         files = self._step_files(_MILESTONES) + checkpoints[-1:]
-        return list({file.name: file for file in (files if files[1:] else checkpoints)}.values())
+        if len(files) < 2:
+            files = checkpoints
+        # The latest checkpoint may be of the same step as the last milestone.
+        by_name = {file.name: file for file in files}
+        return list(by_name.values())
 
     def save_checkpoint(
         self,
@@ -116,30 +139,29 @@ class RunFolder:
     ) -> None:
         """Save the whole state and the latest agent, then drop the oldest checkpoints."""
         step = counters["step"]
-        metadata = {**self._about(config, step), "trainer": counters}
-        checkpoint.save(self.path / _CHECKPOINTS / _step_file(step), network, metadata, tensors)
+        metadata = _metadata(config, step)
+        path = self.path / _CHECKPOINTS / _step_file_name(step)
+        checkpoint.save(path, network, {**metadata, "trainer": counters}, tensors)
         try:
-            checkpoint.save(self.path / RUN_AGENT, network, self._about(config, step))
+            checkpoint.save(self.path / RUN_AGENT, network, metadata)
         except FileInUseError as error:
-            # The last agent is what gets scored, so an older one must not pass for it.
+            # The final agent is the one that is scored, so an older file must not stand in for it.
             if step >= config.steps:
                 raise
             warnings.warn(f"{error.filename} is in use, so it is updated later", stacklevel=1)
         for old in self._step_files(_CHECKPOINTS)[: -config.keep_checkpoints]:
-            with suppress(PermissionError):  # Windows keeps an open file, until a later save
+            with suppress(PermissionError):  # on Windows, a later save removes a file in use
                 old.unlink()
 
     def save_milestone(self, network: Network, config: Config, step: int) -> None:
-        path = self.path / _MILESTONES / _step_file(step)
-        checkpoint.save(path, network, self._about(config, step))
-
-    @staticmethod
-    def _about(config: Config, step: int) -> dict[str, Any]:
-        about = {"config": config.model_dump(), "step": step}
-        agent = own_agent_name(config)
-        return about | {"agent": agent} if agent else about
+        """Save the network alone, in a file that the run never removes."""
+        path = self.path / _MILESTONES / _step_file_name(step)
+        checkpoint.save(path, network, _metadata(config, step))
 
     def _step_files(self, folder: str) -> list[Path]:
-        """Oldest first."""
-        found = ((_STEP_FILE.fullmatch(f.name), f) for f in (self.path / folder).glob("*"))
-        return [file for _, file in sorted((int(name[1]), file) for name, file in found if name)]
+        """The checkpoint files in one of the run's subfolders, oldest first."""
+        found = []
+        for file in (self.path / folder).glob("*"):
+            if match := _STEP_FILE.fullmatch(file.name):
+                found.append((int(match[1]), file))
+        return [file for _, file in sorted(found)]
