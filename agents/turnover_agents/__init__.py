@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from turnover_agents.text_env import TextEnv
 
 # By default torch's idle threads spin, which makes work several times slower beside any other
-# program. This has effect only if torch is imported later.
+# program. This takes effect only if torch is imported later.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 __all__ = [
@@ -77,8 +77,8 @@ __all__ = [
     "tournament",
 ]
 
-# Imported on first use, since they load numba, scipy or torch.
-__getattr__ = lazy_loader.attach(
+# These are imported on first use, since they load numba, scipy or torch.
+__getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "analysis.grading": ["Grade", "grade"],
@@ -97,7 +97,7 @@ __getattr__ = lazy_loader.attach(
         "search.sampled_deals": ["sample_deals"],
         "text_env": ["TextEnv"],
     },
-)[0]
+)
 
 gymnasium.register(
     "turnover/TurnoverBridge-v0",

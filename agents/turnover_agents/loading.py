@@ -72,7 +72,8 @@ def load_agent(
     if spec.kind == kinds.OBJECT:
         if not isinstance(name, AgentRecord):
             raise InputError(f"this {spec.text} is an agent already, and needs no loading")
-        reseed(spec.target, "object", str(seed))  # a run's records may hold objects
+        # A run's records may hold objects. Such an agent is seeded, and is not created again.
+        reseed(spec.target, "object", str(seed))
         return spec.target
     if spec.kind == kinds.MIXTURE:
         seats = [
@@ -80,16 +81,15 @@ def load_agent(
             for member in spec.members
         ]
         return cast(Agent, Mixture(seats, list(map(float, spec.weights)), seed))
-    is_network = spec.is_network or spec.kind == kinds.MODULE
-    if is_network and ("network" in options or "network" in spec.written):
+    if _is_network(spec) and ("network" in options or "network" in spec.written):
         raise InputError(f"agent {spec.text!r} is a network already, so it takes no network")
     # A `seed` in the name of `llm` is a field of its requests, which some servers refuse.
-    own_seed = "agent_seed" if spec.kind.calls_server else "seed"
-    options = {own_seed: seed, **options, **spec.options}
+    seed_key = "agent_seed" if spec.kind.calls_server else "seed"
+    options = {seed_key: seed, **options, **spec.options}
     if deterministic:
         options.setdefault("deterministic", deterministic)
-    if options[own_seed] is not None:
-        options[own_seed] = count("seed", options[own_seed], 0, MAX_SEED)
+    if options[seed_key] is not None:
+        options[seed_key] = count("seed", options[seed_key], 0, MAX_SEED)
     one_of("deterministic", options.get("deterministic", False), (True, False))
     return _create(spec, options)
 
@@ -129,9 +129,9 @@ def take_seat(
     seed: int | None,
     seat_class: type[Seat] = Seat,
 ) -> Seat:
-    """Load `player` for games with these `options`.
+    """Load `player`, and seat it for games with these `options`.
 
-    An agent that cannot play them raises an InputError. One that was trained for others warns.
+    This raises an InputError if the agent cannot play them, and warns if it was trained for others.
     """
     seat = seat_class(as_agent(player, seed), name_of(player))
     if isinstance(seat.agent, ShippedAgent):
@@ -148,52 +148,68 @@ def network_agent(
     own: Code | None = None,
     deterministic: bool = False,
 ) -> Agent:
-    """The agent that plays with `network` itself, and not with a copy. It may be a user's `own`."""
+    """An agent that plays with `network` itself, and not with a copy.
+
+    `own` is a user's agent class to play it in. By default the shipped agent for its kind is used.
+    """
     factory = import_named(own) if own else _shipped_factory(_KIND_OF_NETWORK[network.kind])
-    options = {"seed": seed, "deterministic": True} if deterministic else {"seed": seed}
-    return _call(partial(factory, network), code_name(factory), options)
+    options: dict[str, Any] = {"seed": seed}
+    if deterministic:
+        options["deterministic"] = True
+    return _call_factory(partial(factory, network), code_name(factory), options)
+
+
+def _is_network(spec: AgentSpec) -> bool:
+    """Whether the agent was given as a network: either a checkpoint or a torch module."""
+    return spec.is_network or spec.kind == kinds.MODULE
 
 
 def _create(spec: AgentSpec, options: dict[str, Any]) -> Agent:
-    kind, label = spec.kind, spec.source or spec.text
-    sources: dict[str, Any] = {}
-    if spec.is_network or kind == kinds.MODULE:
-        agent = options.pop("agent", None)
-        if agent not in (None, kinds.BARE_NETWORK):
-            return _own_agent(spec, agent, options)
+    """Create a single agent. The options that the loader itself uses are removed from `options`."""
+    kind = spec.kind
+    if _is_network(spec):
+        own_agent = options.pop("agent", None)
+        if own_agent not in (None, kinds.BARE_NETWORK):
+            return _create_own_agent(spec, own_agent, options)
         if kind == kinds.OWN_AGENT:
-            kind = _bare_kind(options["network"], is_asked=agent is not None)
+            kind = _kind_of_bare_network(options["network"], is_requested=own_agent is not None)
+    networks: dict[str, Any] = {}
     if kind == kinds.MODULE:
-        sources["network"] = _copied(spec.target, options.pop("trained_heads", None))
-        kind = _KIND_OF_NETWORK[sources["network"].kind]
+        networks["network"] = _copy_of_module(spec.target, options.pop("trained_heads", None))
+        kind = _KIND_OF_NETWORK[networks["network"].kind]
     for key in kind.network_options:
-        if (given := options.pop(key, None)) is not None:
-            sources[key] = _network_source(given)
+        given = options.pop(key, None)
+        if given is not None:
+            networks[key] = _network_source(given)
     factory = import_named(spec.source) if kind.runs_code else _shipped_factory(kind)
-    return _call(partial(factory, **sources) if sources else factory, label, options)
+    if networks:
+        factory = partial(factory, **networks)
+    return _call_factory(factory, spec.source or spec.text, options)
 
 
-def _own_agent(spec: AgentSpec, code: Code, options: dict[str, Any]) -> Agent:
-    """A user's agent around the network of `spec`."""
+def _create_own_agent(spec: AgentSpec, code: Code, options: dict[str, Any]) -> Agent:
+    """The user's agent that `code` names, playing with the network of `spec`."""
     from turnover_agents.networks import checkpoint  # loads torch
 
     if spec.kind == kinds.MODULE:
-        network = _copied(spec.target, options.pop("trained_heads", None))
+        network = _copy_of_module(spec.target, options.pop("trained_heads", None))
     else:
-        network = checkpoint.load(
-            network_file(options.pop("network")), options.pop("module", "")
-        ).network
+        file = network_file(options.pop("network"))
+        network = checkpoint.load(file, options.pop("module", "")).network
     if "device" in options:
         from turnover_env.devices import checked_device  # loads torch
 
         network.to(checked_device(options.pop("device")))
-    return _call(partial(import_named(code), network), code_name(code), options)
+    return _call_factory(partial(import_named(code), network), code_name(code), options)
 
 
-def _bare_kind(name: str, *, is_asked: bool) -> Kind:
-    """The kind of a checkpoint's network alone. It must not pass for the whole agent unasked."""
+def _kind_of_bare_network(name: str, *, is_requested: bool) -> Kind:
+    """The kind of the network in a checkpoint that was saved with a user's agent.
+
+    The network alone plays differently from that agent, so the user must request it.
+    """
     file = network_file(name)
-    if not is_asked:
+    if not is_requested:
         stored = stored_agent(file)
         raise InputError(
             f"{name} plays inside {stored!r}, and a checkpoint imports nothing by itself. If you "
@@ -203,7 +219,8 @@ def _bare_kind(name: str, *, is_asked: bool) -> Kind:
     return kinds.VALUE if holds_value_network(file) else kinds.POLICY
 
 
-def _call(factory: Callable[..., Any], label: str, options: dict[str, Any]) -> Agent:
+def _call_factory(factory: Callable[..., Any], label: str, options: dict[str, Any]) -> Agent:
+    """`factory(**options)`, with checks of the options and the result. Errors name `label`."""
     # Every agent accepts `deterministic`, but only factories with that parameter receive it.
     if "deterministic" in options and signature_error(factory, options):
         del options["deterministic"]
@@ -226,10 +243,10 @@ def _network_source(given: Any) -> "Path | Network":
         return network_file(name_text(given))
     if isinstance(given, ShippedAgent):
         return given.only_network()
-    return _copied(given, None)
+    return _copy_of_module(given, None)
 
 
-def _copied(module: object, trained_heads: Sequence[str] | None) -> "Network":
+def _copy_of_module(module: object, trained_heads: Sequence[str] | None) -> "Network":
     from torch import nn
 
     from turnover_agents.networks.live_modules import copy_as_network

@@ -13,7 +13,7 @@ from turnover_env.engine.episodes import MAX_GAMES
 from turnover_env.errors import count, integer
 
 MAX_DEALS = 10_000_000
-BATCH = 2048
+BATCH = 2048  # the games that are played at once, by default
 
 
 def evaluate(
@@ -35,9 +35,9 @@ def evaluate(
     """Score `agent` against `opponent`. Each deal is played twice, with the seats swapped.
 
     Args:
-        agent: An agent, or a name or a torch module that `load_agent` accepts. These two are loaded
-            for each seat. A name is loaded again for each piece of the work, unless its agent has a
-            memory or calls a server.
+        agent: An agent, or a name or a torch module that `load_agent` accepts. A name or a module
+            is loaded for each seat. A name is loaded again for each piece of the work, unless its
+            agent has a memory or calls a server.
         opponent: The same, for the other player.
         deals: The number of deals, up to 10,000,000. Twice as many episodes are played.
         episode: `"round"` or `"match"`.
@@ -64,18 +64,18 @@ def evaluate(
         ValueError: If an argument is invalid, an agent cannot be loaded, or an agent returns
             anything but legal cards or `FORFEIT`.
     """
+    stream = evaluation_stream(seed)
+    conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **size)
     return play_pairs(
         agent,
         opponent,
         deals=deals,
-        stream=evaluation_stream(seed),
+        stream=stream,
         batch_size=batch_size,
         progress=progress,
         on_game=on_game,
         jobs=jobs,
-        conditions=Conditions.of(
-            episode=episode, target=target, stake=stake, scores=scores, **size
-        ),
+        conditions=conditions,
     )
 
 
@@ -92,7 +92,8 @@ def play_pairs(
     conditions: Conditions,
 ) -> Result:
     """Like `evaluate`, on the deals of `stream`. Monitoring and tuning use separate streams."""
-    deals, batch_size = checked_deals(deals), count("batch_size", batch_size, 1, MAX_GAMES)
+    deals = checked_deals(deals)
+    batch_size = count("batch_size", batch_size, 1, MAX_GAMES)
     pairing = Pairing(agent, opponent, conditions, stream)
     (games,) = pairing.play([deals], batch_size, jobs, progress, on_game)
     return pairing.result(games)
@@ -104,4 +105,5 @@ def evaluation_stream(seed: int) -> int:
 
 
 def checked_deals(deals: int) -> int:
+    """`deals` as an int. Raises an InputError if it is outside its limits."""
     return count("deals", deals, 1, MAX_DEALS)

@@ -1,4 +1,4 @@
-"""The kind of game that an evaluation plays."""
+"""The games that an evaluation plays: their options, and the scores at which they start."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -10,9 +10,12 @@ from turnover_env.size import checked_size
 
 @dataclass(frozen=True)
 class Conditions:
-    """A game's options, and the scores of seats 0 and 1 at the start of a match."""
+    """A game's options, and the scores of seats 0 and 1 at the start of a match.
 
-    game: GameOptions  # its reward is the main figure, so that agents can play for that
+    The scores are not in `GameOptions`, because an env takes them at each reset.
+    """
+
+    game: GameOptions  # its reward matches the result's main figure, so agents can play for that
     scores: tuple[int, int] = (0, 0)
 
     @classmethod
@@ -26,21 +29,29 @@ class Conditions:
         **size: Any,
     ) -> "Conditions":
         """The conditions for these arguments of `evaluate`. Raises InputError for a wrong one."""
-        paid: dict[str, Any] = {"reward": "tricks" if episode == "round" else "win"}
+        payment: dict[str, Any]
         if stake is not None:
-            paid = {"reward": "stake", "stake": stake}
-        game = GameOptions(episode=episode, target=target, **paid, **asdict(checked_size(size)))
+            payment = {"reward": "stake", "stake": stake}
+        else:
+            payment = {"reward": "tricks" if episode == "round" else "win"}
+        game = GameOptions(episode=episode, target=target, **payment, **asdict(checked_size(size)))
         return cls(game, inputs.starting_scores(scores, game))
 
     def for_share(self) -> "Conditions":
-        """These conditions, where the main figure is the share of wins."""
+        """These conditions with the share of wins as the main figure, unless there is a stake."""
         return self if self.stake else replace(self, game=replace(self.game, reward="win"))
 
     @property
     def stake(self) -> float | None:
+        """What each player bets on a round, or None if they do not play for money."""
         return self.game.stake if self.game.reward == "stake" else None
 
     def keywords(self) -> dict[str, Any]:
-        """The reverse of `of`."""
-        kind = {"episode": self.game.episode, "target": self.game.target, "stake": self.stake}
-        return kind | {"scores": self.scores, **asdict(self.game.size)}
+        """The arguments for which `of` gives these conditions."""
+        return {
+            "episode": self.game.episode,
+            "target": self.game.target,
+            "stake": self.stake,
+            "scores": self.scores,
+            **asdict(self.game.size),
+        }

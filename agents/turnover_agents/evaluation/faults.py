@@ -1,4 +1,4 @@
-"""Seats that score an agent's faults. A fault loses only its episode."""
+"""Seats that report an agent's fault as a forfeit, which loses only that episode."""
 
 from enum import IntEnum
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from turnover_agents.core.protocol import FORFEIT, ServiceError
-from turnover_agents.core.seat import Seat
+from turnover_agents.core.seat import Seat, is_one_integer_per_row
 from turnover_env.cards import CARDS
 from turnover_env.options import GameOptions
 
@@ -29,7 +29,7 @@ class Chooser(Protocol):
 
 
 class StrictSeat(Seat):
-    """Its agent may forfeit a game. Any other fault is an error."""
+    """A seat whose agent may return FORFEIT. Any other fault is an error."""
 
     def act(self, observations: np.ndarray, masks: np.ndarray, slots: np.ndarray) -> np.ndarray:
         cards = self.checked(self.answer(observations, masks, slots), masks)
@@ -37,46 +37,53 @@ class StrictSeat(Seat):
 
 
 class GuardedSeat(Seat):
-    """Its agent runs in this process, so it cannot be stopped if it hangs."""
+    """A seat that turns exceptions and invalid answers into faults.
 
-    _unstarted: frozenset[int] = frozenset()
+    Its agent runs in this process, so it cannot be stopped if it hangs.
+    """
+
+    _failed_to_start: frozenset[int] = frozenset()  # the slots for which `start_games` raised
 
     def start(self, slots: np.ndarray, options: GameOptions) -> None:
-        self._unstarted -= {*slots.tolist()}
+        self._failed_to_start -= set(slots.tolist())
         try:
             super().start(slots, options)
         except ServiceError:
             raise
         except (Exception, SystemExit):
-            self._unstarted |= {*slots.tolist()}
+            self._failed_to_start |= set(slots.tolist())
 
     def act(self, observations: np.ndarray, masks: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        # Row by row after a fault, so that only the games that cause it are lost. An agent with a
-        # memory must not see a row twice, so it always gets one at a time.
-        if len(slots) == 1 or not (self.has_memory or self._unstarted):
-            cards = self._attempt(observations, masks, slots)
-            if isinstance(cards, np.ndarray):
-                return cards
-            if len(slots) == 1:
-                return np.array([-cards])
+        if len(slots) == 1:
+            answer = self._attempt(observations, masks, slots)
+            return np.array([-answer]) if isinstance(answer, Fault) else answer
+        # After a fault the rows are repeated one by one, so that only the games that cause it are
+        # lost. An agent with a memory must not see a row twice, so it always gets one at a time.
+        if not (self.has_memory or self._failed_to_start):
+            answer = self._attempt(observations, masks, slots)
+            if not isinstance(answer, Fault):
+                return answer
         cards = np.empty(len(slots), np.int64)
-        for row in slots.argsort()[:, None] if self.has_memory else np.arange(len(slots))[:, None]:
+        order = slots.argsort() if self.has_memory else np.arange(len(slots))
+        for row in order[:, None]:  # each is an index (1,), which keeps the batch axis
             cards[row] = self.act(observations[row], masks[row], slots[row])
         return cards
 
     def _attempt(
-        self, seen: np.ndarray, masks: np.ndarray, slots: np.ndarray
+        self, observations: np.ndarray, masks: np.ndarray, slots: np.ndarray
     ) -> np.ndarray | Fault:
-        if int(slots[0]) in self._unstarted:
+        """Ask the agent once. Returns what `act` does, or one fault if the whole call failed."""
+        if int(slots[0]) in self._failed_to_start:
             return Fault.CRASH
         try:
-            cards = self.answer(seen.copy(), masks, slots)
+            cards = self.answer(observations.copy(), masks, slots)
         except ServiceError:
             raise
         except (Exception, SystemExit):
             return Fault.CRASH
-        if cards.shape != (len(masks),) or cards.dtype.kind not in "iu":
+        if not is_one_integer_per_row(cards, len(masks)):
             return Fault.ILLEGAL
         cards = cards.astype(np.int64)
-        allowed = masks[np.arange(len(cards)), cards % CARDS] != 0
-        return np.where(allowed & (cards >= 0) & (cards < CARDS), cards, -Fault.ILLEGAL)
+        is_card = (cards >= 0) & (cards < CARDS)
+        is_allowed = masks[np.arange(len(cards)), cards % CARDS] != 0
+        return np.where(is_card & is_allowed, cards, -Fault.ILLEGAL)

@@ -1,4 +1,4 @@
-"""What a result says of a player, beside its name."""
+"""Fixes which weights a player has, and collects what a result reports about that player."""
 
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ from turnover_env.options import GameOptions
 
 
 class Lineup(NamedTuple):
-    """Several networks or rewards, as in a mixture, are joined by `+`."""
+    """What a result reports about one player. Several networks or rewards are joined by `+`."""
 
     name: str
-    network: str | None = None  # the checkpoints that it plays with, but for paths in its name
-    nash_reward: str | None = None
+    network: str | None = None  # the checkpoints that it plays with, except paths in its name
+    nash_reward: str | None = None  # what its equilibrium was solved for, if it plays one
     replies: ReplyTotals | None = None  # of a language model
 
 
@@ -29,7 +29,7 @@ def pinned(player: Player, options: GameOptions) -> Player:
 
 
 def lineup_of(player: Player, options: GameOptions) -> Lineup:
-    """That of a `pinned` player. A named agent is not loaded, since it may run in isolation."""
+    """The lineup of a `pinned` player. A named agent is not loaded, since it may be isolated."""
     agent: Any = player
     if isinstance(player, AgentRecord):
         if player.spec.target is None:
@@ -37,10 +37,12 @@ def lineup_of(player: Player, options: GameOptions) -> Lineup:
             return Lineup(player.name, player.shipped_networks, joined(rewards))
         agent = player.spec.target
     if getattr(agent, "origin", None) and parse(agent).kind == kinds.MODULE:
-        agent = load_agent(agent)  # which knows whether the weights are still the checkpoint's
+        # A network that came from a checkpoint. Its agent names that, unless the weights differ.
+        agent = load_agent(agent)
     if not isinstance(agent, ShippedAgent):
         return Lineup(name_of(player))
-    networks, rewards = agent.networks(options.size), agent.nash_rewards(options)
+    networks = agent.networks(options.size)
+    rewards = agent.nash_rewards(options)
     return Lineup(name_of(player), joined(networks), joined(rewards))
 
 

@@ -1,5 +1,6 @@
 """Two seated players, and the games that they play on paired deals."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -13,7 +14,7 @@ from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.seat import Seat
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Chooser, StrictSeat
-from turnover_agents.evaluation.lineups import lineup_of, pinned
+from turnover_agents.evaluation.lineups import Lineup, lineup_of, pinned
 from turnover_agents.evaluation.results import Result, game_dtype, summarize
 from turnover_agents.loading import Player, name_of, take_seat
 from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
@@ -47,7 +48,8 @@ def choose_cards(
     """The next card (N,) in each game where `live` (N,) is true. `choosers` is indexed by seat."""
     cards = np.zeros(len(live), np.int64)
     for seat, chooser in enumerate(choosers):
-        if (turn := live & (step.player == seat)).any():
+        turn = live & (step.player == seat)
+        if turn.any():
             cards[turn] = chooser.act(step.observation[turn], step.action_mask[turn], slots[turn])
     return cards
 
@@ -58,6 +60,8 @@ class Pairing:
     `make_chooser(player, seed, index, seat)` seats player 0 or 1 for the games in which player 0
     has that `seat`. By default any fault but a forfeit is an error. The games begin at
     `first_deal`, which also decides the agents' seeds.
+
+    Games are returned as GAME (deals, 2): each deal with player 0 in seat 0, and then in seat 1.
     """
 
     def __init__(
@@ -69,16 +73,18 @@ class Pairing:
         make_chooser: Callable[[Player, int, int, int], Chooser] | None = None,
         first_deal: int = 0,
     ) -> None:
-        self._conditions, self._stream, self._next_deal = conditions, stream, first_deal
-        # Both seats get the same weights, even from a run in progress.
+        self._conditions = conditions
+        self._stream = stream
+        self._next_deal = first_deal
+        # The weights are fixed first, so that both seats get the same ones from a run in progress.
         self._players = pinned(agent, conditions.game), pinned(opponent, conditions.game)
         self._labels = [record_label(player) for player in self._players]
         make_chooser = make_chooser or self._strict_seat
-        piece = [first_deal] if first_deal else []
+        piece_label = [first_deal] if first_deal else []
         # Each seat gets its own instances, so that an agent cannot remember a deal from the other.
         self._seatings = [
             [
-                make_chooser(player, agent_seed(stream, seat, index, *piece), index, seat)
+                make_chooser(player, agent_seed(stream, seat, index, *piece_label), index, seat)
                 for index, player in enumerate(self._players)
             ]
             for seat in (0, 1)
@@ -102,21 +108,26 @@ class Pairing:
         """
         players = cast(tuple[AgentRecord, AgentRecord], self._players)
         with workers_for(jobs) as workers:
-            if not all(map(can_travel, players, map(_agent_of, self._seatings[0]))):
+            agents = [_agent_of(chooser) for chooser in self._seatings[0]]
+            if not all(map(can_travel, players, agents)):
                 for deals in counts:
                     yield self.play_next(deals, batch_size, progress, on_game)
                 return
-            by_count = cut_into_pieces(counts, deals_in_a_piece(players, self._conditions.game))
-            pieces = list(chain.from_iterable(by_count))
-            if len(pieces) == 1:  # for which these seats are already loaded
+            piece_deals = deals_in_a_piece(players, self._conditions.game)
+            pieces_by_count = cut_into_pieces(counts, piece_deals)
+            pieces = list(chain.from_iterable(pieces_by_count))
+            if len(pieces) == 1:  # these seats are already loaded with the first piece's seeds
                 with one_torch_thread():
                     games = self.play_next(counts[0], batch_size, progress, on_game)
                 yield games
                 return
-            shared = players, self._conditions, self._stream, batch_size, on_game is not None
-            with closing(workers.map(partial(_play_piece, *shared), pieces, progress)) as outcomes:
-                for own_pieces in by_count:
-                    yield _joined(islice(outcomes, len(own_pieces)), on_game)
+            wants_records = on_game is not None
+            play_piece = partial(
+                _play_piece, players, self._conditions, self._stream, batch_size, wants_records
+            )
+            with closing(workers.map(play_piece, pieces, progress)) as outcomes:
+                for own_pieces in pieces_by_count:
+                    yield _join_pieces(islice(outcomes, len(own_pieces)), on_game)
 
     def play_next(
         self,
@@ -131,13 +142,13 @@ class Pairing:
 
     def result(self, games: np.ndarray) -> Result:
         """The result of the `games`, GAME (deals, 2), that it has played."""
-        agent, opponent = (
-            lineup_of(player, self._conditions.game)._replace(
-                replies=reply_totals(*(_agent_of(seating[index]) for seating in self._seatings))
-            )
-            for index, player in enumerate(self._players)
-        )
-        return summarize(games, agent, opponent, self._conditions)
+        return summarize(games, self._lineup(0), self._lineup(1), self._conditions)
+
+    def _lineup(self, index: int) -> Lineup:
+        """The lineup of player 0 or 1, with a language model's replies from both seats."""
+        lineup = lineup_of(self._players[index], self._conditions.game)
+        instances = [_agent_of(seating[index]) for seating in self._seatings]
+        return lineup._replace(replies=reply_totals(*instances))
 
     def _play_batch(
         self, deals: int, progress: Callable[[int], object] | None, on_game: OnGame | None
@@ -149,10 +160,11 @@ class Pairing:
         games["seat"] = 0, 1
         seeds = spread_seed(self._stream, start, start + deals)
         for seat, choosers in enumerate(self._seatings):
-            # In a random order, so that an agent's numbers do not link the halves of a pair.
+            # The slots are shuffled, so that an agent cannot match up the two games of a deal.
             rng = np.random.default_rng(derive_seed("slots", self._stream, seat, start))
-            rows, slots = games[:, seat], rng.permutation(deals)
-            moves = _play(rows, seeds, slots, choosers, seat, self._conditions, progress)
+            slots = rng.permutation(deals)
+            rows = games[:, seat]
+            moves = _play_episodes(rows, seeds, slots, choosers, seat, self._conditions, progress)
             if on_game is None:
                 continue
             for game in range(deals):
@@ -165,11 +177,13 @@ class Pairing:
 
     def _record(self, row: np.void, seed: int, moves: np.ndarray) -> Record:
         """The record of one game, from its GAME row and its `moves` (T, 2)."""
-        cards, ends = moves[moves[:, 0] >= 0].T
-        rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends) + 1)]
+        was_played = moves[:, 0] >= 0
+        cards, ends_round = moves[was_played].T
+        rounds = [part.tolist() for part in np.split(cards, np.flatnonzero(ends_round) + 1)]
         if not (row["fault"] or row["opponent_fault"]):
-            rounds.pop()  # only a forfeit leaves a round unfinished
-        seat, game = int(row["seat"]), self._conditions.game
+            rounds.pop()  # the part after the last round's end, which only a forfeit keeps
+        seat = int(row["seat"])
+        game = self._conditions.game
         names, checksums = zip(self._labels[seat], self._labels[1 - seat], strict=True)
         return seeded_record(
             seed,
@@ -186,12 +200,12 @@ class Pairing:
 
 def cut_into_pieces(counts: Iterable[int], size: int) -> list[list[range]]:
     """For each of `counts` further deals, their numbers in ranges of at most `size`."""
-    batches, start = [], 0
+    batches = []
+    start = 0
     for deals in counts:
         stop = start + deals
-        batches.append(
-            [range(first, min(first + size, stop)) for first in range(start, stop, size)]
-        )
+        firsts = range(start, stop, size)
+        batches.append([range(first, min(first + size, stop)) for first in firsts])
         start = stop
     return batches
 
@@ -205,13 +219,18 @@ def _play_piece(
     deals: range,
     report: Report,
 ) -> _Outcome:
+    """Seat the players anew and play `deals`. This may run in another process."""
     records: list[tuple[int, int, Record]] = []
+
+    def keep(deal: int, seat: int, record: Record) -> None:
+        records.append((deal, seat, record))
+
     pairing = Pairing(*players, conditions, stream, first_deal=deals.start)
-    keep = (lambda *game: records.append(game)) if wants_records else None
-    return pairing.play_next(len(deals), batch_size, report, keep), records
+    games = pairing.play_next(len(deals), batch_size, report, keep if wants_records else None)
+    return games, records
 
 
-def _joined(outcomes: Iterable[_Outcome], on_game: OnGame | None) -> np.ndarray:
+def _join_pieces(outcomes: Iterable[_Outcome], on_game: OnGame | None) -> np.ndarray:
     """The games of some pieces in one array. Their records go to `on_game`."""
     parts = []
     for games, records in outcomes:
@@ -223,11 +242,11 @@ def _joined(outcomes: Iterable[_Outcome], on_game: OnGame | None) -> np.ndarray:
 
 
 def _agent_of(chooser: Chooser) -> object:
-    """Its agent, or None if that is in another process."""
+    """The chooser's agent, or None if that is in another process."""
     return chooser.agent if isinstance(chooser, Seat) else None
 
 
-def _play(
+def _play_episodes(
     rows: np.ndarray,
     seeds: np.ndarray,
     slots: np.ndarray,
@@ -241,34 +260,37 @@ def _play(
     Returns, for each of T steps, each game's card and whether that ended a round: int8 (T, 2, N).
     The card is negative where none was played.
     """
-    env = BatchEnv(
-        len(rows),
-        autoreset=False,
-        **asdict(replace(conditions.game, reward="tricks", illegal="forfeit")),
-    )
+    # `_score_forfeit` reads the tricks that a forfeit costs from this reward.
+    options = replace(conditions.game, reward="tricks", illegal="forfeit")
+    env = BatchEnv(len(rows), autoreset=False, **asdict(options))
     step = env.reset(seed=seeds, options={"scores": conditions.scores})
     rows["dealer"] = 1 - step.player
-    live, moves, pots = np.ones(len(rows), bool), [], np.zeros(len(rows), np.int64)
+    live = np.ones(len(rows), bool)
+    pots = np.zeros(len(rows), np.int64)
+    moves = []
     for chooser in choosers:
         chooser.start(slots, conditions.game)
+    choosers_by_seat = choosers[::-1] if seat else choosers
     while live.any():
-        cards = choose_cards(step, live, slots, choosers[::-1] if seat else choosers)
-        faults = np.flatnonzero(cards < 0)
-        causes, played = -cards[faults], np.where(live, cards, -1)
-        cards[faults] = step.action_mask[faults].argmin(axis=1)
-        lead = step.score[:, seat] - step.score[:, 1 - seat]
+        cards = choose_cards(step, live, slots, choosers_by_seat)
+        played = np.where(live, cards, -1)
+        faulty_games = np.flatnonzero(cards < 0)
+        faults = -cards[faulty_games]
+        # An illegal card makes the env end those games as forfeits.
+        cards[faulty_games] = step.action_mask[faulty_games].argmin(axis=1)
+        old_lead = step.score[:, seat] - step.score[:, 1 - seat]
         step = env.step(cards)
+        lead = step.score[:, seat] - step.score[:, 1 - seat]
         moves.append(np.array([played, step.round_done], np.int8))
         rows["rounds"] += step.round_done
-        new_lead = step.score[:, seat] - step.score[:, 1 - seat]
-        pots += np.sign(new_lead - lead)
-        finished = step.done & step.round_done
-        taken = step.score[finished] - conditions.scores
-        rows["tricks"][finished] = taken[:, seat]
-        rows["opponent_tricks"][finished] = taken[:, 1 - seat]
-        rows["outcome"][finished] = np.sign(new_lead[finished])
-        for game, cause in zip(faults.tolist(), causes, strict=True):
-            pots[game] += _add_forfeit(rows[game], step, game, seat, cause, conditions)
+        pots += np.sign(lead - old_lead)  # the scores change only when a round ends
+        played_out = step.done & step.round_done
+        tricks = step.score[played_out] - conditions.scores
+        rows["tricks"][played_out] = tricks[:, seat]
+        rows["opponent_tricks"][played_out] = tricks[:, 1 - seat]
+        rows["outcome"][played_out] = np.sign(lead[played_out])
+        for game, fault in zip(faulty_games.tolist(), faults, strict=True):
+            pots[game] += _score_forfeit(rows[game], step, game, seat, fault, conditions)
         live &= ~step.done
         if progress:
             progress(int(step.done.sum()))
@@ -277,21 +299,25 @@ def _play(
     return np.stack(moves)
 
 
-def _add_forfeit(
-    row: np.void, step: BatchStep, game: int, seat: int, cause: int, conditions: Conditions
+def _score_forfeit(
+    row: np.void, step: BatchStep, game: int, seat: int, fault: int, conditions: Conditions
 ) -> int:
     """Fill in the row of a forfeited game. The offender loses it and every remaining trick.
 
     Returns the pots that this wins for the player in `seat`, or loses if negative.
     """
     offender = int(step.reward[game].argmin())
-    lost = int(-step.reward[game, offender])
-    totals = step.score[game] + step.tricks[game] - conditions.scores
-    totals[1 - offender] += lost
-    row["tricks"], row["opponent_tricks"] = totals[seat], totals[1 - seat]
-    goal = rules.majority(conditions.game.size.tricks)
-    rounds = -(-int(step.tricks[game, 1 - offender] + lost) // goal)
-    row["rounds"] += rounds
-    row["outcome"] = outcome = -1 if offender == seat else 1
-    row["fault" if offender == seat else "opponent_fault"] = cause
-    return outcome * rounds
+    winner = 1 - offender
+    conceded = int(-step.reward[game, offender])
+    tricks = step.score[game] + step.tricks[game] - conditions.scores
+    tricks[winner] += conceded
+    row["tricks"] = tricks[seat]
+    row["opponent_tricks"] = tricks[1 - seat]
+    # The conceded tricks finish the current round, and in a match they may fill further rounds.
+    tricks_to_win = rules.majority(conditions.game.size.tricks)
+    conceded_rounds = math.ceil(int(step.tricks[game, winner] + conceded) / tricks_to_win)
+    row["rounds"] += conceded_rounds
+    outcome = -1 if offender == seat else 1
+    row["outcome"] = outcome
+    row["fault" if offender == seat else "opponent_fault"] = fault
+    return outcome * conceded_rounds

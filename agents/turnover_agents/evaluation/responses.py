@@ -1,5 +1,6 @@
 """Exact best responses to an agent, in one round of a small game."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
@@ -30,10 +31,16 @@ from turnover_env.size import Size
 MAX_SAMPLES = 10_000
 # A best response exploits the noise in sampled frequencies too, so few samples overestimate.
 ENOUGH_SAMPLES = 100
-_ASKED_AGAIN = 128  # of each batch of positions, to notice an agent that plays at random
-_TOLERATED_SHARE = 1e-3  # of those that may differ, since rounding can decide a near tie
-_PIECES = 16
-Plan = Callable[[Subgame], np.ndarray]  # gives each sequence's reach probability (S,)
+# To notice an agent that plays at random, this many positions of each batch are asked twice.
+_ASKED_AGAIN = 128
+# This share of the repeated answers may differ, since rounding can decide a near tie.
+_TOLERATED_SHARE = 1e-3
+_PIECES = 16  # the most pieces that the work is cut into
+
+# From observations (N, 560) and masks (N, 52) to the probabilities (N, 52) of the cards.
+Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# From a subgame to an agent's realization plan: each sequence's reach probability (S,).
+Plan = Callable[[Subgame], np.ndarray]
 
 
 def exploitability(
@@ -66,27 +73,36 @@ def exploitability(
         ValueError: The game is invalid or too large, or the agent has a memory, or gives an illegal
             card or invalid probabilities.
     """
-    options, samples = exact_options(reward, size), count("samples", samples, 1, MAX_SAMPLES)
+    options = exact_options(reward, size)
+    samples = count("samples", samples, 1, MAX_SAMPLES)
     player = pinned(agent, options)
-    seat, every = _checked_seat(player, options, seed), all_rows(options.size)
+    seat = _seat_in_small_game(player, options, seed)
+    subgames = all_rows(options.size)
 
-    def report(subgames: int) -> None:
+    def report(finished: int) -> None:
         if progress:
-            progress(subgames / len(every))
+            progress(finished / len(subgames))
 
     with workers_for(jobs) as workers:
         if isinstance(player, AgentRecord) and can_travel(player, seat.agent):
-            # A fast agent's answers serve many subgames of a piece, so quick work is left whole.
-            is_fast = deals_in_a_piece([player], options) == LARGEST_PIECE
-            length = len(every) if is_fast and is_quick(options.size) else -(-len(every) // _PIECES)
-            pieces = [
-                (start, every[start : start + length]) for start in range(0, len(every), length)
-            ]
+            pieces = _cut_into_pieces(subgames, player, options)
             work = partial(_gains_of_piece, player, options, samples, seed)
             gains = list(chain.from_iterable(workers.map(work, pieces, report)))
         else:
-            gains = _gains(seat, options, samples, every, report)
-    return float(sum(gains) / len(every))
+            gains = _gains(seat, options, samples, subgames, report)
+    return float(sum(gains) / len(subgames))
+
+
+def _cut_into_pieces(
+    subgames: list[Rows], player: AgentRecord, options: GameOptions
+) -> list[tuple[int, list[Rows]]]:
+    """For each piece of the work, the index of its first subgame and its subgames."""
+    # An agent's answers are reused only within a piece, so quick work is left whole.
+    is_fast_agent = deals_in_a_piece([player], options) == LARGEST_PIECE
+    if is_fast_agent and is_quick(options.size):
+        return [(0, subgames)]
+    length = math.ceil(len(subgames) / _PIECES)
+    return [(start, subgames[start : start + length]) for start in range(0, len(subgames), length)]
 
 
 def _gains_of_piece(
@@ -106,10 +122,12 @@ def _gains(
     seat: Seat, options: GameOptions, samples: int, subgames: list[Rows], report: Report
 ) -> list[float]:
     """What a best response wins in each of `subgames`, averaged over the two seats."""
-    plan, gains = _plan(seat, options, samples), []
+    plan = _plan_of(seat, options, samples)
+    gains = []
     for rows in subgames:
         subgame = build_subgame(options.size, rows, options.reward)
-        gains.append(respond(subgame.tree, plan(subgame))[0].mean())
+        values, _ = respond(subgame.tree, plan(subgame))
+        gains.append(values.mean())
         report(1)
     return gains
 
@@ -119,26 +137,32 @@ def best_response(
 ) -> Agent:
     """The deterministic agent that wins the `exploitability` of `agent`, for the same arguments.
 
-    It asks `agent` as it meets each pair of rows, so an agent object must not change meanwhile.
+    It asks `agent` for its policy whenever it meets a new pair of rows, so an agent object must
+    not change while its best response is in use.
     """
-    options, samples = exact_options(reward, size), count("samples", samples, 1, MAX_SAMPLES)
-    return _BestResponse(_checked_seat(agent, options, seed), options, samples, seed)
+    options = exact_options(reward, size)
+    samples = count("samples", samples, 1, MAX_SAMPLES)
+    return _BestResponse(_seat_in_small_game(agent, options, seed), options, samples, seed)
 
 
 class _BestResponse(TableAgent):
+    """Computes its response to `rival` in each subgame when it first plays there."""
+
     def __init__(self, rival: Seat, options: GameOptions, samples: int, seed: int) -> None:
-        self._rival, self._options, self._samples = rival, options, samples
-        self._plan = _plan(rival, options, samples)
+        self._rival = rival
+        self._options = options
+        self._samples = samples
+        self._plan = _plan_of(rival, options, samples)
         self._tables: dict[Rows, Table] = {}
         self.seed(seed)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The plan is a local function, which pickle cannot store."""
+        # The plan is a local function, which pickle cannot store.
         return {name: value for name, value in vars(self).items() if name != "_plan"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._plan = _plan(self._rival, self._options, self._samples)
+        self._plan = _plan_of(self._rival, self._options, self._samples)
 
     def check_game(self, size: Size) -> None:
         if size != self._options.size:
@@ -148,24 +172,49 @@ class _BestResponse(TableAgent):
         self.check_game(size)
         if rows not in self._tables:
             subgame = build_subgame(size, rows, self._options.reward)
-            self._tables[rows] = Table.of(subgame, respond(subgame.tree, self._plan(subgame))[1])
+            _, response = respond(subgame.tree, self._plan(subgame))
+            self._tables[rows] = Table.of(subgame, response)
         return self._tables[rows]
 
 
-def _checked_seat(player: Player, options: GameOptions, seed: int) -> Seat:
+def _seat_in_small_game(player: Player, options: GameOptions, seed: int) -> Seat:
     require_small(options.size)
     return take_seat(player, options, seed)
 
 
-def _refusing_randomness(
-    chances: Callable[..., np.ndarray], name: str
-) -> Callable[..., np.ndarray]:
-    """`chances`, which raises an InputError once its answers have failed to repeat."""
-    asked = differing = 0
+def _plan_of(seat: Seat, options: GameOptions, samples: int) -> Plan:
+    """The function that gives the agent's realization plan in any subgame."""
+    agent = seat.agent
+    if isinstance(agent, Mixture):
+        # A member plays a whole round, so it is the reach probabilities that are averaged.
+        plans = [_plan_of(member, options, samples) for member in agent.members]
+        return lambda subgame: agent.weights @ [plan(subgame) for plan in plans]
+    policy: Policy = policy_of(seat, options, samples)
+    if samples < ENOUGH_SAMPLES and not states_policy(agent):
+        policy = _refusing_randomness(policy, seat.name)
+    reader = _PolicyReader(policy, options.size)
 
-    def checked(seen: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    def plan(subgame: Subgame) -> np.ndarray:
+        if getattr(agent, "ignores_history", False):
+            table = reader.read_by_position(subgame)
+        else:
+            table = reader.read(subgame, np.arange(len(subgame.keys)))
+        # The two players' empty sequences come first, and then one for each legal card.
+        probabilities = np.concatenate([np.ones(2), table[~np.isnan(table)]])
+        return reach(subgame.tree, probabilities)
+
+    return plan
+
+
+def _refusing_randomness(policy: Policy, name: str) -> Policy:
+    """`policy`, with a check that raises an InputError once too many repeated answers differ."""
+    asked = 0
+    differing = 0
+
+    def checked(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         nonlocal asked, differing
-        first, again = chances(seen, masks), chances(seen[:_ASKED_AGAIN], masks[:_ASKED_AGAIN])
+        first = policy(observations, masks)
+        again = policy(observations[:_ASKED_AGAIN], masks[:_ASKED_AGAIN])
         asked += len(again)
         differing += int((first[:_ASKED_AGAIN] != again).any(axis=1).sum())
         if differing > 2 + _TOLERATED_SHARE * asked:
@@ -178,44 +227,39 @@ def _refusing_randomness(
     return checked
 
 
-def _plan(seat: Seat, options: GameOptions, samples: int) -> Plan:
-    agent = seat.agent
-    if isinstance(agent, Mixture):
-        # A member plays a whole round, so it is the reach probabilities that are averaged.
-        plans = [_plan(member, options, samples) for member in agent.members]
-        return lambda subgame: agent.weights @ [plan(subgame) for plan in plans]
-    chances = policy_of(seat, options, samples)
-    if samples < ENOUGH_SAMPLES and not states_policy(agent):
-        chances = _refusing_randomness(chances, seat.name)
-    known: dict[int, int] = {}  # by position: its row in `policies`
-    policies = np.empty((0, len(options.size.cards)))
+class _PolicyReader:
+    """Reads a policy at information sets, as a table with a row for each set.
 
-    def ask(subgame: Subgame, infosets: np.ndarray) -> np.ndarray:
-        """The probabilities (K, C) of the deck's cards, with NaN for those that are not legal."""
-        parts = (
-            np.where(masks, chances(seen, masks), np.nan)[:, options.size.cards]
-            for seen, masks in subgame.observations(infosets)
-        )
-        return np.concatenate([policies[:0], *parts])
+    A row has the probabilities of the deck's C cards, with NaN for those that are not legal.
+    """
 
-    def ask_once(subgame: Subgame) -> np.ndarray:
-        """The same for every infoset. Most share their position with one that was asked before."""
-        nonlocal policies
-        positions, firsts, copies = np.unique(
+    def __init__(self, policy: Policy, size: Size) -> None:
+        self._policy = policy
+        self._cards = size.cards
+        self._cache = np.empty((0, len(size.cards)))  # it has spare rows at its end
+        self._cache_rows: dict[int, int] = {}  # each known position's row in the cache
+
+    def read(self, subgame: Subgame, infosets: np.ndarray) -> np.ndarray:
+        """The table (K, C) for the information sets with the indices `infosets` (K,)."""
+        parts = [np.empty((0, len(self._cards)))]  # gives the shape if `infosets` is empty
+        for observations, masks in subgame.observations(infosets):
+            probabilities = np.where(masks, self._policy(observations, masks), np.nan)
+            parts.append(probabilities[:, self._cards])
+        return np.concatenate(parts)
+
+    def read_by_position(self, subgame: Subgame) -> np.ndarray:
+        """The table for all of a subgame's information sets, if the policy ignores the history.
+
+        Each position is asked only once. Most occur in many information sets and subgames.
+        """
+        positions, first_infosets, position_of_infoset = np.unique(
             subgame.positions, return_index=True, return_inverse=True
         )
-        old = len(known)
+        known = self._cache_rows
+        known_before = len(known)
         rows = np.array([known.setdefault(each, len(known)) for each in positions.tolist()], int)
-        if len(known) > len(policies):
-            policies = np.resize(policies, (2 * len(known), policies.shape[1]))
-        policies[old : len(known)] = ask(subgame, firsts[rows >= old])
-        return policies[rows[copies]]
-
-    def plan(subgame: Subgame) -> np.ndarray:
-        if getattr(agent, "ignores_history", False):
-            policy = ask_once(subgame)
-        else:
-            policy = ask(subgame, np.arange(len(subgame.keys)))
-        return reach(subgame.tree, np.concatenate([np.ones(2), policy[~np.isnan(policy)]]))
-
-    return plan
+        if len(known) > len(self._cache):
+            self._cache = np.resize(self._cache, (2 * len(known), len(self._cards)))
+        is_new = rows >= known_before
+        self._cache[known_before : len(known)] = self.read(subgame, first_infosets[is_new])
+        return self._cache[rows[position_of_infoset]]

@@ -49,6 +49,7 @@ class Hypotheses:
 
     @property
     def measure(self) -> str:
+        """What is tested: "margin" or "share"."""
         return "margin" if self.share is None else "share"
 
     @property
@@ -65,9 +66,11 @@ class Hypotheses:
         totals, counts, bounds = deal_totals(games, self.measure, FULL)
         null, alternative = (0, self.margin) if self.share is None else (0.5, self.share)
         estimate, error = ratio_error(totals, counts)
-        normal = (alternative - null) * (estimate - (null + alternative) / 2) / max(error**2, 1e-12)
-        empirical = log_likelihood(totals, counts, null if normal > 0 else alternative, bounds)
-        return math.copysign(min(abs(normal), max(-empirical - _FIT_PENALTY, 0)), normal)
+        midpoint = (null + alternative) / 2
+        normal = (alternative - null) * (estimate - midpoint) / max(error**2, 1e-12)
+        less_likely = null if normal > 0 else alternative
+        cap = max(-log_likelihood(totals, counts, less_likely, bounds) - _FIT_PENALTY, 0)
+        return math.copysign(min(abs(normal), cap), normal)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,17 +88,26 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         """`result.to_dict()`, with the decision and the test's settings under the key `sprt`."""
-        test = {"decision": self.decision, "log_likelihood_ratio": self.log_likelihood_ratio}
-        limits = {name: getattr(self.hypotheses, name) for name in ("measure", "error", "bound")}
-        limits[self.hypotheses.measure] = getattr(self.hypotheses, self.hypotheses.measure)
-        return {**self.result.to_dict(), "sprt": test | limits}
+        measure = self.hypotheses.measure
+        test = {
+            "decision": self.decision,
+            "log_likelihood_ratio": self.log_likelihood_ratio,
+            "measure": measure,
+            "error": self.hypotheses.error,
+            "bound": self.hypotheses.bound,
+            measure: getattr(self.hypotheses, measure),
+        }
+        return {**self.result.to_dict(), "sprt": test}
 
 
 def look_sizes(deals: int) -> list[int]:
     """The deals to play before each look at the data. Each adds about 10%, up to `deals` in all."""
-    sizes: list[int] = []
-    while (played := sum(sizes)) < deals:
-        sizes.append(min(max(_FIRST_LOOK, played // 10), arena.BATCH, deals - played))
+    sizes = []
+    played = 0
+    while played < deals:
+        wanted = max(_FIRST_LOOK, played // 10)
+        sizes.append(min(wanted, arena.BATCH, deals - played))
+        played += sizes[-1]
     return sizes
 
 
@@ -107,7 +119,8 @@ def decide(batches: Iterable[np.ndarray], hypotheses: Hypotheses) -> tuple[str, 
         games = np.concatenate(seen)
         evidence = hypotheses.evidence(games) if len(games) >= _FIRST_LOOK else 0.0
         if abs(evidence) >= hypotheses.bound:
-            return "stronger" if evidence > 0 else "not stronger", evidence, games
+            decision = "stronger" if evidence > 0 else "not stronger"
+            return decision, evidence, games
     return "undecided", evidence, games
 
 

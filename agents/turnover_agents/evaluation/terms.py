@@ -7,6 +7,8 @@ from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_env.errors import InputError, count
 
+_OWN_SETTINGS = "deals", "seed", "time_limit"  # the fields of `Terms` apart from the game
+
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
@@ -19,7 +21,7 @@ class Terms:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
-        arena.evaluation_stream(self.seed)
+        arena.evaluation_stream(self.seed)  # refuses an invalid seed
         if self.time_limit is not None and not 0 < self.time_limit <= 3600:
             raise InputError(
                 f"the time limit must be above 0 and at most 3600, not {self.time_limit}"
@@ -28,10 +30,11 @@ class Terms:
     @classmethod
     def of(cls, **keywords: Any) -> "Terms":
         """The terms for these fields, and for the arguments of `Conditions.of`."""
-        own = {key: keywords.pop(key) for key in ("deals", "seed", "time_limit") if key in keywords}
-        return cls(**own, conditions=Conditions.of(**keywords))
+        own = {key: value for key, value in keywords.items() if key in _OWN_SETTINGS}
+        game = {key: value for key, value in keywords.items() if key not in _OWN_SETTINGS}
+        return cls(**own, conditions=Conditions.of(**game))
 
     def keywords(self) -> dict[str, Any]:
-        """The reverse of `of`."""
-        own = {"deals": self.deals, "seed": self.seed, "time_limit": self.time_limit}
+        """The arguments for which `of` gives these terms."""
+        own = {key: getattr(self, key) for key in _OWN_SETTINGS}
         return own | self.conditions.keywords()

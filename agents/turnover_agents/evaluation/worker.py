@@ -1,4 +1,4 @@
-"""The process of an `IsolatedAgent`. Its arguments are JSON values."""
+"""The process of an `IsolatedAgent`. `isolation` describes the requests and the answers."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import numpy as np
 
 from turnover_agents.core.agent_record import read_records
 from turnover_agents.core.protocol import ServiceError
+from turnover_agents.core.seat import Seat
 from turnover_agents.core.user_code import MissingGuardError
 from turnover_agents.evaluation.faults import GuardedSeat
 from turnover_agents.evaluation.isolation import (
@@ -36,42 +37,60 @@ def _read_requests(requests: IO[bytes], waiting: "queue.SimpleQueue[bytes]") -> 
     os._exit(1)
 
 
-def main(stored: str, seed: str, options: str, calls: str) -> None:
-    entry, game = json.loads(stored), GameOptions(**json.loads(options))
-    (record,) = read_records({entry["name"]: entry}).values()
-    # Move the pipes off stdin and stdout, so that an agent may print or read input safely.
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
+def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """Move the pipes off stdin and stdout, so that an agent may print or read input safely."""
+    requests = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    return requests, answers
+
+
+def _answer(seat: Seat, game: GameOptions, request: bytes) -> int:
+    """A legal card, a negated fault, or SERVICE_FAILED."""
+    slot, starts_episode, observation, mask = REQUEST.unpack(request)
+    slots = np.array([slot])
+    observations = np.frombuffer(observation, np.float32)[None]
+    masks = np.frombuffer(mask, np.int8)[None]
+    try:
+        if starts_episode:
+            seat.start(slots, game)
+        return int(seat.act(observations, masks, slots)[0])
+    except ServiceError as error:
+        print(error.strerror or error, file=sys.stderr, flush=True)
+        return SERVICE_FAILED
+
+
+def main(record_json: str, seed: str, options_json: str, calls_json: str) -> None:
+    """Load the agent, and answer requests until the parent closes the pipe.
+
+    `calls_json` is the path of the log for a language model's calls, or null.
+    """
+    entry = json.loads(record_json)
+    (record,) = read_records({entry["name"]: entry}).values()
+    game = GameOptions(**json.loads(options_json))
+    calls = json.loads(calls_json)
+    requests, answers = _take_pipes()
+
+    def send(answer: int) -> None:
+        answers.write(answer.to_bytes(signed=True))
+
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests, waiting), daemon=True).start()
     startup.will_announce = False
-    startup.listeners.append(
-        lambda begins: answers.write(bytes([STARTUP_BEGINS if begins else STARTUP_ENDS]))
-    )
+    startup.listeners.append(lambda begins: send(STARTUP_BEGINS if begins else STARTUP_ENDS))
     try:
         seat = take_seat(record, game, int(seed), GuardedSeat)
-        if log := json.loads(calls):
-            keep_calls(seat.agent, Path(log))
+        if calls:
+            keep_calls(seat.agent, Path(calls))
     except MissingGuardError:
-        answers.write(bytes([UNGUARDED]))
+        send(UNGUARDED)
         sys.exit(1)
     except Exception as error:
         sys.exit(f"agent {record.name!r} did not load: {type(error).__name__}: {error}")
-    answers.write(bytes([READY_WITH_MEMORY if seat.has_memory else READY]))
+    send(READY_WITH_MEMORY if seat.has_memory else READY)
     while request := waiting.get():
-        slot, is_new, seen, mask = REQUEST.unpack(request)
-        slots, rows = (
-            np.array([slot]),
-            (np.frombuffer(seen, np.float32), np.frombuffer(mask, np.int8)),
-        )
-        try:
-            seat.start(slots[:is_new], game)
-            card = seat.act(rows[0][None], rows[1][None], slots)[0]
-        except ServiceError as error:
-            print(error.strerror or error, file=sys.stderr, flush=True)
-            card = SERVICE_FAILED
-        answers.write(int(card).to_bytes(signed=True))
+        send(_answer(seat, game, request))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnover_agents.core.code_files import check_stored_names
-from turnover_agents.evaluation.standings import Standings
+from turnover_agents.evaluation.results import Result
 from turnover_agents.evaluation.terms import Terms
 from turnover_agents.evaluation.tournament import run_tournament
 from turnover_agents.parallel.workers import Jobs, workers_for
@@ -31,9 +31,21 @@ class Heat(NamedTuple):
     number: int  # within its game
     runs: dict[str, Run]  # by method
 
+    def entrant(self, method: str) -> str:
+        """The name of the agent that plays for `method`."""
+        run = self.runs[method]
+        return agent_name(run.path, run.config)
+
+    def entrants(self) -> list[str]:
+        """The names of the agents of all methods."""
+        return [self.entrant(method) for method in self.runs]
+
 
 def plan_heats(study: Path, trusted: Iterable[str]) -> list[Heat]:
-    """The first heat of a game has each method's lowest seed, the second its next, and so on."""
+    """The heats of the sweep in `study`. Its stored code must be the user's own, or `trusted`.
+
+    The first heat of a game has each method's lowest seed, the second its next, and so on.
+    """
     groups = find_groups([("", str(study))])
     layout = Layout(groups)
     by_game: dict[Size, dict[str, list[Run]]] = defaultdict(dict)
@@ -42,13 +54,16 @@ def plan_heats(study: Path, trusted: Iterable[str]) -> list[Heat]:
         by_game[layout.games[name]][layout.methods[name]] = by_seed
     heats = []
     for game, methods in by_game.items():
-        for number in range(max(map(len, methods.values()))):
-            entrants = {method: runs[number] for method, runs in methods.items() if runs[number:]}
+        most_seeds = max(len(runs) for runs in methods.values())
+        for number in range(most_seeds):
+            entrants = {
+                method: runs[number] for method, runs in methods.items() if number < len(runs)
+            }
             if len(entrants) > 1:
                 heats.append(Heat(game, number, entrants))
     if not heats:
         raise InputError(f"{study} has no game with finished runs of two methods")
-    names = [agent_name(run.path, run.config) for heat in heats for run in heat.runs.values()]
+    names = [name for heat in heats for name in heat.entrants()]
     check_stored_names(names, [study], named=trusted, remedy="name it with --trust")
     return heats
 
@@ -68,7 +83,9 @@ def play_heats(
     `settings` are those of `Terms.of`, without the game's size.
     """
     games = list(dict.fromkeys(heat.game for heat in heats))
-    played: dict[tuple[Size, str, str], list[tuple[Heat, Standings]]] = defaultdict(list)
+    # For each game, method and opponent: the heats in which those two met, with their results.
+    meetings: dict[tuple[Size, str, str], list[tuple[Heat, Result]]] = defaultdict(list)
+    # By default timed games get one process, since other pairings could slow an agent down.
     is_timed = settings.get("time_limit") is not None
     with workers_for(1 if jobs is None and is_timed else jobs) as workers:
         for heat in heats:
@@ -76,7 +93,7 @@ def play_heats(
             terms = Terms.of(**{**settings, "seed": seed, **asdict(heat.game)})
             folder = out / folder_name(games.index(heat.game) + 1, str(heat.game))
             standings = run_tournament(
-                [agent_name(run.path, run.config) for run in heat.runs.values()],
+                heat.entrants(),
                 terms,
                 folder / f"heat-{heat.number}",
                 resume=resume,
@@ -85,20 +102,21 @@ def play_heats(
                 slurm=slurm,
             )
             for method, opponent in permutations(heat.runs, 2):
-                played[heat.game, method, opponent].append((heat, standings))
-    return [_pooled(*key, own) for key, own in played.items()]
+                result = standings.results[heat.entrant(method), heat.entrant(opponent)]
+                meetings[heat.game, method, opponent].append((heat, result))
+    return [
+        _pooled(game, method, opponent, played)
+        for (game, method, opponent), played in meetings.items()
+    ]
 
 
 def _pooled(
-    game: Size, method: str, opponent: str, heats: list[tuple[Heat, Standings]]
+    game: Size, method: str, opponent: str, played: list[tuple[Heat, Result]]
 ) -> dict[str, Any]:
-    results = []
-    for heat, standings in heats:
-        first, second = (
-            agent_name(heat.runs[m].path, heat.runs[m].config) for m in (method, opponent)
-        )
-        results.append(standings.results[first, second])
-    run = heats[0][0].runs[method]
+    """The result of `method` against `opponent` over all their heats, as JSON values."""
+    results = [result for _, result in played]
+    first_heat, _ = played[0]
+    run = first_heat.runs[method]
     pooled: dict[str, Any] = {
         "game": asdict(game),
         "method": method,
@@ -109,11 +127,22 @@ def _pooled(
     }
     for measure in "margin", "share", "winnings":
         values = [getattr(result, measure) for result in results]
-        if None in values:
+        if None in values:  # there are no winnings without a stake
             continue
-        # The spread across seeds includes the luck of the deals, since each heat has its own.
-        estimate = Samples(np.zeros(1), np.array(values)[:, None], np.zeros(1)).estimate("mean")
-        mean, half = float(estimate.value[0]), float(estimate.half[0])
-        interval = [mean - half, mean + half] if len(values) > 1 else [None, None]
-        pooled |= {measure: mean, f"{measure}_ci": interval, f"{measure}_by_seed": values}
+        pooled[measure], pooled[f"{measure}_ci"] = _mean_across_seeds(values)
+        pooled[f"{measure}_by_seed"] = values
     return pooled
+
+
+def _mean_across_seeds(values: list[float]) -> tuple[float, list[float | None]]:
+    """The mean and its 95% interval. A single seed has the interval [None, None]."""
+    # Each heat has its own deals, so the spread across seeds includes their luck.
+    samples = Samples(
+        positions=np.zeros(1), values=np.array(values)[:, None], shared_error=np.zeros(1)
+    )
+    estimate = samples.estimate("mean")
+    mean = float(estimate.value[0])
+    if len(values) == 1:
+        return mean, [None, None]
+    half_width = float(estimate.half[0])
+    return mean, [mean - half_width, mean + half_width]
