@@ -174,5 +174,8 @@ def test_each_json_output_has_the_same_fields_and_figures(run, name):
     found, old = output(run, OUTPUTS[name]["words"]), OUTPUTS[name]["json"]
     for point in old.get("curve", ()):
         point.pop("cpu_seconds", None)
-    # A review now values every legal card, so only its fields are the same.
+    if name == "analyze-record":
+        # A review values every legal card, unlike release 3. So it may find more mistakes, and
+        # only its fields are the same.
+        found["worst"] = found["worst"][: len(old["worst"])]
     assert_holds(found, old, values=name != "analyze-record")
