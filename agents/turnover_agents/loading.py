@@ -17,9 +17,8 @@ from turnover_agents.core.checkpoint_header import (
 )
 from turnover_agents.core.kinds import Kind
 from turnover_agents.core.mixture import Mixture
-from turnover_agents.core.protocol import Agent
+from turnover_agents.core.protocol import Agent, ShippedAgent
 from turnover_agents.core.seat import Seat
-from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.user_code import Code, code_name, import_named, signature_error
 from turnover_agents.core.validation import reseed
 from turnover_env.engine.dealing import MAX_SEED

@@ -12,7 +12,7 @@ from torch import nn
 
 from helpers import SIX, TINY, positions, settings
 from turnover_agents import analyze, evaluate, exploitability, load_agent, mixture, sequential_test
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.core.agent_spec import parse
 from turnover_agents.gym_env import TurnoverGymEnv
 from turnover_agents.gym_vector import TurnoverVectorEnv
@@ -90,7 +90,7 @@ def test_a_result_names_a_mixtures_networks_and_no_weights_that_have_changed(tin
     ],
 )
 def test_a_lasting_name_has_every_number(name, lasting):
-    assert describe(name).lasting_name == describe(lasting).lasting_name == lasting
+    assert describe_agent(name).lasting_name == describe_agent(lasting).lasting_name == lasting
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU(), torch.relu, "method"])
@@ -153,9 +153,8 @@ def test_any_path_works_wherever_an_agent_is_named(folder, tiny_run, run):
 
 def test_a_path_object_is_never_a_shipped_name(tiny_run, run):
     shutil.copytree(tiny_run, "quick")
-    assert (
-        describe(Path("quick")).weights == describe(tiny_run).weights != describe("quick").weights
-    )
+    weights = describe_agent(Path("quick")).weights
+    assert weights == describe_agent(tiny_run).weights != describe_agent("quick").weights
     assert load_config("smoke", start_from=Path("quick")).start_from == "./quick"
 
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import settings
 from turnover_agents import evaluate, load_agent
 from turnover_agents.core import checkpoint_files, kinds
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 
 # Published figures rest on these weights.
 CHECKSUMS = {
@@ -55,7 +55,7 @@ def remove_key(file, key):
 
 def test_a_numbered_network_never_changes():
     assert {
-        name: describe(name).weights for name in checkpoint_files.numbered_checkpoints()
+        name: describe_agent(name).weights for name in checkpoint_files.numbered_checkpoints()
     } == CHECKSUMS
 
 
@@ -101,4 +101,4 @@ def test_a_run_keeps_its_opponent(run, release):
     release()
     assert report(run, *words, "after", "--steps", 900)["result"] == expected
     assert expected["opponent_network"] == "quick-1"
-    assert describe("before").weights == describe("after").weights
+    assert describe_agent("before").weights == describe_agent("after").weights

@@ -19,7 +19,7 @@ from stored_files import (
     output,
 )
 from turnover_agents import load_agent
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_cli.app import app
 from turnover_cli.table.opponents import recorded_agent
 from turnover_env import format_record, load_record
@@ -49,7 +49,7 @@ def copy(run):
 @pytest.mark.parametrize(("label", "heads"), HEADS.items())
 def test_a_checkpoint_gives_the_same_answers_from_its_trained_heads(label, heads):
     name = NAMES.get(label, label)
-    assert describe(name).trained_heads == heads
+    assert describe_agent(name).trained_heads == heads
     assert_answers(label, name)
     if not heads:
         with pytest.raises(ValueError, match="margin head"):
@@ -57,7 +57,7 @@ def test_a_checkpoint_gives_the_same_answers_from_its_trained_heads(label, heads
 
 
 def test_a_saved_copy_keeps_its_margin_head():
-    assert "margin" in describe("copy.safetensors").trained_heads
+    assert "margin" in describe_agent("copy.safetensors").trained_heads
     assert_answers("pool-run", "copy.safetensors")
 
 
@@ -74,7 +74,7 @@ def test_a_run_of_a_corrected_algorithm_goes_on(name):
     config = train(None, name, resume=True)
     rows = metrics(Path(name))
     assert rows[: len(before)] == before and rows[-1]["step"] >= config.steps > before[-1]["step"]
-    assert "margin" in describe(name).trained_heads
+    assert "margin" in describe_agent(name).trained_heads
 
 
 def test_records_open_and_a_table_game_keeps_its_champion():

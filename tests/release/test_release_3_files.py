@@ -17,7 +17,7 @@ from stored_files import (
     output,
 )
 from turnover_agents import TextAgent, evaluate, load_agent, save_agent
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.text.call_log import read_calls
 from turnover_cli.app import app
 from turnover_cli.table.opponents import recorded_agent
@@ -147,7 +147,7 @@ def test_a_tournament_keeps_the_networks_that_names_meant(run):
     found = resumed(run, "search-tournament", "greedy")
     networks = [result["agent_network"] for result in found["results"][:2]]
     assert networks == ["expectimax-1", "champion-2+expectimax-1"]
-    assert describe("expectimax").network != "expectimax-1"
+    assert describe_agent("expectimax").network != "expectimax-1"
 
 
 def test_nash_goes_on_playing_for_wins_in_a_tournament(run):

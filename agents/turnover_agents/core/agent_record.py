@@ -134,22 +134,11 @@ class AgentRecord:
         return map(list, product(*choices))
 
 
-def describe(player: Any, size: Size = FULL) -> AgentRecord:
+def describe_agent(player: Any, size: Size = FULL) -> AgentRecord:
     """The record of anything that `parse` takes, for games of `size`. This imports no code."""
     spec = parse(player)
     networks = [with_number(name) for name in spec.networks(size)]
     return _make_record(spec.with_networks(networks, size))
-
-
-def describe_as_in_release(name: str, release: int) -> AgentRecord:
-    """The record of `name`, where a shipped network without a number is that of `release`."""
-    spec = parse(name)
-    networks = []
-    # Until release 3, `search` had the full game's default network in every game.
-    for network in spec.networks(FULL):
-        numbered = f"{network}-{release}"
-        networks.append(numbered if numbered in numbered_checkpoints() else network)
-    return describe(spec.with_networks(networks, FULL))
 
 
 def read_records(stored: Any) -> dict[str, AgentRecord]:

@@ -20,7 +20,6 @@ from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.user_code import IMPORT_NAME, Code, code_name, import_named
 from turnover_env.errors import InputError
 
-SWEEP_MANIFEST = store.SWEEP.manifest_name
 _OWN_PACKAGES = "turnover_env", "turnover_agents", "turnover_train", "turnover_cli"
 
 

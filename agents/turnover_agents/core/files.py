@@ -1,4 +1,4 @@
-"""Atomic file writes, folder locks, and the checksum of a file."""
+"""Atomic file writes, and the checksum of a file."""
 
 import errno
 import hashlib
@@ -19,23 +19,6 @@ _OPEN_FILES_ARE_LOCKED = os.name == "nt"
 
 class FileInUseError(OSError):
     """A file could not be replaced, because Windows protects a file that is open."""
-
-
-@contextmanager
-def locked(folder: Path, message: str) -> Iterator[None]:
-    """Create `folder` and lock it, or raise an InputError with `message` if it is already locked.
-
-    The operating system releases the lock if the process dies.
-    """
-    import filelock
-
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{message} in {folder}") from None
-    with held:
-        yield
 
 
 @contextmanager

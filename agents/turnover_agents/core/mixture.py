@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from turnover_agents.core.protocol import FORFEIT
+from turnover_agents.core.protocol import FORFEIT, ShippedAgent
 from turnover_agents.core.seat import Seat
-from turnover_agents.core.shipped_agent import ShippedAgent
 from turnover_agents.core.validation import reseed
 from turnover_env.errors import InputError
 from turnover_env.options import GameOptions

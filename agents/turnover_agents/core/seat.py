@@ -2,12 +2,12 @@
 
 import inspect
 import itertools
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
-from turnover_agents.core.protocol import FORFEIT
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import FORFEIT, ShippedAgent
 from turnover_env import card_name
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
@@ -16,6 +16,9 @@ from turnover_env.options import GameOptions
 # One agent may have several seats, so each seat numbers its games from a start of its own.
 _FIRST_NUMBERS = itertools.count(0, 1 << 32)
 ONE_SLOT = np.zeros(1, np.int64)  # the `slots` of a caller that plays one game at a time
+MAX_CARDS_IN_A_ROW = 2  # a player replies to one trick and then leads the next
+
+_Mask = TypeVar("_Mask")
 
 
 def has_memory(agent: Any) -> bool:
@@ -113,3 +116,18 @@ class Seat:
                 f"agent {self.name!r} has a memory, and a run could not resume against it: "
                 "give it the methods get_state(games) and set_state(games, state)"
             )
+
+
+def opponent_turns(to_move: Callable[[], _Mask]) -> Iterator[_Mask]:
+    """Yield the games in which the opponent must play a card. The caller plays it each time.
+
+    Args:
+        to_move: Returns the games in which it is now the opponent's turn: a bool for one game, or
+            a bool array or tensor (N,). A tensor is never read, since that would wait for its
+            device. So with tensors there are always two iterations, and a mask may be all False.
+    """
+    for _ in range(MAX_CARDS_IN_A_ROW):
+        turn = to_move()
+        if turn is False or (isinstance(turn, np.ndarray) and not turn.any()):
+            return
+        yield turn

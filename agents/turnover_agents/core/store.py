@@ -4,13 +4,13 @@ The modules in `older_formats` convert what earlier releases stored.
 """
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from turnover_agents.core.files import locked, write_atomically
+from turnover_agents.core.files import write_atomically
 from turnover_env.errors import InputError
 
 _Parsed = TypeVar("_Parsed")
@@ -44,9 +44,21 @@ class Store:
         """Whether `folder` has this kind of manifest."""
         return (folder / self.manifest_name).is_file()
 
-    def lock(self, folder: Path) -> AbstractContextManager[None]:
-        """Create `folder` and lock it, or raise an InputError if it is already locked."""
-        return locked(folder, f"another process is {self.activity}")
+    @contextmanager
+    def lock(self, folder: Path) -> Iterator[None]:
+        """Create `folder` and lock it, or raise an InputError if it is already locked.
+
+        The operating system releases the lock if the process dies.
+        """
+        import filelock
+
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"another process is {self.activity} in {folder}") from None
+        with held:
+            yield
 
     def write(self, folder: Path, content: Mapping[str, Any]) -> None:
         """Replace the manifest atomically with `content` and the format version."""

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from turnover_agents.core import kinds
-from turnover_agents.core.agent_record import AgentRecord, describe, joined
+from turnover_agents.core.agent_record import AgentRecord, describe_agent, joined
 from turnover_agents.core.agent_spec import AgentSpec, parse
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.loading import Player, load_agent, name_of
 from turnover_agents.text.replies import ReplyTotals
 from turnover_env.options import GameOptions
@@ -25,7 +25,7 @@ def pinned(player: Player, options: GameOptions) -> Player:
     if isinstance(player, AgentRecord):
         return player.located()
     spec = parse(player)
-    return describe(spec, options.size) if spec.target is None else spec.target
+    return describe_agent(spec, options.size) if spec.target is None else spec.target
 
 
 def lineup_of(player: Player, options: GameOptions) -> Lineup:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from turnover_agents.evaluation.conditions import Conditions
-from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_agents.evaluation.lineups import Lineup
+from turnover_agents.evaluation.statistics import Interval, ratio
 from turnover_agents.text.replies import ReplyTotals
 from turnover_env import rules
 from turnover_env.size import Size

@@ -10,9 +10,9 @@ import numpy as np
 
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.conditions import Conditions
-from turnover_agents.evaluation.intervals import log_likelihood, ratio_error
 from turnover_agents.evaluation.pairing import OnGame, Pairing
 from turnover_agents.evaluation.results import Result, deal_totals
+from turnover_agents.evaluation.statistics import log_likelihood, ratio_error
 from turnover_agents.loading import Player
 from turnover_agents.parallel.workers import Jobs
 from turnover_env.errors import InputError

@@ -10,9 +10,9 @@ import numpy as np
 from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Fault
-from turnover_agents.evaluation.intervals import Interval, rate_round_robin
 from turnover_agents.evaluation.lineups import lineup_of
 from turnover_agents.evaluation.results import STAKED_GAME, Result, deal_points, summarize
+from turnover_agents.evaluation.statistics import Interval, rate_round_robin
 from turnover_agents.text.replies import ReplyTotals
 
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from turnover_agents.core import store
-from turnover_agents.core.agent_record import AgentRecord, describe, read_records
+from turnover_agents.core.agent_record import AgentRecord, describe_agent, read_records
 from turnover_agents.core.agent_spec import name_text
 from turnover_agents.core.code_files import check_stored_names, is_running_script
 from turnover_agents.core.older_formats.manifests import upgraded_tournament
@@ -17,8 +17,12 @@ from turnover_agents.core.user_code import require_main_guard
 from turnover_agents.evaluation import arena
 from turnover_agents.evaluation.isolation import IsolatedAgent
 from turnover_agents.evaluation.standings import Standings, tabulate
-from turnover_agents.evaluation.terms import Terms
-from turnover_agents.evaluation.tournament_games import games_file, play_pairings, refuse_changes
+from turnover_agents.evaluation.tournament_games import (
+    Terms,
+    games_file,
+    play_pairings,
+    refuse_changes,
+)
 from turnover_agents.loading import take_seat
 from turnover_agents.parallel.pieces import can_travel
 from turnover_agents.parallel.workers import MAX_JOBS, Jobs, workers_for
@@ -76,7 +80,7 @@ def tournament(
         raise InputError("slurm needs out, a folder that the jobs can reach")
     with TemporaryDirectory() if out is None else nullcontext(out) as path:
         folder = user_path(path)
-        earlier_settings = stored(folder).get("terms", {}) if resume else {}
+        earlier_settings = stored_settings(folder) if resume else {}
         return run_tournament(
             [name_text(agent) for agent in agents],
             Terms.of(**overridden(earlier_settings, terms)),
@@ -135,10 +139,10 @@ def roster(agents: Sequence[str], folder: Path) -> list[str]:
     return list(dict.fromkeys([*earlier_agents, *agents]))
 
 
-def stored(folder: Path) -> dict[str, Any]:
+def stored_settings(folder: Path) -> dict[str, Any]:
     """The settings of the tournament in `folder`, for `Terms.of`. Empty if it holds none."""
     manifest = _read_manifest(folder)
-    return {"terms": manifest.terms.keywords()} if manifest else {}
+    return manifest.terms.keywords() if manifest else {}
 
 
 def _read_manifest(folder: Path) -> _Manifest | None:
@@ -187,7 +191,7 @@ def _checked_entrants(
     refuse_changes(earlier.values(), folder)
     size = terms.conditions.game.size
     return {
-        name: earlier[name].located() if name in earlier else describe(name, size)
+        name: earlier[name].located() if name in earlier else describe_agent(name, size)
         for name in agents
     }
 

@@ -1,4 +1,7 @@
-"""Plays a tournament's pairings, here, in workers or on Slurm, and keeps each in a file."""
+"""The terms of a tournament's pairings, and the playing of them.
+
+A pairing is played in this process, in workers or on Slurm, and its games are kept in a file.
+"""
 
 import errno
 import io
@@ -6,6 +9,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,23 +20,54 @@ from turnover_agents.core.agent_record import AgentRecord, changes
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.protocol import ServiceError
 from turnover_agents.evaluation import arena
+from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.evaluation.faults import Chooser, GuardedSeat
 from turnover_agents.evaluation.isolation import IsolatedAgent
 from turnover_agents.evaluation.pairing import Pairing, cut_into_pieces
 from turnover_agents.evaluation.results import game_dtype
 from turnover_agents.evaluation.standings import Played
-from turnover_agents.evaluation.terms import Terms
 from turnover_agents.loading import take_seat
 from turnover_agents.parallel.pieces import deals_in_a_piece
 from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_agents.text.text_agent import keep_calls, logged_totals
 from turnover_env.engine.dealing import derive_seed
-from turnover_env.errors import InputError
+from turnover_env.errors import InputError, count
 
 if TYPE_CHECKING:
     from turnover_agents.parallel.slurm import SlurmArray
 
 Pair = tuple[AgentRecord, AgentRecord]
+_OWN_SETTINGS = "deals", "seed", "time_limit"  # the fields of `Terms` apart from the game
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """The settings that all pairings of a tournament share."""
+
+    deals: int = 500
+    seed: int = 0
+    time_limit: float | None = None  # seconds for a move; if set, agents run in subprocesses
+    conditions: Conditions = field(default_factory=Conditions.of)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "deals", count("deals", self.deals, 2, arena.MAX_DEALS))
+        arena.evaluation_stream(self.seed)  # refuses an invalid seed
+        if self.time_limit is not None and not 0 < self.time_limit <= 3600:
+            raise InputError(
+                f"the time limit must be above 0 and at most 3600, not {self.time_limit}"
+            )
+
+    @classmethod
+    def of(cls, **keywords: Any) -> "Terms":
+        """The terms for these fields, and for the arguments of `Conditions.of`."""
+        own = {key: value for key, value in keywords.items() if key in _OWN_SETTINGS}
+        game = {key: value for key, value in keywords.items() if key not in _OWN_SETTINGS}
+        return cls(**own, conditions=Conditions.of(**game))
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments for which `of` gives these terms."""
+        own = {key: getattr(self, key) for key in _OWN_SETTINGS}
+        return own | self.conditions.keywords()
 
 
 class _Piece(NamedTuple):

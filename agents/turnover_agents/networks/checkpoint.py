@@ -131,7 +131,7 @@ def load(path: Path, module: Code = "") -> Checkpoint:
         network.require_independent_rows()
     heads = _stored_heads(path, metadata)
     network.trained_heads = tuple(head for head in network.head_weights() if head in heads)
-    training = {key: metadata[key] for key in ("config", "step") if key in metadata}
+    training: dict[str, Any] = {key: metadata[key] for key in ("config", "step") if key in metadata}
     network.origin = Origin(checkpoint_name(path), weights_checksum(network), training)
     extras = {
         name: tensor for name, tensor in tensors.items() if not name.startswith(NETWORK_PREFIX)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from helpers import random_cards
-from turnover_agents.core.opponent_turns import opponent_turns
+from turnover_agents.core.seat import opponent_turns
 from turnover_env import BatchEnv
 
 

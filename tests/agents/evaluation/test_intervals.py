@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from turnover_agents import evaluate
-from turnover_agents.evaluation.intervals import log_likelihood, ratio
+from turnover_agents.evaluation.statistics import log_likelihood, ratio
 
 SHARE, MARGIN = (0, 1), (-14, 14)
 # A pair's total over its two games, the true score per game, and the bounds.

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from turnover_agents.evaluation import intervals
-from turnover_agents.evaluation.intervals import elo_difference, fit_ratings, rate_round_robin
+from turnover_agents.evaluation import statistics
+from turnover_agents.evaluation.statistics import elo_difference, fit_ratings, rate_round_robin
 
 TRUTH = np.array([-150.0, 0, 150])
 
@@ -29,7 +29,7 @@ def test_the_formula_for_two_players_agrees_with_the_fit(points, opponent_points
 
 
 def test_intervals_cover_the_truth(rng, monkeypatch):
-    monkeypatch.setattr(intervals, "_RESAMPLES", 100)
+    monkeypatch.setattr(statistics, "_RESAMPLES", 100)
     share, covered = chances(TRUTH)[np.triu_indices(3, 1)][:, None], []
     for _ in range(150):
         # One draw decides a deal in every pairing, so that pairings are far from independent.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnover_agents.evaluation.intervals import student_half_width
+from turnover_agents.evaluation.statistics import student_half_width
 from turnover_env.errors import InputError
 from turnover_train.experiments.run_groups import AXES, Run
 

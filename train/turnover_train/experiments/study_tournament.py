@@ -11,8 +11,8 @@ import numpy as np
 
 from turnover_agents.core.code_files import check_stored_names
 from turnover_agents.evaluation.results import Result
-from turnover_agents.evaluation.terms import Terms
 from turnover_agents.evaluation.tournament import run_tournament
+from turnover_agents.evaluation.tournament_games import Terms
 from turnover_agents.parallel.workers import Jobs, workers_for
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError

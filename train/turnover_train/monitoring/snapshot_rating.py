@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from turnover_agents import Result
-from turnover_agents.evaluation.intervals import elo_difference
+from turnover_agents.evaluation.statistics import elo_difference
 from turnover_agents.networks.checkpoint import build_network, prefixed, under
 from turnover_agents.networks.network import Network
 

@@ -6,17 +6,30 @@
 | 2 | A checksum under `sha256`, and its checkpoint under `network` or `path`. |
 | 3 | The current record without `nash_reward`, since `nash` chose its reward differently. |
 
-The functions take and return JSON values.
+The functions that upgrade a manifest take and return JSON values.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from turnover_agents.core import kinds
-from turnover_agents.core.agent_record import describe_as_in_release, read_records
+from turnover_agents.core.agent_record import AgentRecord, describe_agent, read_records
 from turnover_agents.core.agent_spec import parse
+from turnover_agents.core.checkpoint_files import numbered_checkpoints
+from turnover_env.size import FULL
 
 _Entries = dict[str, Any]  # the stored records of agents, by name
+
+
+def describe_as_in_release(name: str, release: int) -> AgentRecord:
+    """The record of `name`, where a shipped network without a number is that of `release`."""
+    spec = parse(name)
+    networks = []
+    # Until release 3, `search` had the full game's default network in every game.
+    for network in spec.networks(FULL):
+        numbered = f"{network}-{release}"
+        networks.append(numbered if numbered in numbered_checkpoints() else network)
+    return describe_agent(spec.with_networks(networks, FULL))
 
 
 def upgraded_run(
