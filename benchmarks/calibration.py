@@ -12,7 +12,7 @@ import typer
 from benchmarks.rules import GAMES
 from turnover_agents import load_agent, match_equity
 from turnover_agents.evaluation.arena import evaluation_stream
-from turnover_agents.evaluation.intervals import ratio_error
+from turnover_agents.evaluation.statistics import ratio_error
 from turnover_agents.search.match_equity import MARGINS, MatchEquityTable
 from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import typer
 
 from turnover_agents import evaluate
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.core.files import write_atomically
 from turnover_cli.output.tables import with_interval
 from turnover_train.runtime import hardware
@@ -58,7 +58,7 @@ class Pairing(NamedTuple):
 def play(pairing: Pairing, out: Path) -> dict[str, Any]:
     """The result as `Result.to_dict` gives it, from the folder `out` if it is there already."""
     # `search` plays with the latest network, so its results hold only for that one.
-    network = [describe("search").network] if pairing.row == "search" else []
+    network = [describe_agent("search").network] if pairing.row == "search" else []
     path = out / f"{'_'.join([*pairing, *network, str(pairing.deals)])}.json"
     if not path.exists():
         result = evaluate(

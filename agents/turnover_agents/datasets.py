@@ -10,13 +10,13 @@ from typing import Any, BinaryIO, NamedTuple
 import h5py
 import numpy as np
 
-from turnover_agents.core.agent_record import AgentRecord, describe
+from turnover_agents.core.agent_record import AgentRecord, describe_agent
 from turnover_agents.core.files import atomic_file
 from turnover_agents.core.interrupts import signals_held
 from turnover_agents.core.seat import Seat
 from turnover_agents.evaluation.pairing import agent_seed, choose_cards, cut_into_pieces
 from turnover_agents.loading import take_seat
-from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
+from turnover_agents.parallel.pieces import can_run_in_worker, deals_in_a_piece
 from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.engine.dealing import MAX_SEED, derive_seed, spread_seed
@@ -56,10 +56,10 @@ def write_transitions(
     """Write a new HDF5 file with `agents` in seats 0 and 1. Returns the number of transitions."""
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
-    records = [describe(name, options.size) for name in agents]
+    records = [describe_agent(name, options.size) for name in agents]
     seats = _take_seats(records, options, stream, first_game=0)
     can_use_workers = all(
-        can_travel(record, seat.agent) for record, seat in zip(records, seats, strict=True)
+        can_run_in_worker(record, seat.agent) for record, seat in zip(records, seats, strict=True)
     )
     piece_size = _MAX_GAMES_IN_A_PIECE[options.episode]
     if can_use_workers:

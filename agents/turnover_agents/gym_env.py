@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from turnover_agents.core.opponent_turns import opponent_turns
-from turnover_agents.core.seat import ONE_SLOT
+from turnover_agents.core.seat import ONE_SLOT, opponent_turns
 from turnover_agents.core.validation import reseed
 from turnover_agents.loading import Player, take_seat
 from turnover_env.aec import TurnoverEnv

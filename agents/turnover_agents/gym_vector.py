@@ -10,7 +10,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from turnover_agents.core.opponent_turns import opponent_turns
+from turnover_agents.core.seat import opponent_turns
 from turnover_agents.core.validation import reseed
 from turnover_agents.gym_env import FORFEIT_WARNING
 from turnover_agents.loading import Player, take_seat

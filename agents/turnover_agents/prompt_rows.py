@@ -15,7 +15,7 @@ from turnover_agents.analysis.choices import draw_choices
 from turnover_agents.analysis.exam import last_observations
 from turnover_agents.analysis.judges import Judge
 from turnover_agents.analysis.positions import analyze
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.core.files import atomic_file
 from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.parallel.workers import Jobs, Report, workers_for
@@ -56,7 +56,7 @@ def write_prompts(
     games = count("games", games, 1, MAX_GAMES)
     # The label keeps these deals apart from those of exams, evaluations and training runs.
     stream = derive_seed("prompts", integer("seed", seed, 0, MAX_SEED))
-    judge_record = describe(judge, options.size)
+    judge_record = describe_agent(judge, options.size)
     loaded_judge = Judge(judge_record)
     loaded_judge.searcher.check_game(options.size)
     provenance = {

@@ -1,6 +1,6 @@
 """The `turnover` command, which registers each module of `commands`."""
 
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -46,7 +46,9 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"turnover-bridge {metadata.version('turnover-bridge')}")
+        from turnover_env import __version__  # imported here to keep --help fast
+
+        typer.echo(f"turnover-bridge {__version__}")
         raise typer.Exit
 
 

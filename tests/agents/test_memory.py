@@ -15,7 +15,7 @@ from turnover_agents import (
     mixture,
     tournament,
 )
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.core.agent_spec import parse
 from turnover_agents.gym_vector import TurnoverVectorEnv
 from turnover_cli.table.human_game import HumanGame
@@ -175,12 +175,12 @@ def test_a_mixture_draws_one_member_for_each_episode_by_weight():
 
 def test_a_mixture_is_recorded_by_its_members():
     name = f"0.5*quick,deterministic=true+.5*{COUNTER}"
-    record = describe(name)
+    record = describe_agent(name)
     assert record.lasting_name == name.replace("quick", "quick-2") and parse(name).code_names() == [
         COUNTER
     ]
-    assert record.short_checksum == describe(record.lasting_name).short_checksum
-    assert record.short_checksum != describe(name.replace("quick", "quick-1")).short_checksum
+    assert record.short_checksum == describe_agent(record.lasting_name).short_checksum
+    assert record.short_checksum != describe_agent(name.replace("quick", "quick-1")).short_checksum
 
 
 def test_history_tokens_are_the_plays_and_the_turned_cards_in_order():

@@ -22,7 +22,7 @@ from helpers import ROOT, SIX, positions
 from turnover_agents import load_agent
 from turnover_agents.core import kinds
 from turnover_agents.core.agent_spec import parse
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.gym_env import TurnoverGymEnv
 from turnover_agents.gym_vector import TurnoverVectorEnv
 from turnover_cli.app import app

@@ -12,11 +12,11 @@ from turnover_agents.analysis.mistakes import DECISION_KINDS, role_and_stage
 from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.protocol import FORFEIT
 from turnover_agents.core.seat import Seat
-from turnover_agents.evaluation.intervals import Interval, ratio
 from turnover_agents.evaluation.lineups import lineup_of, pinned
 from turnover_agents.evaluation.pairing import agent_seed
+from turnover_agents.evaluation.statistics import Interval, ratio
 from turnover_agents.loading import Player, take_seat
-from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
+from turnover_agents.parallel.pieces import can_run_in_worker, deals_in_a_piece
 from turnover_agents.parallel.workers import Jobs, Report, Workers, workers_for
 from turnover_agents.text.replies import ReplyTotals
 from turnover_agents.text.text_agent import reply_totals, text_agents
@@ -103,7 +103,7 @@ def grade(
         # Calls to a language model cost money, so it is not asked where all cards have one value.
         is_asked = questions.worst_losses > 0
     with workers_for(jobs) as workers:
-        if isinstance(player, AgentRecord) and can_travel(player, seat.agent):
+        if isinstance(player, AgentRecord) and can_run_in_worker(player, seat.agent):
             cards = _answer_in_pieces(workers, player, questions, seed, progress)
         else:
             cards = _answer(seat, questions, is_asked, progress)

@@ -8,7 +8,7 @@ from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.evaluation.lineups import pinned
 from turnover_agents.loading import Player, as_agent, name_of
 from turnover_agents.networks.network_agent import NetworkAgent
-from turnover_agents.parallel.pieces import can_travel
+from turnover_agents.parallel.pieces import can_run_in_worker
 from turnover_agents.parallel.workers import Outcome, Piece, Report, Workers
 from turnover_agents.search.expectimax import ExpectimaxAgent
 from turnover_agents.search.guided import SearchAgent
@@ -56,7 +56,7 @@ class Judge:
         progress: Report | None = None,
     ) -> Generator[Outcome, None, None]:
         """As `Workers.map`. `function` also gets the searcher, and must seed it for each piece."""
-        if can_travel(self._record, self.searcher):
+        if can_run_in_worker(self._record, self.searcher):
             return workers.map(partial(_work_on, self, function), pieces, progress)
         report = progress or _ignore_progress
         return (function(self.searcher, piece, report) for piece in pieces)

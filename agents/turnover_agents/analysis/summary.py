@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from turnover_agents.analysis.mistakes import DECISION_KINDS, role_and_stage
 from turnover_agents.analysis.review import PlayReview, severity
-from turnover_agents.evaluation.intervals import Interval, ratio_error
+from turnover_agents.evaluation.statistics import Interval, ratio_error, student_half_width
 from turnover_agents.search.objectives import MEASURES
 from turnover_env import Record
 
@@ -110,7 +109,7 @@ def _mean_and_interval(deals: list[list[float]]) -> tuple[float, Interval | None
     if len(deals) == 1:
         return float(totals[0] / counts[0]), None
     mean, error = ratio_error(totals, counts)
-    half_width = float(stdtrit(len(deals) - 1, 0.975)) * error
+    half_width = float(student_half_width(error, len(deals) - 1))
     return mean, (mean - half_width, mean + half_width)
 
 

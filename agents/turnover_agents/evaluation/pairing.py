@@ -17,7 +17,7 @@ from turnover_agents.evaluation.faults import Chooser, StrictSeat
 from turnover_agents.evaluation.lineups import Lineup, lineup_of, pinned
 from turnover_agents.evaluation.results import Result, game_dtype, summarize
 from turnover_agents.loading import Player, name_of, take_seat
-from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
+from turnover_agents.parallel.pieces import can_run_in_worker, deals_in_a_piece
 from turnover_agents.parallel.workers import Jobs, Report, one_torch_thread, workers_for
 from turnover_agents.text.text_agent import name_opponent, reply_totals
 from turnover_env import BatchEnv, BatchStep, Record, rules
@@ -109,7 +109,7 @@ class Pairing:
         players = cast(tuple[AgentRecord, AgentRecord], self._players)
         with workers_for(jobs) as workers:
             agents = [_agent_of(chooser) for chooser in self._seatings[0]]
-            if not all(map(can_travel, players, agents)):
+            if not all(map(can_run_in_worker, players, agents)):
                 for deals in counts:
                     yield self.play_next(deals, batch_size, progress, on_game)
                 return

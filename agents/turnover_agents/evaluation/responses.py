@@ -22,7 +22,7 @@ from turnover_agents.exact.nash import Table, TableAgent
 from turnover_agents.exact.sequence_form import reach, respond
 from turnover_agents.exact.tree import Rows, Subgame, all_rows, build_subgame
 from turnover_agents.loading import Player, take_seat
-from turnover_agents.parallel.pieces import can_travel, deals_in_a_piece
+from turnover_agents.parallel.pieces import can_run_in_worker, deals_in_a_piece
 from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
@@ -84,7 +84,7 @@ def exploitability(
             progress(finished / len(subgames))
 
     with workers_for(jobs) as workers:
-        if isinstance(player, AgentRecord) and can_travel(player, seat.agent):
+        if isinstance(player, AgentRecord) and can_run_in_worker(player, seat.agent):
             pieces = _cut_into_pieces(subgames, player, options)
             work = partial(_gains_of_piece, player, options, samples, seed)
             gains = list(chain.from_iterable(workers.map(work, pieces, report)))

@@ -24,7 +24,7 @@ from turnover_agents.evaluation.tournament_games import (
     refuse_changes,
 )
 from turnover_agents.loading import take_seat
-from turnover_agents.parallel.pieces import can_travel
+from turnover_agents.parallel.pieces import can_run_in_worker
 from turnover_agents.parallel.workers import MAX_JOBS, Jobs, workers_for
 from turnover_agents.text.prompt import PROMPT_VERSION
 from turnover_env.errors import InputError, count, integer
@@ -217,7 +217,7 @@ def _must_play_here(record: AgentRecord, terms: Terms) -> bool:
     """
     game = terms.conditions.game
     if terms.time_limit is None or not record.spec.code_names():
-        return not can_travel(record, take_seat(record, game, 0).agent)
+        return not can_run_in_worker(record, take_seat(record, game, 0).agent)
     # Under a time limit, a user's code never runs in this process.
     for leaf in record.spec.leaves():
         if leaf.kind.calls_server or not leaf.code_names():

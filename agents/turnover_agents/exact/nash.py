@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from turnover_agents.core.kinds import round_reward
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.core.validation import checked, sample
 from turnover_agents.exact.cfr import TOLERANCE, Solver, checked_tolerance
 from turnover_agents.exact.limits import require_small

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.core.validation import checked
 from turnover_env import LAYOUT, rules
 from turnover_env.cards import CARDS, RANKS, card_mask, card_masks

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 from torch import Tensor, nn
 
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.core.user_code import code_name, signature_error
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.core.validation import checked, observation_rows, sample
 from turnover_agents.networks import checkpoint
 from turnover_agents.networks.network import Network, Output, joined, log_policy

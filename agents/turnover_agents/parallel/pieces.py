@@ -16,7 +16,7 @@ from turnover_env.options import GameOptions
 _ROUNDS_IN_A_MATCH = 8
 
 
-def can_travel(player: object, agent: object) -> bool:
+def can_run_in_worker(player: object, agent: object) -> bool:
     """Whether `player` can be loaded again in another process, and play some of its games there.
 
     If not, one instance plays all of its games, in the calling process.

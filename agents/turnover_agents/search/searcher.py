@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.core.validation import checked
 from turnover_agents.search.sampled_deals import playable_rows
 

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from turnover_agents.core.mixture import Mixture
-from turnover_agents.core.protocol import FORFEIT, ServiceError
-from turnover_agents.core.shipped_agent import ShippedAgent
+from turnover_agents.core.protocol import FORFEIT, ServiceError, ShippedAgent
 from turnover_agents.core.validation import checked
 from turnover_agents.text.call_log import Call, CallLog, read_calls
 from turnover_agents.text.prompt import first_prompt, retry_prompt

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from turnover_agents.core.agent_record import describe, joined
+from turnover_agents.core.agent_record import describe_agent, joined
 from turnover_agents.evaluation.lineups import Lineup
 from turnover_agents.parallel.workers import Report, workers_for
 from turnover_cli import flags
@@ -86,7 +86,7 @@ def _load_judge(agent: str, sizes: list[Size]) -> tuple["Judge", str | None]:
     judge = Judge(agent)
     if not all(judge.searcher.search_for(size).objective.has_outcomes for size in sizes):
         writer.note("Without a trained outcome head, there are no chances of the pot or the match.")
-    networks = [describe(agent, size).shipped_networks for size in dict.fromkeys(sizes)]
+    networks = [describe_agent(agent, size).shipped_networks for size in dict.fromkeys(sizes)]
     return judge, joined(network for network in networks if network)
 
 

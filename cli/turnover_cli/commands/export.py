@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from turnover_agents import load_agent
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.core.files import atomic_file
 from turnover_cli import flags
 from turnover_cli.output.writer import say
@@ -19,7 +19,7 @@ def command(
     from turnover_agents.networks.export import CHECKED_BATCH_SIZES, export_onnx  # loads torch
     from turnover_agents.networks.network_agent import NetworkAgent
 
-    record = describe(agent)
+    record = describe_agent(agent)
     player = load_agent(record, seed=0)
     if not isinstance(player, NetworkAgent):
         raise InputError(

@@ -5,14 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+from turnover_agents.core import store
 from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.checkpoint_files import is_existing_path
-from turnover_agents.core.code_files import SWEEP_MANIFEST
 from turnover_agents.core.name_syntax import split_agent
 from turnover_agents.core.protocol import ServiceError
 from turnover_agents.evaluation.standings import Standings
-from turnover_agents.evaluation.terms import Terms
-from turnover_agents.evaluation.tournament import roster, run_tournament, stored
+from turnover_agents.evaluation.tournament import roster, run_tournament, stored_settings
+from turnover_agents.evaluation.tournament_games import Terms
 from turnover_agents.parallel.process import WorkerDiedError
 from turnover_cli import flags
 from turnover_cli.output import writer
@@ -66,7 +66,7 @@ def command(
         raise InputError("choose one of --json and --csv; both are always saved in the folder")
     out = output_folder(out, "tournament", resume=resume)
     # `settings` gathers the keywords of `Terms.of`. Flags override those of a resumed tournament.
-    settings = stored(out).get("terms", {}) if resume else {}
+    settings = stored_settings(out) if resume else {}
     agents = list(agents or [])
     for run in snapshots or []:
         agents += _snapshots_of(run)
@@ -124,7 +124,7 @@ def _snapshots_of(run: str) -> list[str]:
 
 def _named_sweep(agents: list[str]) -> Path | None:
     """The folder of the sweep that `agents` name, if they name one."""
-    sweeps = [name for name in agents if is_existing_path(f"{name}/{SWEEP_MANIFEST}")]
+    sweeps = [name for name in agents if is_existing_path(f"{name}/{store.SWEEP.manifest_name}")]
     if not sweeps:
         return None
     if len(agents) > 1:
@@ -146,7 +146,7 @@ def _play_round_robin(agents: list[str], terms: Terms, launch: _Launch) -> Stand
                 agents, terms, out, resume=resume, progress=advance, jobs=jobs, slurm=slurm
             )
     except (KeyboardInterrupt, ServiceError, WorkerDiedError):
-        if stored(out):
+        if stored_settings(out):
             # A stored agent that runs code or calls a server is used only if it is named again.
             named_again = [name for name in roster(agents, out) if parse(name).code_names()]
             again = shell_line("turnover", "tournament", *named_again, "--out", out, "--resume")

@@ -11,10 +11,10 @@ from rich.text import Text
 from turnover_agents import ReplyTotals, Result
 from turnover_agents.core.text import one_line
 from turnover_agents.evaluation.conditions import Conditions
-from turnover_agents.evaluation.intervals import Interval
 from turnover_agents.evaluation.lineups import Lineup
 from turnover_agents.evaluation.results import Summary
 from turnover_agents.evaluation.sequential import Verdict
+from turnover_agents.evaluation.statistics import Interval
 from turnover_agents.text.replies import CAUSES, TOKENS
 from turnover_cli.output.writer import say
 from turnover_env.options import GameOptions

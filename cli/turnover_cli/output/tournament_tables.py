@@ -6,7 +6,7 @@ from typing import Any
 
 from turnover_agents import ReplyTotals
 from turnover_agents.evaluation.standings import Standings
-from turnover_agents.evaluation.terms import Terms
+from turnover_agents.evaluation.tournament_games import Terms
 from turnover_cli.output.tables import (
     evaluation_text,
     measured,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_cli.table import advice
 from turnover_cli.table.background import Background, Report
 from turnover_cli.table.opponents import movers_view
@@ -98,7 +98,7 @@ class Coach:
 
     def _name(self, size: Size) -> str:
         """The judge's name on the page, which says what network it uses in this game."""
-        agent = describe(self._judge, size)
+        agent = describe_agent(self._judge, size)
         if self._judge == DEFAULT_JUDGE:
             return f"{DEFAULT_JUDGE} with {agent.shipped_networks}"
         return agent.lasting_name

@@ -6,16 +6,12 @@ import numpy as np
 
 from turnover_agents import load_agent
 from turnover_agents.core import kinds
-from turnover_agents.core.agent_record import (
-    AgentRecord,
-    describe,
-    describe_as_in_release,
-    training_config,
-)
+from turnover_agents.core.agent_record import AgentRecord, describe_agent, training_config
 from turnover_agents.core.agent_spec import AgentSpec, normalized, parse
 from turnover_agents.core.checkpoint_files import default_network, with_number
 from turnover_agents.core.checkpoint_header import trained_game
 from turnover_agents.core.kinds import distinct_names
+from turnover_agents.core.older_formats.manifests import describe_as_in_release
 from turnover_agents.core.seat import ONE_SLOT, Seat
 from turnover_agents.loading import take_seat
 from turnover_env import Record
@@ -43,7 +39,7 @@ class Opponent:
         self.name = name
         self.spec = parse(name)
         self._seed = seed
-        self._records = {FULL: describe(self.spec)}
+        self._records = {FULL: describe_agent(self.spec)}
         # Loading at once refuses a bad name early. The first seat that can use this copy takes it.
         self._spare_agent: Any = load_agent(self._records[FULL], seed=seed)
         self._seats: dict[GameOptions, Seat] = {}
@@ -56,7 +52,7 @@ class Opponent:
             if self.spec.networks(size) == self.spec.networks(FULL):
                 self._records[size] = self._records[FULL]
             else:
-                self._records[size] = describe(self.spec, size)
+                self._records[size] = describe_agent(self.spec, size)
         return self._records[size]
 
     def shown_name(self, size: Size) -> str:
@@ -199,7 +195,7 @@ def recorded_agent(record: Record, seat: int) -> str:
             "If you trust that code, name it as AGENT of turnover play"
         )
     name = recorded_name(name)
-    checksum = describe(name).short_checksum
+    checksum = describe_agent(name).short_checksum
     if checksum and record.checksums[seat] not in ("", checksum):
         raise InputError(
             f"the weights of {name!r} have changed since this game was last played. To play on "

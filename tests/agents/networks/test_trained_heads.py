@@ -5,7 +5,7 @@ import torch
 
 from helpers import TINY, positions
 from turnover_agents import SuitNetwork, analyze, load_agent, save_agent
-from turnover_agents.core.agent_record import describe
+from turnover_agents.core.agent_record import describe_agent
 from turnover_train import Config, train
 
 SEEN, MASKS = positions(4, 20)
@@ -13,7 +13,7 @@ SEEN, MASKS = positions(4, 20)
 
 def test_every_use_of_an_untrained_head_is_refused_by_name(tmp_path):
     train(Config(**TINY, start_from="quick", margin_weight=0, outcome_weight=0.1), tmp_path)
-    assert describe(str(tmp_path)).trained_heads == ("outcome",)
+    assert describe_agent(str(tmp_path)).trained_heads == ("outcome",)
     uses = (
         lambda: load_agent(tmp_path).expected_margin(SEEN),
         lambda: load_agent("search", network=tmp_path),
@@ -42,10 +42,10 @@ def test_a_copy_keeps_its_heads_and_way_of_playing_until_its_weights_change(tmp_
     agent, file = load_agent("quick", deterministic=True), tmp_path / "w.safetensors"
     save_agent(agent, file)
     assert (load_agent(file).act(SEEN, MASKS) == agent.act(SEEN, MASKS)).all()
-    copy, original = describe(str(file)), describe("quick,deterministic=true")
+    copy, original = describe_agent(str(file)), describe_agent("quick,deterministic=true")
     assert list(copy.checksums().values()) == list(original.checksums().values())
     assert copy.trained_heads == ("margin", "outcome")
     with torch.no_grad():
         agent.network.critic.weight += 1
     save_agent(agent, file)
-    assert describe(str(file)).trained_heads == ()
+    assert describe_agent(str(file)).trained_heads == ()

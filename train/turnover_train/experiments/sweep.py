@@ -14,7 +14,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from turnover_agents.core.files import locked
+from turnover_agents.core import store
 from turnover_agents.core.user_code import require_main_guard
 from turnover_env.errors import InputError, integer
 from turnover_env.text_files import user_path
@@ -99,7 +99,7 @@ def sweep(
     inputs = _shared_inputs(out, groups, asked)
 
     failures: dict[Path, str] = {}
-    with locked(out, "another process is running a sweep"):
+    with store.SWEEP.lock(out):
         if _stored_groups(out, resume) != stored:
             raise InputError(f"another process has just changed the sweep in {out}")
         sweep_folder.write_groups(out, groups)

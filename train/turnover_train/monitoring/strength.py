@@ -10,8 +10,8 @@ from turnover_agents.core.agent_record import AgentRecord
 from turnover_agents.core.validation import states_policy
 from turnover_agents.evaluation.arena import play_pairs
 from turnover_agents.evaluation.conditions import Conditions
-from turnover_agents.evaluation.intervals import Interval
 from turnover_agents.evaluation.responses import ENOUGH_SAMPLES, exploitability
+from turnover_agents.evaluation.statistics import Interval
 from turnover_agents.exact.limits import is_quick
 from turnover_agents.loading import Player, network_agent
 from turnover_agents.networks.network import Network

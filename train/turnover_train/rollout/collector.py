@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from turnover_agents.core.opponent_turns import opponent_turns
+from turnover_agents.core.seat import opponent_turns
 from turnover_agents.networks.network import Network, Output, joined, log_policy
 from turnover_env import BatchStep
 from turnover_train.config.keys import Config

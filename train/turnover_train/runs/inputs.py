@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from turnover_agents.core.agent_record import AgentRecord, describe
+from turnover_agents.core.agent_record import AgentRecord, describe_agent
 from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.checkpoint_files import is_existing_path
 from turnover_agents.core.code_files import check_stored_names, code_checksum
@@ -44,7 +44,7 @@ def find_inputs(config: Config, earlier: Mapping[str, AgentRecord], *, is_new: b
         if name in earlier:
             agents[name] = replace(earlier[name], spec=spec).located()
         else:
-            agents[name] = describe(spec, config.size)
+            agents[name] = describe_agent(spec, config.size)
 
     checksums: dict[str, str] = {}
     for record in agents.values():

@@ -6,6 +6,8 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
+from turnover_env import __version__
+
 _DISTRIBUTION = "turnover-bridge"
 
 
@@ -13,7 +15,7 @@ def code_version() -> dict[str, str | bool | None]:
     """The versions of this package, Python, numpy and torch, and the git commit if it is known."""
     commit, modified = _commit()
     return {
-        _DISTRIBUTION: metadata.version(_DISTRIBUTION),
+        _DISTRIBUTION: __version__,
         "commit": commit,
         "modified": modified,
         "python": platform.python_version(),
