@@ -58,7 +58,9 @@ def ratios(numerators: Sequence[float], denominators: Sequence[float]) -> str:
 
 def mean_with_interval(values: Any, decimals: int = 2) -> str:
     """The mean of independent values with Student's 95% interval, such as `+0.52 ±0.10`."""
-    from scipy import stats  # It is imported late, so that it does not count as measured memory.
+    # Imported here, so that it does not count as memory in the benchmarks that measure that.
+    from turnover_agents.evaluation.statistics import student_half_width
 
-    half_width = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    error = np.std(values, ddof=1) / np.sqrt(len(values))
+    half_width = student_half_width(error, len(values) - 1)
     return f"{np.mean(values):+.{decimals}f} ±{half_width:.{decimals}f}"

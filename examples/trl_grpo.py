@@ -25,6 +25,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, set_
 from trl import GRPOConfig, GRPOTrainer
 
 from turnover_agents import Reply, TextAgent, card_reward, grade
+from turnover_env import __version__
 
 TRAINED_LAYERS = 10  # Only the last layers are trained, which shortens the backward pass.
 REPLY_TOKENS = 24
@@ -85,7 +86,8 @@ def report(stage: str, model: Any, tokenizer: Any, positions: int, out: Path) ->
     log = out / f"{stage}.jsonl"
     agent = TextAgent(Replier(model, tokenizer), log=log, settings={"stage": stage})
     result = grade(agent, positions=positions)
-    (out / f"{stage}.json").write_text(json.dumps(result.to_dict()), encoding="utf-8")
+    saved = {"turnover_version": __version__, **result.to_dict()}
+    (out / f"{stage}.json").write_text(json.dumps(saved), encoding="utf-8")
     _, loss, (low, high) = result.kinds["all"]
     print(f"{stage}: {loss:.3f} tricks lost ({low:.3f} to {high:.3f}), {result.forfeits} forfeits")
 

@@ -31,7 +31,7 @@ def assert_holds(new, old, *, values=True):
     """`new` has every field of the JSON value `old`, with the same type and value."""
     assert type(new) is type(old)
     if isinstance(old, dict):
-        for key in old:
+        for key in old.keys() - {"turnover_version"}:
             assert_holds(new[key], old[key], values=values and not key.endswith(INTERVALS))
     elif isinstance(old, list):
         for pair in zip(new, old, strict=True):

@@ -76,5 +76,11 @@ def test_the_data_command_writes_the_same_file(run):
 def test_each_json_output_has_the_same_fields_and_figures(run, name):
     shutil.rmtree("tournament")
     found = output(run, OUTPUTS[name]["words"])
+    if name == "compare":
+        # Groups have shorter names than in release 1, so they are matched by their order.
+        old_names = dict(zip(found["groups"], OUTPUTS[name]["json"]["groups"], strict=True))
+        found["groups"] = {old_names[group]: runs for group, runs in found["groups"].items()}
+        for result in found["results"]:
+            result["group"] = old_names[result["group"]]
     # The exploiter's figures depend on the clock, and on training defaults that may be tuned.
     assert_holds(found, OUTPUTS[name]["json"], values=name != "exploit")
