@@ -11,6 +11,10 @@ from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS, card_mask, card_masks, members
 from turnover_env.observation import FLAGS, TIMES
 
+# Observations are written in parts, since a large temporary array costs page faults in every step.
+_ROWS_AT_ONCE = 256
+_TIME_UNIT = observation.time_of(1)
+
 
 def play(
     fields: np.ndarray,
@@ -105,12 +109,20 @@ def observe(
     p = rules.Position(*fields)
     n = len(seat)
     words = _packed_flags(observation.flags(p, seat, live, deck_flags), n)
-    result[:, :FLAGS] = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(n, FLAGS)
-    result[:, FLAGS : FLAGS + TIMES] = observation.time_of(times.astype(np.float32))
     # The index of the observer's score in the flattened `score`. The opponent's is its neighbour.
     own = 2 * np.arange(n) + seat
-    scalars = observation.scalars(p, seat, score.take(own), score.take(own ^ 1), target, length)
-    result[:, FLAGS + TIMES :] = np.array(scalars, np.float32).T
+    scalars = np.array(
+        observation.scalars(p, seat, score.take(own), score.take(own ^ 1), target, length),
+        np.float32,
+    )
+    for start in range(0, n, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        bits = np.unpackbits(words[rows].view(np.uint8), bitorder="little")
+        scaled_times = times[rows].astype(np.float32)
+        scaled_times *= _TIME_UNIT
+        result[rows, :FLAGS] = bits.reshape(-1, FLAGS)
+        result[rows, FLAGS : FLAGS + TIMES] = scaled_times
+        result[rows, FLAGS + TIMES :] = scalars[:, rows].T
 
 
 def _packed_flags(sets: tuple[np.ndarray, ...], n: int) -> np.ndarray:
