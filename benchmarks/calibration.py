@@ -17,21 +17,21 @@ from turnover_agents.search.match_equity import MARGINS, MatchEquityTable
 from turnover_cli.output.tables import print_table
 from turnover_env import BatchEnv
 from turnover_env.errors import one_of
+from turnover_env.options import Setup
 from turnover_env.rules import TRICKS
-from turnover_env.size import Size
 
 BINS = 10
 TARGET = 100  # the points that win a match
 SCORES = (0, 0), (10, 0), (60, 50), (85, 85), (90, 85), (88, 90)
 
 
-def self_play(agent: Any, rounds: int, seed: int, size: Size) -> tuple[np.ndarray, ...]:
+def self_play(agent: Any, rounds: int, seed: int, setup: Setup) -> tuple[np.ndarray, ...]:
     """Play `rounds` rounds, and return three arrays (M,) with an entry for each move.
 
     They hold the move's round, the mover's predicted chance of winning the pot, and the mover's
     final margin. The first `rounds` moves are the opening leads.
     """
-    env = BatchEnv(rounds, episode="round", reward="tricks", autoreset=False, **asdict(size))
+    env = BatchEnv(rounds, episode="round", reward="tricks", autoreset=False, **asdict(setup))
     step = env.reset(seed=evaluation_stream(seed))
     margins = np.zeros((rounds, 2))
     moves = []
@@ -66,14 +66,14 @@ def _print_calibration(
     print_table(["chance of the pot", "moves", "predicted", "won", "gap"], rows)
 
 
-def _print_match_equities(agent: Any, size: Size, leader_margins: np.ndarray) -> None:
+def _print_match_equities(agent: Any, setup: Setup, leader_margins: np.ndarray) -> None:
     """Show the agent's match equities beside those that the margins (rounds,) imply."""
     frequencies = (leader_margins[:, None] == MARGINS).mean(axis=0)
     observed_table = MatchEquityTable(frequencies, TRICKS)
     rows = []
     for score, other_score in SCORES:
         predicted = match_equity(
-            (score, other_score), deals_next=False, agent=agent, **asdict(size)
+            (score, other_score), deals_next=False, agent=agent, **asdict(setup)
         )
         needed = np.array([TARGET - score])
         other_needed = np.array([TARGET - other_score])
@@ -86,11 +86,11 @@ def main(name: str, rounds: int = 10_000, seed: int = 2026, game: str = "standar
     """Compare NAME's predictions in self-play, and its match equities, with what happened."""
     one_of("game", game, GAMES)
     agent = load_agent(name, seed=seed)
-    size = Size(**GAMES[game])
-    games, chances, margins = self_play(agent, rounds, seed, size)
+    setup = Setup(**GAMES[game])
+    games, chances, margins = self_play(agent, rounds, seed, setup)
     _print_calibration(games, chances, margins, rounds)
     print()
-    _print_match_equities(agent, size, margins[:rounds])
+    _print_match_equities(agent, setup, margins[:rounds])
 
 
 if __name__ == "__main__":

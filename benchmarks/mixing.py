@@ -22,7 +22,7 @@ from turnover_agents.exact.sequence_form import reach, respond
 from turnover_agents.exact.tree import Rows, Tree, all_rows, build_subgame
 from turnover_cli.output.tables import print_table
 from turnover_env.cards import RANKS, SUITS, members
-from turnover_env.size import CHOICES, Size
+from turnover_env.options import CHOICES, Setup
 
 # Each layout is (suits, ranks, piles, hand cards). A game without a pile or without a hand card is
 # left out, since no card is then known to only one player, and a pure strategy is optimal.
@@ -132,13 +132,13 @@ def gaps(tree: Tree, seconds: float) -> tuple[float, float, float]:
     return against_likeliest.mean(), max(low.mean(), 0), high.mean()
 
 
-def distinct_subgames(size: Size) -> Counter[Rows]:
+def distinct_subgames(setup: Setup) -> Counter[Rows]:
     """Count the subgames, treating as one those that differ only in the order of the side suits."""
-    end = SUITS - 1 if size.trump == "spades" else SUITS  # Spades are the last suit.
-    side_suits = range(SUITS - size.suits, end)
+    end = SUITS - 1 if setup.trump == "spades" else SUITS  # Spades are the last suit.
+    side_suits = range(SUITS - setup.suits, end)
     renamings = [dict(zip(side_suits, order, strict=True)) for order in permutations(side_suits)]
     counts: Counter[Rows] = Counter()
-    for first, second in all_rows(size):
+    for first, second in all_rows(setup):
         equivalents = [(_renamed(first, suits), _renamed(second, suits)) for suits in renamings]
         counts[min(equivalents)] += 1
     return counts
@@ -159,11 +159,11 @@ def main(seconds: float = 20) -> None:
     table = []
     games = product(LAYOUTS, CHOICES["follow"], CHOICES["trump"], ("win", "tricks"))
     for layout, follow, trump, reward in games:
-        size = Size(*layout, follow, trump)
-        subgames = distinct_subgames(size)
-        found = [gaps(build_subgame(size, rows, reward).tree, seconds) for rows in subgames]
+        setup = Setup(*layout, follow, trump)
+        subgames = distinct_subgames(setup)
+        found = [gaps(build_subgame(setup, rows, reward).tree, seconds) for rows in subgames]
         means = np.average(found, axis=0, weights=list(subgames.values()))
-        table.append([f"{size}, {reward}", *(f"{mean:z.4f}" for mean in means)])
+        table.append([f"{setup}, {reward}", *(f"{mean:z.4f}" for mean in means)])
     print_table(["game", "likeliest card", "best pure play, at least", "at most"], table)
 
 

@@ -18,7 +18,7 @@ from turnover_agents.core.checkpoint_files import default_network
 from turnover_agents.search.guided import SearchAgent
 from turnover_cli.output.tables import print_table
 from turnover_env import Record
-from turnover_env.size import CHOICES, Size
+from turnover_env.options import CHOICES, Setup
 
 HANDS = range(0, 13, 2)
 BINS = 5
@@ -27,14 +27,14 @@ BINS = 5
 class Forecast(NamedTuple):
     """What the page would have shown at one position, and how that round ended."""
 
-    size: Size
+    setup: Setup
     chance: float
     has_won: bool
     margin: float
     final_margin: int
 
 
-def forecasts(judge: SearchAgent, size: Size, rounds: int, seed: int) -> list[Forecast]:
+def forecasts(judge: SearchAgent, setup: Setup, rounds: int, seed: int) -> list[Forecast]:
     """One random position from each of `rounds` deals, between the page's default opponents."""
     records: list[Record] = []
 
@@ -42,8 +42,8 @@ def forecasts(judge: SearchAgent, size: Size, rounds: int, seed: int) -> list[Fo
         if seat == 0:
             records.append(record)
 
-    player = default_network(size)
-    evaluate(player, player, deals=rounds, seed=seed, on_game=keep, **size.stated())
+    player = default_network(setup)
+    evaluate(player, player, deals=rounds, seed=seed, on_game=keep, **setup.stated())
     rng = np.random.default_rng(seed)
     found = []
     for record in records:
@@ -53,7 +53,7 @@ def forecasts(judge: SearchAgent, size: Size, rounds: int, seed: int) -> list[Fo
         margin, chance, _ = judgement.prospect(judgement.best)
         assert chance is not None
         final = record.scores[-1][seat] - record.scores[-1][1 - seat]
-        found.append(Forecast(size, chance, final > 0, margin, final))
+        found.append(Forecast(setup, chance, final > 0, margin, final))
     return found
 
 
@@ -65,21 +65,21 @@ def _grouped(found: list[Forecast]) -> dict[str, list[Forecast]]:
         groups[f"chance {index / BINS:.1f} to {(index + 1) / BINS:.1f}"] = inside
     for option, values in {"hand_cards": HANDS, **CHOICES}.items():
         for value in values:
-            inside = [each for each in found if getattr(each.size, option) == value]
+            inside = [each for each in found if getattr(each.setup, option) == value]
             groups[f"{option}={value}"] = inside
     return groups
 
 
 def main(rounds: int = 80, seed: int = 3200) -> None:
     """Judge one position in each of --rounds deals of each game that the New game form offers."""
-    sizes = [
-        Size(piles=13 - hand // 2, hand_cards=hand, follow=follow, trump=trump)
+    setups = [
+        Setup(piles=13 - hand // 2, hand_cards=hand, follow=follow, trump=trump)
         for hand, follow, trump in product(HANDS, CHOICES["follow"], CHOICES["trump"])
     ]
     judge = as_searcher("search")
     found = []
-    for number, size in enumerate(tqdm(sizes)):
-        found += forecasts(judge, size, rounds, seed + number)
+    for number, setup in enumerate(tqdm(setups)):
+        found += forecasts(judge, setup, rounds, seed + number)
 
     rows = []
     for name, group in _grouped(found).items():

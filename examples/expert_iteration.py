@@ -168,7 +168,7 @@ class ExpertIteration(Algorithm):
 
     def play_rounds(self, rounds: int) -> tuple[list[Turn], np.ndarray]:
         """Let the search play both seats. Returns the turns, and seat 0's final margins (N,)."""
-        env = BatchEnv(rounds, episode="round", autoreset=False, **asdict(self.config.size))
+        env = BatchEnv(rounds, episode="round", autoreset=False, **asdict(self.config.setup))
         step = env.reset(seed=new_seed(self.rng))
         searcher = TrickSearch(self.network, new_seed(self.rng), self.options.hands)
         turns = []

@@ -16,9 +16,9 @@ import pytest
 import turnover_env
 from turnover_agents import load_agent
 from turnover_env import BatchEnv
+from turnover_env.options import STANDARD_SETUP
 from turnover_env.records.record import seeded_record
-from turnover_env.size import FULL
-from turnover_env.view import size_of
+from turnover_env.view import setup_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -119,9 +119,9 @@ def file_size_limit(size):
     return limit
 
 
-def random_record(seed=0, cards=10_000, size=FULL, **terms):
+def random_record(seed=0, cards=10_000, setup=STANDARD_SETUP, **terms):
     """The record of a game of random cards, stopped after `cards` of them."""
-    env = turnover_env.env(**seeded_record(seed, [()], size, **terms).env_options())
+    env = turnover_env.env(**seeded_record(seed, [()], setup, **terms).env_options())
     env.reset(seed=seed)
     rng, rounds = np.random.default_rng(seed), [[]]
     while cards and not env.terminations["player_0"]:
@@ -130,7 +130,7 @@ def random_record(seed=0, cards=10_000, size=FULL, **terms):
         cards -= 1
         if env.infos["player_0"]["score"] + env.infos["player_1"]["score"] > score:
             rounds += [[]] * (not env.terminations["player_0"])
-    return seeded_record(seed, rounds, size, **terms)
+    return seeded_record(seed, rounds, setup, **terms)
 
 
 def weights(run, **options):
@@ -172,13 +172,13 @@ def trainer_of(**changes):
 def position_text(seen, listed="Unseen"):
     """An observation as a person would type it. A match is written as one to 1,000."""
     view = turnover_env.decode_observation(seen)
-    size, led = size_of(seen), [view.led] * (view.led is not None)
+    setup, led = setup_of(seen), [view.led] * (view.led is not None)
     played = [play.card for play in view.plays]
     visible = {*view.hand, *view.row, *view.opponent_row, *played}
     covering = [*view.covering, *led * view.led_uncovered]
     cards = {
         "Hand": view.hand, "Row": view.row, "Opponent row": view.opponent_row, "Led": led,
-        listed: played if listed == "Played" else set(size.cards) - visible,
+        listed: played if listed == "Played" else set(setup.cards) - visible,
     }  # fmt: skip
     facts = {
         key: " ".join(
@@ -192,7 +192,7 @@ def position_text(seen, listed="Unseen"):
         "Voids": " ".join("CDHS"[suit] for suit in view.voids),
         "Opponent voids": " ".join("CDHS"[suit] for suit in view.opponent_voids),
         "Dealer": "me" if view.dealer else "opponent",
-        **{key.replace("_", " "): value for key, value in asdict(size).items()},
+        **{key.replace("_", " "): value for key, value in asdict(setup).items()},
     }
     if view.match:
         facts["Scores"] = f"{1000 - view.points_needed} {1000 - view.opponent_points_needed}"

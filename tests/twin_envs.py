@@ -26,7 +26,7 @@ def play_twins(games, steps, *, device="cpu", compiled=False, decks=0, **options
     twin = TorchBatchEnv(games, device=device, compiled=compiled, **options)
     start = {}
     if decks:
-        cards = env.options.size.cards
+        cards = env.options.setup.cards
         start = {"decks": rng.permuted(np.tile(cards, (games, decks, 1)), axis=2), "dealer": 1}
     step = env.reset(7, start)
     assert_same(vars(twin.reset(7, start)), vars(step))

@@ -16,11 +16,11 @@ from turnover_env.observation import (
     RULE_FLAGS,
     STATE_SIZE,
 )
+from turnover_env.options import GameOptions, Setup, every_layout
 from turnover_env.positions import Children, Positions, Turns
 from turnover_env.prompts import describe, describe_rules
 from turnover_env.records.record import Record
 from turnover_env.records.record_text import format_record, load_record
-from turnover_env.size import Size, every_layout
 from turnover_env.view import Play, View, decode_observation, upgrade_observations
 
 if TYPE_CHECKING:
@@ -37,11 +37,12 @@ __all__ = [
     "BatchEnv",
     "BatchStep",
     "Children",
+    "GameOptions",
     "InputError",
     "Play",
     "Positions",
     "Record",
-    "Size",
+    "Setup",
     "TorchBatchEnv",
     "Turns",
     "View",

@@ -31,7 +31,7 @@ class TurnoverEnv(AECEnv):
         render_view: Whose view is rendered: "mover", "player_0", "player_1" or "all".
         flat_observation: If true, an observation is the array alone, and the mask is `action_mask`
             in the infos.
-        **options: The fields of `turnover_env.options.GameOptions`.
+        **options: The fields of `turnover_env.GameOptions`.
 
     Raises:
         ValueError: An argument is outside its limits.

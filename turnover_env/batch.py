@@ -69,7 +69,7 @@ class BatchEnv:
             stays finished, with a mask of zeros, until it is reset.
         compiled: Whether to step with numba, which gives the same results. By default, it takes
             over after 1,000 steps in this process, or at once for at least 4,096 games.
-        **options: The fields of `turnover_env.options.GameOptions`.
+        **options: The fields of `turnover_env.GameOptions`.
 
     Raises:
         ValueError: An argument is outside its limits.
@@ -179,7 +179,7 @@ class BatchEnv:
     def state(self) -> np.ndarray:
         """The full state of each game, with the hidden cards, as float32 (N, S)."""
         games = self._games
-        return observation.states(self.observe(0), games.position, games.beneath, games.size.deck)
+        return observation.states(self.observe(0), games.position, games.beneath, games.setup.deck)
 
     def hidden_cards(self) -> np.ndarray:
         """The cards that each mover cannot see, for a critic.
@@ -291,7 +291,7 @@ class BatchEnv:
     def _refuse(self, game: int, cards: np.ndarray) -> NoReturn:
         """Raise the error for the card that `cards` (N,) has for `game`."""
         fields = self._games.fields[:, game].tolist()
-        inputs.refuse_card(game, fields, int(cards[game]), self.options.size.variant)
+        inputs.refuse_card(game, fields, int(cards[game]), self.options.setup.variant)
 
     def _make_step(
         self,
@@ -321,9 +321,9 @@ def _forfeited(positions: Positions, has_forfeited: np.ndarray) -> Positions:
     p = rules.Position(*positions.fields.copy())
     for seat, own, other in (0, p.tricks0, p.tricks1), (1, p.tricks1, p.tricks0):
         rows = has_forfeited & (p.mover == seat)
-        other[rows] = step.tricks_after_forfeit(own[rows], positions.size.tricks)
+        other[rows] = step.tricks_after_forfeit(own[rows], positions.setup.tricks)
     p.count[has_forfeited] = 2 * (p.tricks0 + p.tricks1)[has_forfeited]
-    return Positions(np.stack(p), positions.size)
+    return Positions(np.stack(p), positions.setup)
 
 
 def env_from_games(games: Games, score: np.ndarray, seed: int, **options: Any) -> BatchEnv:

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from turnover_env import rules, step
 from turnover_env.cards import ALL_CARDS, CARDS, RANKS, SUITS, Ints, card_masks
+from turnover_env.options import VARIANT_FLAGS
 
 OBSERVATION_VERSION = 2
 """The version of the layout. Checkpoints and datasets store it."""
@@ -61,6 +62,8 @@ RULE_FLAGS = MappingProxyType(
 
 Every deck has spades and aces, so the last flags of `deck_suits` and `deck_ranks` are free.
 """
+# numba cannot read a dict, so this pairs each of those indices with its flag in `rules`.
+_VARIANT_FLAG_AT = tuple((index, VARIANT_FLAGS[name]) for name, index in RULE_FLAGS.items())
 OBSERVATION_SIZE = sum(_SIZES.values())
 """The length of an observation."""
 STATE_SIZE = OBSERVATION_SIZE + 4 * CARDS
@@ -88,7 +91,7 @@ def any_of(cards: Ints) -> Ints:
 def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[Ints, ...]:
     """The flags that `seat` sees, as bit sets: eight sets of cards, then one for all other flags.
 
-    `live` is 1 until the episode ends, and 0 after. `deck_flags` is `Size.flags`.
+    `live` is 1 until the episode ends, and 0 after. `deck_flags` is `Setup.flags`.
     """
     waiting = seat ^ p.mover
     own = p.owned ^ (ALL_CARDS * waiting)
@@ -125,16 +128,17 @@ def flags(p: rules.Position, seat: Ints, live: Ints, deck_flags: int) -> tuple[I
     )
 
 
-def variant_of(spades_are_trump: Ints, rows_follow: Ints) -> Ints:
-    """The variant of the rules, from an observation's two `RULE_FLAGS` as integers."""
-    return rules.NO_TRUMP * (1 - spades_are_trump) + rules.HAND_FOLLOWS * (1 - rows_follow)
+def variant_of(values: Any) -> Ints:
+    """The variant of the rules that an observation (D,) shows, or each column of (D, N)."""
+    variant = rules.STANDARD
+    for index, flag in _VARIANT_FLAG_AT:
+        variant = variant + flag * (values[index] == 0)
+    return variant
 
 
 def variants(observations: np.ndarray) -> np.ndarray:
     """The variant of the rules, int64 (N,), in each of `observations` (N, D)."""
-    spades_are_trump = observations[:, RULE_FLAGS["trump"]] != 0
-    rows_follow = observations[:, RULE_FLAGS["follow"]] != 0
-    return variant_of(spades_are_trump, rows_follow)
+    return variant_of(observations.T)
 
 
 def time_of(count: Ints) -> Ints:

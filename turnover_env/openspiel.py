@@ -16,9 +16,8 @@ from turnover_env.engine import dealing, inputs
 from turnover_env.engine.game import Game
 from turnover_env.errors import InputError, integer, missing_extra, one_of
 from turnover_env.observation import OBSERVATION_SIZE
-from turnover_env.options import GameOptions
-from turnover_env.size import FULL, Size
-from turnover_env.view import decode_observation, size_of
+from turnover_env.options import STANDARD_SETUP, GameOptions, Setup
+from turnover_env.view import decode_observation, setup_of
 
 try:
     import pyspiel
@@ -28,7 +27,7 @@ except ImportError as error:
 __all__ = ["state_from_observation"]
 
 _DEALER = 1
-_DEFAULTS = {"reward": "win", **asdict(FULL)}
+_DEFAULTS = {"reward": "win", **asdict(STANDARD_SETUP)}
 _TYPE = pyspiel.GameType(
     short_name="turnover_bridge",
     long_name="Turnover Bridge",
@@ -54,8 +53,8 @@ class TurnoverGame(pyspiel.Game):
         given: dict[str, Any] = {**_DEFAULTS, **(parameters or {})}
         one_of("reward", given["reward"], ("win", "tricks"))
         self.options = GameOptions(episode="round", **given)
-        size = self.options.size
-        largest_return = 1 if self.options.reward == "win" else rules.majority(size.tricks)
+        setup = self.options.setup
+        largest_return = 1 if self.options.reward == "win" else rules.majority(setup.tricks)
         info = pyspiel.GameInfo(
             num_distinct_actions=CARDS,
             max_chance_outcomes=CARDS,
@@ -63,7 +62,7 @@ class TurnoverGame(pyspiel.Game):
             min_utility=-largest_return,
             max_utility=largest_return,
             utility_sum=0.0,
-            max_game_length=len(size.cards),
+            max_game_length=len(setup.cards),
         )
         super().__init__(_TYPE, info, parameters or {})
 
@@ -71,7 +70,7 @@ class TurnoverGame(pyspiel.Game):
         return TurnoverGame, (self.get_parameters(),)
 
     def max_chance_nodes_in_history(self) -> int:
-        return len(self.options.size.cards)
+        return len(self.options.setup.cards)
 
     def new_initial_state(self) -> "TurnoverState":
         return TurnoverState(self)
@@ -91,14 +90,14 @@ class TurnoverState(pyspiel.State):
 
     def __init__(self, game: TurnoverGame) -> None:
         super().__init__(game)
-        self._undealt = game.options.size.deck  # the set of cards still to be dealt
+        self._undealt = game.options.setup.deck  # the set of cards still to be dealt
         # These three hold a card in each byte, since bytes are cheap to copy.
         self._deck = b""  # in the order of dealing
         self._beneath = b""  # the card dealt under each card, or NO_CARD
         self._cards = b""  # in the order of play
         self._fields: tuple[int, ...] = ()  # the position, once the deal is complete
         self._over = False
-        self._variant = game.options.size.variant
+        self._variant = game.options.setup.variant
 
     def current_player(self) -> int:
         if self._undealt:
@@ -114,9 +113,9 @@ class TurnoverState(pyspiel.State):
 
     def _apply_action(self, action: int) -> None:
         card = integer("a card", action, 0, CARDS - 1)
-        size = self.get_game().options.size
+        setup = self.get_game().options.setup
         if self._undealt:
-            self._deal(card, size)
+            self._deal(card, setup)
             return
         if self._over:
             raise InputError("the round is over")
@@ -126,7 +125,7 @@ class TurnoverState(pyspiel.State):
         p = rules.play(p, card, self._beneath[card], self._variant)
         self._fields = tuple(p)
         self._cards += bytes([card])
-        self._over = rules.round_over(p.tricks0, p.tricks1, size.tricks)
+        self._over = rules.round_over(p.tricks0, p.tricks1, setup.tricks)
 
     def _action_to_string(self, player: int, action: int) -> str:
         return card_name(action)
@@ -187,13 +186,13 @@ class TurnoverState(pyspiel.State):
     def _position(self) -> rules.Position:
         return rules.Position(*self._fields)
 
-    def _deal(self, card: int, size: Size) -> None:
+    def _deal(self, card: int, setup: Setup) -> None:
         if not has_card(self._undealt, card):
             raise InputError(f"{card_name(card)} is not among the cards still to be dealt")
         self._undealt ^= 1 << card
         self._deck += bytes([card])
         if not self._undealt:
-            p, beneath = dealing.lay_out_one(list(self._deck), _DEALER, size)
+            p, beneath = dealing.lay_out_one(list(self._deck), _DEALER, setup)
             self._fields = tuple(p)
             self._beneath = bytes(beneath)
 
@@ -230,9 +229,9 @@ def state_from_observation(
         ValueError: The observation has a wrong shape, or is from a game of another size or rules.
     """
     view = decode_observation(observation)
-    size = size_of(observation)
-    if size != game.options.size:
-        raise InputError(f"the observation is of a game of {size}, not {game.options.size}")
+    setup = setup_of(observation)
+    if setup != game.options.setup:
+        raise InputError(f"the observation is of a game of {setup}, not {game.options.setup}")
     # Imported here, since it loads numba.
     from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 

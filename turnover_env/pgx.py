@@ -79,7 +79,7 @@ class TurnoverBridge(pgx.Env):
     holds the later decks of a match, so `step` needs no key.
 
     Args:
-        **options: The fields of `turnover_env.options.GameOptions`. Here `illegal` is always
+        **options: The fields of `turnover_env.GameOptions`. Here `illegal` is always
             "forfeit", since compiled code cannot raise an error.
 
     Raises:
@@ -131,12 +131,12 @@ class TurnoverBridge(pgx.Env):
         Raises:
             ValueError: An argument has a wrong shape, type or value.
         """
-        size = self.options.size
+        setup = self.options.setup
         scores = np.zeros(2, np.int32) if scores is None else scores
         self._check_deal(deck, dealer, scores)
         key = jax.random.key(0) if key is None else key
         game = jax_kernels.deal_deck(
-            jnp.asarray(deck), jnp.asarray(dealer), jnp.asarray(scores), key, size
+            jnp.asarray(deck), jnp.asarray(dealer), jnp.asarray(scores), key, setup
         )
         state = self._first_state(game)
         return state.replace(observation=self.observe(state))
@@ -154,11 +154,11 @@ class TurnoverBridge(pgx.Env):
         Returns:
             A state with the same observation and the same legal cards.
         """
-        return state.replace(_game=jax_kernels.redraw(state._game, key, self.options.size))
+        return state.replace(_game=jax_kernels.redraw(state._game, key, self.options.setup))
 
     def _check_deal(self, deck: ArrayLike, dealer: ArrayLike, scores: ArrayLike) -> None:
         """Raise InputError if an argument of `from_deck` is invalid."""
-        cards = self.options.size.cards
+        cards = self.options.setup.cards
         checked_deck = _checkable(deck, cards)
         if np.shape(checked_deck) != cards.shape:
             raise InputError(f"deck must have shape {cards.shape}, not {np.shape(checked_deck)}")
@@ -169,7 +169,7 @@ class TurnoverBridge(pgx.Env):
         inputs.starting_scores(_checkable(scores, 0), self.options)
 
     def _init(self, key: Array) -> State:
-        return self._first_state(jax_kernels.deal(key, self.options.size))
+        return self._first_state(jax_kernels.deal(key, self.options.setup))
 
     def _first_state(self, game: jax_kernels.Game) -> State:
         return State(
@@ -178,7 +178,7 @@ class TurnoverBridge(pgx.Env):
             rewards=jnp.zeros(2, jnp.float32),
             terminated=jnp.bool_(False),
             truncated=jnp.bool_(False),
-            legal_action_mask=jax_kernels.legal_mask(game, self.options.size),
+            legal_action_mask=jax_kernels.legal_mask(game, self.options.setup),
             _step_count=jnp.int32(0),
             _game=game,
         )
@@ -189,7 +189,7 @@ class TurnoverBridge(pgx.Env):
             current_player=jax_kernels.mover(game),
             rewards=rewards,
             terminated=~game.live,
-            legal_action_mask=jax_kernels.legal_mask(game, self.options.size),
+            legal_action_mask=jax_kernels.legal_mask(game, self.options.setup),
             _game=game,
         )
 

@@ -10,7 +10,7 @@ from turnover_env.cards import CARDS, NO_CARD, card_masks
 from turnover_env.engine import inputs
 from turnover_env.engine.games import Games
 from turnover_env.errors import InputError, one_of
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 
 class Children(NamedTuple):
@@ -43,16 +43,16 @@ class Positions:
     for a numpy array (N,), and an index may repeat.
     """
 
-    def __init__(self, fields: np.ndarray, size: Size) -> None:
+    def __init__(self, fields: np.ndarray, setup: Setup) -> None:
         self.fields = fields  # int64 (F, N): a `rules.Position` for each game
-        self.size = size
+        self.setup = setup
 
     def __len__(self) -> int:
         return self.fields.shape[1]
 
     def __getitem__(self, index: Any) -> "Positions":
         chosen = np.arange(len(self))[index].ravel()
-        return Positions(self.fields.take(chosen, axis=1), self.size)
+        return Positions(self.fields.take(chosen, axis=1), self.setup)
 
     @property
     def player(self) -> np.ndarray:
@@ -72,13 +72,13 @@ class Positions:
     @property
     def is_over(self) -> np.ndarray:
         """bool (N,): the round has ended."""
-        return rules.round_over(self._position.tricks0, self._position.tricks1, self.size.tricks)
+        return rules.round_over(self._position.tricks0, self._position.tricks1, self.setup.tricks)
 
     @property
     def must_turn(self) -> np.ndarray:
         """bool (N,): the trick has uncovered a card, so `turn` comes before the next lead."""
         p = self._position
-        face_down = rules.face_down_cards(p, self.size.deck)
+        face_down = rules.face_down_cards(p, self.setup.deck)
         covering = p.tops & p.playable
         is_uncovered = np.bitwise_count(face_down) > np.bitwise_count(covering)
         return is_uncovered & self.is_leading & ~self.is_over
@@ -115,9 +115,9 @@ class Positions:
 
         self._require_turned()
         parents, cards, fields = position_kernels.children(
-            self.fields, self.size.tricks, self.size.variant, distinct
+            self.fields, self.setup.tricks, self.setup.variant, distinct
         )
-        return Children(parents, cards, Positions(fields, self.size))
+        return Children(parents, cards, Positions(fields, self.setup))
 
     def play(self, cards: ArrayLike) -> "Positions":
         """The positions after `cards` (N,).
@@ -128,20 +128,20 @@ class Positions:
         chosen = inputs.per_game("cards", cards, len(self))
         self._require_turned()
         p = self._position
-        variant = self.size.variant
+        variant = self.setup.variant
         is_card = (chosen >= 0) & (chosen < CARDS)
         chosen = np.where(is_card, chosen, 0).astype(np.int64)
         breaks_rules = ((rules.legal_cards(p, variant) >> chosen) & 1) == 0
         refused = np.flatnonzero(~is_card | self.is_over | breaks_rules)
         if refused.size:
             raise InputError(f"the card for position {refused[0]} is not legal")
-        return Positions(np.stack(rules.play(p, chosen, NO_CARD, variant)), self.size)
+        return Positions(np.stack(rules.play(p, chosen, NO_CARD, variant)), self.setup)
 
     def turn(self, rng: np.random.Generator) -> "Positions":
         """The positions after each card that a finished trick uncovered is drawn from `rng`."""
         from turnover_env.engine import position_kernels
 
-        return Positions(position_kernels.turn(self.fields, self.size.deck, rng), self.size)
+        return Positions(position_kernels.turn(self.fields, self.setup.deck, rng), self.setup)
 
     def turns(self) -> Turns:
         """Every result that `turn` can have, with its chance: up to 650 for each position.
@@ -150,12 +150,12 @@ class Positions:
         """
         from turnover_env.engine.position_kernels import every_turn
 
-        deck, length = self.size.deck, self.size.tricks
+        deck, length = self.setup.deck, self.setup.tricks
         # The waiting player's card is turned first, and then the mover's in each of the results.
         first_parents, first_chances, halfway = every_turn(self.fields, deck, length, 0)
         parents, chances, fields = every_turn(halfway, deck, length, 1)
         chances *= first_chances[parents]
-        return Turns(first_parents[parents], chances, Positions(fields, self.size))
+        return Turns(first_parents[parents], chances, Positions(fields, self.setup))
 
     def shown(self) -> "Positions":
         """The positions with both hands laid face up, as row cards that cover nothing.
@@ -163,10 +163,10 @@ class Positions:
         Raises:
             ValueError: `follow` is "hand", under which that would change the legal cards.
         """
-        if self.size.variant & rules.HAND_FOLLOWS:
+        if self.setup.variant & rules.HAND_FOLLOWS:
             raise InputError("with follow = hand, a hand cannot be shown as row cards")
         position = self._position._replace(hands=np.zeros(len(self), np.int64))
-        return Positions(np.stack(position), self.size)
+        return Positions(np.stack(position), self.setup)
 
     def _require_turned(self) -> None:
         if self.must_turn.any():
@@ -180,4 +180,4 @@ class Positions:
 def positions_of(games: Games) -> Positions:
     """The positions of `games`. A card that a lead has uncovered loses its identity."""
     position = games.position._replace(uncovered=np.zeros(len(games), np.int64))
-    return Positions(np.stack(position), games.size)
+    return Positions(np.stack(position), games.setup)

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from turnover_env import rules
 from turnover_env.cards import SUIT_NAMES, as_set, card_name, members
-from turnover_env.options import GameOptions
-from turnover_env.size import FULL, Size
-from turnover_env.view import Play, View, decode_observation, require_shown, size_of
+from turnover_env.options import STANDARD_SETUP, GameOptions, Setup
+from turnover_env.view import Play, View, decode_observation, require_shown, setup_of
 
 _FOLLOW = {
     "playable": "The other player must follow suit, with a card of the same suit, if there is one.",
@@ -39,13 +38,17 @@ _OBJECTIVE = {
 def describe_rules(**options: Any) -> str:
     """The rules and the objective, for the game that these fields of `GameOptions` give."""
     game = GameOptions(**options)
-    size = game.size
-    deck = "" if size.tricks == FULL.tricks else f" The deck has only {_cards(size.cards)}."
+    setup = game.setup
+    deck = (
+        ""
+        if setup.tricks == STANDARD_SETUP.tricks
+        else f" The deck has only {_cards(setup.cards)}."
+    )
     return (
-        f"Turnover Bridge is a trick-taking card game for two players.{deck} {_layout(size)}\n"
+        f"Turnover Bridge is a trick-taking card game for two players.{deck} {_layout(setup)}\n"
         "A trick is one card from each player. The first, the lead, may be any of those cards. "
-        f"{_FOLLOW[size.follow]} The higher card of the suit led wins, and aces are high. "
-        f"{_TRUMP[size.trump]} The winner leads next. An uncovered card is turned face up after "
+        f"{_FOLLOW[setup.follow]} The higher card of the suit led wins, and aces are high. "
+        f"{_TRUMP[setup.trump]} The winner leads next. An uncovered card is turned face up after "
         "the trick.\n"
         f"{_ending(game)}\n{_OBJECTIVE[game.episode, game.reward]}\n"
         "A card is written as its rank and its suit: 2C, TD, QH, AS. T is the ten. C, D, H and S "
@@ -64,10 +67,12 @@ def describe(observation: ArrayLike, **options: Any) -> str:
         ValueError: It has another shape, or an option is invalid or contradicts it.
     """
     view = decode_observation(observation)
-    size = size_of(observation)
-    require_shown(size, options)
-    GameOptions(**(options | asdict(size)))  # refuses an invalid option
-    return "\n".join([*_progress_lines(view), *_card_lines(view, size), *_trick_lines(view, size)])
+    setup = setup_of(observation)
+    require_shown(setup, options)
+    GameOptions(**(options | asdict(setup)))  # refuses an invalid option
+    return "\n".join(
+        [*_progress_lines(view), *_card_lines(view, setup), *_trick_lines(view, setup)]
+    )
 
 
 def _progress_lines(view: View) -> list[str]:
@@ -85,7 +90,7 @@ def _progress_lines(view: View) -> list[str]:
     return lines
 
 
-def _card_lines(view: View, size: Size) -> list[str]:
+def _card_lines(view: View, setup: Setup) -> list[str]:
     """Where the cards that are still to be played lie."""
     seen = {*view.hand, *view.row, *view.opponent_row, *(play.card for play in view.plays)}
     voids = "".join(f", no {SUIT_NAMES[suit]}" for suit in view.opponent_voids)
@@ -94,11 +99,11 @@ def _card_lines(view: View, size: Size) -> list[str]:
         f"Your row (* lies on a face-down card): {_cards(view.row, view.covering)}",
         f"Opponent's row: {_cards(view.opponent_row, view.covering)}",
         f"Cards in opponent's hand: {view.opponent_hand_size}{voids}",
-        f"Unseen (face down or in that hand): {_cards(set(size.cards) - seen)}",
+        f"Unseen (face down or in that hand): {_cards(set(setup.cards) - seen)}",
     ]
 
 
-def _trick_lines(view: View, size: Size) -> list[str]:
+def _trick_lines(view: View, setup: Setup) -> list[str]:
     """The card led, if there is one, and the legal cards, if the player is to move."""
     lines = []
     if view.led is not None:
@@ -106,22 +111,22 @@ def _trick_lines(view: View, size: Size) -> list[str]:
         lines.append(f"Led: {_play(view.plays[-1])}{star}")
     if view.to_move:
         task = "lead" if view.led is None else "follow"
-        legal = _cards(_legal_cards(view, size.variant))
+        legal = _cards(_legal_cards(view, setup.variant))
         lines.append(f"You are to {task}: your legal cards are {legal}")
     return lines
 
 
-def _layout(size: Size) -> str:
+def _layout(setup: Setup) -> str:
     """The cards that each player has."""
-    hand = f"a secret hand of {size.hand_cards} cards"
-    if size.hand_cards == 1:
+    hand = f"a secret hand of {setup.hand_cards} cards"
+    if setup.hand_cards == 1:
         hand = "a secret hand of 1 card"
-    row = f"a row of {size.piles} face-up cards that lie on face-down cards, which nobody knows"
-    if size.piles == 1:
+    row = f"a row of {setup.piles} face-up cards that lie on face-down cards, which nobody knows"
+    if setup.piles == 1:
         row = "a row of 1 face-up card that lies on a face-down card, which nobody knows"
-    if not size.piles:
+    if not setup.piles:
         return f"Each has {hand}, and no row. You may play a card of your hand."
-    if not size.hand_cards:
+    if not setup.hand_cards:
         return f"Each has no hand, and {row}. You may play a face-up card of your row."
     return (
         f"Each has {hand}, and {row}. You may play a card of your hand or a face-up card of your "
@@ -131,7 +136,7 @@ def _layout(size: Size) -> str:
 
 def _ending(game: GameOptions) -> str:
     """How a round ends, and how a match does."""
-    tricks = game.size.tricks
+    tricks = game.setup.tricks
     sentences = [
         f"The first to take {rules.majority(tricks)} tricks wins the round, which ends there."
     ]

@@ -44,7 +44,7 @@ class TorchBatchEnv:
         autoreset: As in `BatchEnv`.
         compiled: Whether to step through `torch.compile`, which gives the same results. By default,
             batches of at least 4,096 games on a GPU do.
-        **options: The fields of `turnover_env.options.GameOptions`.
+        **options: The fields of `turnover_env.GameOptions`.
 
     Raises:
         ValueError: An argument is outside its limits, or the device does not exist.
@@ -61,7 +61,7 @@ class TorchBatchEnv:
         **options: Any,
     ) -> None:
         self.options = GameOptions(**options)
-        size = self.options.size
+        setup = self.options.setup
         # A numpy copy of the games, which resets and snapshots work on. Steps do not update it.
         self._host = episodes.new_games(num_games, self.options, compiled=False)
         self.num_games = len(self._host)
@@ -71,11 +71,11 @@ class TorchBatchEnv:
         self._autoreset = autoreset
         is_large = self.device.type == "cuda" and self.num_games >= COMPILED_FROM
         self._compiled = is_large if compiled is None else compiled
-        self._cards = torch.tensor(size.cards, device=self.device)
+        self._cards = torch.tensor(setup.cards, device=self.device)
         self._everywhere = torch.ones(self.num_games, dtype=torch.bool, device=self.device)
         self._games = replace(self._host, **self._uploaded_arrays())
         # Computed now, since the compiler cannot trace a cached property's first use.
-        _ = size.deck, size.flags, size.tricks, size.variant, self.options.for_step
+        _ = setup.deck, setup.flags, setup.tricks, setup.variant, self.options.for_step
 
     def reset(
         self,
@@ -114,7 +114,7 @@ class TorchBatchEnv:
         games = self._games
         played = self._run(kernels.play, games, cards, moving, self.options)
         reward, done, round_done, tricks, score = played
-        piles = self.options.size.piles
+        piles = self.options.setup.piles
         self._run(kernels.deal, games, self._cards, round_done, done, piles, self._autoreset)
         return self._make_step(reward, done, round_done, tricks, score)
 
@@ -168,7 +168,7 @@ class TorchBatchEnv:
     def _require_legal(self, cards: Tensor, moving: Tensor) -> None:
         """Raise InputError if `cards` (N,) has an illegal card for a game that is `moving` (N,)."""
         games = self._games
-        variant = self.options.size.variant
+        variant = self.options.setup.variant
         is_legal = self._run(kernels.is_legal, games, cards, variant)
         offending = moving & (games.live != 0) & ~is_legal
         if offending.any():
@@ -218,7 +218,7 @@ class TorchBatchEnv:
         return kernels.position(self._games).mover.clone()
 
     def _hidden_from(self, seat: Tensor) -> Tensor:
-        return self._run(kernels.hidden_cards, self._games, seat, self.options.size.deck)
+        return self._run(kernels.hidden_cards, self._games, seat, self.options.setup.deck)
 
     def _observe(self, seat: Tensor) -> tuple[Tensor, Tensor]:
         """What `seat` (N,) sees, float32 (N, D), and the movers' masks, int8 (N, 52)."""

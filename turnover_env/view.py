@@ -16,9 +16,10 @@ from turnover_env.observation import (
     STATE_SIZE,
     TIME_SCALE,
     decode_points,
+    variants,
 )
+from turnover_env.options import CHOICES, Setup
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import CHOICES, Size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +90,7 @@ class View:
     trump: str
 
 
-def by_size(observations: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
+def by_setup(observations: np.ndarray) -> Iterator[tuple[Setup, np.ndarray]]:
     """Each game among `observations` (N, D), with its rules, and the indices of its rows."""
 
     def part(name: str) -> np.ndarray:
@@ -99,28 +100,35 @@ def by_size(observations: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
     # Every deck has spades and aces, whose flags show the rules instead.
     suit_counts = 1 + part("deck_suits")[:, :-1].sum(axis=1)
     rank_counts = 1 + part("deck_ranks")[:, :-1].sum(axis=1)
-    # The index of each rule's value in CHOICES.
-    follows = observations[:, RULE_FLAGS["follow"]] == 0
-    trumps = observations[:, RULE_FLAGS["trump"]] == 0
-    games = np.column_stack([suit_counts, rank_counts, dealt_to_hand.sum(axis=1), follows, trumps])
+    hand_sizes = dealt_to_hand.sum(axis=1)
+    games = np.column_stack([suit_counts, rank_counts, hand_sizes, variants(observations)])
     # A game's numbers are the digits of one key in base 64, since `unique` is slow on rows.
     place_values = 64 ** np.arange(games.shape[1])[::-1]
     _, first_rows, groups = np.unique(games @ place_values, return_index=True, return_inverse=True)
-    for group, (suits, ranks, hand_cards, follow, trump) in enumerate(games[first_rows].tolist()):
+    for group, row in enumerate(first_rows):
+        suits, ranks, hand_cards, _ = games[row].tolist()
         piles = (suits * ranks // 2 - hand_cards) // 2
-        rules = CHOICES["follow"][follow], CHOICES["trump"][trump]
-        yield Size(suits, ranks, piles, hand_cards, *rules), np.flatnonzero(groups == group)
+        setup = Setup(suits, ranks, piles, hand_cards, **_rules_shown(observations[row]))
+        yield setup, np.flatnonzero(groups == group)
 
 
-def size_of(observation: ArrayLike) -> Size:
+def _rules_shown(observation: np.ndarray) -> dict[str, Any]:
+    """The value of each rule of play, by its name, that an `observation` (D,) shows."""
+    return {
+        name: standard if observation[RULE_FLAGS[name]] else other
+        for name, (standard, other) in CHOICES.items()
+    }
+
+
+def setup_of(observation: ArrayLike) -> Setup:
     """The game, with its rules, that one `observation` (D,) shows."""
-    ((size, _),) = by_size(np.asarray(observation)[None])
-    return size
+    ((setup, _),) = by_setup(np.asarray(observation)[None])
+    return setup
 
 
-def require_shown(size: Size, options: Mapping[str, Any]) -> None:
-    """Raise InputError if a caller's `options` contradict the `size` of an observation."""
-    for name, shown in asdict(size).items():
+def require_shown(setup: Setup, options: Mapping[str, Any]) -> None:
+    """Raise InputError if a caller's `options` contradict the `setup` of an observation."""
+    for name, shown in asdict(setup).items():
         if options.get(name) not in (None, shown):
             message = f"the observation is of a game with {name} = {shown}, not {options[name]}"
             if name in CHOICES and shown == CHOICES[name][0]:
@@ -176,10 +184,6 @@ def decode_observation(observation: ArrayLike) -> View:
     def points(name: str) -> int:
         return int(decode_points(number(name)))
 
-    def rule(name: str) -> str:
-        standard, other = CHOICES[name]
-        return standard if values[RULE_FLAGS[name]] else other
-
     hand = members("hand")
     led = members("led")
     plays = _plays(values)
@@ -209,8 +213,7 @@ def decode_observation(observation: ArrayLike) -> View:
         # Every deck has spades and aces, whose flags show the rules instead.
         deck_suits=tuple(sorted({*members("deck_suits"), SUITS - 1})),
         deck_ranks=tuple(sorted({*members("deck_ranks"), RANKS - 1})),
-        follow=rule("follow"),
-        trump=rule("trump"),
+        **_rules_shown(values),
     )
 
 

@@ -56,7 +56,7 @@ def write_transitions(
     """Write a new HDF5 file with `agents` in seats 0 and 1. Returns the number of transitions."""
     games = count("games", games, 1, MAX_GAMES)
     stream = derive_seed("data", integer("seed", seed, 0, MAX_SEED))
-    records = [describe_agent(name, options.size) for name in agents]
+    records = [describe_agent(name, options.setup) for name in agents]
     seats = _take_seats(records, options, stream, first_game=0)
     can_use_workers = all(
         can_run_in_worker(record, seat.agent) for record, seat in zip(records, seats, strict=True)

@@ -33,7 +33,7 @@ class TurnoverGymEnv(gymnasium.Env):
         flat_observation: If true, an observation is the array alone, and the mask is `action_mask`
             in the infos.
         render_mode: As in `turnover_env.env`.
-        **options: `render_view`, and the other fields of `turnover_env.options.GameOptions`.
+        **options: `render_view`, and the other fields of `turnover_env.GameOptions`.
 
     Raises:
         ValueError: An argument is outside its limits, or the opponent cannot be loaded.

@@ -40,7 +40,7 @@ class TurnoverVectorEnv(VectorEnv):
         copy: Accepted as in `SyncVectorEnv`, with no effect. Observations are always new arrays.
         observation_mode: "same" or "different", also with no effect.
         render_mode: Must be None.
-        **options: `compiled`, and the other fields of `turnover_env.options.GameOptions`.
+        **options: `compiled`, and the other fields of `turnover_env.GameOptions`.
 
     Raises:
         ValueError: An argument is outside its limits, or the opponent cannot be loaded.

@@ -16,7 +16,7 @@ from turnover_env.cards import card_masks
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.errors import InputError, count
 from turnover_env.options import GameOptions
-from turnover_env.view import by_size
+from turnover_env.view import by_setup
 
 _MAX_WORLDS = 2048  # the most sampled deals that are replayed at once, which bounds memory
 # A play's chance is raised to at least this. If no hand explains every play, the hands that explain
@@ -70,8 +70,8 @@ def opponent_hands(
 
     if policy is not None:
         batch_size = max(_MAX_WORLDS // hands.shape[1], 1)
-        for size, group in by_size(rows):
-            options = GameOptions(episode="round", reward="tricks", **asdict(size))
+        for setup, group in by_setup(rows):
+            options = GameOptions(episode="round", reward="tricks", **asdict(setup))
             probabilities = policy_of(take_seat(policy, options, seed), options)
             for start in range(0, len(group), batch_size):
                 batch = group[start : start + batch_size]

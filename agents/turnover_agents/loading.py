@@ -134,9 +134,9 @@ def take_seat(
     """
     seat = seat_class(as_agent(player, seed), name_of(player))
     if isinstance(seat.agent, ShippedAgent):
-        seat.agent.check_game(options.size)
+        seat.agent.check_game(options.setup)
     elif isinstance(player, AgentRecord) and player.spec.kind == kinds.OWN_AGENT:
-        warn_of_other_game(player.name, training_config(player.network), options.size)
+        warn_of_other_game(player.name, training_config(player.network), options.setup)
     return seat
 
 

@@ -56,14 +56,14 @@ def write_prompts(
     games = count("games", games, 1, MAX_GAMES)
     # The label keeps these deals apart from those of exams, evaluations and training runs.
     stream = derive_seed("prompts", integer("seed", seed, 0, MAX_SEED))
-    judge_record = describe_agent(judge, options.size)
+    judge_record = describe_agent(judge, options.setup)
     loaded_judge = Judge(judge_record)
-    loaded_judge.searcher.check_game(options.size)
+    loaded_judge.searcher.check_game(options.setup)
     provenance = {
         "labels": "model-labelled",
         "judge": judge_record.lasting_name,
         "judge_checksum": judge_record.short_checksum,
-        "game": asdict(options.size),
+        "game": asdict(options.setup),
     }
     written = 0
     with atomic_file(path) as file, workers_for(jobs) as workers:

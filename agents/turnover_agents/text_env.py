@@ -11,8 +11,7 @@ from turnover_agents.text.replies import Reply, read_reply
 from turnover_env import describe, describe_rules
 from turnover_env.engine.dealing import MAX_SEED, derive_seed
 from turnover_env.errors import InputError, integer, one_of
-from turnover_env.options import GameOptions
-from turnover_env.size import checked_size
+from turnover_env.options import GameOptions, checked_setup
 from turnover_env.step import forfeit_reward
 
 _MAX_REFUSALS = 2  # This many unreadable or illegal cards in a row forfeit the round.
@@ -30,7 +29,7 @@ class TextEnv:
         reward: "tricks" for the round's margin, "win" for 1, 0 or -1, or "loss" for minus the
             tricks that the model's cards lost, which depends less on luck.
         judge: The agent with which `analyze` measures those losses.
-        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
+        **setup: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
     """
 
     def __init__(
@@ -39,18 +38,20 @@ class TextEnv:
         *,
         reward: str = "tricks",
         judge: Player = "search",
-        **size: Any,
+        **setup: Any,
     ) -> None:
         one_of("reward", reward, ("tricks", "win", "loss"))
         env_reward = "win" if reward == "win" else "tricks"
-        self.options = GameOptions(episode="round", reward=env_reward, **asdict(checked_size(size)))
+        self.options = GameOptions(
+            episode="round", reward=env_reward, **asdict(checked_setup(setup))
+        )
         self._env = TurnoverGymEnv(opponent=opponent, **asdict(self.options))
         self._judge = None
         if reward == "loss":
             from turnover_agents.analysis.judges import as_searcher  # loads torch and numba
 
             self._judge = as_searcher(judge)
-            self._judge.check_game(self.options.size)
+            self._judge.check_game(self.options.setup)
 
     def reset(self, seed: int | None = None, **row: Any) -> str:
         """Deal the round of `seed`, a column of the dataset. Returns the rules and the position.

@@ -16,9 +16,8 @@ from turnover_env import LAYOUT, OBSERVATION_SIZE, OBSERVATION_VERSION, upgrade_
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
 from turnover_env.observation import decode_points
-from turnover_env.options import GameOptions
+from turnover_env.options import CHOICES, GameOptions
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import CHOICES
 from turnover_env.text_files import user_path
 
 # The shape of each column's rows, and the kinds of number that it may hold, as numpy's
@@ -189,7 +188,7 @@ def _check_attributes(path: str, attributes: Mapping[str, Any], game: GameOption
         "format_version": FORMAT_VERSION,
         "episode": game.episode,
         "reward": game.reward,
-        **asdict(game.size),
+        **asdict(game.setup),
     }
     if game.reward == "stake":
         wanted["stake"] = game.stake

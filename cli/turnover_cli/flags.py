@@ -16,8 +16,7 @@ from turnover_agents.core.name_syntax import parse_value
 from turnover_cli.output.exit_status import exit_statuses
 from turnover_cli.output.writer import note
 from turnover_env.errors import InputError, whole_number
-from turnover_env.options import GameOptions
-from turnover_env.size import FULL, Size, checked_size, overridden
+from turnover_env.options import STANDARD_SETUP, GameOptions, Setup, checked_setup, overridden
 from turnover_env.text_files import user_path
 
 Command = Callable[..., None]
@@ -108,10 +107,10 @@ def slurm_options(slurm: bool, assignments: list[str] | None) -> dict[str, Any] 
 def game_flags(**defaults: Any) -> Callable[[Command], Command]:
     """A decorator that replaces a command's `**keywords` with flags for the game.
 
-    Each field of `Size` gets a flag, and so does each field of `GameOptions` that `defaults` names.
+    Each field of `Setup` gets a flag. So does each field of `GameOptions` that `defaults` names.
     The values of `defaults` only appear in the help: a flag that is left out arrives as None.
     """
-    names = {field.name for field in fields(Size)} | defaults.keys()
+    names = {field.name for field in fields(Setup)} | defaults.keys()
     parameters = [
         _game_flag(field, defaults.get(field.name, field.default))
         for field in fields(GameOptions)
@@ -138,7 +137,9 @@ def _game_flag(field: Field[Any], shown_default: Any) -> Parameter:
     return Parameter(field.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def chosen_size(values: Mapping[str, Any], agents: Iterable[str], default: Size = FULL) -> Size:
+def chosen_setup(
+    values: Mapping[str, Any], agents: Iterable[str], default: Setup = STANDARD_SETUP
+) -> Setup:
     """The game that the `values` of `game_flags` choose, as changes to `default`.
 
     If the user gave no such flag, it is the game that the runs among `agents` were trained on.
@@ -146,18 +147,18 @@ def chosen_size(values: Mapping[str, Any], agents: Iterable[str], default: Size 
     default_options = asdict(default)
     changes = given(**{name: values.get(name) for name in default_options})
     if changes:
-        return checked_size(overridden(default_options, changes))
+        return checked_setup(overridden(default_options, changes))
     trained_on = games_of_runs(agents)
     if len(set(trained_on.values())) > 1:
-        games = "; ".join(f"{run} on {size}" for run, size in trained_on.items())
+        games = "; ".join(f"{run} on {setup}" for run, setup in trained_on.items())
         raise InputError(
             f"these were trained on different games: {games}. Choose one with --suits, --ranks, "
             "--piles, --hand-cards, --follow or --trump"
         )
-    size = next(iter(trained_on.values()), default)
-    if size != default:
-        note(f"The game has {size}, as in the training of {', '.join(trained_on)}.")
-    return size
+    setup = next(iter(trained_on.values()), default)
+    if setup != default:
+        note(f"The game has {setup}, as in the training of {', '.join(trained_on)}.")
+    return setup
 
 
 AGENT_HELP = (

@@ -137,7 +137,7 @@ def test_any_path_works_wherever_an_agent_is_named(folder, tiny_run, run):
         f"0.5*{folder}+0.5*search,network={folder}",
     ]
     for name in names:
-        assert folder in parse(name).networks(load_config("smoke").size)
+        assert folder in parse(name).networks(load_config("smoke").setup)
     load_agent(names[3]), load_agent(f"1*{names[1]}+1*greedy")
     words = [
         f"opponents.{folder}=0.5",

@@ -20,9 +20,8 @@ from turnover_agents.core.agent_spec import parse
 from turnover_agents.gym_vector import TurnoverVectorEnv
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import Opponent
-from turnover_env import decode_observation, load_record
+from turnover_env import GameOptions, decode_observation, load_record
 from turnover_env.cards import members
-from turnover_env.options import GameOptions
 from turnover_env.rules import STANDARD, legal_cards
 from turnover_train import Config, train
 from with_memory import Counter

@@ -22,11 +22,11 @@ from turnover_env import (
     LAYOUT,
     RULE_FLAGS,
     BatchEnv,
+    Setup,
     decode_observation,
     format_record,
     upgrade_observations,
 )
-from turnover_env.size import Size
 from turnover_train import Config, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* was trained on")
@@ -70,7 +70,7 @@ def test_knowing_the_rules_helps(name, game):
 def test_sampled_deals_fit_the_observation_and_the_rules(game):
     seen, masks = positions(games=4, steps=40, **game)
     env = sample_deals(seen, 2, seed=0)
-    assert env.options.size == Size(**game)
+    assert env.options.setup == Setup(**game)
     assert np.array_equal(env.current().observation, seen.repeat(2, 0))
     assert np.array_equal(env.current().action_mask, masks.repeat(2, 0))
 
@@ -161,7 +161,7 @@ def test_the_judge_reads_the_game_of_each_observation():
 def test_a_text_env_judges_losses_under_other_rules(game):
     env = TextEnv(reward="loss", judge="search,budget=2", **game)
     env.reset(seed=0)
-    assert env.options.size == Size(**game) and env.get_reward() < -5  # stopping is a forfeit
+    assert env.options.setup == Setup(**game) and env.get_reward() < -5  # stopping is a forfeit
 
 
 def test_a_text_agent_is_told_the_rules_and_the_legal_cards():
@@ -189,8 +189,8 @@ def test_the_commands_take_and_store_the_rules(run, tmp_path):
     words = "train", "imitation", "--set", "algorithm_options.data=d.h5"
     assert "has follow = hand" in run(*words, *settings()).stderr
 
-    size = Size(trump="none")
-    (tmp_path / "game.txt").write_text(format_record(random_record(0, 9, size)))
+    setup = Setup(trump="none")
+    (tmp_path / "game.txt").write_text(format_record(random_record(0, 9, setup)))
     (tmp_path / "position.txt").write_text(position_text(positions(1, 0, trump="none")[0][0]))
     for file in "game.txt", "position.txt":
         done = run("analyze", file, "--agent", "search,budget=2")

@@ -5,8 +5,7 @@ import pytest
 from helpers import SIX
 from turnover_agents.datasets import write_transitions
 from turnover_agents.transition_file import TransitionFile
-from turnover_env import LAYOUT
-from turnover_env.options import GameOptions
+from turnover_env import LAYOUT, GameOptions
 
 ROUNDS = GameOptions(episode="round", reward="tricks")
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from browser.pages import has, my_game, press
 from helpers import random_record
-from turnover_env.size import Size
+from turnover_env import Setup
 
 AXE = Path(sys.prefix, "node_modules/axe-core/axe.min.js")  # `make test-browser` installs it
 FAULTS = """() => {
@@ -55,8 +55,8 @@ def test_on_a_phone_everything_fits_and_can_be_tapped(serve, visit, size):
 
 @pytest.mark.parametrize("size", [(390, 844), (844, 390), (1280, 900)], ids=str)
 def test_the_largest_row_and_the_largest_hand_fit(serve, visit, size):
-    for layout in Size(piles=13, hand_cards=0), Size(piles=7, hand_cards=12):
-        page = visit(serve(my_game(agent="greedy", size=layout), "greedy"), size)
+    for layout in Setup(piles=13, hand_cards=0), Setup(piles=7, hand_cards=12):
+        page = visit(serve(my_game(agent="greedy", setup=layout), "greedy"), size)
         assert [f for f in page.evaluate(FAULTS) if size[0] < 1000 or "too small" not in f] == []
 
 

@@ -9,9 +9,7 @@ from helpers import SIX, random_record
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.opponents import Opponent
 from turnover_cli.table.page_state import PageState
-from turnover_env import load_record, rules
-from turnover_env.errors import InputError
-from turnover_env.size import Size
+from turnover_env import InputError, Setup, load_record, rules
 
 
 @in_both_browsers
@@ -113,7 +111,7 @@ def test_a_new_game_has_the_chosen_opponent_target_and_stake(serve, visit, tmp_p
 
 
 def test_a_new_game_keeps_the_rules_and_the_page_explains_them(serve, visit, tmp_path):
-    page = visit(serve(random_record(0, size=Size(**SIX), target=5), "greedy", replay=True))
+    page = visit(serve(random_record(0, setup=Setup(**SIX), target=5), "greedy", replay=True))
     text = press(page, "#show-rules").inner_text("#rules")
     assert "The deck has 6 cards" in text and "with 2 tricks" in text and "draw" not in text
     page.keyboard.press("Escape")
@@ -132,8 +130,8 @@ def test_a_new_game_keeps_the_rules_and_the_page_explains_them(serve, visit, tmp
     text = press(page, "#show-rules").inner_text("#rules")
     assert all(part in text for part in ("hand of 12", "no trump", "If the hand has none"))
     assert "spades are trump" not in text
-    sizes = {load_record(file).size for file in tmp_path.glob("games/*.txt")}
-    assert sizes == {Size(**SIX), Size(piles=7, hand_cards=12, follow="hand", trump="none")}
+    setups = {load_record(file).setup for file in tmp_path.glob("games/*.txt")}
+    assert setups == {Setup(**SIX), Setup(piles=7, hand_cards=12, follow="hand", trump="none")}
     page.keyboard.press("Escape")
     press(page, "#new")
     assert [page.input_value(f"[name={name}]") for name in ("follow", "trump")] == ["hand", "none"]

@@ -7,7 +7,7 @@ import h5py
 import pytest
 
 from helpers import SIX, TINY, settings
-from turnover_env import Size, load_record
+from turnover_env import Setup, load_record
 from turnover_train import Config, train
 
 GAME = {**SIX, "trump": "none"}
@@ -23,7 +23,7 @@ def small(tmp_path_factory):
 def game_of(done):
     assert done.exit_code == 0, done.stderr
     report = json.loads(done.stdout)
-    return Size(**{name: report[name] for name in [*SIX, "follow", "trump"]})
+    return Setup(**{name: report[name] for name in [*SIX, "follow", "trump"]})
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def game_of(done):
 )
 def test_a_report_is_of_the_runs_game(words, small, run):
     done = run(*words.replace("RUN", str(small)).split(), "--json")
-    assert game_of(done) == Size(**GAME)
+    assert game_of(done) == Setup(**GAME)
     assert "The game has 6 cards" in done.stderr and "warning" not in done.stderr
 
 
@@ -50,7 +50,7 @@ def test_files_are_of_the_runs_game(small, run):
     with h5py.File("d.h5") as data:
         assert {name: data.attrs[name] for name in GAME} == GAME
     assert run("play", small, "--terminal", "--out", "game.txt").exit_code == 0
-    assert load_record("game.txt").size == Size(**GAME)
+    assert load_record("game.txt").setup == Setup(**GAME)
 
 
 def test_runs_that_disagree_need_flags(small, tiny_run, run):
@@ -58,7 +58,7 @@ def test_runs_that_disagree_need_flags(small, tiny_run, run):
     assert done.exit_code == 2 and "different games" in done.stderr and "--suits" in done.stderr
     assert not Path("runs").exists()
     done = run("eval", small, tiny_run, "--deals", 2, "--hand-cards", 12, "--json")
-    assert game_of(done) == Size(piles=7, hand_cards=12) and "was trained on" in done.stderr
+    assert game_of(done) == Setup(piles=7, hand_cards=12) and "was trained on" in done.stderr
 
 
 def test_exploit_takes_the_flags_of_the_game(run):
@@ -73,6 +73,6 @@ def test_exploit_takes_the_flags_of_the_game(run):
         "e",
         "--resume",
     )
-    expected = Size(piles=7, hand_cards=12, follow="hand")
+    expected = Setup(piles=7, hand_cards=12, follow="hand")
     assert game_of(run(*words, "--follow", "hand", "--piles", 7)) == expected
     assert game_of(run(*words)) == expected

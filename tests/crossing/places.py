@@ -22,11 +22,10 @@ from turnover_agents.sb3 import TurnoverVecEnv
 from turnover_cli.table.coach import Coach
 from turnover_cli.table.human_game import HumanGame
 from turnover_cli.table.opponents import Opponent, movers_view
-from turnover_env import card_name
+from turnover_env import Setup, card_name
 from turnover_env.cards import card_label
 from turnover_env.errors import InputError
 from turnover_env.records.record import seeded_record
-from turnover_env.size import Size
 from turnover_train import Config, train
 from turnover_train.algorithms.imitation import Imitation
 from turnover_train.experiments import references
@@ -44,7 +43,7 @@ class Cell:
 
     kind: Any
     player: Any  # a name, an agent or a torch module
-    size: Size
+    setup: Setup
     run: Any
     monkeypatch: Any
     # For each card that an env was given: the env's number of games, the game's index, the seat,
@@ -53,7 +52,7 @@ class Cell:
 
     @property
     def game(self):
-        return asdict(self.size)
+        return asdict(self.setup)
 
     @property
     def flags(self):
@@ -166,14 +165,14 @@ def gymnasium_env(cell):
     while not is_over:
         card = Other().act(seen["observation"][None], seen["action_mask"][None])[0]
         seen, _, is_over, _, _ = env.step(card)
-    assert env.options.size == cell.size
+    assert env.options.setup == cell.setup
     cell.check_cards()
 
 
 def _step_many(cell, env, seen):
     for _ in range(12):
         seen = env.step(Other().act(seen["observation"], seen["action_mask"]))[0]
-    assert env.options.size == cell.size
+    assert env.options.setup == cell.setup
     cell.check_cards()
 
 
@@ -260,7 +259,7 @@ def reference_in_a_comparison(cell):
 def exact_answers(cell):
     """Other games than the standard one are cut down to four cards, under the same rules."""
     game = cell.game
-    if cell.size.stated():
+    if cell.setup.stated():
         game |= {"suits": 2, "ranks": 2, "piles": 0, "hand_cards": 2}
     found = turnover_agents.exploitability(cell.player, reward="tricks", **game)
     loops = plain_loops(cell.kind)
@@ -330,7 +329,7 @@ def judge(cell):
 
 @place("turnover play", "turnover replay", takes_objects=False)
 def table(cell):
-    start = seeded_record(0, [()], cell.size, episode="round")
+    start = seeded_record(0, [()], cell.setup, episode="round")
     game = HumanGame(start, 0, opponent := Opponent(cell.player, 0), Path("game.txt"))
     legal = np.flatnonzero(movers_view(game.record)[1])
     hint = Coach(QUICK_JUDGE).hint(game.record, opponent.name, opponent.likeliest(game.record))

@@ -13,7 +13,7 @@ from turnover_agents.core import kinds
 from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.seat import ONE_SLOT
 from turnover_agents.loading import _shipped_factory
-from turnover_env.options import GameOptions
+from turnover_env import GameOptions
 
 # A kind that is missing here is played under its own name, with the least budget.
 _EXAMPLES = {

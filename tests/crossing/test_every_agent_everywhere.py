@@ -26,12 +26,15 @@ from turnover_agents.core.protocol import ShippedAgent
 from turnover_agents.gym_env import TurnoverGymEnv
 from turnover_agents.gym_vector import TurnoverVectorEnv
 from turnover_cli.app import app
-from turnover_env import BatchEnv
+from turnover_env import BatchEnv, Setup
 from turnover_env.aec import TurnoverEnv
-from turnover_env.size import FULL, Size
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* was trained on", "ignore:.*use of fork")
-GAMES = {"standard": FULL, "rules": Size(follow="hand", trump="none"), "small": Size(**SIX)}
+GAMES = {
+    "standard": Setup(),
+    "rules": Setup(follow="hand", trump="none"),
+    "small": Setup(**SIX),
+}
 NAMES_ONLY = "tournament", "isolated_tournament", "teacher"
 OBJECTS = kinds.MODULE, kinds.OBJECT
 NETWORKS = kinds.POLICY, kinds.VALUE, kinds.MODULE

@@ -13,7 +13,7 @@ import reference
 import turnover_env
 from helpers import AGENTS, KINDS, SIX, play_randomly, random_cards, random_move
 from turnover_env import card_name
-from turnover_env.engine.work_meter import WorkMeter
+from turnover_env.engine.startup import WorkMeter
 
 # With this deck and dealer 1, player_0 shows the even cards from 24 and holds 48 and 50.
 IN_ORDER = {"dealer": 1, "decks": [list(range(52))]}

@@ -7,7 +7,7 @@ from scipy import stats
 
 import turnover_env
 from helpers import AGENTS, KINDS, random_cards
-from turnover_env import LAYOUT, BatchEnv, Size
+from turnover_env import LAYOUT, BatchEnv, Setup
 from turnover_env.engine import dealing
 
 
@@ -189,7 +189,7 @@ def test_decks_and_dealers_are_uniform(along):
     n = 52_000
     run, zeros = np.arange(n, dtype=np.uint64), np.zeros(n, np.uint64)
     seeds, counts = (run, zeros) if along == "seeds" else (zeros, run)
-    decks, dealers = dealing.draw(dealing.stream_keys(seeds), counts, Size())
+    decks, dealers = dealing.draw(dealing.stream_keys(seeds), counts, Setup())
     places = np.bincount((decks + 52 * np.arange(52)).ravel()).reshape(52, 52)
     successive = np.bincount(decks[:-1, 0] * 52 + decks[1:, 0])
     assert stats.chisquare(places.ravel()).pvalue > 0.001

@@ -5,8 +5,7 @@ from dataclasses import fields
 
 import pytest
 
-from turnover_env import BatchEnv, TorchBatchEnv, env
-from turnover_env.options import GameOptions
+from turnover_env import BatchEnv, GameOptions, TorchBatchEnv, env
 from turnover_train import Config, load_config
 
 

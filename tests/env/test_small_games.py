@@ -8,7 +8,7 @@ from pettingzoo.test import api_test
 import reference
 import turnover_env
 from helpers import AGENTS, SIX, random_cards, random_move
-from turnover_env import BatchEnv, Size, card_name, decode_observation
+from turnover_env import BatchEnv, Setup, card_name, decode_observation
 
 SIZES = [
     dict(zip(SIX, numbers, strict=True))
@@ -19,38 +19,38 @@ SIZES = [
 
 def test_every_size_agrees_with_the_reference(rng):
     assert len(SIZES) > 50
-    for size in SIZES:
+    for setup in SIZES:
         terms = {
             "episode": str(rng.choice(["round", "match"])),
             "reward": str(rng.choice(["win", "tricks", "stake"])),
             "target": 7,
         }
-        decks = [rng.permutation(Size(**size).cards).tolist() for _ in range(40)]
-        plain = reference.Episode(decks, 1, piles=size["piles"], **terms)
-        env = turnover_env.env(**terms, **size)
+        decks = [rng.permutation(Setup(**setup).cards).tolist() for _ in range(40)]
+        plain = reference.Episode(decks, 1, piles=setup["piles"], **terms)
+        env = turnover_env.env(**terms, **setup)
         env.reset(options={"dealer": 1, "decks": decks})
         while not plain.over:
             for seat, agent in enumerate(AGENTS):
                 seen = env.observe(agent)
                 assert env.observation_space(agent).contains(seen)
-                assert asdict(decode_observation(seen["observation"])) == plain.view(seat), size
+                assert asdict(decode_observation(seen["observation"])) == plain.view(seat), setup
             mask = env.observe(env.agent_selection)["action_mask"]
             assert np.flatnonzero(mask).tolist() == plain.round.legal()
             card = random_move(env, rng)
             env.step(card)
-            assert [env.rewards[agent] for agent in AGENTS] == plain.play(card), size
+            assert [env.rewards[agent] for agent in AGENTS] == plain.play(card), setup
         assert all(env.terminations.values())
 
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_batch_plays_the_same_small_games(compiled, rng):
-    for size in SIZES[::5]:
-        terms = {"reward": "tricks", "target": 9, **size}
+    for setup in SIZES[::5]:
+        terms = {"reward": "tricks", "target": 9, **setup}
         env, batch = turnover_env.env(**terms), BatchEnv(1, compiled=compiled, **terms)
         env.reset(seed=5)
         step = batch.reset(seed=[5])
         while not step.done[0]:
-            assert np.array_equal(step.observation[0], env.last()[0]["observation"]), size
+            assert np.array_equal(step.observation[0], env.last()[0]["observation"]), setup
             assert np.array_equal(batch.state()[0], env.state())
             cards = random_cards(step.action_mask, rng)
             env.step(cards[0])
@@ -60,7 +60,7 @@ def test_a_batch_plays_the_same_small_games(compiled, rng):
 
 
 def test_a_small_deck_has_the_highest_cards():
-    assert " ".join(map(card_name, Size(**SIX).cards)) == "QH KH AH QS KS AS"
+    assert " ".join(map(card_name, Setup(**SIX).cards)) == "QH KH AH QS KS AS"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -69,7 +69,7 @@ def test_a_small_game_passes_pettingzoos_test():
 
 
 @pytest.mark.parametrize(
-    ("size", "message"),
+    ("setup", "message"),
     [
         ({"suits": 2}, r"must equal 4 \* piles \+ 2 \* hand_cards"),
         ({**SIX, "ranks": 14}, "ranks"),
@@ -79,11 +79,11 @@ def test_a_small_game_passes_pettingzoos_test():
         ({**SIX, "piles": 1.5}, "piles"),
     ],
 )
-def test_a_size_that_cannot_be_dealt_is_refused(size, message):
+def test_a_size_that_cannot_be_dealt_is_refused(setup, message):
     with pytest.raises(ValueError, match=message):
-        turnover_env.env(**size)
+        turnover_env.env(**setup)
     with pytest.raises(ValueError, match=message):
-        BatchEnv(2, **size)
+        BatchEnv(2, **setup)
 
 
 def test_a_deck_of_other_cards_is_refused():

@@ -19,10 +19,10 @@ def test_it_equals_the_numpy_env_at_every_card(episode, reward, autoreset):
 
 
 @pytest.mark.parametrize(
-    "size", [{}, SIX, {"suits": 1, "ranks": 2, "piles": 0, "hand_cards": 1}], ids=["52", "6", "2"]
+    "setup", [{}, SIX, {"suits": 1, "ranks": 2, "piles": 0, "hand_cards": 1}], ids=["52", "6", "2"]
 )
-def test_supplied_decks_and_small_games_are_the_same_too(size):
-    play_twins(24, 160, decks=2, target=20 if not size else 5, reward="tricks", **size)
+def test_supplied_decks_and_small_games_are_the_same_too(setup):
+    play_twins(24, 160, decks=2, target=20 if not setup else 5, reward="tricks", **setup)
 
 
 @pytest.mark.slow

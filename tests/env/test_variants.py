@@ -9,7 +9,7 @@ import turnover_env
 from helpers import AGENTS, VARIANTS, position_text, positions, random_cards, random_record
 from turnover_env import (
     BatchEnv,
-    Size,
+    Setup,
     TorchBatchEnv,
     card_name,
     decode_observation,
@@ -68,7 +68,7 @@ def test_hidden_cards_leave_no_trace(game, rng):
     layout = {key: value for key, value in game.items() if key != "hand_cards"}
     accepted = 0
     for length in range(1, 40, 2):
-        record = random_record(length, length, Size(**game), episode="round")
+        record = random_record(length, length, Setup(**game), episode="round")
         (played,) = record.rounds
         p = record.positions[0][-1]
         if record.is_over:
@@ -102,19 +102,19 @@ def test_hidden_cards_leave_no_trace(game, rng):
 
 @pytest.mark.parametrize("game", VARIANTS, ids=str)
 def test_records_positions_and_texts_keep_the_game(game):
-    record = random_record(3, 70, Size(**game))
+    record = random_record(3, 70, Setup(**game))
     assert parse_record(format_record(record)) == record
     for seen, mask in zip(*positions(games=2, steps=30, **game), strict=True):
         legal = " ".join(map(card_name, np.flatnonzero(mask)[::-1]))
         assert describe(seen).endswith(f"your legal cards are {legal}")
-        typed, size = parse_position(position_text(seen))
-        assert size == Size(**game)
+        typed, setup = parse_position(position_text(seen))
+        assert setup == Setup(**game)
         assert describe(typed, **game).endswith(f"your legal cards are {legal}")
 
 
 def test_a_record_is_checked_by_its_own_rules():
-    text = format_record(random_record(0, 40, Size(follow="hand")))
-    assert parse_record(text.replace("Follow: hand", "FOLLOW:  Hand")).size.follow == "hand"
+    text = format_record(random_record(0, 40, Setup(follow="hand")))
+    assert parse_record(text.replace("Follow: hand", "FOLLOW:  Hand")).setup.follow == "hand"
     with pytest.raises(ValueError, match="must follow suit"):
         parse_record(text.replace("Follow: hand", ""))
     with pytest.raises(ValueError, match=r"line \d+: follow must be"):
@@ -152,4 +152,4 @@ def test_the_text_view_and_the_prompt_state_the_rules():
     assert "trump none" in env.render()
     assert "no trump" in turnover_env.describe_rules(trump="none")
     assert "even if the row" in turnover_env.describe_rules(follow="hand")
-    assert (str(Size()), str(Size(trump="none"))) == ("52 cards", "52 cards (trump none)")
+    assert (str(Setup()), str(Setup(trump="none"))) == ("52 cards", "52 cards (trump none)")

@@ -61,7 +61,7 @@ def assert_same_games(step, state, batch, rng, *, mistakes=0.0):
 def test_chosen_deals_go_as_in_the_batch_env_at_every_card(options):
     env, rng = TurnoverBridge(**options), np.random.default_rng(0)
     batch = BatchEnv(GAMES, autoreset=False, illegal="forfeit", **options)
-    decks = rng.permuted(np.tile(env.options.size.cards, (GAMES, 1)), axis=1)
+    decks = rng.permuted(np.tile(env.options.setup.cards, (GAMES, 1)), axis=1)
     dealers = rng.integers(2, size=GAMES)
     scores = rng.integers(10, size=(GAMES, 2)) * env.options.is_match
     start = jax.jit(jax.vmap(lambda d, seat, s, key: env.from_deck(d, seat, scores=s, key=key)))
@@ -176,7 +176,7 @@ def test_games_that_are_redrawn_after_every_card_stay_possible(options):
         assert np.array_equal(observe(redrawn), state.observation)
         history.append(random_cards(state.legal_action_mask, rng))
         state = step(redrawn, history[-1])
-    decks = np.argsort(state._game.places, axis=1)[:, : 2 * env.options.size.tricks]
+    decks = np.argsort(state._game.places, axis=1)[:, : 2 * env.options.setup.tricks]
     assert not np.array_equal(state._game.places, first._game.places)
     batch = BatchEnv(GAMES, autoreset=False, episode="round", **options)
     batch.reset(0, {"decks": decks[:, None], "dealer": 1 - np.asarray(first.current_player)})
@@ -187,7 +187,7 @@ def test_games_that_are_redrawn_after_every_card_stay_possible(options):
 
 def test_redrawn_hands_are_uniform_and_do_not_depend_on_the_true_one():
     env = TurnoverBridge(**SMALL)
-    deck = env.options.size.cards
+    deck = env.options.setup.cards
     # Seat 0 leads. It sees the deck's cards 2 to 4, 6 and 8, and the others change places.
     hidden, other = [0, 1, 5, 7, 9], deck.copy()
     other[hidden] = deck[np.roll(hidden, 2)]
@@ -205,7 +205,7 @@ def test_redrawn_hands_are_uniform_and_do_not_depend_on_the_true_one():
 def test_mctx_finds_the_better_reply_in_redrawn_states():
     env = TurnoverBridge(episode="round", reward="tricks", suits=2, ranks=3, piles=0)
     # Seat 1 follows the KH. The AH wins the trick, and after the QH it would take none at all.
-    queen_h, king_h, ace_h, queen_s, king_s, ace_s = env.options.size.cards.tolist()
+    queen_h, king_h, ace_h, queen_s, king_s, ace_s = env.options.setup.cards.tolist()
     state = env.from_deck([king_h, queen_h, king_s, ace_h, ace_s, queen_s], 1)
     state = env.step(state, king_h)
     states = jax.vmap(env.redraw, (None, 0))(state, jax.random.split(jax.random.key(0), 8))

@@ -19,8 +19,7 @@ import numpy as np
 import torch
 
 from turnover_agents import SuitNetwork, TextAgent, evaluate, load_agent, save_agent
-from turnover_env import BatchEnv, format_record, load_record
-from turnover_env.options import GameOptions
+from turnover_env import BatchEnv, GameOptions, format_record, load_record
 from turnover_train import Config, sweep, train
 
 RULES = {
@@ -255,7 +254,7 @@ def main(folder):
     for name, settings in RUNS.items():
         config = Config(**settings)
         module = {"module": config.module} if config.module else {}
-        own = next(key for key, rules in RULES.items() if rules == config.size.stated())
+        own = next(key for key, rules in RULES.items() if rules == config.setup.stated())
         with suppress(KeyboardInterrupt):
             train(config, name, callback=stop_midway)
         train(None, shutil.copytree(name, "finished"), resume=True)

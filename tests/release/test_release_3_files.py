@@ -98,8 +98,8 @@ def test_records_open_and_table_games_go_on():
 
 def test_a_position_keeps_its_rules():
     plain, _ = parse_position(Path("position.txt").read_text())
-    seen, size = parse_position(Path("rules-position.txt").read_text())
-    assert size.stated() == RULES["both"]
+    seen, setup = parse_position(Path("rules-position.txt").read_text())
+    assert setup.stated() == RULES["both"]
     assert np.array_equal(seen, upgrade_observations(plain, **RULES["both"]))
 
 

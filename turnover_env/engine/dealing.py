@@ -13,7 +13,7 @@ import numpy as np
 
 from turnover_env import rules
 from turnover_env.cards import CARDS, NO_CARD, Ints
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 MAX_SEED = 2**64 - 1
 
@@ -58,39 +58,39 @@ def stream_keys(seeds: Ints) -> Ints:
     return _mix(seeds + GAMMA)
 
 
-def sort_keys(streams: Ints, size: Size) -> tuple[Ints, Ints]:
+def sort_keys(streams: Ints, setup: Setup) -> tuple[Ints, Ints]:
     """The random numbers of one deal.
 
     Args:
         streams: uint64 (...): each stream's key, plus GAMMA for each deck that it has had.
-        size: The game, with its C cards.
+        setup: The game, with its C cards.
 
     Returns:
         A key for each card, uint64 (..., C), whose ascending order is the order of the deck; and
         a dealer, uint64 (...).
     """
     state = _mix(streams)
-    keys = _mix(state[..., None] + _CARD_OFFSETS[size.cards])
+    keys = _mix(state[..., None] + _CARD_OFFSETS[setup.cards])
     # The low bits of each key hold its card. That leaves no ties, and saves an argsort.
     keys &= ~CARD_BITS
-    keys |= size.cards.view(np.uint64)
+    keys |= setup.cards.view(np.uint64)
     return keys, state >> 63
 
 
-def draw(keys: np.ndarray, counts: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+def draw(keys: np.ndarray, counts: np.ndarray, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
     """Deck number `counts` of each stream, int64 (N, C), and a first dealer for it, int64 (N,)."""
-    order, dealers = sort_keys(keys + counts.astype(np.uint64) * GAMMA, size)
+    order, dealers = sort_keys(keys + counts.astype(np.uint64) * GAMMA, setup)
     order.sort(axis=1)
     order &= CARD_BITS
     return order.view(np.int64), dealers.view(np.int64)
 
 
 def lay_out(
-    decks: np.ndarray, dealers: np.ndarray, size: Size
+    decks: np.ndarray, dealers: np.ndarray, setup: Setup
 ) -> tuple[rules.Position, np.ndarray]:
     """Deal `decks` (N, C): the first positions, and the card beneath each card, int8 (N, 52)."""
     # The face-down cards come first, then the cards on top of them, and then the hands.
-    first_top, first_hand_card = 2 * size.piles, 4 * size.piles
+    first_top, first_hand_card = 2 * setup.piles, 4 * setup.piles
     beneath = np.full((len(decks), CARDS), NO_CARD, np.int8)
     games = np.arange(len(decks))[:, None]
     beneath[games, decks[:, first_top:first_hand_card]] = decks[:, :first_top]
@@ -104,7 +104,7 @@ def lay_out(
     return position, beneath
 
 
-def lay_out_one(deck: Sequence[int], dealer: int, size: Size) -> tuple[rules.Position, list[int]]:
+def lay_out_one(deck: Sequence[int], dealer: int, setup: Setup) -> tuple[rules.Position, list[int]]:
     """`lay_out` for one game, in plain ints."""
-    position, beneath = lay_out(np.array([deck]), np.array([dealer]), size)
+    position, beneath = lay_out(np.array([deck]), np.array([dealer]), setup)
     return rules.Position(*(field.item() for field in position)), beneath[0].tolist()

@@ -13,8 +13,7 @@ from turnover_env import rules
 from turnover_env.engine import dealing, inputs
 from turnover_env.engine.games import PER_GAME, Games
 from turnover_env.errors import InputError, count
-from turnover_env.options import GameOptions
-from turnover_env.size import LIMITS
+from turnover_env.options import LIMITS, GameOptions
 
 MAX_GAMES = 1 << 20
 SNAPSHOT_VERSION = 1
@@ -27,7 +26,7 @@ Seeds: TypeAlias = ArrayLike | Sequence[int | None] | None
 def new_games(num_games: int, options: GameOptions, *, compiled: bool | None) -> Games:
     """Games that are yet to be reset, with seeds from the operating system."""
     n = count("num_games", num_games, 1, MAX_GAMES)
-    games = Games.empty(n, options.size, compiled=compiled)
+    games = Games.empty(n, options.setup, compiled=compiled)
     games.target[:] = options.for_step.target
     seed_decks(games, np.arange(n), dealing.spread_seed(dealing.random_seed(), 0, n))
     return games
@@ -65,7 +64,7 @@ def supply_decks(games: Games, rows: np.ndarray, decks: np.ndarray) -> None:
 def next_decks(games: Games, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The next decks (K, C), and random dealers (K,) for those that start an episode."""
     counts = games.counts[rows]
-    decks, dealers = dealing.draw(games.keys[rows], counts, games.size)
+    decks, dealers = dealing.draw(games.keys[rows], counts, games.setup)
     games.counts[rows] = counts + 1
     if games.supplied.size:
         has_one = games.waiting[rows] > 0
@@ -161,10 +160,10 @@ def _check_snapshot(saved: Mapping[str, np.ndarray], arrays: Mapping[str, np.nda
 
 def _named_arrays(games: Games, options: GameOptions) -> dict[str, np.ndarray]:
     """The arrays of a snapshot, not copied. `goal` has the options that they depend on."""
-    size = options.size
-    goal = [options.for_step.target, *(getattr(size, name) for name in LIMITS)]
-    if size.variant:  # the format has no entry for the standard rules
-        goal.append(size.variant)
+    setup = options.setup
+    goal = [options.for_step.target, *(getattr(setup, name) for name in LIMITS)]
+    if setup.variant:  # the format has no entry for the standard rules
+        goal.append(setup.variant)
     return {
         "version": np.array([SNAPSHOT_VERSION]),
         "goal": np.array(goal),

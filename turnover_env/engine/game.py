@@ -8,7 +8,7 @@ import numpy as np
 from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS
 from turnover_env.engine import dealing, episodes, inputs, numpy_kernels
-from turnover_env.engine.work_meter import WorkMeter
+from turnover_env.engine.startup import WorkMeter
 from turnover_env.errors import InputError, integer
 from turnover_env.observation import OBSERVATION_SIZE
 from turnover_env.options import GameOptions
@@ -88,7 +88,7 @@ class Game:
         position = rules.Position(*np.array(self.position)[:, None])
         beneath = np.array([self.beneath])
         seen = self.observe(0)[None]
-        return observation.states(seen, position, beneath, self.options.size.deck)[0]
+        return observation.states(seen, position, beneath, self.options.setup.deck)[0]
 
     def _play_illegal(self, card: int) -> float:
         """Refuse `card`, or end the episode by a forfeit and return seat 0's reward."""
@@ -100,12 +100,12 @@ class Game:
 
     def _set_score(self, score0: int, score1: int) -> None:
         self.score = score0, score1
-        size = self.options.size
+        setup = self.options.setup
         target = self._step_options.target
         # For each seat, what `observe_one` takes besides the position.
         self._context = (
-            (size.flags, size.tricks, score0, score1, target),
-            (size.flags, size.tricks, score1, score0, target),
+            (setup.flags, setup.tricks, score0, score1, target),
+            (setup.flags, setup.tricks, score1, score0, target),
         )
 
     def _deal(self, dealer: np.ndarray | None) -> None:
@@ -114,8 +114,8 @@ class Game:
         if dealer is None:
             dealer = random_dealer
         self.deck = decks[0].tolist()
-        size = self.options.size
-        self.position, self.beneath = dealing.lay_out_one(self.deck, dealer.item(), size)
+        setup = self.options.setup
+        self.position, self.beneath = dealing.lay_out_one(self.deck, dealer.item(), setup)
         self.legal = rules.legal_cards(self.position, self._step_options.variant)
         self._template[:] = 0
         if _WORK.wants_numba():

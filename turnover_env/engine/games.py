@@ -9,8 +9,8 @@ import numpy as np
 from turnover_env import observation, rules
 from turnover_env.cards import CARDS
 from turnover_env.engine import dealing, numpy_kernels
-from turnover_env.engine.work_meter import WorkMeter
-from turnover_env.size import Size
+from turnover_env.engine.startup import WorkMeter
+from turnover_env.options import Setup
 from turnover_env.step import StepOptions
 
 FIELDS = len(rules.Position._fields)
@@ -24,13 +24,13 @@ PER_GAME = "beneath", "times", "live", "score", "target", "keys", "counts", "sup
 
 @dataclass
 class Games:
-    """N games of one size, with decks of C cards. The methods do not check their arguments.
+    """N games of one setup, with decks of C cards. The methods do not check their arguments.
 
     The arrays are numpy's. In a `TorchBatchEnv` they are tensors, on which `torch_kernels` takes
     the place of the methods.
     """
 
-    size: Size
+    setup: Setup
     compiled: bool | None  # whether to use numba; with None, the amount of work decides
 
     # The round in progress.
@@ -50,10 +50,10 @@ class Games:
     waiting: Any  # int64 (N,): the supplied decks that are left
 
     @classmethod
-    def empty(cls, n: int, size: Size, *, compiled: bool | None = False) -> "Games":
+    def empty(cls, n: int, setup: Setup, *, compiled: bool | None = False) -> "Games":
         """Arrays for `n` single rounds, which must be dealt before they are used."""
         return cls(
-            size,
+            setup,
             compiled,
             # The rows are padded, since rows a power of two apart compete for the same cache lines.
             fields=np.zeros((FIELDS, n + 8), np.int64)[:, :n],
@@ -64,7 +64,7 @@ class Games:
             target=np.zeros(n, np.int64),
             keys=np.zeros(n, np.uint64),
             counts=np.zeros(n, np.int64),
-            supplied=np.zeros((n, 0, len(size.cards)), np.int8),
+            supplied=np.zeros((n, 0, len(setup.cards)), np.int8),
             waiting=np.zeros(n, np.int64),
         )
 
@@ -89,7 +89,7 @@ class Games:
 
     def deal(self, rows: np.ndarray, decks: np.ndarray, dealers: np.ndarray) -> None:
         """Start a round in the games at `rows` (K,), from `decks` (K, C) and `dealers` (K,)."""
-        self.fields[:, rows], self.beneath[rows] = dealing.lay_out(decks, dealers, self.size)
+        self.fields[:, rows], self.beneath[rows] = dealing.lay_out(decks, dealers, self.setup)
         self.times[rows] = 0
 
     def play(self, cards: np.ndarray, playing: np.ndarray | None = None) -> None:
@@ -98,7 +98,9 @@ class Games:
         `playing`, int64 (N,), is 1 in the games that play. By default, the live games do.
         """
         playing = self.live if playing is None else playing
-        self._kernels.play(self.fields, self.beneath, self.times, cards, playing, self.size.variant)
+        self._kernels.play(
+            self.fields, self.beneath, self.times, cards, playing, self.setup.variant
+        )
 
     def step(self, cards: np.ndarray, playing: np.ndarray, options: StepOptions) -> np.ndarray:
         """Play legal `cards` (N,) where `playing`, int64 (N,), is 1, and keep score.
@@ -111,7 +113,7 @@ class Games:
 
     def legal(self) -> tuple[np.ndarray, np.ndarray]:
         """The movers' legal cards as sets, int64 (N,), and as masks, int8 (N, 52)."""
-        return self._kernels.legal(self.fields, self.live, self.size.variant)
+        return self._kernels.legal(self.fields, self.live, self.setup.variant)
 
     def observe(self, seat: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
         """What `seat` (N,), by default the mover, sees: float32 (N, D), in `out` if it is given."""
@@ -119,15 +121,15 @@ class Games:
             out = np.empty((len(self), observation.OBSERVATION_SIZE), np.float32)
         seat = self.position.mover if seat is None else seat
         arrays = self.fields, self.times, seat, self.live, self.score, self.target
-        self._kernels.observe(out, *arrays, self.size.flags, self.size.tricks)
+        self._kernels.observe(out, *arrays, self.setup.flags, self.setup.tricks)
         return out
 
     def hidden_cards(self) -> np.ndarray:
         """What each mover cannot see, int8 (N, 3, 52), as in `BatchEnv.hidden_cards`."""
         p = self.position
-        return observation.hidden_cards(p, p.mover, self.size.deck)
+        return observation.hidden_cards(p, p.mover, self.setup.deck)
 
     def round_over(self) -> np.ndarray:
         """Whether each round has ended, bool (N,)."""
         p = self.position
-        return rules.round_over(p.tricks0, p.tricks1, self.size.tricks)
+        return rules.round_over(p.tricks0, p.tricks1, self.setup.tricks)

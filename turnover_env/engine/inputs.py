@@ -141,7 +141,7 @@ def start(options: Mapping[str, Any] | None, chosen: np.ndarray, game: GameOptio
         raise InputError(f"options must be a dict, not {type(options).__name__}")
     return Start(
         dealer=_dealers(options.get("dealer"), chosen),
-        decks=_decks(options.get("decks"), chosen, game.size.cards),
+        decks=_decks(options.get("decks"), chosen, game.setup.cards),
         scores=_scores(options.get("scores"), chosen, game.target),
     )
 

@@ -16,8 +16,7 @@ from turnover_env import observation, rules, step
 from turnover_env.cards import CARDS, NO_CARD
 from turnover_env.engine import dealing
 from turnover_env.observation import FLAGS, TIMES
-from turnover_env.options import GameOptions
-from turnover_env.size import Size
+from turnover_env.options import GameOptions, Setup
 
 _Function = TypeVar("_Function")
 _NOT_DEALT = 2 * CARDS  # the place of a card that a small deck lacks; nothing lies on or under it
@@ -89,18 +88,18 @@ def _stream_of(key: Array) -> Array:
     return dealing.stream_keys((high << 32) | low)
 
 
-def _shuffle(stream: Array, size: Size) -> tuple[Array, Array]:
+def _shuffle(stream: Array, setup: Setup) -> tuple[Array, Array]:
     """The places, int8 (52,), and the dealer that `dealing.draw` gives for a stream's next deck."""
-    keys, dealer = dealing.sort_keys(stream, size)
+    keys, dealer = dealing.sort_keys(stream, setup)
     places = jnp.full(CARDS, _NOT_DEALT, jnp.int8)
     ranks = _ranks(keys)
-    return ranks if len(size.cards) == CARDS else places.at[size.cards].set(ranks), dealer
+    return ranks if len(setup.cards) == CARDS else places.at[setup.cards].set(ranks), dealer
 
 
-def _lay_out(places: Array, dealer: Array, score: Array, stream: Array, size: Size) -> Game:
+def _lay_out(places: Array, dealer: Array, score: Array, stream: Array, setup: Setup) -> Game:
     """A new round, dealt with the next deck of `stream` or in its place."""
     is_dealt = places != _NOT_DEALT
-    first_top, first_hand_card = 2 * size.piles, 4 * size.piles
+    first_top, first_hand_card = 2 * setup.piles, 4 * setup.piles
     position = rules.opening(
         dealer.astype(jnp.int64),
         _set_of(is_dealt & (places % 2 == 0)),
@@ -118,37 +117,37 @@ def _lay_out(places: Array, dealer: Array, score: Array, stream: Array, size: Si
 
 
 @_in_64_bits
-def deal(key: Array, size: Size) -> Game:
+def deal(key: Array, setup: Setup) -> Game:
     """A new episode, with the decks and the dealer that the other envs draw from this seed."""
     stream = _stream_of(key)
-    places, dealer = _shuffle(stream, size)
-    return _lay_out(places, dealer, jnp.zeros(2, jnp.int32), stream, size)
+    places, dealer = _shuffle(stream, setup)
+    return _lay_out(places, dealer, jnp.zeros(2, jnp.int32), stream, setup)
 
 
 @_in_64_bits
-def deal_deck(deck: Array, dealer: Array, score: Array, key: Array, size: Size) -> Game:
+def deal_deck(deck: Array, dealer: Array, score: Array, key: Array, setup: Setup) -> Game:
     """A new episode from `deck` (C,), at `score` (2,). Later decks come from `key`."""
-    order = jnp.arange(len(size.cards), dtype=jnp.int8)
+    order = jnp.arange(len(setup.cards), dtype=jnp.int8)
     places = jnp.full(CARDS, _NOT_DEALT, jnp.int8).at[deck].set(order)
-    return _lay_out(places, dealer, score, _stream_of(key), size)
+    return _lay_out(places, dealer, score, _stream_of(key), setup)
 
 
-def _beneath(places: Array, card: Array, size: Size) -> Array:
+def _beneath(places: Array, card: Array, setup: Setup) -> Array:
     """The card that was dealt under `card`, or NO_CARD."""
-    place = places[card] - 2 * size.piles
-    is_under = (places == place) & (place < 2 * size.piles)
+    place = places[card] - 2 * setup.piles
+    is_under = (places == place) & (place < 2 * setup.piles)
     return jnp.where(is_under, jnp.arange(CARDS, dtype=jnp.int8), NO_CARD).min().astype(jnp.int64)
 
 
 @_in_64_bits
 def play(game: Game, action: Array, options: GameOptions) -> tuple[Game, Array]:
     """The game after `action`, and both rewards, float32 (2,). An illegal action forfeits."""
-    before, size = _position(game), options.size
+    before, setup = _position(game), options.setup
     score0, score1 = game.score.astype(jnp.int64)
     card = jnp.clip(action.astype(jnp.int64), 0, CARDS - 1)
-    is_legal = (card == action) & (((rules.legal_cards(before, size.variant) >> card) & 1) != 0)
+    is_legal = (card == action) & (((rules.legal_cards(before, setup.variant) >> card) & 1) != 0)
 
-    beneath = _beneath(game.places, card, size)
+    beneath = _beneath(game.places, card, setup)
     outcome = step.step(before, score0, score1, card, beneath, options.for_step)
     after = outcome.position
     # The card played and the cards turned, in the order of `times`.
@@ -161,8 +160,8 @@ def play(game: Game, action: Array, options: GameOptions) -> tuple[Game, Array]:
     )
     if options.is_match:
         stream = lax.bitcast_convert_type(game.stream, jnp.uint64)
-        places, _ = _shuffle(stream, size)
-        next_round = _lay_out(places, 1 - before.dealer, played.score, stream, size)
+        places, _ = _shuffle(stream, setup)
+        next_round = _lay_out(places, 1 - before.dealer, played.score, stream, setup)
         played = _select((outcome.round_done != 0) & played.live, next_round, played)
 
     penalty = step.forfeit(before, score0, score1, options.for_step)
@@ -180,30 +179,30 @@ def mover(game: Game) -> Array:
 
 
 @_in_64_bits
-def legal_mask(game: Game, size: Size) -> Array:
+def legal_mask(game: Game, setup: Setup) -> Array:
     """The mover's legal cards, bool (52,)."""
-    return _masks([rules.legal_cards(_position(game), size.variant)])[0]
+    return _masks([rules.legal_cards(_position(game), setup.variant)])[0]
 
 
 @_in_64_bits
 def observe(game: Game, seat: Array, options: GameOptions) -> Array:
     """What `seat` sees, float32 (D,)."""
-    p, size, seat = _position(game), options.size, seat.astype(jnp.int64)
-    sets = observation.flags(p, seat, game.live.astype(jnp.int64), size.flags)
+    p, setup, seat = _position(game), options.setup, seat.astype(jnp.int64)
+    sets = observation.flags(p, seat, game.live.astype(jnp.int64), setup.flags)
     flags = _masks(sets).ravel()[:FLAGS]
     score0, score1 = game.score.astype(jnp.int64)
     score, other_score = step.own_first(score0, score1, seat)
     target = np.int64(options.for_step.target)
-    scalars = observation.scalars(p, seat, score, other_score, target, size.tricks)
+    scalars = observation.scalars(p, seat, score, other_score, target, setup.tricks)
     times = observation.time_of(game.times.astype(jnp.float32))
     return jnp.concatenate([flags, times, jnp.stack(scalars)], dtype=jnp.float32)
 
 
 @_in_64_bits
-def redraw(game: Game, key: Array, size: Size) -> Game:
+def redraw(game: Game, key: Array, setup: Setup) -> Game:
     """The game with the cards that the mover cannot see, and the later decks, drawn again."""
     p = _position(game)
-    hand, *face_down = observation.hidden_sets(p, p.mover, size.deck)
+    hand, *face_down = observation.hidden_sets(p, p.mover, setup.deck)
     unseen = hand | face_down[0] | face_down[1]
     allowed_in_hand = unseen & ~rules.void_cards(p.voids, 1 - p.mover)
     in_hand, is_unseen, is_allowed = _masks([hand, unseen, allowed_in_hand])

@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 from turnover_env import rules
 from turnover_env.cards import ALL_CARDS, CARDS, NO_CARD, RANKS, SUITS
 from turnover_env.engine.bits import any_one, lowest, size
-from turnover_env.observation import LAYOUT, RULE_FLAGS, TIME_SCALE, TIMES, variant_of
+from turnover_env.observation import LAYOUT, TIME_SCALE, TIMES, variant_of
 
 # numba cannot read LAYOUT, so the start of each part that is needed here is a constant.
 _HAND = LAYOUT["hand"].start
@@ -30,8 +30,6 @@ _DECK_RANKS = LAYOUT["deck_ranks"].start
 _PLAYED_AT = LAYOUT["played_at"].start
 _TURNED_AT = LAYOUT["turned_at"].start
 _TRICKS = LAYOUT["tricks"].start
-_TRUMP_FLAG = RULE_FLAGS["trump"]
-_FOLLOW_FLAG = RULE_FLAGS["follow"]
 
 
 class Knowledge(NamedTuple):
@@ -122,7 +120,7 @@ def read(observation: np.ndarray, beneath: np.ndarray, times: np.ndarray) -> Kno
     # Both hands were dealt the same number of cards.
     secret_size = size(hands & own) - size(hands & ~own)
     covers = _read_set(observation, _COVERING) | (int(observation[_LED_UNCOVERED]) << last)
-    variant = variant_of(int(observation[_TRUMP_FLAG]), int(observation[_FOLLOW_FLAG]))
+    variant = variant_of(observation)
     return Knowledge(position, unseen, maybe_secret, secret_size, covers, size(deck) // 2, variant)
 
 

@@ -10,7 +10,7 @@ from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import any_hand, read, redeal
 from turnover_env.observation import LAYOUT, TIMES, decode_points
 from turnover_env.options import MAX_TARGET
-from turnover_env.view import size_of
+from turnover_env.view import setup_of
 
 ANY_HAND = -1  # in place of a hand: draw one uniformly
 _POINTS = slice(LAYOUT["points_needed"].start, LAYOUT["opponent_points_needed"].stop)
@@ -57,7 +57,7 @@ def sample_worlds(observations: np.ndarray, hands: np.ndarray, rng: np.random.Ge
     target = MAX_TARGET * (observations[:, LAYOUT["match"].start] != 0)
     score = target[:, None] - decode_points(observations[:, _POINTS].astype(np.float64))
     return replace(
-        Games.empty(hands.size, size_of(observations[0]), compiled=True),
+        Games.empty(hands.size, setup_of(observations[0]), compiled=True),
         fields=fields,
         beneath=beneath,
         times=times,

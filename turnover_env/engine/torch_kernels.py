@@ -47,7 +47,7 @@ def play(games: Games, cards: Tensor, where: Tensor, options: GameOptions) -> tu
     """
     before = position(games)
     moving = where & (games.live != 0)
-    playing = moving & is_legal(games, cards, options.size.variant)
+    playing = moving & is_legal(games, cards, options.setup.variant)
     cards = cards * playing  # the other games play card 0, and their results are dropped
     beneath = games.beneath.gather(1, cards[:, None])[:, 0].long()
     score0, score1 = games.score.unbind(1)
@@ -154,13 +154,13 @@ def summarize(games: Games, seat: Tensor, options: GameOptions) -> tuple[Tensor,
         float32 (N, 8).
     """
     p = position(games)
-    size = options.size
-    legal = rules.legal_cards(p, size.variant) * games.live
-    sets = *observation.flags(p, seat, games.live, size.flags), legal
+    setup = options.setup
+    legal = rules.legal_cards(p, setup.variant) * games.live
+    sets = *observation.flags(p, seat, games.live, setup.flags), legal
     # This uses float64, as numpy does, so that the scalars are rounded in the same way.
     score = games.score.gather(1, torch.stack([seat, 1 - seat], dim=1)).double()
     own, other = score.unbind(1)
-    scalars = observation.scalars(p, seat.double(), own, other, games.target, size.tricks)
+    scalars = observation.scalars(p, seat.double(), own, other, games.target, setup.tricks)
     return torch.stack(sets, dim=1), torch.stack([each.float() for each in scalars], dim=1)
 
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from turnover_env.cards import SUIT_NAMES, parse_card
 from turnover_env.errors import InputError, suggestion
-from turnover_env.options import GameOptions
+from turnover_env.options import GameOptions, Setup
 from turnover_env.records import spelling
 from turnover_env.records.typed_position import Side, TypedPosition
 from turnover_env.rules import suit_of
-from turnover_env.size import Size
 
 FORMAT_VERSION = 2  # version 2 has headings for the rules
 _ANY_TITLE = re.compile(r"turnover bridge position\b", re.IGNORECASE)
@@ -67,7 +66,7 @@ _HEADINGS: dict[str, Callable[[str], Any]] = {
     "scores": spelling.pair,
     "target": int,
     "dealer": _is_me,
-    **spelling.SIZE_KEYS,
+    **spelling.SETUP_KEYS,
 }
 
 
@@ -80,8 +79,8 @@ def is_position(text: str) -> bool:
     return False
 
 
-def parse_position(text: str) -> tuple[np.ndarray, Size]:
-    """The observation, float32 (D,), of the player who is to move in `text`, and the game's size.
+def parse_position(text: str) -> tuple[np.ndarray, Setup]:
+    """The observation, float32 (D,), of the player who is to move in `text`, and the game's setup.
 
     The text does not give the order of the earlier plays, so the observation has an arbitrary one.
 
@@ -93,7 +92,7 @@ def parse_position(text: str) -> tuple[np.ndarray, Size]:
         with spelling.at_line(number):
             reader.read(line, number)
     position = reader.position()
-    return position.observation(), position.size
+    return position.observation(), position.setup
 
 
 class _Reader:
@@ -146,7 +145,7 @@ class _Reader:
             is_dealer=values.get("dealer"),
             scores=scores,
             target=values.get("target", GameOptions.target),
-            size=spelling.size_from(values, self._line_numbers),
+            setup=spelling.setup_from(values, self._line_numbers),
         )
 
     def _side(self, row_heading: str, voids_heading: str, hand_size: int, tricks: int) -> Side:

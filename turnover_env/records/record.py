@@ -14,8 +14,7 @@ from turnover_env.cards import card_name, card_names, has_card
 from turnover_env.engine import dealing, inputs
 from turnover_env.engine.game import Game
 from turnover_env.errors import InputError, integer
-from turnover_env.options import GameOptions
-from turnover_env.size import FULL, Size
+from turnover_env.options import STANDARD_SETUP, GameOptions, Setup
 
 
 class RecordError(InputError):
@@ -72,7 +71,7 @@ class Record:
         target: Points that end a match.
         stake: What each player bets on a round, or None if the game was not for money.
         starting_scores: The scores of seats 0 and 1 before the first round of a match.
-        size: The size of the game, with its `follow` and `trump`.
+        setup: The deck, its layout and the rules of play.
         notes: Comments, which are saved with the record.
         seed: The seed that deals the rounds that are still to come, or None for random deals.
         takeovers: The points at which the players changed, in order. Each has the `round`
@@ -90,7 +89,7 @@ class Record:
     episode: str = "match"
     target: int = 100
     stake: float | None = None
-    size: Size = FULL
+    setup: Setup = STANDARD_SETUP
     notes: tuple[str, ...] = ()
     seed: int | None = None
     takeovers: tuple[Takeover, ...] = ()
@@ -117,7 +116,7 @@ class Record:
     def env_options(self) -> dict[str, Any]:
         """The options of an env that plays this kind of game."""
         money = {} if self.stake is None else {"reward": "stake", "stake": self.stake}
-        return {"episode": self.episode, "target": self.target, **money, **asdict(self.size)}
+        return {"episode": self.episode, "target": self.target, **money, **asdict(self.setup)}
 
     def reset_options(self) -> dict[str, Any]:
         """The `options` of a reset that deals this game."""
@@ -151,7 +150,7 @@ class Record:
     def is_finished(self, index: int) -> bool:
         """Whether round `index`, counted from 0, was played to its end."""
         p = self.positions[index][-1]
-        return rules.round_over(p.tricks0, p.tricks1, self.size.tricks)
+        return rules.round_over(p.tricks0, p.tricks1, self.setup.tricks)
 
     def players_at(self, index: int, count: int) -> tuple[str, str]:
         """The names of seats 0 and 1 for the card that follows `count` cards of round `index`."""
@@ -234,7 +233,7 @@ class Record:
 
     def _scores_after(self, before: tuple[int, int], p: rules.Position) -> list[tuple[int, int]]:
         """The scores after a round that stopped at `p`, in a list that is empty if it goes on."""
-        is_finished = rules.round_over(p.tricks0, p.tricks1, self.size.tricks)
+        is_finished = rules.round_over(p.tricks0, p.tricks1, self.setup.tricks)
         return [(before[0] + p.tricks0, before[1] + p.tricks1)] if is_finished else []
 
     def _check_may_follow(self, index: int) -> None:
@@ -264,32 +263,34 @@ class Record:
 
     def _replay(self, index: int, played: Round) -> list[rules.Position]:
         """The positions of `played` as round `index`. Raises RecordError if it breaks a rule."""
-        _check_deck(played.deck, index, self.size)
-        p, beneath = dealing.lay_out_one(played.deck, (self.dealer + index) % 2, self.size)
+        _check_deck(played.deck, index, self.setup)
+        p, beneath = dealing.lay_out_one(played.deck, (self.dealer + index) % 2, self.setup)
         positions = [p]
         for card in played.cards:
-            _check_card(p, card, index, self.size)
-            p = rules.play(p, card, beneath[card], self.size.variant)
+            _check_card(p, card, index, self.setup)
+            p = rules.play(p, card, beneath[card], self.setup.variant)
             positions.append(p)
         return positions
 
 
-def _check_card(p: rules.Position, card: int, index: int, size: Size) -> None:
+def _check_card(p: rules.Position, card: int, index: int, setup: Setup) -> None:
     """Raise RecordError unless `card` may be played at the position `p` of round `index`."""
     name = card_name(card)  # also refuses a number that is no card
-    if rules.round_over(p.tricks0, p.tricks1, size.tricks):
+    if rules.round_over(p.tricks0, p.tricks1, setup.tricks):
         fault = f"the round had ended, at {p.tricks0}-{p.tricks1}"
-    elif not has_card(rules.legal_cards(p, size.variant), card):
-        fault = f"player {p.mover} cannot play {name}: {inputs.rule_against(p, card, size.variant)}"
+    elif not has_card(rules.legal_cards(p, setup.variant), card):
+        fault = (
+            f"player {p.mover} cannot play {name}: {inputs.rule_against(p, card, setup.variant)}"
+        )
     else:
         return
     where = f"round {index + 1}, trick {p.count // 2 + 1}"
     raise RecordError(f"{where}: {fault}", ("card", index, p.count))
 
 
-def _check_deck(deck: tuple[int, ...], index: int, size: Size) -> None:
+def _check_deck(deck: tuple[int, ...], index: int, setup: Setup) -> None:
     """Raise RecordError unless the `deck` of round `index` has each of the game's cards once."""
-    wanted = size.cards.tolist()
+    wanted = setup.cards.tolist()
     if sorted(deck) == wanted:
         return
     faults = {
@@ -306,18 +307,18 @@ def _check_deck(deck: tuple[int, ...], index: int, size: Size) -> None:
     raise RecordError(message, ("deck", index, next(wrong, len(deck) - 1)))
 
 
-def seeded_round(seed: int, index: int, size: Size) -> tuple[Round, int]:
+def seeded_round(seed: int, index: int, setup: Setup) -> tuple[Round, int]:
     """Round `index` as `env.reset(seed=seed)` deals it, and the first dealer drawn with it."""
     keys = dealing.stream_keys(np.array([seed], np.uint64))
-    decks, dealers = dealing.draw(keys, np.array([index]), size)
+    decks, dealers = dealing.draw(keys, np.array([index]), setup)
     return Round(tuple(decks[0].tolist())), int(dealers[0])
 
 
-def seeded_record(seed: int, rounds: Iterable[Iterable[int]], size: Size, **terms: Any) -> Record:
+def seeded_record(seed: int, rounds: Iterable[Iterable[int]], setup: Setup, **terms: Any) -> Record:
     """The game of `env.reset(seed=seed)` in which the cards of `rounds` were played."""
     played = []
     for index, cards in enumerate(rounds):
-        dealt, _ = seeded_round(seed, index, size)
+        dealt, _ = seeded_round(seed, index, setup)
         played.append(Round(dealt.deck, tuple(cards)))
-    _, dealer = seeded_round(seed, 0, size)
-    return Record(rounds=tuple(played), dealer=dealer, size=size, **terms)
+    _, dealer = seeded_round(seed, 0, setup)
+    return Record(rounds=tuple(played), dealer=dealer, setup=setup, **terms)

@@ -10,7 +10,7 @@ from turnover_env.cards import card_names
 from turnover_env.errors import InputError, suggestion
 from turnover_env.records import spelling
 from turnover_env.records.record import Record, RecordError, Round, Takeover
-from turnover_env.records.spelling import SIZE_KEYS, one_line, parse_cards
+from turnover_env.records.spelling import SETUP_KEYS, parse_cards, single_spaced
 from turnover_env.text_files import read_text, user_path
 
 # Version 2 adds starting scores, the seed and takeovers, and version 3 checksums and the rules.
@@ -29,7 +29,7 @@ _HEADINGS: dict[str, Callable[[str], Any]] = {
     "first dealer": int,
     **dict.fromkeys(_PLAYERS, str),
     "seed": int,
-    **SIZE_KEYS,
+    **SETUP_KEYS,
     **dict.fromkeys(_CHECKSUMS, str.lower),
 }
 _ROUND_LINE = re.compile(r"round ?(\d{1,9}):?", re.IGNORECASE)
@@ -40,13 +40,15 @@ _TAKEOVER_POINT = re.compile(r"round ?(\d{1,9}) ?,? ?after card ?(\d{1,9})", re.
 def format_record(record: Record) -> str:
     """The text of `record`, in the file format that `load_record` reads."""
     lines = [f"{_TITLE} {FORMAT_VERSION}"]
-    lines += [f"# {one_line(note)}" for note in record.notes]
+    lines += [f"# {single_spaced(note)}" for note in record.notes]
     lines += [f"{key.capitalize()}: {value}" for key, value in _heading_values(record).items()]
     for index, cards, players in record.takeovers:
         lines += ["", f"Takeover: round {index + 1}, after card {cards}"]
-        lines += [f"Player {seat} before: {one_line(name)}" for seat, name in enumerate(players)]
+        lines += [
+            f"Player {seat} before: {single_spaced(name)}" for seat, name in enumerate(players)
+        ]
     for number, played in enumerate(record.rounds, start=1):
-        text = _round_text(tuple(played.deck), tuple(played.cards), record.size.piles)
+        text = _round_text(tuple(played.deck), tuple(played.cards), record.setup.piles)
         lines += ["", f"Round {number}", text]
     return "\n".join(lines) + "\n"
 
@@ -60,13 +62,13 @@ def _heading_values(record: Record) -> dict[str, Any]:
         values["scores"] = " ".join(map(str, record.starting_scores))
     if record.stake is not None:
         values["stake"] = str(float(record.stake)).removesuffix(".0")
-    for option, value in record.size.stated().items():
+    for option, value in record.setup.stated().items():
         values[option.replace("_", " ")] = value
     for seat, name in enumerate(record.players):
-        values[_PLAYERS[seat]] = one_line(name)
+        values[_PLAYERS[seat]] = single_spaced(name)
     for key, checksum in zip(_CHECKSUMS, record.checksums, strict=True):
         if checksum:
-            values[key] = one_line(checksum)
+            values[key] = single_spaced(checksum)
     values["first dealer"] = record.dealer
     if record.seed is not None:
         values["seed"] = record.seed
@@ -169,7 +171,7 @@ class _Reader:
                 for index, cards, names in self._takeovers
             ),
             starting_scores=values.get("scores", (0, 0)),
-            size=spelling.size_from(values, self.line_numbers),
+            setup=spelling.setup_from(values, self.line_numbers),
             notes=tuple(self._notes),
             **{key: values[key] for key in optional if key in values},
         )

@@ -8,17 +8,16 @@ from typing import Any
 
 from turnover_env.cards import parse_card
 from turnover_env.errors import InputError
-from turnover_env.options import GameOptions
-from turnover_env.size import CHOICES, LIMITS, Size, checked_size
+from turnover_env.options import CHOICES, LIMITS, GameOptions, Setup, checked_setup
 
-# The headings of a game's size and rules, each with its parser.
-SIZE_KEYS: dict[str, Callable[[str], Any]] = {
+# The headings of a game's setup, each with its parser.
+SETUP_KEYS: dict[str, Callable[[str], Any]] = {
     **{key.replace("_", " "): int for key in LIMITS},
     **dict.fromkeys(CHOICES, str.lower),
 }
 
 
-def one_line(text: str) -> str:
+def single_spaced(text: str) -> str:
     """`text` with single spaces, and without control characters."""
     printable = "".join(c if c.isprintable() else " " for c in text)
     return " ".join(printable.split())
@@ -38,7 +37,7 @@ def plain_lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(text.split("\n"), start=1):
         # Pasted text may hold invisible characters, such as a second byte-order mark.
         visible = "".join(c for c in line if unicodedata.category(c) != "Cf")
-        yield number, one_line(visible)
+        yield number, single_spaced(visible)
 
 
 def check_title(line: str, kind: str, newest: int) -> None:
@@ -91,11 +90,11 @@ def heading_value(key: str, text: str, parse: Callable[[str], Any]) -> Any:
     return value
 
 
-def size_from(facts: Mapping[str, Any], lines: Mapping[Any, int]) -> Size:
-    """The size of game that the headings `facts` give. `lines` has the line of each heading."""
-    given = [key for key in SIZE_KEYS if key in facts]
+def setup_from(facts: Mapping[str, Any], lines: Mapping[Any, int]) -> Setup:
+    """The setup that the headings `facts` give. `lines` has the line of each heading."""
+    given = [key for key in SETUP_KEYS if key in facts]
     try:
-        return checked_size({key.replace(" ", "_"): facts[key] for key in given})
+        return checked_setup({key.replace(" ", "_"): facts[key] for key in given})
     except InputError as error:
         numbers = sorted(lines[key] for key in given if key not in CHOICES)
         label = "lines" if len(numbers) > 1 else "line"

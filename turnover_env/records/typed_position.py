@@ -11,8 +11,7 @@ from turnover_env.cards import CARDS, SUIT_NAMES, SUITS, as_set, card_name, card
 from turnover_env.engine import inputs
 from turnover_env.engine.games import Games
 from turnover_env.errors import InputError, integer
-from turnover_env.options import GameOptions
-from turnover_env.size import Size
+from turnover_env.options import GameOptions, Setup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +39,7 @@ class TypedPosition:
     is_dealer: bool | None
     scores: tuple[int, int] | None  # None in a single round
     target: int
-    size: Size
+    setup: Setup
 
     def observation(self) -> np.ndarray:
         """The mover's observation (D,). Raises InputError if the position is impossible."""
@@ -48,10 +47,10 @@ class TypedPosition:
         self._check_tricks()
         self._check_sides()
         self._check_voids()
-        games = Games.empty(1, self.size)
+        games = Games.empty(1, self.setup)
         games.fields[:, 0] = self._with_history(games.times[0])
         if self.scores is not None:
-            game = GameOptions(target=self.target, **asdict(self.size))
+            game = GameOptions(target=self.target, **asdict(self.setup))
             games.score[0] = inputs.starting_scores(self.scores, game)
             games.target[0] = game.target
         return games.observe()[0]
@@ -81,7 +80,7 @@ class TypedPosition:
         }
         if self.played is None or self.unseen is None:
             listed = {card for cards in places.values() for card in cards}
-            rest = [card for card in self.size.cards.tolist() if card not in listed]
+            rest = [card for card in self.setup.cards.tolist() if card not in listed]
             places["Unseen" if self.unseen is None else "Played"] = rest
         return places
 
@@ -94,10 +93,10 @@ class TypedPosition:
                     raise InputError(f"{card_name(card)} is twice in {place}")
                 if card in found:
                     raise InputError(f"{card_name(card)} is in both {found[card]} and {place}")
-                if not has_card(self.size.deck, card):
-                    raise InputError(f"{card_name(card)} is not in a game of {self.size}")
+                if not has_card(self.setup.deck, card):
+                    raise InputError(f"{card_name(card)} is not in a game of {self.setup}")
                 found[card] = place
-        missing = [card for card in self.size.cards.tolist() if card not in found]
+        missing = [card for card in self.setup.cards.tolist() if card not in found]
         if missing:
             raise InputError(f"Played or Unseen must also have {card_names(missing)}")
 
@@ -105,7 +104,7 @@ class TypedPosition:
         """Check that the tricks fit an unfinished round, its leader and the cards played."""
         own, other = self.own.tricks, self.opponent.tricks
         tricks = self._trick_count
-        if max(own, other) >= rules.majority(self.size.tricks) or tricks >= self.size.tricks:
+        if max(own, other) >= rules.majority(self.setup.tricks) or tricks >= self.setup.tricks:
             raise InputError(f"the round is over at {own}-{other} in tricks")
         # After the first trick, the leader is the winner of the last one.
         if tricks and self.led is None and not own:
@@ -127,18 +126,18 @@ class TypedPosition:
         if self.led is not None:
             in_trick = 2 if self.led_covers else 1
             # The card led came from a pile if it covered another, or if the hand is still complete.
-            if self.led_covers or self.opponent.hand_size == self.size.hand_cards:
+            if self.led_covers or self.opponent.hand_size == self.setup.hand_cards:
                 piles += 1
         self._check_side("the opponent's", self.opponent, piles=piles, in_trick=in_trick)
 
     def _check_side(self, whose: str, side: Side, *, piles: int, in_trick: int) -> None:
         """Check a side with `piles` piles. `in_trick` counts its lead and the card under it."""
-        size = self.size
-        integer(f"the number of cards in {whose} hand", side.hand_size, 0, size.hand_cards)
-        if piles > size.piles:
-            raise InputError(f"{whose} cards need {piles} piles, and a row has {size.piles}")
+        setup = self.setup
+        integer(f"the number of cards in {whose} hand", side.hand_size, 0, setup.hand_cards)
+        if piles > setup.piles:
+            raise InputError(f"{whose} cards need {piles} piles, and a row has {setup.piles}")
         cards = side.hand_size + len(side.row) + len(side.covering) + in_trick
-        expected = size.tricks - self._trick_count
+        expected = setup.tricks - self._trick_count
         if cards != expected:
             raise InputError(
                 f"{whose} side has {cards} cards, but must have {expected} after "
@@ -150,7 +149,7 @@ class TypedPosition:
         # Hand cards and covering cards have been playable since the deal.
         own_cards = list(self.hand)
         opponent_cards: list[int] = []
-        if self.size.follow == "playable":
+        if self.setup.follow == "playable":
             own_cards += self.own.covering
             if self.led_covers:
                 opponent_cards += self._leads
@@ -221,11 +220,11 @@ class TypedPosition:
         lead = list(self._leads) if seat else []
         covering_lead = lead if self.led_covers else []
         other_lead = [] if self.led_covers else lead
-        tops_played = self.size.piles - len(side.covering) - len(covering_lead)
+        tops_played = self.setup.piles - len(side.covering) - len(covering_lead)
         tops = [*plays[:tops_played], *side.covering, *covering_lead]
 
         later_plays = plays[tops_played:] + other_lead
-        first_from_hand = len(later_plays) - (self.size.hand_cards - side.hand_size)
+        first_from_hand = len(later_plays) - (self.setup.hand_cards - side.hand_size)
         turned = later_plays[:first_from_hand]
         turned += [card for card in side.row if card not in side.covering]
         times[[CARDS + card for card in turned]] = 2 * np.arange(len(turned)) + 2

@@ -126,7 +126,7 @@ def _draw_trick(image: Image.Image, view: View) -> None:
 def render_picture(game: Game, seat: int, *, reveal: bool) -> np.ndarray:
     """The table from `seat`, which sits at the bottom, as RGB uint8 (HEIGHT, WIDTH, 3)."""
     image = Image.new("RGB", (WIDTH, HEIGHT), _FELT)
-    sides = tableau(game.deck, game.position, game.options.size, seat, reveal=reveal)
+    sides = tableau(game.deck, game.position, game.options.setup, seat, reveal=reveal)
     _draw_side(image, sides[1 - seat], row_y=112, hand_y=18)
     _draw_side(image, sides[seat], row_y=394, hand_y=510)
     draw = ImageDraw.Draw(image)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from turnover_env import rules
 from turnover_env.cards import NO_CARD, has_card
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 HIDDEN = NO_CARD  # a card whose face the viewer may not see
 
@@ -25,7 +25,7 @@ class Side(NamedTuple):
 
 
 def tableau(
-    deck: Sequence[int], p: rules.Position, size: Size, viewer: int, *, reveal: bool
+    deck: Sequence[int], p: rules.Position, setup: Setup, viewer: int, *, reveal: bool
 ) -> list[Side]:
     """Each seat's cards at `p`. Only `reveal` shows a card that `viewer` has not seen."""
     sides = []
@@ -33,10 +33,10 @@ def tableau(
         # The cards are dealt in turn, and the non-dealer gets the first.
         first = 1 if seat == p.dealer else 0
         cards = deck[first::2]
-        bottoms = cards[: size.piles]
-        tops = cards[size.piles : 2 * size.piles]
+        bottoms = cards[: setup.piles]
+        tops = cards[setup.piles : 2 * setup.piles]
         piles = [_pile(p, top, bottom, reveal) for top, bottom in zip(tops, bottoms, strict=True)]
-        hand = sorted(card for card in cards[2 * size.piles :] if has_card(p.playable, card))
+        hand = sorted(card for card in cards[2 * setup.piles :] if has_card(p.playable, card))
         if seat != viewer and not reveal:
             hand = [HIDDEN] * len(hand)
         sides.append(Side(piles, hand))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from turnover_env import rules
 from turnover_env.cards import card_name
 from turnover_env.engine.game import Game
+from turnover_env.options import CHOICES
 from turnover_env.view import decode_observation
 
 
@@ -59,7 +60,8 @@ def render_text(game: Game, seat: int, *, reveal: bool) -> str:
         f"  hand  {listed(view.hand)}",
         heading(game, seat),
     ]
-    size = game.options.size
-    if size.variant != rules.STANDARD:
-        lines.insert(0, f"rules   follow {size.follow}, trump {size.trump}")
+    setup = game.options.setup
+    if setup.variant != rules.STANDARD:
+        chosen = ", ".join(f"{name} {getattr(setup, name)}" for name in CHOICES)
+        lines.insert(0, f"rules   {chosen}")
     return "\n".join(lines)

@@ -24,7 +24,7 @@ from turnover_env import Record, rules
 from turnover_env.cards import card_mask
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import integer
-from turnover_env.size import FULL
+from turnover_env.options import STANDARD_SETUP
 
 _BATCH_SIZE = 250  # the positions that are answered between two reports of progress
 # Pieces of parallel work are sized in deals, and this many positions count as one deal.
@@ -199,7 +199,8 @@ def _show_earlier_turns(seat: Seat, records: Sequence[Record], slots: np.ndarray
 def _masks_by_kind(records: Sequence[Record]) -> dict[str, np.ndarray]:
     """For each of DECISION_KINDS, which of the positions are of that kind, bool (N,)."""
     kinds_by_position = [
-        ("all", *role_and_stage(len(record.rounds[0].cards), FULL.tricks)) for record in records
+        ("all", *role_and_stage(len(record.rounds[0].cards), STANDARD_SETUP.tricks))
+        for record in records
     ]
     return {
         kind: np.array([kind in kinds for kinds in kinds_by_position]) for kind in DECISION_KINDS

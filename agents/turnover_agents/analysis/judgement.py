@@ -72,7 +72,7 @@ def judge_position(
     The values depend only on the observation, the judge and `seed`, and equal those of `analyze`.
     `played` is the card to which `values.reference_errors` refer.
     """
-    search = judge.search_for(record.size).for_analysis()
+    search = judge.search_for(record.setup).for_analysis()
     search.model.seed(seed)
     references = None if played is None else np.array([played])
     analysis, values = value_cards(search, seen[None], np.random.default_rng(seed), references)

@@ -20,9 +20,8 @@ from turnover_env.cards import CARDS
 from turnover_env.engine import inputs
 from turnover_env.engine.dealing import MAX_SEED, derive_seed
 from turnover_env.errors import InputError, integer
-from turnover_env.options import GameOptions
-from turnover_env.size import checked_size
-from turnover_env.view import by_size, require_shown
+from turnover_env.options import GameOptions, checked_setup
+from turnover_env.view import by_setup, require_shown
 
 # The positions in one piece of work. A GPU needs many more to be kept busy.
 _CPU_PIECE = 64
@@ -82,7 +81,7 @@ def analyze(
     seed: int = 0,
     infer_hand: bool = True,
     jobs: Jobs = 1,
-    **size: Any,
+    **setup: Any,
 ) -> Analysis:
     """Value every legal card of each position, using only what its player can see.
 
@@ -94,7 +93,7 @@ def analyze(
         infer_hand: Whether to weight the opponent's possible hands by its latest plays, assuming
             that it plays as the network does. If false, all possible hands are equally likely.
         jobs: As in `evaluate`.
-        **size: Optional, as for `evaluate`. They must agree with the observations.
+        **setup: Optional, as for `evaluate`. They must agree with the observations.
 
     Raises:
         ValueError: There is no observation, one is not of a player who is to move in a round in
@@ -108,9 +107,9 @@ def analyze(
         raise InputError(f"observation {not_to_move[0]} is not of the player who is to move")
     seed = integer("seed", seed, 0, MAX_SEED)
     judge = Judge(agent)
-    for game, _ in by_size(rows):
-        require_shown(game, size)
-        checked_size(size | asdict(game))  # This refuses an unknown argument.
+    for game, _ in by_setup(rows):
+        require_shown(game, setup)
+        checked_setup(setup | asdict(game))  # This refuses an unknown argument.
         judge.searcher.check_game(game)
 
     piece_indices = _split_into_pieces(judge.searcher, rows)
@@ -211,7 +210,7 @@ def match_equity(
     deals_next: bool,
     target: int = 100,
     agent: Player = "search",
-    **size: Any,
+    **setup: Any,
 ) -> float:
     """A player's chance of winning the match between two rounds, against an equal opponent.
 
@@ -220,7 +219,7 @@ def match_equity(
         deals_next: Whether the player deals the next round.
         target: The points that end the match, up to 10,000.
         agent: As in `analyze`. Its network predicts how rounds end.
-        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
+        **setup: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Raises:
         ValueError: An argument is invalid, or the agent has no network with an outcome head.
@@ -229,7 +228,7 @@ def match_equity(
     if np.shape(scores) != (2,):
         raise InputError(f"scores must be a pair, not {scores!r}")
     own, other = (integer("a score", score, 0, inputs.MAX_SCORE) for score in scores)
-    game = checked_size(size)
+    game = checked_setup(setup)
     searcher = as_searcher(agent)
     searcher.check_game(game)
     table = searcher.search_for(game).objective.table(game)

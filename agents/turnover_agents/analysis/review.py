@@ -64,8 +64,8 @@ def review(
         seed: Fixes the sampled deals.
         progress: Called with the number of plays that have just been assessed.
     """
-    judge.check_game(record.size)
-    search = judge.search_for(record.size)
+    judge.check_game(record.setup)
+    search = judge.search_for(record.setup)
     game = record.game_at(index, 0)
     # This stream differs from the judgement's, so that `_better_cards` samples other deals.
     rng = np.random.default_rng([seed, 1])

@@ -47,7 +47,7 @@ def judge_record(
             player = names[play.seat]
             if names[0] == names[1]:
                 player = f"{player} (seat {play.seat})"
-            role, stage = role_and_stage(cards_before, record.size.tricks)
+            role, stage = role_and_stage(cards_before, record.setup.tricks)
             yield JudgedPlay(
                 source=source,
                 round=index + 1,

@@ -29,7 +29,7 @@ from turnover_agents.core.checkpoint_header import read_header, trained_game, we
 from turnover_agents.core.code_files import code_checksum
 from turnover_agents.core.files import file_digest
 from turnover_env.errors import InputError
-from turnover_env.size import FULL, Size
+from turnover_env.options import STANDARD_SETUP, Setup
 from turnover_env.text_files import user_path
 
 # If an option of a user's factory names such a file, that file counts as the agent's weights.
@@ -60,7 +60,9 @@ class AgentRecord:
     @property
     def shipped_networks(self) -> str | None:
         """The shipped networks that it plays with, such as `champion-1` or `quick-2+champion-2`."""
-        shipped = [name for name in self.spec.networks(FULL) if name in numbered_checkpoints()]
+        shipped = [
+            name for name in self.spec.networks(STANDARD_SETUP) if name in numbered_checkpoints()
+        ]
         return joined(shipped)
 
     @property
@@ -74,7 +76,9 @@ class AgentRecord:
 
         It is "" if it has neither weights nor code, or if `lasting_name` already identifies them.
         """
-        all_shipped = all(name in numbered_checkpoints() for name in self.spec.networks(FULL))
+        all_shipped = all(
+            name in numbered_checkpoints() for name in self.spec.networks(STANDARD_SETUP)
+        )
         if self.network and all_shipped:
             return ""
         if not (self.weights or self.code):
@@ -101,7 +105,7 @@ class AgentRecord:
         spec = self.spec.with_nash_reward(self.nash_reward)
         problem = "cannot be found"
         for networks in islice(self._candidate_networks(), _MOST_CANDIDATES):
-            current = _make_record(spec.with_networks(networks, FULL))
+            current = _make_record(spec.with_networks(networks, STANDARD_SETUP))
             plays_alike = self.deterministic in (None, current.deterministic)
             has_same_weights = self.weights in ("", current.weights)
             if plays_alike and has_same_weights:
@@ -122,7 +126,7 @@ class AgentRecord:
         """Each list of networks that the name may have meant, with its current meaning first."""
         choices: list[list[str]] = []  # for each of the agent's networks
         for leaf in self.spec.leaves():
-            for option, name in leaf.own_networks(FULL).items():
+            for option, name in leaf.own_networks(STANDARD_SETUP).items():
                 candidates = [with_number(name)]
                 if self.network and not choices:  # a record names only the first network
                     candidates.append(self.network)
@@ -134,11 +138,11 @@ class AgentRecord:
         return map(list, product(*choices))
 
 
-def describe_agent(player: Any, size: Size = FULL) -> AgentRecord:
-    """The record of anything that `parse` takes, for games of `size`. This imports no code."""
+def describe_agent(player: Any, setup: Setup = STANDARD_SETUP) -> AgentRecord:
+    """The record of anything that `parse` takes, for games of `setup`. This imports no code."""
     spec = parse(player)
-    networks = [with_number(name) for name in spec.networks(size)]
-    return _make_record(spec.with_networks(networks, size))
+    networks = [with_number(name) for name in spec.networks(setup)]
+    return _make_record(spec.with_networks(networks, setup))
 
 
 def read_records(stored: Any) -> dict[str, AgentRecord]:
@@ -165,14 +169,14 @@ def joined(parts: Iterable[str]) -> str | None:
     return "+".join(dict.fromkeys(parts)) or None
 
 
-def games_of_runs(names: Iterable[str]) -> dict[str, Size]:
+def games_of_runs(names: Iterable[str]) -> dict[str, Setup]:
     """For each of the user's own networks in these agents, the game that it was trained for.
 
     A network is left out if its game is unknown, or if it was trained for every game.
     """
     games = {}
     for name in names:
-        for network in parse(name).networks(FULL):
+        for network in parse(name).networks(STANDARD_SETUP):
             if network in shipped_checkpoints():
                 continue
             if game := trained_game(training_config(network)):
@@ -209,7 +213,7 @@ def _make_record(spec: AgentSpec) -> AgentRecord:
     if spec.kind.calls_server:
         return AgentRecord(spec)
     code = "".join(code_checksum(name) for name in spec.code_names())
-    found = [find_checkpoint(name) for name in spec.networks(FULL)]
+    found = [find_checkpoint(name) for name in spec.networks(STANDARD_SETUP)]
     files = [file for file in found if file]
     if files:
         return _checkpoint_record(spec, files, code)

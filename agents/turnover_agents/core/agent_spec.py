@@ -29,7 +29,7 @@ from turnover_agents.core.name_syntax import (
 )
 from turnover_agents.core.user_code import IMPORT_NAME, signature_error
 from turnover_env.errors import InputError, suggestion
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 _OBJECT_NAME = re.compile(r"<\w+( \d+)?>")  # how a run's config names a Python object
 # The values of shipped agents' options that `normalized` accepts in any case.
@@ -77,25 +77,25 @@ class AgentSpec:
         """The members of a mixture, or else this agent itself."""
         yield from self.members or [self]
 
-    def own_networks(self, size: Size) -> dict[str, str]:
+    def own_networks(self, setup: Setup) -> dict[str, str]:
         """The names of the networks that it plays this game with, by option. A mixture has none."""
         options = self.options
         if self.kind == kinds.SEARCH:
             # Only a search with a policy network takes `depth`, so that option needs the champion.
-            default = STRONGEST_NETWORK if "depth" in options else default_network(size)
+            default = STRONGEST_NETWORK if "depth" in options else default_network(setup)
             options.setdefault("network", default)
         return {key: options[key] for key in self.kind.network_options if key in options}
 
-    def networks(self, size: Size) -> list[str]:
+    def networks(self, setup: Setup) -> list[str]:
         """The names of all networks that it plays this game with, including those of members."""
-        return [name for leaf in self.leaves() for name in leaf.own_networks(size).values()]
+        return [name for leaf in self.leaves() for name in leaf.own_networks(setup).values()]
 
-    def with_networks(self, names: list[str], size: Size) -> "AgentSpec":
+    def with_networks(self, names: list[str], setup: Setup) -> "AgentSpec":
         """This agent with `names` in place of its `networks`, in the same order."""
         remaining = iter(names)
         leaves = []
         for leaf in self.leaves():
-            networks = {option: next(remaining) for option in leaf.own_networks(size)}
+            networks = {option: next(remaining) for option in leaf.own_networks(setup)}
             leaves.append(leaf._with_settled(**networks))
         return replace(self, members=tuple(leaves)) if self.members else leaves[0]
 

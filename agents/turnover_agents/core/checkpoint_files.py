@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from turnover_env.errors import InputError
-from turnover_env.size import FULL, Size
+from turnover_env.options import STANDARD_SETUP, Setup
 from turnover_env.text_files import user_path
 
 STRONGEST_NETWORK = "champion"  # in the standard game
@@ -14,9 +14,9 @@ GENERAL_NETWORK = "expectimax"  # trained for every game
 RUN_AGENT = "agent.safetensors"  # the latest network, in a run's folder
 
 
-def default_network(size: Size) -> str:
+def default_network(setup: Setup) -> str:
     """The shipped network that searches and judges in this game, unless another is named."""
-    return STRONGEST_NETWORK if size == FULL else GENERAL_NETWORK
+    return STRONGEST_NETWORK if setup == STANDARD_SETUP else GENERAL_NETWORK
 
 
 def shipped_folder(module_file: str, name: str) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 
 from turnover_agents.core.older_formats.headers import upgraded_header
-from turnover_env.size import Size, stored_size
+from turnover_env.options import Setup, stored_setup
 
 METADATA_KEY = "turnover_bridge"
 NETWORK_PREFIX = "network/"
@@ -66,20 +66,20 @@ def stored_agent(file: Path) -> str:
     return str(read_header(file).get("agent") or "")
 
 
-def trained_game(config: Any) -> Size | None:
+def trained_game(config: Any) -> Setup | None:
     """The game that a checkpoint's `config` trained for, or None if that is unknown.
 
     It is also None if the algorithm's option `every_game` is set. Any algorithm may have it.
     """
     try:
         is_general = config.get("algorithm_options", {}).get("every_game") is True
-        return None if is_general else stored_size(config)
+        return None if is_general else stored_setup(config)
     except (AttributeError, KeyError, TypeError, ValueError):  # only a run stores its game
         return None
 
 
-def warn_of_other_game(name: str, config: Any, size: Size) -> None:
+def warn_of_other_game(name: str, config: Any, setup: Setup) -> None:
     """Warn if the network `name`, which this `config` trained, is for another game."""
     trained = trained_game(config)
-    if trained is not None and trained != size:
-        warnings.warn(f"{name} was trained on {trained}, and here plays {size}", stacklevel=3)
+    if trained is not None and trained != setup:
+        warnings.warn(f"{name} was trained on {trained}, and here plays {setup}", stacklevel=3)

@@ -11,8 +11,7 @@ from turnover_agents.core.protocol import FORFEIT, ShippedAgent
 from turnover_agents.core.seat import Seat
 from turnover_agents.core.validation import reseed
 from turnover_env.errors import InputError
-from turnover_env.options import GameOptions
-from turnover_env.size import Size
+from turnover_env.options import GameOptions, Setup
 
 
 class Mixture(ShippedAgent):
@@ -43,12 +42,12 @@ class Mixture(ShippedAgent):
         seated._forget_games()
         return seated
 
-    def check_game(self, size: Size) -> None:
+    def check_game(self, setup: Setup) -> None:
         for agent in self._shipped_members():
-            agent.check_game(size)
+            agent.check_game(setup)
 
-    def networks(self, size: Size) -> list[str]:
-        return [name for agent in self._shipped_members() for name in agent.networks(size)]
+    def networks(self, setup: Setup) -> list[str]:
+        return [name for agent in self._shipped_members() for name in agent.networks(setup)]
 
     def nash_rewards(self, options: GameOptions) -> list[str]:
         return [each for agent in self._shipped_members() for each in agent.nash_rewards(options)]
@@ -60,7 +59,7 @@ class Mixture(ShippedAgent):
                 reseed(member.agent, "member", str(n), index)
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
-        self.check_game(options.size)
+        self.check_game(options.setup)
         self._options = options
         for game in games.tolist():
             self._slots.setdefault(game, len(self._slots))

@@ -5,8 +5,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from turnover_env.errors import InputError
-from turnover_env.options import GameOptions
-from turnover_env.size import Size
+from turnover_env.options import GameOptions, Setup
 
 FORFEIT = -100
 """An agent that finds no legal card may return this in its place. It loses that episode."""
@@ -63,12 +62,12 @@ class ShippedAgent:
 
     def start_games(self, games: np.ndarray, options: GameOptions) -> None:
         """Check that it can play games with these `options`."""
-        self.check_game(options.size)
+        self.check_game(options.setup)
 
-    def check_game(self, size: Size) -> None:
+    def check_game(self, setup: Setup) -> None:
         """Raise an InputError if it cannot play this game. Warn if it was trained for another."""
 
-    def networks(self, size: Size) -> list[str]:
+    def networks(self, setup: Setup) -> list[str]:
         """The names of the checkpoints whose networks it plays this game with."""
         return []
 

@@ -30,7 +30,7 @@ def evaluate(
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
     jobs: Jobs = 1,
-    **size: Any,
+    **setup: Any,
 ) -> Result:
     """Score `agent` against `opponent`. Each deal is played twice, with the seats swapped.
 
@@ -55,7 +55,7 @@ def evaluate(
         jobs: The processes that play, or None for all cores if the work is long. The result is the
             same for any number. With an agent that is not loaded for each piece, only this process
             plays.
-        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
+        **setup: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Returns:
         The result from the point of view of `agent`.
@@ -65,7 +65,7 @@ def evaluate(
             anything but legal cards or `FORFEIT`.
     """
     stream = evaluation_stream(seed)
-    conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **size)
+    conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **setup)
     return play_pairs(
         agent,
         opponent,

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from turnover_env.engine import inputs
-from turnover_env.options import GameOptions
-from turnover_env.size import checked_size
+from turnover_env.options import GameOptions, checked_setup
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Conditions:
         target: int = 100,
         stake: float | None = None,
         scores: Any = (0, 0),
-        **size: Any,
+        **setup: Any,
     ) -> "Conditions":
         """The conditions for these arguments of `evaluate`. Raises InputError for a wrong one."""
         payment: dict[str, Any]
@@ -34,7 +33,9 @@ class Conditions:
             payment = {"reward": "stake", "stake": stake}
         else:
             payment = {"reward": "tricks" if episode == "round" else "win"}
-        game = GameOptions(episode=episode, target=target, **payment, **asdict(checked_size(size)))
+        game = GameOptions(
+            episode=episode, target=target, **payment, **asdict(checked_setup(setup))
+        )
         return cls(game, inputs.starting_scores(scores, game))
 
     def for_share(self) -> "Conditions":
@@ -53,5 +54,5 @@ class Conditions:
             "target": self.game.target,
             "stake": self.stake,
             "scores": self.scores,
-            **asdict(self.game.size),
+            **asdict(self.game.setup),
         }

@@ -25,7 +25,7 @@ def pinned(player: Player, options: GameOptions) -> Player:
     if isinstance(player, AgentRecord):
         return player.located()
     spec = parse(player)
-    return describe_agent(spec, options.size) if spec.target is None else spec.target
+    return describe_agent(spec, options.setup) if spec.target is None else spec.target
 
 
 def lineup_of(player: Player, options: GameOptions) -> Lineup:
@@ -41,7 +41,7 @@ def lineup_of(player: Player, options: GameOptions) -> Lineup:
         agent = load_agent(agent)
     if not isinstance(agent, ShippedAgent):
         return Lineup(name_of(player))
-    networks = agent.networks(options.size)
+    networks = agent.networks(options.setup)
     rewards = agent.nash_rewards(options)
     return Lineup(name_of(player), joined(networks), joined(rewards))
 

@@ -188,7 +188,7 @@ class Pairing:
         return seeded_record(
             seed,
             rounds,
-            game.size,
+            game.setup,
             episode=game.episode,
             target=game.target,
             stake=self._conditions.stake,
@@ -314,7 +314,7 @@ def _score_forfeit(
     row["tricks"] = tricks[seat]
     row["opponent_tricks"] = tricks[1 - seat]
     # The conceded tricks finish the current round, and in a match they may fill further rounds.
-    tricks_to_win = rules.majority(conditions.game.size.tricks)
+    tricks_to_win = rules.majority(conditions.game.setup.tricks)
     conceded_rounds = math.ceil(int(step.tricks[game, winner] + conceded) / tricks_to_win)
     row["rounds"] += conceded_rounds
     outcome = -1 if offender == seat else 1

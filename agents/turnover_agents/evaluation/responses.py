@@ -25,8 +25,7 @@ from turnover_agents.loading import Player, take_seat
 from turnover_agents.parallel.pieces import can_run_in_worker, deals_in_a_piece
 from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_env.errors import InputError, count
-from turnover_env.options import GameOptions
-from turnover_env.size import Size
+from turnover_env.options import GameOptions, Setup
 
 MAX_SAMPLES = 10_000
 # A best response exploits the noise in sampled frequencies too, so few samples overestimate.
@@ -51,7 +50,7 @@ def exploitability(
     seed: int = 0,
     progress: Callable[[float], object] | None = None,
     jobs: Jobs = 1,
-    **size: Any,
+    **setup: Any,
 ) -> float:
     """What a best response wins against an agent in one round of a small game, exactly.
 
@@ -64,7 +63,7 @@ def exploitability(
         seed: Seeds the agent's random choices.
         progress: Called with each further share of the work that is done.
         jobs: As in `evaluate`.
-        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
+        **setup: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Returns:
         NashConv / 2. It is 0 at an equilibrium.
@@ -73,11 +72,11 @@ def exploitability(
         ValueError: The game is invalid or too large, or the agent has a memory, or gives an illegal
             card or invalid probabilities.
     """
-    options = exact_options(reward, size)
+    options = exact_options(reward, setup)
     samples = count("samples", samples, 1, MAX_SAMPLES)
     player = pinned(agent, options)
     seat = _seat_in_small_game(player, options, seed)
-    subgames = all_rows(options.size)
+    subgames = all_rows(options.setup)
 
     def report(finished: int) -> None:
         if progress:
@@ -99,7 +98,7 @@ def _cut_into_pieces(
     """For each piece of the work, the index of its first subgame and its subgames."""
     # An agent's answers are reused only within a piece, so quick work is left whole.
     is_fast_agent = deals_in_a_piece([player], options) == LARGEST_PIECE
-    if is_fast_agent and is_quick(options.size):
+    if is_fast_agent and is_quick(options.setup):
         return [(0, subgames)]
     length = math.ceil(len(subgames) / _PIECES)
     return [(start, subgames[start : start + length]) for start in range(0, len(subgames), length)]
@@ -125,7 +124,7 @@ def _gains(
     plan = _plan_of(seat, options, samples)
     gains = []
     for rows in subgames:
-        subgame = build_subgame(options.size, rows, options.reward)
+        subgame = build_subgame(options.setup, rows, options.reward)
         values, _ = respond(subgame.tree, plan(subgame))
         gains.append(values.mean())
         report(1)
@@ -133,14 +132,14 @@ def _gains(
 
 
 def best_response(
-    agent: Player, *, reward: str = "win", samples: int = 1, seed: int = 0, **size: Any
+    agent: Player, *, reward: str = "win", samples: int = 1, seed: int = 0, **setup: Any
 ) -> Agent:
     """The deterministic agent that wins the `exploitability` of `agent`, for the same arguments.
 
     It asks `agent` for its policy whenever it meets a new pair of rows, so an agent object must
     not change while its best response is in use.
     """
-    options = exact_options(reward, size)
+    options = exact_options(reward, setup)
     samples = count("samples", samples, 1, MAX_SAMPLES)
     return _BestResponse(_seat_in_small_game(agent, options, seed), options, samples, seed)
 
@@ -164,21 +163,23 @@ class _BestResponse(TableAgent):
         vars(self).update(state)
         self._plan = _plan_of(self._rival, self._options, self._samples)
 
-    def check_game(self, size: Size) -> None:
-        if size != self._options.size:
-            raise InputError(f"this best response is for {self._options.size}, and not for {size}")
+    def check_game(self, setup: Setup) -> None:
+        if setup != self._options.setup:
+            raise InputError(
+                f"this best response is for {self._options.setup}, and not for {setup}"
+            )
 
-    def table(self, size: Size, rows: Rows) -> Table:
-        self.check_game(size)
+    def table(self, setup: Setup, rows: Rows) -> Table:
+        self.check_game(setup)
         if rows not in self._tables:
-            subgame = build_subgame(size, rows, self._options.reward)
+            subgame = build_subgame(setup, rows, self._options.reward)
             _, response = respond(subgame.tree, self._plan(subgame))
             self._tables[rows] = Table.of(subgame, response)
         return self._tables[rows]
 
 
 def _seat_in_small_game(player: Player, options: GameOptions, seed: int) -> Seat:
-    require_small(options.size)
+    require_small(options.setup)
     return take_seat(player, options, seed)
 
 
@@ -192,7 +193,7 @@ def _plan_of(seat: Seat, options: GameOptions, samples: int) -> Plan:
     policy: Policy = policy_of(seat, options, samples)
     if samples < ENOUGH_SAMPLES and not states_policy(agent):
         policy = _refusing_randomness(policy, seat.name)
-    reader = _PolicyReader(policy, options.size)
+    reader = _PolicyReader(policy, options.setup)
 
     def plan(subgame: Subgame) -> np.ndarray:
         if getattr(agent, "ignores_history", False):
@@ -233,10 +234,10 @@ class _PolicyReader:
     A row has the probabilities of the deck's C cards, with NaN for those that are not legal.
     """
 
-    def __init__(self, policy: Policy, size: Size) -> None:
+    def __init__(self, policy: Policy, setup: Setup) -> None:
         self._policy = policy
-        self._cards = size.cards
-        self._cache = np.empty((0, len(size.cards)))  # it has spare rows at its end
+        self._cards = setup.cards
+        self._cache = np.empty((0, len(setup.cards)))  # it has spare rows at its end
         self._cache_rows: dict[int, int] = {}  # each known position's row in the cache
 
     def read(self, subgame: Subgame, infosets: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from turnover_agents.evaluation.lineups import Lineup
 from turnover_agents.evaluation.statistics import Interval, ratio
 from turnover_agents.text.replies import ReplyTotals
 from turnover_env import rules
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 # One row per episode, from the evaluated agent's point of view.
 GAME = np.dtype(
@@ -176,7 +176,7 @@ def deal_points(games: np.ndarray) -> np.ndarray:
 
 
 def deal_totals(
-    games: np.ndarray, measure: str, size: Size
+    games: np.ndarray, measure: str, setup: Setup
 ) -> tuple[np.ndarray, np.ndarray, Interval]:
     """Each deal's total and count (deals,) for the "share" or the "margin", and the bounds.
 
@@ -185,7 +185,7 @@ def deal_totals(
     if measure == "share":
         return deal_points(games), np.full(len(games), games.shape[1]), (0.0, 1.0)
     margins = games["tricks"] - games["opponent_tricks"]
-    largest = float(rules.majority(size.tricks))
+    largest = float(rules.majority(setup.tricks))
     return margins.sum(axis=1), games["rounds"].sum(axis=1), (-largest, largest)
 
 
@@ -193,7 +193,7 @@ def _summary_fields(games: np.ndarray, conditions: Conditions) -> dict[str, Any]
     """The fields of a Summary for `games` (deals, K)."""
     fields: dict[str, Any] = {}
     for measure in "share", "margin":
-        totals, counts, bounds = deal_totals(games, measure, conditions.game.size)
+        totals, counts, bounds = deal_totals(games, measure, conditions.game.setup)
         fields[measure], fields[f"{measure}_ci"] = ratio(totals, counts, bounds)
     if stake := conditions.stake:
         pots, (low, high) = ratio(games["pots"].sum(axis=1), games["rounds"].sum(axis=1), (-1, 1))

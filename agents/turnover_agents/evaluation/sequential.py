@@ -16,8 +16,8 @@ from turnover_agents.evaluation.statistics import log_likelihood, ratio_error
 from turnover_agents.loading import Player
 from turnover_agents.parallel.workers import Jobs
 from turnover_env.errors import InputError
+from turnover_env.options import STANDARD_SETUP
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import FULL
 
 DEFAULT_LIMIT = 100_000  # deals
 # Deal pairs before the first decision. With fewer, the estimate of the variance is unreliable.
@@ -63,7 +63,7 @@ class Hypotheses:
         When most pairs are tied, their variance is underestimated. So the ratio is capped at the
         empirical likelihood's evidence against the less likely hypothesis, which needs no variance.
         """
-        totals, counts, bounds = deal_totals(games, self.measure, FULL)
+        totals, counts, bounds = deal_totals(games, self.measure, STANDARD_SETUP)
         null, alternative = (0, self.margin) if self.share is None else (0.5, self.share)
         estimate, error = ratio_error(totals, counts)
         midpoint = (null + alternative) / 2
@@ -140,7 +140,7 @@ def sequential_test(
     progress: Callable[[int], object] | None = None,
     on_game: OnGame | None = None,
     jobs: Jobs = 1,
-    **size: Any,
+    **setup: Any,
 ) -> Verdict:
     """Test whether `agent` is stronger than `opponent`, and stop as soon as that is decided.
 
@@ -162,7 +162,7 @@ def sequential_test(
         progress: As in `evaluate`.
         on_game: As in `evaluate`.
         jobs: As in `evaluate`.
-        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
+        **setup: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Returns:
         The decision, and the result of the games that were played.
@@ -172,7 +172,7 @@ def sequential_test(
             anything but legal cards.
     """
     hypotheses = Hypotheses(margin=margin, share=share, error=error)
-    conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **size)
+    conditions = Conditions.of(episode=episode, target=target, stake=stake, scores=scores, **setup)
     if share is not None:
         conditions = conditions.for_share()
     counts = look_sizes(arena.checked_deals(deals))

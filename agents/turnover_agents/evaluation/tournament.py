@@ -28,8 +28,7 @@ from turnover_agents.parallel.pieces import can_run_in_worker
 from turnover_agents.parallel.workers import MAX_JOBS, Jobs, workers_for
 from turnover_agents.text.prompt import PROMPT_VERSION
 from turnover_env.errors import InputError, count, integer
-from turnover_env.options import GameOptions
-from turnover_env.size import overridden
+from turnover_env.options import GameOptions, overridden
 from turnover_env.text_files import user_path
 
 MAX_AGENTS = 100
@@ -189,9 +188,9 @@ def _checked_entrants(
     check_stored_names(agents, [folder], named=named, remedy="name that agent again in the command")
     earlier = manifest.records if manifest else {}
     refuse_changes(earlier.values(), folder)
-    size = terms.conditions.game.size
+    setup = terms.conditions.game.setup
     return {
-        name: earlier[name].located() if name in earlier else describe_agent(name, size)
+        name: earlier[name].located() if name in earlier else describe_agent(name, setup)
         for name in agents
     }
 

@@ -10,17 +10,16 @@ from turnover_agents.exact.sequence_form import final_values, normalized, reach,
 from turnover_agents.exact.tree import Tree, all_rows, build_subgame
 from turnover_env.engine.jit import compiled
 from turnover_env.errors import InputError, one_of
-from turnover_env.options import GameOptions
-from turnover_env.size import checked_size
+from turnover_env.options import GameOptions, checked_setup
 
 TOLERANCE = 1e-4
 _CHECK_EVERY = 8  # iterations between two measurements of the exploitability
 
 
-def exact_options(reward: str, size: dict[str, Any]) -> GameOptions:
-    """The options of a single round, from the `reward` and `size` that a user has passed."""
+def exact_options(reward: str, setup: dict[str, Any]) -> GameOptions:
+    """The options of a single round, from the `reward` and `setup` that a user has passed."""
     one_of("reward", reward, ("win", "tricks"))
-    return GameOptions(episode="round", reward=reward, **asdict(checked_size(size)))
+    return GameOptions(episode="round", reward=reward, **asdict(checked_setup(setup)))
 
 
 def checked_tolerance(tolerance: Any) -> float:
@@ -82,12 +81,12 @@ class Solver:
         return self
 
 
-def cfr_plus(*, reward: str = "win", **size: Any) -> Iterator[float]:
+def cfr_plus(*, reward: str = "win", **setup: Any) -> Iterator[float]:
     """Solve one round of a small game with CFR+.
 
     Args:
         reward: "win" or "tricks", as for `exploitability`.
-        **size: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
+        **setup: `suits`, `ranks`, `piles`, `hand_cards`, `follow` and `trump`.
 
     Yields:
         The `exploitability` of the average policy after each iteration, without end.
@@ -95,7 +94,7 @@ def cfr_plus(*, reward: str = "win", **size: Any) -> Iterator[float]:
     Raises:
         ValueError: The game is invalid or too large. This is raised at the first iteration.
     """
-    game = exact_options(reward, size).size
+    game = exact_options(reward, setup).setup
     solvers = [Solver(build_subgame(game, rows, reward).tree) for rows in all_rows(game)]
     while True:
         for solver in solvers:
@@ -103,12 +102,12 @@ def cfr_plus(*, reward: str = "win", **size: Any) -> Iterator[float]:
         yield float(np.mean([solver.responses() for solver in solvers]))
 
 
-def game_value(*, reward: str = "win", tolerance: float = TOLERANCE, **size: Any) -> float:
+def game_value(*, reward: str = "win", tolerance: float = TOLERANCE, **setup: Any) -> float:
     """What the first leader wins at an equilibrium of one round, to within `tolerance`.
 
     The other arguments, and the errors, are those of `cfr_plus`.
     """
-    game = exact_options(reward, size).size
+    game = exact_options(reward, setup).setup
     tolerance = checked_tolerance(tolerance)
     responses = []
     for rows in all_rows(game):

@@ -15,9 +15,8 @@ from turnover_agents.exact.tree import Rows, Subgame, build_subgame, locate
 from turnover_agents.search.sampled_deals import playable_rows
 from turnover_env.engine.startup import startup_work
 from turnover_env.errors import InputError, one_of
-from turnover_env.options import GameOptions
-from turnover_env.size import Size
-from turnover_env.view import by_size
+from turnover_env.options import GameOptions, Setup
+from turnover_env.view import by_setup
 
 _CACHED_SUBGAMES = 2048  # No game within the size limits has this many.
 
@@ -56,15 +55,15 @@ class Table(NamedTuple):
 class TableAgent(ShippedAgent):
     """The base class of agents that have a `Table` for each subgame."""
 
-    def table(self, size: Size, rows: Rows) -> Table:
+    def table(self, setup: Setup, rows: Rows) -> Table:
         """The policy for the subgame in which these `rows` were dealt face up."""
         raise NotImplementedError
 
     def seed(self, n: int | None) -> None:
         self._rng = np.random.default_rng(n)
 
-    def check_game(self, size: Size) -> None:
-        require_small(size)
+    def check_game(self, setup: Setup) -> None:
+        require_small(setup)
 
     def act(self, observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
         return sample(self.probabilities(observations, action_masks), self._rng)
@@ -75,13 +74,13 @@ class TableAgent(ShippedAgent):
         policy = legal.astype(np.float64)  # This is already right where a card is forced.
         with_choice = np.flatnonzero(legal.sum(axis=1) > 1)
         seen = playable_rows(seen[with_choice])
-        for size, group in by_size(seen):
-            require_small(size)
-            leader_rows, dealer_rows, subgame_keys, infoset_keys = locate(seen[group], size.deck).T
+        for setup, group in by_setup(seen):
+            require_small(setup)
+            leader_rows, dealer_rows, subgame_keys, infoset_keys = locate(seen[group], setup.deck).T
             for subgame_key in np.unique(subgame_keys):
                 in_subgame = np.flatnonzero(subgame_keys == subgame_key)
                 first = in_subgame[0]
-                table = self.table(size, (int(leader_rows[first]), int(dealer_rows[first])))
+                table = self.table(setup, (int(leader_rows[first]), int(dealer_rows[first])))
                 games = with_choice[group[in_subgame]]
                 policy[games] = table.look_up(infoset_keys[in_subgame], legal[games])
         return policy / np.maximum(policy.sum(axis=1, keepdims=True), 1e-30)
@@ -118,12 +117,12 @@ class NashAgent(TableAgent):
     def nash_rewards(self, options: GameOptions) -> list[str]:
         return [self._chosen_reward or round_reward(options)]
 
-    def table(self, size: Size, rows: Rows) -> Table:
-        return _equilibrium(size, rows, self._reward, self._tolerance)
+    def table(self, setup: Setup, rows: Rows) -> Table:
+        return _equilibrium(setup, rows, self._reward, self._tolerance)
 
 
 @lru_cache(maxsize=_CACHED_SUBGAMES)
 @startup_work()
-def _equilibrium(size: Size, rows: Rows, reward: str, tolerance: float) -> Table:
-    subgame = build_subgame(size, rows, reward)
+def _equilibrium(setup: Setup, rows: Rows, reward: str, tolerance: float) -> Table:
+    subgame = build_subgame(setup, rows, reward)
     return Table.of(subgame, Solver(subgame.tree).solve(tolerance).policy())

@@ -29,7 +29,7 @@ from turnover_env.engine.jit import compiled
 from turnover_env.engine.knowledge import read
 from turnover_env.engine.numba_kernels import position_at
 from turnover_env.observation import TIMES
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 Rows = tuple[int, int]  # the sets that are dealt face up to seats 0 and 1
 _CHUNK = 1024  # the infosets whose observations are made at once
@@ -60,7 +60,7 @@ class Subgame(NamedTuple):
 
     def observations(self, infosets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The observations (K, D) and the masks (K, 52) of `infosets`, a few at a time."""
-        card_of_digit = np.append(0, self.deals.size.cards)
+        card_of_digit = np.append(0, self.deals.setup.cards)
         for start in range(0, len(infosets), _CHUNK):
             deals, plays = self.examples[infosets[start : start + _CHUNK]].T
             games = self.deals.take(deals)
@@ -225,47 +225,47 @@ def locate(observations: np.ndarray, deck: int) -> np.ndarray:
     return found
 
 
-def all_rows(size: Size) -> list[Rows]:
+def all_rows(setup: Setup) -> list[Rows]:
     """The rows of every subgame. Raises an InputError if the game is too large."""
-    require_small(size)
-    choices = combinations(size.cards.tolist(), size.piles)
+    require_small(setup)
+    choices = combinations(setup.cards.tolist(), setup.piles)
     rows = [sum(1 << card for card in cards) for cards in choices]
     return [(first, second) for first in rows for second in rows if not first & second]
 
 
 @cache
-def _hidden_orders(size: Size) -> np.ndarray:
+def _hidden_orders(setup: Setup) -> np.ndarray:
     """All N ways to deal the H cards that are not face up, as permutations (N, H).
 
     Each has the face-down cards first, and then the cards of the two hands in turn. The order
     within a hand does not matter, so each hand appears only in ascending order.
     """
-    indices = set(range(len(size.cards) - 2 * size.piles))
+    indices = set(range(len(setup.cards) - 2 * setup.piles))
     orders = []
-    for first_hand in combinations(sorted(indices), size.hand_cards):
-        for second_hand in combinations(sorted(indices - set(first_hand)), size.hand_cards):
+    for first_hand in combinations(sorted(indices), setup.hand_cards):
+        for second_hand in combinations(sorted(indices - set(first_hand)), setup.hand_cards):
             hands = [index for pair in zip(first_hand, second_hand, strict=True) for index in pair]
             for face_down in permutations(sorted(indices - set(hands))):
                 orders.append((*face_down, *hands))
     return np.array(orders)
 
 
-def _all_deals(size: Size, rows: Rows) -> Games:
+def _all_deals(setup: Setup, rows: Rows) -> Games:
     """A game for each deal that has these `rows` face up, with seat 1 as the dealer."""
-    other_cards = np.array(members(size.deck ^ rows[0] ^ rows[1]))
-    hidden = other_cards[_hidden_orders(size)]
+    other_cards = np.array(members(setup.deck ^ rows[0] ^ rows[1]))
+    hidden = other_cards[_hidden_orders(setup)]
     # In a deck, the face-up cards come after the face-down ones, and go to the two seats in turn.
     face_up = np.array([members(row) for row in rows], np.int64).T.ravel()
-    decks = np.insert(hidden, [2 * size.piles] * len(face_up), face_up, axis=1)
-    games = Games.empty(len(decks), size, compiled=True)
+    decks = np.insert(hidden, [2 * setup.piles] * len(face_up), face_up, axis=1)
+    games = Games.empty(len(decks), setup, compiled=True)
     games.deal(np.arange(len(decks)), decks, np.ones(len(decks), np.int64))
     return games
 
 
-def build_subgame(size: Size, rows: Rows, reward: str) -> Subgame:
+def build_subgame(setup: Setup, rows: Rows, reward: str) -> Subgame:
     """The subgame with these `rows`, for the `reward` "win" or "tricks"."""
-    deals = _all_deals(size, rows)
-    infosets, endings, sequences = _walk(deals.fields, deals.beneath, size.deck, size.variant)
+    deals = _all_deals(setup, rows)
+    infosets, endings, sequences = _walk(deals.fields, deals.beneath, setup.deck, setup.variant)
     starts, parents, seats, keys, positions = infosets[:, :5].T
     examples = infosets[:, 5:]
     last_sequences, margins = endings[:, :2], endings[:, 2]

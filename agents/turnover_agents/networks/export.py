@@ -3,7 +3,6 @@
 import json
 import warnings
 from importlib.util import find_spec
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from turnover_agents.networks.torch_state import default_torch_state
 from turnover_env import OBSERVATION_VERSION, BatchEnv
 from turnover_env.cards import CARDS
 from turnover_env.errors import InputError
-from turnover_env.size import CHOICES
+from turnover_env.options import every_rule_set
 
 FORMAT_VERSION = 3  # of the model's inputs, outputs and metadata
 CHECKED_BATCH_SIZES = (1, 2, 7, 256)
@@ -91,9 +90,9 @@ def _sample_observations(count: int) -> np.ndarray:
     """Observations (count, 560) from random matches under each rule set, in random order."""
     rng = np.random.default_rng(0)
     rows: list[np.ndarray] = []
-    rule_sets = list(product(CHOICES["follow"], CHOICES["trump"]))
-    for follow, trump in rule_sets:
-        game = BatchEnv(1, episode="match", follow=follow, trump=trump)
+    rule_sets = every_rule_set()
+    for rule_set in rule_sets:
+        game = BatchEnv(1, episode="match", **rule_set)
         step = game.reset(seed=len(rows))
         for _ in range(count // len(rule_sets)):
             rows.append(step.observation[0])

@@ -21,7 +21,7 @@ from turnover_agents.networks.features import (
     Featurizer,
     card_code,
 )
-from turnover_env import LAYOUT, OBSERVATION_SIZE, RULE_FLAGS, rules
+from turnover_env import LAYOUT, OBSERVATION_SIZE, rules
 from turnover_env.cards import CARDS, RANKS, SUITS
 from turnover_env.engine.jit import compiled
 from turnover_env.errors import InputError
@@ -39,8 +39,6 @@ _OPPONENT_VOIDS = LAYOUT["opponent_voids"].start
 _MATCH = LAYOUT["match"].start
 _TRICKS = LAYOUT["tricks"].start
 _OPPONENT_TRICKS = LAYOUT["opponent_tricks"].start
-_TRUMP_FLAG = RULE_FLAGS["trump"]
-_FOLLOW_FLAG = RULE_FLAGS["follow"]
 _PLANE_OFFSETS = tuple((LAYOUT[name].start, offset) for name, offset in KIND_OFFSETS.items())
 
 # Indices in a suit's features.
@@ -93,7 +91,7 @@ def _encode_suits(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     kinds = np.empty(CARDS, np.float32)
     for row in range(n):
         seen = observations[row]
-        variant = variant_of(int(seen[_TRUMP_FLAG]), int(seen[_FOLLOW_FLAG]))
+        variant = variant_of(seen)
         _write_kinds(seen, kinds)
         for suit in range(SUITS):
             features = suits[row, suit]

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from turnover_env import LAYOUT, RULE_FLAGS, rules
 from turnover_env.cards import CARDS, RANKS, SUITS, TRUMP, Ints
-from turnover_env.engine.work_meter import WorkMeter
+from turnover_env.engine.startup import WorkMeter
 from turnover_env.errors import one_of
 from turnover_env.observation import encode_points
+from turnover_env.options import CHOICES
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import CHOICES
 
 # The kinds of card. Kind 0 is a card that is out of play, or an empty slot.
 _HAND = 1

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from turnover_agents.networks.features import Featurizer
 from turnover_env import OBSERVATION_SIZE, RULE_FLAGS, STATE_SIZE, rules, upgrade_observations
 from turnover_env.observation import FLAGS
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 _COLUMNS = list(RULE_FLAGS.values())
 
@@ -61,16 +61,16 @@ class Layout1Caller:
 
 
 def with_upgraded_observations(
-    tensors: Mapping[str, Tensor], observation_version: int, size: Size
+    tensors: Mapping[str, Tensor], observation_version: int, setup: Setup
 ) -> dict[str, Tensor]:
     """An algorithm's stored `tensors`, with any observations among them in the current layout."""
     upgraded = dict(tensors)
-    if observation_version != 1 or size.variant == rules.STANDARD:
+    if observation_version != 1 or setup.variant == rules.STANDARD:
         return upgraded
     for name, tensor in tensors.items():
         if _holds_observations(tensor):
             rows = upgrade_observations(
-                tensor.float().numpy(), follow=size.follow, trump=size.trump
+                tensor.float().numpy(), follow=setup.follow, trump=setup.trump
             )
             upgraded[name] = torch.from_numpy(rows).to(tensor.dtype)
     return upgraded

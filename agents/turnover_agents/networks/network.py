@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from turnover_agents.core.checkpoint_header import warn_of_other_game
 from turnover_env import BatchEnv, TorchBatchEnv
 from turnover_env.errors import InputError
+from turnover_env.options import Setup
 from turnover_env.rules import TRICKS_TO_WIN
-from turnover_env.size import Size
 
 MARGIN_SCALE = 4.0  # in tricks: roughly the spread of the margin still to come in a round
 OUTCOMES = 2 * TRICKS_TO_WIN + 1  # a round's final margins, from -14 to 14
@@ -54,10 +54,10 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def warn_of_other_game(self, size: Size) -> None:
+    def warn_of_other_game(self, setup: Setup) -> None:
         """Warn if the network's checkpoint says that it was trained for another game."""
         if self.origin:
-            warn_of_other_game(self.origin.name, self.origin.training.get("config"), size)
+            warn_of_other_game(self.origin.name, self.origin.training.get("config"), setup)
 
     def predict(
         self, features: Any, legal: Tensor | None = None, *, fixed_shapes: bool = False

@@ -17,7 +17,7 @@ from turnover_agents.networks.torch_state import default_torch_state, seeded
 from turnover_agents.networks.user_network import UserNetwork
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 # The most rows in one forward pass. This bounds memory, and on a CPU keeps the work in the cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16_384
@@ -51,10 +51,10 @@ class NetworkAgent(ShippedAgent):
         self._rng = np.random.default_rng(n)
         (self._module_seeds,) = self._rng.spawn(1)
 
-    def check_game(self, size: Size) -> None:
-        self.network.warn_of_other_game(size)
+    def check_game(self, setup: Setup) -> None:
+        self.network.warn_of_other_game(setup)
 
-    def networks(self, size: Size) -> list[str]:
+    def networks(self, setup: Setup) -> list[str]:
         return checkpoint.origin_names(self.network)
 
     def only_network(self) -> Network:

@@ -199,8 +199,8 @@ class ValueNetwork(Network):
         """The input for `positions` between tricks: int64 (N, 5), on the CPU."""
         if not positions.is_leading.all():
             raise InputError("a ValueNetwork values only positions between tricks")
-        size = positions.size
-        keys = value_features.keys_of(positions.fields, size.deck, size.tricks, size.variant)
+        setup = positions.setup
+        keys = value_features.keys_of(positions.fields, setup.deck, setup.tricks, setup.variant)
         return torch.from_numpy(keys)
 
     def forward(self, features: Tensor, *, with_outcome: bool = False) -> Value:

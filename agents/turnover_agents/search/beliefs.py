@@ -172,7 +172,7 @@ def past_choices(
     were just before each play.
     """
     plays = _replay(
-        worlds.fields, worlds.beneath, worlds.times, worlds.size.variant, with_leads, latest
+        worlds.fields, worlds.beneath, worlds.times, worlds.setup.variant, with_leads, latest
     )
     world_of_play = plays[:, 0]
     cards = plays[:, 1]

@@ -25,8 +25,8 @@ from turnover_agents.search.solver import solve
 from turnover_env import LAYOUT, observation, rules
 from turnover_env.cards import CARDS, NO_CARD, card_masks
 from turnover_env.engine.sampling import sample_worlds
-from turnover_env.size import Size
-from turnover_env.view import by_size
+from turnover_env.options import Setup
+from turnover_env.view import by_setup
 
 # A card below this probability is not searched. It is low because policies are overconfident.
 _MIN_PROBABILITY = 1e-6
@@ -126,14 +126,14 @@ class CardSearch:
         """
         priors, tried = _likeliest_cards(rows, policy, legal, self.width)
         cards = priors.argmax(axis=1)
-        for size, batch in self._batches(rows):
+        for setup, batch in self._batches(rows):
             # The solver values every distinct card, however unlikely.
-            is_ending = self._is_ending(rows[batch], size)
+            is_ending = self._is_ending(rows[batch], setup)
             candidates = np.where(is_ending[:, None], priors[batch] > 0, tried[batch])
             unforced = batch[candidates.sum(axis=1) > 1]
             if len(unforced):
                 cards[unforced] = self._choose_in_batch(
-                    rows[unforced], size, priors[unforced], tried[unforced], rng
+                    rows[unforced], setup, priors[unforced], tried[unforced], rng
                 )
         return cards
 
@@ -142,8 +142,8 @@ class CardSearch:
     ) -> np.ndarray:
         """The best card (N, Q) in each measure, among those that `choose` would try."""
         _, tried = _likeliest_cards(rows, policy, legal, self.width)
-        for size, batch in self._batches(rows):
-            is_ending = self._is_ending(rows[batch], size)
+        for setup, batch in self._batches(rows):
+            is_ending = self._is_ending(rows[batch], setup)
             tried[batch] |= legal[batch] & is_ending[:, None]
         return np.nanargmax(self.evaluate(rows, policy, tried, rng).means, axis=1)
 
@@ -169,10 +169,10 @@ class CardSearch:
             references = representative[np.arange(len(rows)), references]
 
         batches, results = [], []
-        for size, batch in self._batches(rows):
+        for setup, batch in self._batches(rows):
             batches.append(batch)
             results.append(
-                self._evaluate_batch(rows[batch], size, priors[batch], references[batch], rng)
+                self._evaluate_batch(rows[batch], setup, priors[batch], references[batch], rng)
             )
         order = np.concatenate(batches).argsort()
         values = CardValues(*(np.concatenate(field)[order] for field in zip(*results, strict=True)))
@@ -187,18 +187,18 @@ class CardSearch:
             reference_errors=copied_to_equivalent_cards(values.reference_errors),
         )
 
-    def _batches(self, rows: np.ndarray) -> Iterator[tuple[Size, np.ndarray]]:
+    def _batches(self, rows: np.ndarray) -> Iterator[tuple[Setup, np.ndarray]]:
         """The game and the indices of each group of rows that are searched together."""
         deals = _CPU_DEALS if self.model.network.device.type == "cpu" else _GPU_DEALS
         batch_size = max(deals // max(self.budget, self.hands), 1)
-        for size, group in by_size(rows):
+        for setup, group in by_setup(rows):
             for start in range(0, len(group), batch_size):
-                yield size, group[start : start + batch_size]
+                yield setup, group[start : start + batch_size]
 
     def _choose_in_batch(
         self,
         rows: np.ndarray,
-        size: Size,
+        setup: Setup,
         priors: np.ndarray,
         tried: np.ndarray,
         rng: np.random.Generator,
@@ -206,9 +206,9 @@ class CardSearch:
         """The best card (N,). Only the objective is compared, and worse cards are dropped early."""
         every_row = np.arange(len(rows))
         goals = self.objective.measures(rows)
-        utilities = self.objective.utilities(rows, size, margin_only=bool((goals == MARGIN).all()))
+        utilities = self.objective.utilities(rows, setup, margin_only=bool((goals == MARGIN).all()))
         state = self._start(rows, priors, tried, utilities, rng)
-        self._solve_endings(state, size, goals[:, None])
+        self._solve_endings(state, setup, goals[:, None])
         prior_weights = np.where(state.is_solved, _TIE_BREAK_WEIGHT, _PRIOR_WEIGHT)
         bonuses = self._prior_bonuses(state, prior_weights)
         dealt_hands = draw_hands(state.hands, state.weights, self.budget, rng)
@@ -225,7 +225,7 @@ class CardSearch:
     def _evaluate_batch(
         self,
         rows: np.ndarray,
-        size: Size,
+        setup: Setup,
         priors: np.ndarray,
         references: np.ndarray,
         rng: np.random.Generator,
@@ -233,10 +233,10 @@ class CardSearch:
         """The values of the cards with `priors` above 0, in every deal and every measure."""
         every_row = np.arange(len(rows))
         goals = self.objective.measures(rows)
-        utilities = self.objective.utilities(rows, size)
+        utilities = self.objective.utilities(rows, setup)
         measures = np.arange(utilities.shape[1])
         state = self._start(rows, priors, priors > 0, utilities, rng)
-        self._solve_endings(state, size, np.tile(measures, (len(rows), 1)))
+        self._solve_endings(state, setup, np.tile(measures, (len(rows), 1)))
         dealt_hands = draw_hands(state.hands, state.weights, self.budget, rng)
         self._sample(state, ~state.is_solved, dealt_hands, slice(None), rng)
 
@@ -247,7 +247,7 @@ class CardSearch:
         best_by_measure[every_row, goals] = best
         reference_columns = (state.cards == references[:, None]).argmax(axis=1)
         # A network can predict a margin that is no longer possible.
-        means[:, :, MARGIN] = means[:, :, MARGIN].clip(*_margin_range(rows, size))
+        means[:, :, MARGIN] = means[:, :, MARGIN].clip(*_margin_range(rows, setup))
 
         hand_masks = card_masks(state.hands.ravel()).reshape(*state.hands.shape, CARDS)
         return CardValues(
@@ -288,17 +288,17 @@ class CardSearch:
             is_solved=np.zeros(len(rows), bool),
         )
 
-    def _is_ending(self, rows: np.ndarray, size: Size) -> np.ndarray:
+    def _is_ending(self, rows: np.ndarray, setup: Setup) -> np.ndarray:
         """Whether so few cards are left that the solver is tried, bool (N,)."""
         cards_played = rows[:, LAYOUT["cards_played"].start] * observation.TIME_SCALE
-        return 2 * size.tricks - cards_played <= self.endings
+        return 2 * setup.tricks - cards_played <= self.endings
 
-    def _solve_endings(self, state: _SearchState, size: Size, measures: np.ndarray) -> None:
+    def _solve_endings(self, state: _SearchState, setup: Setup, measures: np.ndarray) -> None:
         """Fill in exact values for each ending that the solver finishes within its budget.
 
         `measures[row]` has the indices of the measures that are needed for that position.
         """
-        for row in np.flatnonzero(self._is_ending(state.rows, size)).tolist():
+        for row in np.flatnonzero(self._is_ending(state.rows, setup)).tolist():
             is_candidate = state.priors[row] > 0
             cards = state.cards[row, is_candidate]
             values = self._exact_values(state, row, cards, measures[row])
@@ -388,13 +388,13 @@ def _pool_equivalent(shares: np.ndarray, representative: np.ndarray) -> np.ndarr
     return pooled
 
 
-def _margin_range(rows: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+def _margin_range(rows: np.ndarray, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest final margin (N, 1) that are still possible."""
     tricks = np.rint(rows[:, LAYOUT["tricks"]] * rules.TRICKS_TO_WIN)
     opponent_tricks = np.rint(rows[:, LAYOUT["opponent_tricks"]] * rules.TRICKS_TO_WIN)
-    to_win = rules.majority(size.tricks)
-    most_tricks = np.minimum(to_win, size.tricks - opponent_tricks)
-    most_opponent_tricks = np.minimum(to_win, size.tricks - tricks)
+    to_win = rules.majority(setup.tricks)
+    most_tricks = np.minimum(to_win, setup.tricks - opponent_tricks)
+    most_opponent_tricks = np.minimum(to_win, setup.tricks - tricks)
     return tricks - most_opponent_tricks, most_tricks - opponent_tricks
 
 

@@ -19,7 +19,7 @@ from turnover_agents.search.searcher import Searcher
 from turnover_agents.search.value_model import DEFAULT_HANDS, ValueModel, with_exact_ties
 from turnover_env.devices import checked_device
 from turnover_env.errors import InputError, count, one_of
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 _PRIOR_WEIGHT = 0.04  # the weight of the prior's log-probability, in tricks per nat
 
@@ -67,15 +67,15 @@ class ExpectimaxAgent(Searcher):
         if self.prior:
             self.prior.seed(n)
 
-    def check_game(self, size: Size) -> None:
+    def check_game(self, setup: Setup) -> None:
         """Warn if a network was trained for another game."""
-        self.network.warn_of_other_game(size)
+        self.network.warn_of_other_game(setup)
         if self.prior:
-            self.prior.check_game(size)
+            self.prior.check_game(setup)
 
-    def networks(self, size: Size) -> list[str]:
+    def networks(self, setup: Setup) -> list[str]:
         """The checkpoints whose networks it plays with."""
-        prior_names = self.prior.networks(size) if self.prior else []
+        prior_names = self.prior.networks(setup) if self.prior else []
         return [*checkpoint.origin_names(self.network), *prior_names]
 
     def only_network(self) -> Network:

@@ -27,8 +27,8 @@ from turnover_env.cards import CARDS
 from turnover_env.devices import checked_device
 from turnover_env.engine.startup import startup_work
 from turnover_env.errors import count
-from turnover_env.size import FULL, Size
-from turnover_env.view import by_size
+from turnover_env.options import STANDARD_SETUP, Setup
+from turnover_env.view import by_setup
 
 MAX_BUDGET = 10_000
 _MODELS: dict[str, Callable[..., Model]] = {"policy": PolicyModel, "value": ValueModel}
@@ -86,7 +86,7 @@ class SearchAgent(Searcher):
         # The key is the name of a default network, or "" for a network that was given.
         self._searches: dict[str, CardSearch] = {}
         self.seed(seed)
-        self.search_for(FULL)  # Building a search checks the remaining options.
+        self.search_for(STANDARD_SETUP)  # Building a search checks the remaining options.
 
     def seed(self, n: int | None) -> None:
         """Restart the random streams."""
@@ -95,9 +95,9 @@ class SearchAgent(Searcher):
         for search in self._searches.values():
             search.model.seed(self._model_seed)
 
-    def search_for(self, size: Size) -> CardSearch:
+    def search_for(self, setup: Setup) -> CardSearch:
         """The search that it uses in this game. A default network is loaded when first needed."""
-        key = default_network(size) if self._given_network is None else ""
+        key = default_network(setup) if self._given_network is None else ""
         if key not in self._searches:
             source = checkpoint_file(key) if self._given_network is None else self._given_network
             self._searches[key] = self._new_search(checkpoint.as_network(source, self._module))
@@ -107,18 +107,18 @@ class SearchAgent(Searcher):
         """Each search that the observations `rows` (N, D) need, and the indices of its rows."""
         # Several games can share one search, and their rows are then searched together.
         groups_by_search: dict[CardSearch, list[np.ndarray]] = {}
-        for size, group in by_size(rows):
-            groups_by_search.setdefault(self.search_for(size), []).append(group)
+        for setup, group in by_setup(rows):
+            groups_by_search.setdefault(self.search_for(setup), []).append(group)
         for search, groups in groups_by_search.items():
             yield search, np.sort(np.concatenate(groups))
 
-    def check_game(self, size: Size) -> None:
+    def check_game(self, setup: Setup) -> None:
         """Warn if the network was trained for another game."""
-        self.search_for(size).model.network.warn_of_other_game(size)
+        self.search_for(setup).model.network.warn_of_other_game(setup)
 
-    def networks(self, size: Size) -> list[str]:
+    def networks(self, setup: Setup) -> list[str]:
         """The checkpoints whose networks it plays this game with."""
-        return checkpoint.origin_names(self.search_for(size).model.network)
+        return checkpoint.origin_names(self.search_for(setup).model.network)
 
     def expected_margin(self, observations: np.ndarray) -> np.ndarray:
         """The final margin (N,) as the network estimates it, without search."""

@@ -59,7 +59,7 @@ def _likeliest_cards(network: Network, worlds: Games, roots: np.ndarray) -> np.n
     The mover often has the same observation in many worlds, and the network evaluates it only once.
     """
     cards, hashes = _forced_cards_and_hashes(
-        worlds.fields, worlds.times, worlds.live, roots, worlds.size.variant
+        worlds.fields, worlds.times, worlds.live, roots, worlds.setup.variant
     )
     unforced = np.flatnonzero(cards == NO_CARD)
     _, distinct, inverse = np.unique(hashes[unforced], return_index=True, return_inverse=True)

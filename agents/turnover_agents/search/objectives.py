@@ -9,7 +9,7 @@ from turnover_agents.search.model import Model
 from turnover_env import LAYOUT, BatchEnv
 from turnover_env.errors import one_of
 from turnover_env.observation import decode_points
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 # The measures are the margin in tricks, the chance of winning the round and so the pot, the money
 # won in stakes, and the chance of winning the match.
@@ -39,7 +39,7 @@ class Objective:
     def __init__(self, model: Model, name: str | None) -> None:
         self.model = model
         self._name = name
-        self._tables: dict[Size, MatchEquityTable] = {}
+        self._tables: dict[Setup, MatchEquityTable] = {}
         self.has_outcomes = "outcome" in model.network.trained_heads
         if name is not None:
             one_of("objective", name, OBJECTIVES)
@@ -52,7 +52,7 @@ class Objective:
             return np.where(in_match(rows) & self.has_outcomes, EQUITY, MARGIN)
         return np.full(len(rows), OBJECTIVES[self._name])
 
-    def utilities(self, rows: np.ndarray, size: Size, *, margin_only: bool = False) -> np.ndarray:
+    def utilities(self, rows: np.ndarray, setup: Setup, *, margin_only: bool = False) -> np.ndarray:
         """The utility (N, Q, 29) of each final margin to the observers, in Q measures.
 
         These are all the MEASURES, or the margin alone with `margin_only` or without an outcome
@@ -66,8 +66,8 @@ class Objective:
         utilities = np.tile([MARGINS, pot, winnings, single_round_equity], (len(rows), 1, 1))
         matches = in_match(rows)
         if matches.any():
-            won, lost = final_tricks(size.tricks)
-            utilities[matches, EQUITY] = self.table(size)(
+            won, lost = final_tricks(setup.tricks)
+            utilities[matches, EQUITY] = self.table(setup)(
                 decode_points(rows[matches, LAYOUT["points_needed"]]) - won,
                 decode_points(rows[matches, LAYOUT["opponent_points_needed"]]) - lost,
                 deals_next=rows[matches, LAYOUT["dealer"]] == 0,
@@ -88,12 +88,12 @@ class Objective:
         slopes = (outcomes * centered * utilities).sum(axis=1) / variances
         return slopes.clip(_MIN_TRICK_VALUE, 1)
 
-    def table(self, size: Size) -> MatchEquityTable:
+    def table(self, setup: Setup) -> MatchEquityTable:
         """The match equity table for rounds that end as the network predicts at the first lead."""
-        if size not in self._tables:
+        if setup not in self._tables:
             self.model.network.require_trained("outcome", "match equity")
-            openings = BatchEnv(_OPENINGS, episode="round", compiled=False, **asdict(size))
+            openings = BatchEnv(_OPENINGS, episode="round", compiled=False, **asdict(setup))
             openings.reset(seed=0)
             outcomes = self.model.opening_outcomes(openings)
-            self._tables[size] = MatchEquityTable(outcomes.mean(axis=0), size.tricks)
-        return self._tables[size]
+            self._tables[setup] = MatchEquityTable(outcomes.mean(axis=0), setup.tricks)
+        return self._tables[setup]

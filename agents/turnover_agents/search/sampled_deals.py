@@ -19,9 +19,8 @@ from turnover_env.engine.knowledge import read
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
 from turnover_env.errors import InputError
 from turnover_env.observation import TIMES
-from turnover_env.options import GameOptions
-from turnover_env.size import Size
-from turnover_env.view import View, by_size, decode_observation, require_shown
+from turnover_env.options import GameOptions, Setup
+from turnover_env.view import View, by_setup, decode_observation, require_shown
 
 _DEFAULT_TARGET = 100
 
@@ -89,7 +88,7 @@ def _has_the_turn(view: View) -> bool:
     if view.led is not None:
         return not view.plays[-1].own
     lead, reply = view.plays[-2:]
-    variant = Size(follow=view.follow, trump=view.trump).variant
+    variant = Setup(follow=view.follow, trump=view.trump).variant
     reply_wins = (rules.beaters(lead.card, variant) >> reply.card) & 1
     return reply.own if reply_wins else lead.own
 
@@ -108,12 +107,12 @@ def _as_env(worlds: Games, options: dict[str, Any], rng: np.random.Generator) ->
     is_match = bool(worlds.target.any())
     if is_match and not worlds.target.all():
         raise InputError("the observations must be all of matches or all of single rounds")
-    require_shown(worlds.size, options)
+    require_shown(worlds.setup, options)
 
     # An observation shows only the points needed, so the scores follow from the choice of target.
     needed = worlds.target[:, None] - worlds.score
     defaults = {"target": int(needed.max(initial=_DEFAULT_TARGET)), "autoreset": False}
-    settings = defaults | options | asdict(worlds.size)
+    settings = defaults | options | asdict(worlds.setup)
     target = GameOptions(target=settings["target"]).target
     if needed.max() > target:
         raise InputError(f"target must be at least the {needed.max()} points still needed")
@@ -157,7 +156,7 @@ def sample_deals(
             is not possible, or `target` is below the points needed.
     """
     rows = playable_rows(np.atleast_2d(observations))
-    if len(list(by_size(rows))) != 1:
+    if len(list(by_setup(rows))) != 1:
         raise InputError(
             "there must be at least one observation, and all must share one size of game and one "
             "rule set"

@@ -17,7 +17,7 @@ from turnover_env.engine.games import Games
 from turnover_env.engine.sampling import sample_worlds
 from turnover_env.errors import InputError
 from turnover_env.positions import positions_of
-from turnover_env.view import by_size
+from turnover_env.view import by_setup
 
 # A function from M worlds and their roots (M,) to C numbers for each world, (M, C).
 WorldFunction = Callable[[Positions, np.ndarray], np.ndarray]
@@ -91,7 +91,7 @@ class ValueModel(Model):
         p = worlds.position
         suit_led = rules.suit_cards(rules.suit_of(p.last))
         legal_sets, _ = worlds.legal()
-        relevant_cards = legal_sets & (suit_led | rules.trumps(worlds.size.variant))
+        relevant_cards = legal_sets & (suit_led | rules.trumps(worlds.setup.variant))
         _, set_numbers = np.unique(relevant_cards, return_inverse=True)
         keys = (roots * CARDS + p.count) * len(set_numbers) + set_numbers
         _, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
@@ -148,7 +148,7 @@ class ValueModel(Model):
         means = np.empty((len(rows), columns))
         batch_size = max(_MAX_WORLDS // self._hands, 1)
         opponent_model = self if self._infers_hand else None
-        for _, group in by_size(rows):
+        for _, group in by_setup(rows):
             for start in range(0, len(group), batch_size):
                 batch = group[start : start + batch_size]
                 hands, weights = weigh_hands(opponent_model, rows[batch], self._hands, self._rng)

@@ -6,7 +6,7 @@ import numpy as np
 
 from turnover_env import decode_observation, describe, describe_rules
 from turnover_env.options import GameOptions
-from turnover_env.view import size_of
+from turnover_env.view import setup_of
 
 # Scores under different wordings cannot be compared. Raise this with any change to the text here
 # or in `turnover_env.prompts`, or to the way in which replies are read.
@@ -24,7 +24,7 @@ def first_prompt(observation: np.ndarray, options: GameOptions | None) -> str:
     """
     game = asdict(options) if options else {}
     game["episode"] = "match" if decode_observation(observation).match else "round"
-    game |= asdict(size_of(observation))
+    game |= asdict(setup_of(observation))
     rules = describe_rules(**game)
     return f"{rules}\n\n{describe(observation)}\n\n{_REQUEST}"
 

@@ -16,9 +16,9 @@ from turnover_cli.table.side_games import own_start
 from turnover_env import Record, card_name, load_record
 from turnover_env.engine.dealing import MAX_SEED
 from turnover_env.errors import InputError, integer
+from turnover_env.options import Setup
 from turnover_env.records.position_text import is_position, parse_position
 from turnover_env.records.record_text import MAX_FILE_BYTES
-from turnover_env.size import Size
 from turnover_env.text_files import read_text, user_path
 
 if TYPE_CHECKING:
@@ -79,25 +79,25 @@ def _load_folder(folder: Path) -> dict[str, Record]:
     return {file.name: load_record(file) for file in files}
 
 
-def _load_judge(agent: str, sizes: list[Size]) -> tuple["Judge", str | None]:
-    """The judge for games of these `sizes`, and the shipped networks that it uses in them."""
+def _load_judge(agent: str, setups: list[Setup]) -> tuple["Judge", str | None]:
+    """The judge for games of these `setups`, and the shipped networks that it uses in them."""
     from turnover_agents.analysis.judges import Judge  # loads torch and numba
 
     judge = Judge(agent)
-    if not all(judge.searcher.search_for(size).objective.has_outcomes for size in sizes):
+    if not all(judge.searcher.search_for(setup).objective.has_outcomes for setup in setups):
         writer.note("Without a trained outcome head, there are no chances of the pot or the match.")
-    networks = [describe_agent(agent, size).shipped_networks for size in dict.fromkeys(sizes)]
+    networks = [describe_agent(agent, setup).shipped_networks for setup in dict.fromkeys(setups)]
     return judge, joined(network for network in networks if network)
 
 
 def _analyze_position(path: Path, text: str, agent: str, seed: int) -> dict[str, Any]:
     try:
-        observation, size = parse_position(text)
+        observation, setup = parse_position(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     from turnover_agents import analyze  # loads torch and numba
 
-    judge, network = _load_judge(agent, [size])
+    judge, network = _load_judge(agent, [setup])
     # Inferring the opponent's hand needs the order of their plays, which a position does not give.
     analysis = analyze(observation, judge.searcher, seed=seed, infer_hand=False)
     cards = _card_fields(analysis)
@@ -136,7 +136,7 @@ def _review_records(
 ) -> dict[str, Any]:
     from turnover_agents.analysis import summary  # loads torch and numba
 
-    judge, network = _load_judge(agent, [record.size for record in records.values()])
+    judge, network = _load_judge(agent, [record.setup for record in records.values()])
     reviews = _review_rounds(records, judge, seed, jobs)
     plays: list[JudgedPlay] = []
     for name, record in records.items():

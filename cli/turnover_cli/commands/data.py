@@ -34,9 +34,9 @@ def command(
 ) -> None:
     """Write games as transitions for offline RL, or as prompts for a language model."""
     named_agents = [name for name in (agent, opponent, judge) if name]
-    size = flags.chosen_size(game_flags, named_agents)
+    setup = flags.chosen_setup(game_flags, named_agents)
     changes = flags.given(episode=game_flags["episode"], reward=game_flags["reward"])
-    options = GameOptions(**(_DEFAULTS | changes), **asdict(size))
+    options = GameOptions(**(_DEFAULTS | changes), **asdict(setup))
     write: Callable[..., int]
     if prompts:
         from turnover_agents.prompt_rows import DEFAULT_PLAYER, write_prompts  # loads torch

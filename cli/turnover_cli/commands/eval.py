@@ -54,12 +54,12 @@ def command(
     save_games: Annotated[Path | None, flags.path("DIR", _SAVE_GAMES_HELP)] = None,
     jobs: flags.Jobs = None,
     as_json: flags.Json = False,
-    **size_flags: Any,
+    **setup_flags: Any,
 ) -> None:
     """Score an agent on paired deals, with 95% intervals."""
     opponents = opponents or list(BASELINES)
-    size = flags.chosen_size(size_flags, [agent, *opponents])
-    conditions = Conditions.of(**flags.conditions(episode, target, stake, scores), **asdict(size))
+    setup = flags.chosen_setup(setup_flags, [agent, *opponents])
+    conditions = Conditions.of(**flags.conditions(episode, target, stake, scores), **asdict(setup))
     game = conditions.keywords()
     if sprt_margin is not None and sprt_share is not None:
         raise InputError("choose one of --sprt-margin and --sprt-share")

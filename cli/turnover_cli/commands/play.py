@@ -39,7 +39,7 @@ def command(
     judge: flags.Judge = DEFAULT_JUDGE,
     port: flags.Port = None,
     no_browser: flags.NoBrowser = False,
-    **size_flags: Any,
+    **setup_flags: Any,
 ) -> None:
     """Play against an agent, in the browser or the terminal."""
     from turnover_cli.table import server  # loads flask
@@ -49,15 +49,15 @@ def command(
         seed = integer("seed", seed, 0, MAX_SEED)
     if resume:
         path = out or saved_games.last_played(GAMES)
-        record, seat = _load_to_resume(path, options | flags.given(**size_flags))
+        record, seat = _load_to_resume(path, options | flags.given(**setup_flags))
         agent = agent or recorded_agent(record, 1 - seat)
     else:
         path = out or new_record_file(GAMES)
         if path.exists():
             raise InputError(f"{path} already exists: continue it with --resume, or choose another")
-        size = flags.chosen_size(size_flags, [agent] if agent else [])
+        setup = flags.chosen_setup(setup_flags, [agent] if agent else [])
         deal_seed = random_seed() if seed is None else seed
-        record = seeded_record(deal_seed, [()], size, **options)
+        record = seeded_record(deal_seed, [()], setup, **options)
         seat = 0
     if seed is None:
         seed = record.seed
@@ -68,7 +68,7 @@ def command(
     coach = Coach(judge)
     # The port is taken first, so that a busy port leaves no new file behind.
     with nullcontext() if terminal else server.listen(port) as listener:
-        opponent = Opponent(agent or default_network(record.size), agent_seed)
+        opponent = Opponent(agent or default_network(record.setup), agent_seed)
         game = HumanGame(record, seat, opponent, path)
         say(f"The game is saved as it goes, in {path}")
         if listener is None:

@@ -26,7 +26,7 @@ def command(
     record = load_record(file)  # refuses a bad record before anything is served
     coach = Coach(judge)
     with server.listen(port) as listener:
-        opponent = Opponent(agent or default_network(record.size), seed=None)
+        opponent = Opponent(agent or default_network(record.setup), seed=None)
         restart_flags = server.restart_flags(listener, browser=not no_browser)
         page_state = PageState(opponent, coach, file, [*coach.flags, *restart_flags])
         server.serve(page_state, listener, browser=not no_browser)

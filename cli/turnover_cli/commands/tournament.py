@@ -20,7 +20,7 @@ from turnover_cli.output.paths import output_folder, require_empty_unless_resumi
 from turnover_cli.output.tables import evaluation_text
 from turnover_cli.output.tournament_tables import print_standings, print_study
 from turnover_env.errors import InputError
-from turnover_env.size import FULL, overridden
+from turnover_env.options import STANDARD_SETUP, overridden
 from turnover_env.text_files import user_path
 
 DEFAULT_TIME_LIMIT = 2.0
@@ -59,7 +59,7 @@ def command(
     slurm_set: flags.SlurmSet = None,
     as_json: flags.Json = False,
     as_csv: Annotated[bool, flags.switch("--csv", "Print the pairings as CSV.")] = False,
-    **size_flags: Any,
+    **setup_flags: Any,
 ) -> None:
     """Play a round robin, for a cross table and ratings. Name a sweep to compare its methods."""
     if as_json and as_csv:
@@ -71,8 +71,8 @@ def command(
     for run in snapshots or []:
         agents += _snapshots_of(run)
     study = _named_sweep(agents)
-    size_changes = flags.given(**size_flags)
-    if study and size_changes:
+    setup_changes = flags.given(**setup_flags)
+    if study and setup_changes:
         raise InputError(
             "a sweep's runs play the games that they were trained on, "
             "so leave out the flags for the deck, the layout and the rules"
@@ -80,9 +80,9 @@ def command(
     if trust and not study:
         raise InputError("--trust is for a sweep. Otherwise, name the agent with its code")
     if settings:
-        settings = overridden(settings, size_changes)
+        settings = overridden(settings, setup_changes)
     elif not study:
-        settings = asdict(flags.chosen_size(size_flags, agents))
+        settings = asdict(flags.chosen_setup(setup_flags, agents))
     settings |= flags.given(deals=deals, seed=seed, time_limit=time_limit)
     settings |= flags.conditions(episode, target, stake, scores)
     if isolate and settings.get("time_limit") is None:
@@ -190,8 +190,10 @@ def _save_study(
     study: Path, results: list[dict[str, Any]], terms: Terms, out: Path
 ) -> dict[str, Any]:
     """Write the results, and return the fields of the JSON."""
-    # The size is left out of the shared terms, since each result names its own game.
-    shared = {key: value for key, value in terms.keywords().items() if key not in asdict(FULL)}
+    # The setup is left out of the shared terms, since each result names its own game.
+    shared = {
+        key: value for key, value in terms.keywords().items() if key not in asdict(STANDARD_SETUP)
+    }
     report = {"study": str(study), **shared, "results": results}
     writer.save_json(out / "results.json", report)
     writer.save_csv(out / "results.csv", results)

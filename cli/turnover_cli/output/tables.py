@@ -64,7 +64,7 @@ def conditions_text(conditions: Conditions) -> str:
         text = f"matches to {game.target:,}"
     else:
         text = "matches"
-    text += f" with {game.size}"
+    text += f" with {game.setup}"
     if conditions.stake is not None:
         text += f", for a stake of {game.stake:,.10g}"
     return text

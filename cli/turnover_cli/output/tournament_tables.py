@@ -16,7 +16,7 @@ from turnover_cli.output.tables import (
     with_interval,
 )
 from turnover_cli.output.writer import say
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 
 def print_standings(standings: Standings, terms: Terms) -> None:
@@ -56,7 +56,7 @@ def print_study(results: Sequence[Mapping[str, Any]], terms: Terms) -> None:
         for method in methods:
             cells = [_study_cell(by_pair.get((method, other)), measure) for other in methods]
             rows.append([method, how_played[method], *cells])
-        say(f"\n{Size(**game)}")
+        say(f"\n{Setup(**game)}")
         print_table(["method", "played", *methods], rows)
     forfeits = sum(result["forfeits"] for result in results)
     if forfeits:

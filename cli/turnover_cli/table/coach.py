@@ -11,7 +11,7 @@ from turnover_cli.table.opponents import movers_view
 from turnover_cli.table.side_games import own_start
 from turnover_env import Record
 from turnover_env.cards import card_label
-from turnover_env.size import Size
+from turnover_env.options import Setup
 
 if TYPE_CHECKING:
     from turnover_agents.analysis.judgement import Judgement
@@ -49,14 +49,14 @@ class Coach:
         """What the mover's best cards are worth, and the `card` that `agent` would play."""
         hint = advice.hint(self._judgement(record))
         hint["notes"].append(f"In your place, {agent} would play {card_label(card)}.")
-        return hint | {"judge": self._name(record.size)}
+        return hint | {"judge": self._name(record.setup)}
 
     def opinions(self, record: Record, index: int) -> Json:
         """The review of round `index`, or only the `progress`."""
         plays, progress = self._reviews.poll(*self._round_job(record, index))
         if plays is None:
             return {"progress": progress}
-        return advice.opinions(record, index, plays) | {"judge": self._name(record.size)}
+        return advice.opinions(record, index, plays) | {"judge": self._name(record.setup)}
 
     def summary(self, record: Record, seat: int, *, wait: bool) -> Json:
         """How the human at `seat` played the last round.
@@ -70,7 +70,7 @@ class Coach:
             plays, progress = self._reviews.poll(key, work)
             if plays is None:
                 return {"progress": progress}
-        return advice.summary(record, seat, plays) | {"judge": self._name(record.size)}
+        return advice.summary(record, seat, plays) | {"judge": self._name(record.setup)}
 
     def worst_of_match(self, record: Record) -> Json:
         """The worst `plays` of all the rounds, or only the `progress`."""
@@ -96,9 +96,9 @@ class Coach:
     def _review_judge(self) -> "SearchAgent":
         return _load_judge(self._judge)
 
-    def _name(self, size: Size) -> str:
+    def _name(self, setup: Setup) -> str:
         """The judge's name on the page, which says what network it uses in this game."""
-        agent = describe_agent(self._judge, size)
+        agent = describe_agent(self._judge, setup)
         if self._judge == DEFAULT_JUDGE:
             return f"{DEFAULT_JUDGE} with {agent.shipped_networks}"
         return agent.lasting_name
@@ -110,7 +110,7 @@ class Coach:
         def work(report: Report) -> "Judgement":
             from turnover_agents.analysis.judgement import judge_position
 
-            self._position_judge.check_game(record.size)
+            self._position_judge.check_game(record.setup)
             return judge_position(self._position_judge, record, observation)
 
         return self._positions.result((observation.tobytes(), record.terms), work)

@@ -34,7 +34,7 @@ def frame(
     turned = rules.turned_cards(positions[previous_count], position)
     legal = []
     if not round_over and (reveal or position.mover == seat):
-        legal = _card_names(rules.legal_cards(position, record.size.variant))
+        legal = _card_names(rules.legal_cards(position, record.setup.variant))
     return {
         "round": index,
         "count": count,
@@ -70,7 +70,7 @@ def _sides(
 ) -> list[dict[str, Any]]:
     """The cards, tricks, score and winnings of seats 0 and 1."""
     deck, position = record.rounds[index].deck, record.positions[index][count]
-    layouts = tableau(deck, position, record.size, viewer, reveal=reveal or round_over)
+    layouts = tableau(deck, position, record.setup, viewer, reveal=reveal or round_over)
     finished_rounds = index + 1 if round_over else index
     tricks = position.tricks0, position.tricks1
     seat0_winnings = winnings(record, finished_rounds)
@@ -115,8 +115,8 @@ def game_settings(record: Record) -> dict[str, Any]:
         "players": record.players,
         "target": record.target if record.terms.is_match else None,
         "stake": record.stake,
-        "size": asdict(record.size),
-        "tricks_to_win": rules.majority(record.size.tricks),
+        "setup": asdict(record.setup),
+        "tricks_to_win": rules.majority(record.setup.tricks),
         "takeovers": [
             {
                 "round": takeover.round,

@@ -40,7 +40,7 @@ class HumanGame:
         """Play the human's card, and the agent's until it is the human's turn again."""
         self.require_turn()
         position = self.record.positions[-1][-1]
-        variant = self.record.size.variant
+        variant = self.record.setup.variant
         is_legal = (rules.legal_cards(position, variant) >> card) & 1
         if not is_legal:
             rule = inputs.rule_against(position, card, variant)
@@ -55,7 +55,7 @@ class HumanGame:
         if not record.is_finished(-1):
             raise InputError("Finish this round first.")
         seed = random_seed() if record.seed is None else record.seed
-        new_round = seeded_round(seed, len(record.rounds), record.size)[0]
+        new_round = seeded_round(seed, len(record.rounds), record.setup)[0]
         self._advance(record.with_round(new_round))
 
     def require_turn(self) -> None:

@@ -17,8 +17,7 @@ from turnover_agents.loading import take_seat
 from turnover_env import Record
 from turnover_env.cards import card_mask
 from turnover_env.errors import InputError, one_of
-from turnover_env.options import GameOptions
-from turnover_env.size import FULL, Size
+from turnover_env.options import STANDARD_SETUP, GameOptions, Setup
 
 HUMAN = "you"
 
@@ -39,25 +38,25 @@ class Opponent:
         self.name = name
         self.spec = parse(name)
         self._seed = seed
-        self._records = {FULL: describe_agent(self.spec)}
+        self._records = {STANDARD_SETUP: describe_agent(self.spec)}
         # Loading at once refuses a bad name early. The first seat that can use this copy takes it.
-        self._spare_agent: Any = load_agent(self._records[FULL], seed=seed)
+        self._spare_agent: Any = load_agent(self._records[STANDARD_SETUP], seed=seed)
         self._seats: dict[GameOptions, Seat] = {}
         # The key is a game's options, its first deck, and the agent's seat.
         self._memories: dict[tuple[GameOptions, Any, int], _Memory] = {}
 
-    def record_for(self, size: Size) -> AgentRecord:
+    def record_for(self, setup: Setup) -> AgentRecord:
         """What the agent is in this game. Only the default network of `search` depends on that."""
-        if size not in self._records:
-            if self.spec.networks(size) == self.spec.networks(FULL):
-                self._records[size] = self._records[FULL]
+        if setup not in self._records:
+            if self.spec.networks(setup) == self.spec.networks(STANDARD_SETUP):
+                self._records[setup] = self._records[STANDARD_SETUP]
             else:
-                self._records[size] = describe_agent(self.spec, size)
-        return self._records[size]
+                self._records[setup] = describe_agent(self.spec, setup)
+        return self._records[setup]
 
-    def shown_name(self, size: Size) -> str:
+    def shown_name(self, setup: Setup) -> str:
         """Its name on the page. A shipped network has its number, as in a record."""
-        return short_name(self.record_for(size).lasting_name, size)
+        return short_name(self.record_for(setup).lasting_name, setup)
 
     def seat_for(self, record: Record) -> Seat:
         """The agent's seat for games with the options of `record`.
@@ -65,8 +64,8 @@ class Opponent:
         Each set of options has its own copy of the agent, since an agent may keep the last it saw.
         """
         if record.terms not in self._seats:
-            player: Any = self.record_for(record.size)
-            if self._spare_agent is not None and player is self._records[FULL]:
+            player: Any = self.record_for(record.setup)
+            if self._spare_agent is not None and player is self._records[STANDARD_SETUP]:
                 player = self._spare_agent
                 self._spare_agent = None
             seat = take_seat(player, record.terms, self._seed)
@@ -78,7 +77,7 @@ class Opponent:
 
     def seated(self, record: Record, human_seat: int) -> Record:
         """`record`, played on by the human and this agent."""
-        agent = self.record_for(record.size)
+        agent = self.record_for(record.setup)
         name, checksum = agent.lasting_name, agent.short_checksum
         if human_seat == 1:
             return record.taken_over((name, HUMAN), (checksum, ""))
@@ -86,7 +85,7 @@ class Opponent:
 
     def plays_in(self, record: Record, seat: int) -> bool:
         """Whether this is the agent that `record` has in `seat`."""
-        agent = self.record_for(record.size)
+        agent = self.record_for(record.setup)
         # The names are compared word by word, so that their spacing does not matter.
         words_in_record = recorded_name(record.players[seat]).split()
         has_same_name = words_in_record == recorded_name(agent.lasting_name).split()
@@ -139,22 +138,22 @@ class Opponents:
         self.first = first  # the agent of the command line
         self._loaded = {first.name: first}
 
-    def names(self, size: Size) -> list[str]:
+    def names(self, setup: Setup) -> list[str]:
         """The agents to offer for this game. Networks trained for another game are left out."""
-        return [name for name in self._every_name(size) if _suits_game(parse(name), size)]
+        return [name for name in self._every_name(setup) if _suits_game(parse(name), setup)]
 
-    def named(self, name: Any, size: Size) -> Opponent:
+    def named(self, name: Any, setup: Setup) -> Opponent:
         """The agent that the page calls `name` in this game."""
-        one_of("the opponent", name, self._every_name(size))
+        one_of("the opponent", name, self._every_name(setup))
         for opponent in self._loaded.values():
-            if opponent.shown_name(size) == name:
+            if opponent.shown_name(setup) == name:
                 return opponent
         self._loaded[name] = Opponent(name, None)
         return self._loaded[name]
 
-    def _every_name(self, size: Size) -> list[str]:
+    def _every_name(self, setup: Setup) -> list[str]:
         shipped = map(with_number, [*distinct_names(), kinds.NASH.name])
-        loaded = (opponent.shown_name(size) for opponent in self._loaded.values())
+        loaded = (opponent.shown_name(setup) for opponent in self._loaded.values())
         return list(dict.fromkeys([*shipped, *loaded]))
 
     def recorded(self, record: Record, seat: int) -> Opponent:
@@ -167,23 +166,23 @@ class Opponents:
         return self._loaded[name]
 
 
-def _suits_game(spec: AgentSpec, size: Size) -> bool:
+def _suits_game(spec: AgentSpec, setup: Setup) -> bool:
     """Whether the agent is quick enough in this game, and none of its networks is for another."""
     if any(leaf.kind == kinds.NASH for leaf in spec.leaves()):
         from turnover_agents.exact.limits import is_quick  # loads numba
 
         # In a larger game it would be refused, or take minutes over its first card.
-        if not is_quick(size):
+        if not is_quick(setup):
             return False
-    trained = (trained_game(training_config(network)) for network in spec.networks(size))
-    return all(game in (None, size) for game in trained)
+    trained = (trained_game(training_config(network)) for network in spec.networks(setup))
+    return all(game in (None, setup) for game in trained)
 
 
-def short_name(name: str, size: Size) -> str:
+def short_name(name: str, setup: Setup) -> str:
     """`name` without the network that `search` has by default in this game."""
     if not name.startswith(f"{kinds.SEARCH.name},"):
         return name
-    return name.removesuffix(f",network={with_number(default_network(size))}")
+    return name.removesuffix(f",network={with_number(default_network(setup))}")
 
 
 def recorded_agent(record: Record, seat: int) -> str:

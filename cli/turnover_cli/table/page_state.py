@@ -24,9 +24,8 @@ from turnover_cli.table.wording import place_text
 from turnover_env import Record, parse_card
 from turnover_env.engine.dealing import random_seed
 from turnover_env.errors import InputError, integer, one_of
-from turnover_env.options import MAX_TARGET, GameOptions
+from turnover_env.options import MAX_TARGET, GameOptions, Setup, checked_setup
 from turnover_env.records.record import seeded_record
-from turnover_env.size import Size, checked_size
 
 Json = dict[str, Any]
 Request = Mapping[str, Any]
@@ -102,7 +101,7 @@ class PageState:
             game = self._shown_game(request)
             game.require_turn()
             card = game.opponent.likeliest(game.record)
-        return self._coach.hint(game.record, game.opponent.shown_name(game.record.size), card)
+        return self._coach.hint(game.record, game.opponent.shown_name(game.record.setup), card)
 
     def chances(self, request: Request) -> Json:
         game = self._shown_game(request)
@@ -118,9 +117,9 @@ class PageState:
         record, _ = self._replayed_round(request, 0)
         return self._coach.worst_of_match(record)
 
-    def opponents(self, size: Any) -> Json:
+    def opponents(self, setup: Any) -> Json:
         """The `names` of the agents for a game with these options, and the `default` one."""
-        game = _size(size)
+        game = _setup(setup)
         with self._lock:
             names = self._opponents.names(game)
         return {"names": names, "default": with_number(default_network(game))}
@@ -163,8 +162,8 @@ class PageState:
         if action == "play-on":
             return self._play_on(request)
         if action == "change-opponent":
-            size = saved_games.read(self._listed(request.get("game"))).size
-            opponent = self._opponents.named(request.get("opponent"), size)
+            setup = saved_games.read(self._listed(request.get("game"))).setup
+            opponent = self._opponents.named(request.get("opponent"), setup)
             game = self._game(request.get("game"), opponent)
             return game.record, game
         game = self._shown_game(request)
@@ -211,7 +210,7 @@ class PageState:
             **self._base_state(game.path, "play", shown),
             **shown,
             "address": {"game": str(game.path)},
-            "agent": game.opponent.shown_name(record.size),
+            "agent": game.opponent.shown_name(record.setup),
             "command": self._resume_command(game),
             "can_review": record.is_finished(0),
             "has_played": bool(own_plays(record, game.seat)),
@@ -231,7 +230,7 @@ class PageState:
             **self._base_state(file, "replay", record),
             **game_settings(record),
             "address": {"file": str(file)},
-            "agent": self._opponents.first.shown_name(record.size),
+            "agent": self._opponents.first.shown_name(record.setup),
             "command": command,
             "rounds": len(record.rounds),
             "is_cut": is_cut,
@@ -268,7 +267,7 @@ class PageState:
             opponent = opponent or self._opponents.recorded(record, 1 - seat)
         except InputError as error:
             message = f"{file} cannot go on against {record.players[1 - seat]}: {error}."
-            raise _NoOpponentError(message, self.opponents(asdict(record.size))) from None
+            raise _NoOpponentError(message, self.opponents(asdict(record.setup))) from None
         game = HumanGame(record, seat, opponent, file)
         self._remember(game)
         return game
@@ -288,15 +287,15 @@ class PageState:
 
     def _new_game(self, request: Request) -> HumanGame:
         """A new game with the request's options. Any that it leaves out have their defaults."""
-        size = _size(request.get("size", {}))
+        setup = _setup(request.get("setup", {}))
         opponent = self._opponents.first
         if "opponent" in request:
-            opponent = self._opponents.named(request["opponent"], size)
+            opponent = self._opponents.named(request["opponent"], setup)
         terms = {key: request[key] for key in ("episode", "target") if key in request}
         stake = request.get("stake")
         if stake is not None:
             stake = GameOptions(stake=stake).stake  # validates the amount
-        record = seeded_record(random_seed(), [()], size, **terms, stake=stake)
+        record = seeded_record(random_seed(), [()], setup, **terms, stake=stake)
         return HumanGame(record, 0, opponent, new_record_file(self._new_games_folder))
 
     def _play_on(self, request: Request) -> tuple[Record, HumanGame]:
@@ -367,7 +366,7 @@ def _branch(game: HumanGame) -> Json | None:
     return {"position": position, "game": origin.game, "text": place}
 
 
-def _size(options: Any) -> Size:
+def _setup(options: Any) -> Setup:
     if not isinstance(options, dict):
-        raise InputError("size must be a table of options")
-    return checked_size(options)
+        raise InputError("setup must be a table of options")
+    return checked_setup(options)

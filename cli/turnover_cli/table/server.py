@@ -92,8 +92,8 @@ def make_app(page_state: PageState) -> Flask:
 
     @app.get("/api/opponents")
     def opponents() -> Any:
-        size = {name: whole_number(text) for name, text in request.args.items()}
-        return _answer(page_state.opponents, size)
+        setup = {name: whole_number(text) for name, text in request.args.items()}
+        return _answer(page_state.opponents, setup)
 
     @app.get("/api/frames")
     def frames() -> Any:

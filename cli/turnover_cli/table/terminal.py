@@ -143,7 +143,7 @@ class Terminal:
     def _print_hint(self) -> None:
         record, opponent = self._game.record, self._game.opponent
         self._say("Working out a hint...")
-        name = opponent.shown_name(record.size)
+        name = opponent.shown_name(record.setup)
         hint = self._coach.hint(record, name, opponent.likeliest(record))
         for option in hint["options"]:
             self._say(option["text"])

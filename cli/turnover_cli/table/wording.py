@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from turnover_cli.table.opponents import HUMAN, short_name
 from turnover_env import Record
+from turnover_env.options import STANDARD_SETUP, Setup
 from turnover_env.records.record import Takeover
-from turnover_env.size import FULL, Size
 
 YOU = "You"
 _MAX_NAME = 22  # characters
@@ -13,12 +13,12 @@ _MAX_NAME = 22  # characters
 
 def names_at(record: Record, index: int, count: int) -> list[str]:
     """The `display_names` for the card that follows `count` cards of round `index`."""
-    return display_names(record.players_at(index, count), record.size)
+    return display_names(record.players_at(index, count), record.setup)
 
 
-def display_names(players: Sequence[str], size: Size = FULL) -> list[str]:
+def display_names(players: Sequence[str], setup: Setup = STANDARD_SETUP) -> list[str]:
     """Two short names that differ. A long name keeps the part that differs from the other."""
-    names = [YOU if name.lower() == HUMAN else short_name(name, size) for name in players]
+    names = [YOU if name.lower() == HUMAN else short_name(name, setup) for name in players]
     short = [_shortened(names[0], names[1]), _shortened(names[1], names[0])]
     if short[0] == short[1]:
         return [f"{name} (seat {seat})" for seat, name in enumerate(short)]
@@ -43,17 +43,17 @@ def _shortened(name: str, other: str) -> str:
     return f"…{name[start:end]}{ending}"
 
 
-def game_text(size: Size) -> str:
+def game_text(setup: Setup) -> str:
     """How a game differs from the standard one, as in `hands of 6, no trump`, or else ""."""
     parts = []
-    has_other_deck = size.tricks != FULL.tricks
+    has_other_deck = setup.tricks != STANDARD_SETUP.tricks
     if has_other_deck:
-        parts.append(f"{len(size.cards)} cards")
-    if has_other_deck or size.hand_cards != FULL.hand_cards:
-        parts.append(f"hands of {size.hand_cards}" if size.hand_cards else "no hands")
-    if size.follow != FULL.follow:
+        parts.append(f"{len(setup.cards)} cards")
+    if has_other_deck or setup.hand_cards != STANDARD_SETUP.hand_cards:
+        parts.append(f"hands of {setup.hand_cards}" if setup.hand_cards else "no hands")
+    if setup.follow != STANDARD_SETUP.follow:
         parts.append("only the hand follows suit")
-    if size.trump != FULL.trump:
+    if setup.trump != STANDARD_SETUP.trump:
         parts.append("no trump")
     return ", ".join(parts)
 
@@ -104,7 +104,7 @@ def place_text(record: Record, index: int, count: int) -> str:
 def takeover_text(record: Record, takeover: Takeover) -> str:
     """Who took which seat at `takeover`."""
     before, after = takeover.players, record.players_at(takeover.round, takeover.cards)
-    old, new = display_names(before, record.size), display_names(after, record.size)
+    old, new = display_names(before, record.setup), display_names(after, record.setup)
     changes = [
         f"{new[seat]} took over from {old[seat]}." for seat in (0, 1) if before[seat] != after[seat]
     ]

@@ -20,13 +20,13 @@ from turnover_agents import (
 )
 from turnover_agents.exact.limits import estimate
 from turnover_agents.exact.tree import all_rows, build_subgame
-from turnover_env.size import Size
+from turnover_env import Setup
 
 
-def best_response_by_recursion(agent, seat, size, reward="win"):
+def best_response_by_recursion(agent, seat, setup, reward="win"):
     """What the best reply in `seat` wins, by a walk over the PettingZoo env that shares no code."""
-    env = turnover_env.env(episode="round", **size)
-    decks = permutations(Size(**size).cards.tolist())
+    env = turnover_env.env(episode="round", **setup)
+    decks = permutations(Setup(**setup).cards.tolist())
 
     def value(histories):
         """Each history is (deck, cards played, weight), and `seat` cannot tell them apart."""
@@ -107,8 +107,8 @@ def test_false_probabilities_and_large_games_are_refused():
 
 @pytest.mark.parametrize("name", ["expert", "quick", "ismcts,budget=100", "search,budget=16"])
 def test_shipped_players_beat_random_in_a_small_game(name):
-    size = {"suits": 4, "ranks": 3, "piles": 2, "hand_cards": 2}
-    assert evaluate(name, "random", deals=60, **size).margin_ci[0] > 0
+    setup = {"suits": 4, "ranks": 3, "piles": 2, "hand_cards": 2}
+    assert evaluate(name, "random", deals=60, **setup).margin_ci[0] > 0
 
 
 def test_sampled_deals_fit_a_small_game():
@@ -118,7 +118,7 @@ def test_sampled_deals_fit_a_small_game():
 
 def every_deal(first, second, game):
     """Seat 0's mean margin and mean result, over all the decks of a game of six cards."""
-    decks = np.array(list(permutations(Size(**game).cards)))[:, None]
+    decks = np.array(list(permutations(Setup(**game).cards)))[:, None]
     env = turnover_env.BatchEnv(len(decks), episode="round", autoreset=False, **game)
     step = env.reset(options={"dealer": 1, "decks": decks})
     while step.action_mask.any():
@@ -171,7 +171,7 @@ def test_a_mixture_is_exploited_as_one_strategy():
 @pytest.mark.parametrize("name", ["quick", "expert"])
 def test_asking_once_for_each_position_changes_nothing(name):
     game, agent = {"suits": 2, "ranks": 4, "piles": 1, "hand_cards": 2}, load_agent(name)
-    subgames = [build_subgame(Size(**game), rows, "win") for rows in all_rows(Size(**game))[::20]]
+    subgames = [build_subgame(Setup(**game), rows, "win") for rows in all_rows(Setup(**game))[::20]]
     answers = {}
     for subgame in subgames:
         parts = subgame.observations(np.arange(len(subgame.keys)))
@@ -182,8 +182,8 @@ def test_asking_once_for_each_position_changes_nothing(name):
 
 
 def test_the_infosets_are_the_distinct_observations_and_their_count_is_estimated(rng):
-    size = Size(**SIX, follow="hand")
-    subgames = [build_subgame(size, rows, "win") for rows in all_rows(size)]
+    setup = Setup(**SIX, follow="hand")
+    subgames = [build_subgame(setup, rows, "win") for rows in all_rows(setup)]
     parts = (part for each in subgames for part in each.observations(np.arange(len(each.keys))))
     listed = [row.tobytes() for seen, _ in parts for row in seen]
     env = turnover_env.BatchEnv(4096, episode="round", follow="hand", **SIX)
@@ -192,7 +192,7 @@ def test_the_infosets_are_the_distinct_observations_and_their_count_is_estimated
         met |= set(map(bytes, step.observation[step.action_mask.sum(axis=1) > 1]))
         step = env.step(random_cards(step.action_mask, rng))
     assert len(listed) == len(met) and met == set(listed)
-    assert estimate(size).infosets == pytest.approx(len(listed), rel=0.05)
+    assert estimate(setup).infosets == pytest.approx(len(listed), rel=0.05)
 
 
 def test_a_population_of_best_responses_can_be_kept():

@@ -9,9 +9,8 @@ from turnover_agents.search import lookahead, policy_model
 from turnover_agents.search.beliefs import weigh_hands
 from turnover_agents.search.guided import new_model
 from turnover_agents.search.legal_cards import representatives
-from turnover_env import LAYOUT, BatchEnv
+from turnover_env import LAYOUT, BatchEnv, Setup
 from turnover_env.engine.sampling import ANY_HAND, sample_worlds
-from turnover_env.size import FULL
 
 SEARCHERS = ["rollout,budget=5", "ismcts,budget=20", "search,budget=2,depth=2"]
 
@@ -86,7 +85,7 @@ def test_the_predicted_outcomes_are_those_of_the_observer(head_network, rng):
 
 
 def test_selection_spends_its_deals_on_close_cards(monkeypatch):
-    search = load_agent("search,network=quick,budget=64,width=3").search_for(FULL)
+    search = load_agent("search,network=quick,budget=64,width=3").search_for(Setup())
     calls = []
 
     def try_cards(network, worlds, roots, cards, **options):

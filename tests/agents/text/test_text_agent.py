@@ -19,8 +19,7 @@ from turnover_agents import (
     tournament,
 )
 from turnover_agents.text.prompt import PROMPT_VERSION, retry_prompt
-from turnover_env import BatchEnv, card_name, describe, describe_rules, parse_card
-from turnover_env.options import GameOptions
+from turnover_env import BatchEnv, GameOptions, card_name, describe, describe_rules, parse_card
 
 TWELVE = {"suits": 4, "ranks": 3, "piles": 2, "hand_cards": 2}
 

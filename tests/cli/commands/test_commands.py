@@ -139,8 +139,8 @@ def test_a_count_that_is_no_whole_number_is_refused(run, typed):
 @pytest.mark.filterwarnings("default")
 def test_a_network_in_another_game_than_its_own_gets_one_warning(run):
     train(Config(**TINY, **SIX), "six")
-    sizes = [word for key, n in SIX.items() for word in (f"--{key.replace('_', '-')}", n)]
-    own = run("eval", "six", "--deals", 2, *sizes)
+    setups = [word for key, n in SIX.items() for word in (f"--{key.replace('_', '-')}", n)]
+    own = run("eval", "six", "--deals", 2, *setups)
     assert "with 6 cards (suits 2, ranks 3" in own.stdout and "warning" not in own.stderr
     for words in (
         ["eval", "six", "--deals", 2],

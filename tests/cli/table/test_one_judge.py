@@ -11,17 +11,17 @@ import pytest
 from helpers import QUICK_JUDGE, SIX, random_record
 from table_page import Page
 from turnover_cli.table.opponents import movers_view
-from turnover_env import Size, describe_rules, format_record, load_record, parse_card
+from turnover_env import Setup, describe_rules, format_record, load_record, parse_card
 from turnover_env.cards import card_label
 from turnover_env.records.record import seeded_record
 
 pytestmark = pytest.mark.usefixtures("run")
 SMALL_SEARCH = "search,budget=4"
 OFFERED = [
-    Size(piles=13 - hand // 2, hand_cards=hand, follow=follow, trump=trump)
+    Setup(piles=13 - hand // 2, hand_cards=hand, follow=follow, trump=trump)
     for hand, follow, trump in product(range(0, 13, 2), ("playable", "hand"), ("spades", "none"))
 ]
-SMALL = [Size(**SIX), Size(2, 2, 0, 2), Size(2, 2, 1, 0), Size(1, 2, 0, 1), Size(4, 5, 4, 2)]
+SMALL = [Setup(**SIX), Setup(2, 2, 0, 2), Setup(2, 2, 1, 0), Setup(1, 2, 0, 1), Setup(4, 5, 4, 2)]
 
 
 def analyzed(run, path, judge=QUICK_JUDGE):
@@ -66,7 +66,7 @@ def test_the_matchs_worst_plays_are_those_of_analyze(tmp_path, run):
 
 
 def test_a_certain_win_is_shown_as_one(tmp_path):
-    record = seeded_record(14, [()], Size(**SIX), episode="round", players=("you", "greedy"))
+    record = seeded_record(14, [()], Setup(**SIX), episode="round", players=("you", "greedy"))
     page = Page(tmp_path, judge="search")
     Path("six.txt").write_text(format_record(record))
     frame = page.open(game="six.txt").json["frame"]
@@ -79,34 +79,34 @@ def test_a_certain_win_is_shown_as_one(tmp_path):
 @pytest.mark.slow
 def test_advice_works_under_every_rule_that_the_form_offers(tmp_path):
     page = Page(tmp_path, judge=SMALL_SEARCH)
-    for size in OFFERED + SMALL:
-        whole = random_record(1, size=size, stake=1, players=("you", "greedy")).cut(0)
+    for setup in OFFERED + SMALL:
+        whole = random_record(1, setup=setup, stake=1, players=("you", "greedy")).cut(0)
         for count in 0, max(len(whole.rounds[0].cards) - 4, 0):
             Path("g.txt").write_text(format_record(whole.cut(0, count)))
             if not page.open(game="g.txt").json["frame"]["legal"]:
                 continue
             found, hint = page.get("chances").json, page.get("hint").json
-            assert found["result"] in hint["options"][0]["text"], size
-            assert abs(found["margin"]) <= size.tricks // 2 + 1 + 1e-6
+            assert found["result"] in hint["options"][0]["text"], setup
+            assert abs(found["margin"]) <= setup.tricks // 2 + 1 + 1e-6
             assert movers_view(load_record("g.txt"))[1][0, parse_card(hint["options"][0]["card"])]
         page.finish_round()
-        assert page.awaited("summary")["text"].startswith("You "), size
+        assert page.awaited("summary")["text"].startswith("You "), setup
 
 
 def test_the_form_offers_only_opponents_that_are_made_for_its_rules(tmp_path):
     page = Page(tmp_path, "champion")
 
-    def offered(size):
-        return page.client.get("/api/opponents", query_string=asdict(size)).json["names"]
+    def offered(setup):
+        return page.client.get("/api/opponents", query_string=asdict(setup)).json["names"]
 
-    standard = offered(Size())
+    standard = offered(Setup())
     assert page.state["agent"] == "champion-2" and standard.count("champion-2") == 1
     assert not {"champion", "nash"} & set(standard)
-    small = offered(Size(**SIX))
+    small = offered(Setup(**SIX))
     assert {"nash", "search", "expectimax-2"} <= set(small) and "champion-2" not in small
-    assert offered(Size(trump="none")) == [name for name in small if name != "nash"]
+    assert offered(Setup(trump="none")) == [name for name in small if name != "nash"]
     for name in small:
-        state = page.post("new", opponent=name, size=SIX).json
+        state = page.post("new", opponent=name, setup=SIX).json
         assert state["agent"] == state["frame"]["names"][1] == name
 
 
@@ -149,9 +149,9 @@ def test_ways_back_and_commands_belong_to_the_tab(tmp_path):
 
 
 def test_other_games_and_hidden_cards_are_described_in_words(tmp_path):
-    page = Page(tmp_path, size=Size(piles=10, hand_cards=6, follow="hand"))
-    assert page.get("games").json["games"][0]["size"] == "hands of 6, only the hand follows suit"
+    page = Page(tmp_path, setup=Setup(piles=10, hand_cards=6, follow="hand"))
+    assert page.get("games").json["games"][0]["setup"] == "hands of 6, only the hand follows suit"
     page.file.write_text(page.file.read_text().replace("AS", "KS"))
     assert "??" not in page.state["error"] and "may be hidden from you" in page.state["error"]
-    for size in SMALL:
-        assert not re.search(r"\b(1 (face-up )?cards|of 0)", describe_rules(**asdict(size)))
+    for setup in SMALL:
+        assert not re.search(r"\b(1 (face-up )?cards|of 0)", describe_rules(**asdict(setup)))

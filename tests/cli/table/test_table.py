@@ -15,7 +15,7 @@ from turnover_agents import analyze, load_agent
 from turnover_agents.analysis.review import review
 from turnover_cli.table import background, server
 from turnover_cli.table.wording import display_names, result_text
-from turnover_env import Size, card_name, format_record, load_record, parse_card
+from turnover_env import Setup, card_name, format_record, load_record, parse_card
 from turnover_env.cards import card_label
 
 pytestmark = pytest.mark.usefixtures("run")  # an empty working directory, without saved games
@@ -190,9 +190,9 @@ def test_saved_games_are_listed_and_only_those_can_be_opened(tmp_path):
         {"target": 0},
         {"stake": "5"},
         {"stake": 0},
-        {"size": 3},
-        {"size": {"piles": 1}},
-        {"opponent": "search", "size": {"trump": "hearts"}},
+        {"setup": 3},
+        {"setup": {"piles": 1}},
+        {"opponent": "search", "setup": {"trump": "hearts"}},
     ],
 )
 def test_a_new_game_with_bad_choices_is_refused(choices, tmp_path):
@@ -224,7 +224,7 @@ def test_the_two_names_are_short_and_differ(players, names):
 
 
 def test_a_result_explains_the_money_and_a_tie_at_the_target():
-    records = (random_record(seed, size=Size(**SIX), target=3, stake=2.5) for seed in range(99))
+    records = (random_record(seed, setup=Setup(**SIX), target=3, stake=2.5) for seed in range(99))
     record = next(record for record in records if (3, 3) in record.scores)
     own, other = record.scores[-1]
     names = ["You", "bob"] if own > other else ["bob", "You"]
@@ -302,13 +302,13 @@ def test_what_is_no_saved_game_cannot_be_opened(name, tmp_path):
 
 def test_one_agent_plays_each_tabs_game_by_its_own_rules(tmp_path):
     page = Page(tmp_path)
-    games = [page.post("new", size={"trump": trump}).json["file"] for trump in ("none", "spades")]
+    games = [page.post("new", setup={"trump": trump}).json["file"] for trump in ("none", "spades")]
     for _ in range(13):
         for game in games:
             page.post("play", card=page.open(game=game).json["frame"]["legal"][0])
     for game, trump in zip(games, (None, reference.SPADES), strict=True):
         record = load_record(game)
-        plain = reference.Round(record.rounds[0].deck, record.dealer, trump=record.size.trump)
+        plain = reference.Round(record.rounds[0].deck, record.dealer, trump=record.setup.trump)
         for card in record.rounds[0].cards:
             assert plain.mover == 0 or card == reference.greedy(plain.legal(), plain.led, trump)
             plain.play(card)

@@ -6,7 +6,7 @@ import pytest
 
 import turnover_env
 from helpers import ROOT, SIX, random_record
-from turnover_env import Record, Size, card_name, format_record, load_record, rules
+from turnover_env import Record, Setup, card_name, format_record, load_record, rules
 from turnover_env.cards import members
 from turnover_env.records.record import Round, Takeover
 
@@ -32,7 +32,7 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "terms", [{}, {"episode": "round"}, {"target": 9, "size": Size(**SIX)}, {"stake": 0.1}]
+    "terms", [{}, {"episode": "round"}, {"target": 9, "setup": Setup(**SIX)}, {"stake": 0.1}]
 )
 def test_a_record_reads_back_and_replays_in_the_env(terms, read):
     for seed in range(3):

@@ -17,9 +17,9 @@ def test_pettingzoos_render_test_passes():
     render_test(turnover_env.env)
 
 
-@pytest.mark.parametrize("size", [{}, SIX])
-def test_every_card_changes_the_picture_but_not_its_shape(size, rng):
-    env = turnover_env.env(episode="round", render_mode="rgb_array", **size)
+@pytest.mark.parametrize("setup", [{}, SIX])
+def test_every_card_changes_the_picture_but_not_its_shape(setup, rng):
+    env = turnover_env.env(episode="round", render_mode="rgb_array", **setup)
     env.reset(seed=0)
     pictures = [env.render()]
     while play_randomly(env, rng, 1):

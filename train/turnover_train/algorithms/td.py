@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from turnover_agents import ExpectimaxAgent, ValueNetwork
-from turnover_env import BatchEnv, InputError, Positions, Size, every_layout
+from turnover_env import BatchEnv, InputError, Positions, Setup, every_layout
 from turnover_train import Algorithm, AlgorithmOptions, Batch, Config, Metrics
 
 # Errors are divided by this many tricks, as they are for the margin heads of other algorithms.
@@ -91,12 +91,12 @@ class TD(Algorithm):
 
     def update_offline(self, rows: int) -> Metrics:
         """Play this rank's rounds, and fit the network to the targets of their positions."""
-        sizes = self._games_of_update()
+        setups = self._games_of_update()
         total_rounds = rows // self.config.horizon
-        rounds_each = max(total_rounds // len(sizes), 1)
+        rounds_each = max(total_rounds // len(setups), 1)
         parts: list[_Examples] = []
-        for size in sizes:
-            parts += self._play(rounds_each, size)
+        for setup in setups:
+            parts += self._play(rounds_each, setup)
         batch = {
             # The features stay on the CPU, where the network reads them.
             "features": torch.cat([part.features for part in parts]),
@@ -118,18 +118,18 @@ class TD(Algorithm):
             loss = loss + config.outcome_weight * metrics["loss/outcome"]
         return loss, metrics
 
-    def _games_of_update(self) -> list[Size]:
+    def _games_of_update(self) -> list[Setup]:
         """The games that share this update's rounds equally."""
         if not self.options.every_game:
-            return [self.config.size]
-        sizes = [self.config.size]
+            return [self.config.setup]
+        setups = [self.config.setup]
         for follow, trump in product(("playable", "hand"), ("spades", "none")):
-            sizes.append(replace(self._draw_layout(), follow=follow, trump=trump))
-        return sizes
+            setups.append(replace(self._draw_layout(), follow=follow, trump=trump))
+        return setups
 
-    def _draw_layout(self) -> Size:
+    def _draw_layout(self) -> Setup:
         """A random deck and layout, with the chances in `_LAYOUT_CHANCES`."""
-        own = self.config.size
+        own = self.config.setup
         layouts_by_deck = every_layout()
         decks = list(layouts_by_deck)
         any_deck = decks[self.rng.integers(len(decks))]
@@ -137,9 +137,9 @@ class TD(Algorithm):
         group = groups[self.rng.choice(len(groups), p=_LAYOUT_CHANCES)]
         return group[self.rng.integers(len(group))]
 
-    def _play(self, rounds: int, size: Size) -> list[_Examples]:
-        """Play `rounds` whole rounds of the game `size`, and return their positions as examples."""
-        options = asdict(self.config.game) | asdict(size)
+    def _play(self, rounds: int, setup: Setup) -> list[_Examples]:
+        """Play `rounds` whole rounds with `setup`, and return their positions as examples."""
+        options = asdict(self.config.game) | asdict(setup)
         env = BatchEnv(rounds, autoreset=False, **options)
         env.reset(seed=self._draw_seed())
         if self.options.hands:
@@ -211,7 +211,7 @@ class TD(Algorithm):
         """The positions of `games` (K,), with both hands shown unless they are to stay secret."""
         positions = env.positions()[games]
         # Under `follow = hand`, a hand cannot be laid out as row cards. Both players still see it.
-        stays_in_hand = self.options.hands or positions.size.follow == "hand"
+        stays_in_hand = self.options.hands or positions.setup.follow == "hand"
         return positions if stays_in_hand else positions.shown()
 
     def _draw_seed(self) -> int:

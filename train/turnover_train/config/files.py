@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from turnover_agents.core.checkpoint_files import is_existing_path, shipped_folder
 from turnover_agents.core.name_syntax import parse_text, parse_value, split_list
 from turnover_env.errors import InputError, suggestion
-from turnover_env.size import LIMITS, overridden
+from turnover_env.options import LIMITS, overridden
 from turnover_env.text_files import read_text, user_path
 from turnover_train.config.keys import MAX_NESTING, Config
 

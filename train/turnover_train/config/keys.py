@@ -23,8 +23,7 @@ from turnover_agents.core.kinds import BASELINES
 from turnover_agents.core.user_code import IMPORT_NAME
 from turnover_agents.evaluation.arena import MAX_DEALS
 from turnover_env.errors import whole_number
-from turnover_env.options import GameOptions
-from turnover_env.size import FULL, LIMITS, Size, with_whole_layout
+from turnover_env.options import LIMITS, STANDARD_SETUP, GameOptions, Setup, with_whole_layout
 from turnover_train.config.objects import name_objects, with_objects
 
 MAX_STEPS = 10**13
@@ -119,8 +118,8 @@ _GAME_KEY_CHANGES: dict[str, dict[str, Any]] = {
         "description": "The number of suits in the deck. With `ranks`, `piles` and `hand_cards`, "
         "it sets the size of the game."
     },
-    "piles": {"default": FULL.piles},
-    "hand_cards": {"default": FULL.hand_cards},
+    "piles": {"default": STANDARD_SETUP.piles},
+    "hand_cards": {"default": STANDARD_SETUP.hand_cards},
 }
 
 
@@ -348,9 +347,9 @@ class Config(_GameKeys):  # type: ignore[misc]
         return GameOptions(**{name: getattr(self, name) for name in _GAME_KEYS})
 
     @property
-    def size(self) -> Size:
+    def setup(self) -> Setup:
         """The deck, layout and rules of the game that the run trains on."""
-        return self.game.size
+        return self.game.setup
 
     @property
     def reward_unit(self) -> float:

@@ -21,7 +21,7 @@ from matplotlib.ticker import EngFormatter
 from turnover_agents.core.files import write_atomically
 from turnover_agents.core.text import one_line
 from turnover_env.errors import one_of
-from turnover_env.size import Size
+from turnover_env.options import Setup
 from turnover_train.experiments.estimates import Samples
 
 FORMATS = ("png", "pdf", "svg")
@@ -47,7 +47,7 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 def draw_curves(
     curves: Mapping[str, Mapping[str, Samples]],
-    games: Mapping[str, Size],
+    games: Mapping[str, Setup],
     references: Sequence[Mapping[str, Any]],
     statistic: str,
     x_label: str,

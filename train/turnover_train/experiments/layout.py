@@ -10,7 +10,7 @@ from numbers import Real
 from typing import Any
 
 from turnover_env.errors import InputError, one_of, suggestion
-from turnover_env.size import FULL, Size
+from turnover_env.options import STANDARD_SETUP, Setup
 from turnover_train.experiments.run_groups import Run, method_label, method_of, value_text
 
 _DEAL_KEYS = ("piles", "hand_cards")  # with a given deck, each of these decides the other
@@ -28,11 +28,11 @@ class Layout:
 
     def __init__(self, groups: Mapping[str, Sequence[Run]], key: str | None = None) -> None:
         self.key = key
-        self.games: dict[str, Size] = {name: runs[0].config.size for name, runs in groups.items()}
+        self.games: dict[str, Setup] = {name: runs[0].config.setup for name, runs in groups.items()}
         self.values = {name: _value_of_key(name, runs, key) for name, runs in groups.items()}
 
         # A bare method mentions neither the game nor the key, so it is the same in every game.
-        varied_keys = list(asdict(FULL))
+        varied_keys = list(asdict(STANDARD_SETUP))
         if key:
             varied_keys.append(key)
         self._bare_methods = {name: method_label(name, varied_keys) for name in groups}

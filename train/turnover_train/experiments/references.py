@@ -42,7 +42,7 @@ def measure_reference(agent: str, tags: Sequence[str], runs: Sequence[Run]) -> l
         value = None
         interval = [None, None]
         if tag in EXACT_REWARDS:
-            value = exploitability(agent, reward=EXACT_REWARDS[tag], **asdict(config.size))
+            value = exploitability(agent, reward=EXACT_REWARDS[tag], **asdict(config.setup))
         elif kind in _RESULT_FIELDS:
             result = _play(agent, opponent, kind, runs)
             value = getattr(result, _RESULT_FIELDS[kind])
@@ -60,7 +60,7 @@ def _play(agent: str, opponent: str, kind: str, runs: Sequence[Run]) -> Result:
     check_stored_names([opponent], folders, named=[agent], remedy="choose another --metric")
     config = runs[0].config
     if kind in ("margin", "share"):  # These always come from single rounds.
-        conditions = Conditions.of(**asdict(config.size))
+        conditions = Conditions.of(**asdict(config.setup))
         deals = DEALS
     else:
         conditions, deals = objective_games(config, DEALS)

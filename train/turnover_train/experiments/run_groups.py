@@ -18,7 +18,7 @@ import numpy as np
 
 from turnover_agents.core.agent_record import changes
 from turnover_env.errors import InputError, suggestion
-from turnover_env.size import FULL
+from turnover_env.options import STANDARD_SETUP
 from turnover_env.text_files import user_path
 from turnover_train.config.files import load_config
 from turnover_train.config.keys import BOOKKEEPING, Config
@@ -59,7 +59,7 @@ class Run:
         """The settings of the games in which the metric `tag` was measured."""
         config = self.config
         kind = tag.partition("/")[0]
-        game = asdict(config.size)
+        game = asdict(config.setup)
         if kind in ("match_share", "winnings"):
             game["episode"] = config.episode
             game["target"] = config.target if config.game.is_match else None
@@ -341,7 +341,7 @@ def _is_noteworthy(key: str, method: Mapping[str, Any]) -> bool:
         return False
     if key not in Config.model_fields:  # It is an option of the algorithm, or a checksum.
         return True
-    is_game_setting = key in asdict(FULL)
+    is_game_setting = key in asdict(STANDARD_SETUP)
     return is_game_setting or method[key] != Config.model_fields[key].default
 
 

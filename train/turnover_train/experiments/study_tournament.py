@@ -16,7 +16,7 @@ from turnover_agents.evaluation.tournament_games import Terms
 from turnover_agents.parallel.workers import Jobs, workers_for
 from turnover_env.engine.dealing import derive_seed
 from turnover_env.errors import InputError
-from turnover_env.size import Size
+from turnover_env.options import Setup
 from turnover_train.experiments.estimates import Samples
 from turnover_train.experiments.layout import Layout
 from turnover_train.experiments.run_groups import Run, find_groups
@@ -27,7 +27,7 @@ from turnover_train.runs.run_agent import agent_name, way_of_playing
 class Heat(NamedTuple):
     """A round robin of one run of each method. Heats share no run and no deal."""
 
-    game: Size
+    game: Setup
     number: int  # within its game
     runs: dict[str, Run]  # by method
 
@@ -48,7 +48,7 @@ def plan_heats(study: Path, trusted: Iterable[str]) -> list[Heat]:
     """
     groups = find_groups([("", str(study))])
     layout = Layout(groups)
-    by_game: dict[Size, dict[str, list[Run]]] = defaultdict(dict)
+    by_game: dict[Setup, dict[str, list[Run]]] = defaultdict(dict)
     for name, runs in groups.items():
         by_seed = sorted(runs, key=lambda run: run.config.seed)
         by_game[layout.games[name]][layout.methods[name]] = by_seed
@@ -80,11 +80,11 @@ def play_heats(
 ) -> list[dict[str, Any]]:
     """A result for each game and each ordered pair of methods. Each heat has a folder in `out`.
 
-    `settings` are those of `Terms.of`, without the game's size.
+    `settings` are those of `Terms.of`, without the game's setup.
     """
     games = list(dict.fromkeys(heat.game for heat in heats))
     # For each game, method and opponent: the heats in which those two met, with their results.
-    meetings: dict[tuple[Size, str, str], list[tuple[Heat, Result]]] = defaultdict(list)
+    meetings: dict[tuple[Setup, str, str], list[tuple[Heat, Result]]] = defaultdict(list)
     # By default timed games get one process, since other pairings could slow an agent down.
     is_timed = settings.get("time_limit") is not None
     with workers_for(1 if jobs is None and is_timed else jobs) as workers:
@@ -111,7 +111,7 @@ def play_heats(
 
 
 def _pooled(
-    game: Size, method: str, opponent: str, played: list[tuple[Heat, Result]]
+    game: Setup, method: str, opponent: str, played: list[tuple[Heat, Result]]
 ) -> dict[str, Any]:
     """The result of `method` against `opponent` over all their heats, as JSON values."""
     results = [result for _, result in played]

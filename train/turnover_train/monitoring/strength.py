@@ -36,7 +36,7 @@ def objective_games(config: Config, deals: int) -> tuple[Conditions, int]:
         deals = min(deals, math.ceil(deals * _FULL_TARGET / config.target))
     stake = config.stake if config.reward == "stake" else None
     conditions = Conditions.of(
-        episode=config.episode, target=config.target, stake=stake, **asdict(config.size)
+        episode=config.episode, target=config.target, stake=stake, **asdict(config.setup)
     )
     return conditions, deals
 
@@ -50,7 +50,7 @@ def objective_tag(config: Config) -> str:
 
 def exact_tags(config: Config) -> list[str]:
     """The tags of the exploitabilities that a run measures. A large game has none."""
-    if not is_quick(config.size):
+    if not is_quick(config.setup):
         return []
     return [tag for tag, reward in EXACT_REWARDS.items() if reward in ("win", config.reward)]
 
@@ -85,7 +85,7 @@ class _Evaluator:
         # deals, so that the spread across seeds includes their luck. `evaluate` never uses these
         # deals, so a choice made from the curves does not bias a later evaluation.
         self._stream = derive_seed("monitor", config.seed)
-        self._rounds = Conditions.of(**asdict(config.size))
+        self._rounds = Conditions.of(**asdict(config.setup))
 
     def against_opponent(self, name: str, record: AgentRecord) -> dict[str, float]:
         """The metrics against one of the `eval_opponents`."""
@@ -112,7 +112,7 @@ class _Evaluator:
         # estimated from how often it chooses each card.
         needs_sampling = own_agent_name(self._config) and not states_policy(agent)
         samples = ENOUGH_SAMPLES if needs_sampling else 1
-        return exploitability(agent, reward=reward, samples=samples, **asdict(self._config.size))
+        return exploitability(agent, reward=reward, samples=samples, **asdict(self._config.setup))
 
     def sample_game(self) -> str:
         """The record of one round of self-play, as text."""

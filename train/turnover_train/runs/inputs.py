@@ -44,7 +44,7 @@ def find_inputs(config: Config, earlier: Mapping[str, AgentRecord], *, is_new: b
         if name in earlier:
             agents[name] = replace(earlier[name], spec=spec).located()
         else:
-            agents[name] = describe_agent(spec, config.size)
+            agents[name] = describe_agent(spec, config.setup)
 
     checksums: dict[str, str] = {}
     for record in agents.values():

@@ -160,7 +160,7 @@ def _plan_resumed_run(
         inputs,
         start=Start.of(latest.network),
         counters=counters,
-        tensors=with_upgraded_observations(latest.extras, observation_version, config.size),
+        tensors=with_upgraded_observations(latest.extras, observation_version, config.setup),
         last_precision=old.precision,
         last_threads=last_launch.get("threads", 0),
     )

@@ -16,7 +16,7 @@ from turnover_agents.core import kinds
 from turnover_agents.core.agent_record import AgentRecord, describe_agent, read_records
 from turnover_agents.core.agent_spec import parse
 from turnover_agents.core.checkpoint_files import numbered_checkpoints
-from turnover_env.size import FULL
+from turnover_env.options import STANDARD_SETUP
 
 _Entries = dict[str, Any]  # the stored records of agents, by name
 
@@ -26,10 +26,10 @@ def describe_as_in_release(name: str, release: int) -> AgentRecord:
     spec = parse(name)
     networks = []
     # Until release 3, `search` had the full game's default network in every game.
-    for network in spec.networks(FULL):
+    for network in spec.networks(STANDARD_SETUP):
         numbered = f"{network}-{release}"
         networks.append(numbered if numbered in numbered_checkpoints() else network)
-    return describe_agent(spec.with_networks(networks, FULL))
+    return describe_agent(spec.with_networks(networks, STANDARD_SETUP))
 
 
 def upgraded_run(

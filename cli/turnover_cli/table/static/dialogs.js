@@ -24,7 +24,7 @@ function gameRow(game) {
     game.target ? `match to ${game.target}` : "one round",
     game.stake && `stake ${game.stake}`,
     game.is_over ? "finished" : `in round ${game.round + 1}${game.scores ? `, tricks ${game.tricks.join("–")}` : ""}`,
-    game.size,
+    game.setup,
     game.taken_over_in !== null && `taken over in round ${game.taken_over_in + 1}`,
   ];
   const text = make(
@@ -65,12 +65,12 @@ const { opponent, episode, target, stake, cards, follow, trump } = form.elements
 const enableTarget = () => (target.disabled = episode.value !== "match");
 
 const layoutOf = ({ suits, ranks, piles, hand_cards }) => JSON.stringify({ suits, ranks, piles, hand_cards });
-const chosenSize = () => ({ ...JSON.parse(cards.value), follow: follow.value, trump: trump.value });
+const chosenSetup = () => ({ ...JSON.parse(cards.value), follow: follow.value, trump: trump.value });
 
 // Every way to deal the whole deck, and the game on the page if that has fewer cards.
-function layoutOptions(size) {
+function layoutOptions(setup) {
   const whole = [2, 0, 4, 6, 8, 10, 12].map((hand) => ({ ...STANDARD, piles: 13 - hand / 2, hand_cards: hand }));
-  return [...whole, ...(size.suits * size.ranks < 52 ? [size] : [])].map((each, index) => {
+  return [...whole, ...(setup.suits * setup.ranks < 52 ? [setup] : [])].map((each, index) => {
     const hands = each.hand_cards ? `hands of ${each.hand_cards}` : "no hands";
     return new Option(`${each.suits * each.ranks} cards, ${index ? hands : "standard"}`, layoutOf(each));
   });
@@ -87,10 +87,10 @@ function showFormError(error) {
 
 // Offers the opponents that can play the rules in the form.
 async function updateOpponents(wanted) {
-  const size = chosenSize();
-  const found = await get("opponents", size);
+  const setup = chosenSetup();
+  const found = await get("opponents", setup);
   // The present opponent stays on offer for the present rules, whatever it was trained for.
-  const isSameGame = state.mode === "play" && Object.keys(size).every((key) => size[key] === state.size[key]);
+  const isSameGame = state.mode === "play" && Object.keys(setup).every((key) => setup[key] === state.setup[key]);
   if (isSameGame && !found.names.includes(state.agent)) found.names.push(state.agent);
   offer(opponent, found, wanted);
   const isReplaced = wanted && opponent.value !== wanted;
@@ -99,13 +99,13 @@ async function updateOpponents(wanted) {
 
 // The form starts from the game on the page.
 export function showNewGame() {
-  const { size = STANDARD } = state;
+  const { setup = STANDARD } = state;
   form.reset();
-  cards.replaceChildren(...layoutOptions(size));
-  cards.value = layoutOf(size);
-  follow.value = size.follow;
-  trump.value = size.trump;
-  if (state.size) {
+  cards.replaceChildren(...layoutOptions(setup));
+  cards.value = layoutOf(setup);
+  follow.value = setup.follow;
+  trump.value = setup.trump;
+  if (state.setup) {
     episode.value = state.target ? "match" : "round";
     target.value = state.target ?? target.defaultValue;
     stake.value = state.stake ?? "";
@@ -124,7 +124,7 @@ for (const rule of [cards, follow, trump]) {
 
 function deal() {
   if (!byId("new-game").open) return; // an earlier click has already started the game
-  const choices = { opponent: opponent.value, episode: episode.value, stake: +stake.value || null, size: chosenSize() };
+  const choices = { opponent: opponent.value, episode: episode.value, stake: +stake.value || null, setup: chosenSetup() };
   if (!target.disabled) choices.target = +target.value;
   byId("new-error").textContent = "";
   byId("new-note").textContent = `Waiting for ${choices.opponent}…`;
@@ -151,9 +151,9 @@ function layoutText({ piles, hand_cards: hand }) {
 
 // The rules of the game on the page.
 export function showRules() {
-  const { size = STANDARD, tricks_to_win: toWin = 14 } = state;
-  const deck = size.suits * size.ranks;
-  const facts = { ...size, deck, layout: layoutText(size), half: deck / 4, small: deck < 52, may_draw: deck % 4 === 0 };
+  const { setup = STANDARD, tricks_to_win: toWin = 14 } = state;
+  const deck = setup.suits * setup.ranks;
+  const facts = { ...setup, deck, layout: layoutText(setup), half: deck / 4, small: deck < 52, may_draw: deck % 4 === 0 };
   facts.to_win = toWin === 1 ? "one trick" : `${toWin} tricks`;
   for (const part of byId("rules").querySelectorAll("[data-fact]")) part.textContent = facts[part.dataset.fact];
   for (const part of byId("rules").querySelectorAll("[data-if]")) {

@@ -16,7 +16,7 @@ function prompt(frame) {
   if (!frame.count) return "Your lead. Play any card with a gold edge.";
   if (frame.trick.length !== 1) return `${subjectAndVerb(frame.last_names[frame.seat], "take")} the trick. Your lead.`;
   const led = frame.trick[0].card;
-  const onlyHand = state.size.follow === "hand";
+  const onlyHand = state.setup.follow === "hand";
   const canFollow = (onlyHand ? frame.sides[frame.seat].hand : frame.legal).some((card) => card[1] === led[1]);
   const rule = canFollow
     ? `Follow suit${onlyHand ? " from your hand" : ""}.`

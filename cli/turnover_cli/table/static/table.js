@@ -89,7 +89,7 @@ function drawSide(section, state, frame, seat, { stage, canPlay }) {
 // `stage` is "waiting" until the server has answered a card, "taking" while a complete trick is
 // shown and no card is turned yet, and then "turning".
 export function drawTable(state, frame, { stage = null, canPlay = false } = {}) {
-  const { piles, hand_cards: hand } = state.size;
+  const { piles, hand_cards: hand } = state.setup;
   const columns = { "--row": Math.max(piles, 12), "--half-row": piles % 6 === 1 ? 7 : 6, "--line": Math.max(piles + hand, 14) };
   for (const [name, count] of Object.entries(columns)) byId("table").style.setProperty(name, count);
   byId("table").classList.toggle("large-hands", hand > 2);
@@ -107,8 +107,8 @@ export function drawTable(state, frame, { stage = null, canPlay = false } = {}) 
   );
   byId("facts").replaceChildren(
     make("span", "", `Round ${frame.round + 1}`),
-    make("span", "", state.size.trump === "none" ? "No trump" : `${SYMBOLS.S} trump`),
-    ...(state.size.follow === "hand" ? [make("span", "", "Only the hand follows")] : []),
+    make("span", "", state.setup.trump === "none" ? "No trump" : `${SYMBOLS.S} trump`),
+    ...(state.setup.follow === "hand" ? [make("span", "", "Only the hand follows")] : []),
     ...(state.stake ? [make("span", "pot", `Pot ${2 * state.stake}`)] : []),
   );
 }
