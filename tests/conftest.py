@@ -1,3 +1,4 @@
+import os
 import random
 import secrets
 import signal
@@ -16,6 +17,7 @@ from turnover_cli.app import app
 from turnover_train import Config, train
 
 torch.set_num_threads(1)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this as it is imported
 # A shell's background job ignores Ctrl-C, which the tests of interruptions send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Deals and agents that get no seed ask the operating system for one, through these two names.

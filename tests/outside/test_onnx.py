@@ -1,6 +1,7 @@
 """`turnover export`, against onnxruntime."""
 
 import json
+import subprocess
 import sys
 
 import numpy as np
@@ -85,3 +86,28 @@ def test_an_existing_file_is_kept_and_a_missing_extra_is_named(run, tmp_path, mo
     assert "already exists" in run("export", "quick", "--out", "old.onnx").output
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "[onnx]" in run("export", "quick", "--out", "new.onnx").output
+
+
+WATCHED_EXPORT = """
+import os
+import sys
+
+def refuse_telemetry(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print("telemetry is off:", os.environ["ORT_DISABLE_TELEMETRY"])
+
+sys.addaudithook(refuse_telemetry)
+del os.environ["ORT_DISABLE_TELEMETRY"]
+
+from turnover_cli.app import app
+
+app(["export", "quick", "--out", "quick.onnx"])
+"""
+
+
+def test_export_turns_telemetry_off_before_it_imports_onnxruntime(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", WATCHED_EXPORT], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "telemetry is off: 1" in done.stdout + done.stderr

@@ -1,6 +1,7 @@
 """Exports a network as an ONNX model. It needs the `onnx` extra."""
 
 import json
+import os
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -67,6 +68,8 @@ def export_onnx(agent: NetworkAgent, record: AgentRecord) -> tuple[bytes, float]
     """
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("exporting needs the onnx extra: pip install '.[onnx]'")
+    # Without this, onnxruntime reports its use to Microsoft. It reads the variable on import.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     observations = torch.from_numpy(_sample_observations(max(CHECKED_BATCH_SIZES)))
     # torch warns of deprecations in its own code, which a user cannot act on.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
