@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from turnover_agents.core.older_formats.headers import upgraded_call
 from turnover_agents.text.prompt import PROMPT_VERSION
 from turnover_agents.text.replies import CAUSES, TOKENS, Reply
 from turnover_env.errors import InputError
@@ -78,8 +79,7 @@ def _parse_call(line: bytes, path: Path) -> Call:
     version = stored["format_version"]
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has call log version {version}: upgrade turnover-bridge")
-    if version == 1:
-        stored = _upgrade_version_1(stored)
+    stored = upgraded_call(stored, _REPLY_DETAILS)
     reply = Reply(stored["reply"], **{name: stored[name] for name in _REPLY_DETAILS})
     values: dict[str, Any] = {field.name: stored[field.name] for field in fields(Call)}
     values["reply"] = reply
@@ -89,15 +89,6 @@ def _parse_call(line: bytes, path: Path) -> Call:
     if not (has_texts and has_counts and call.cause in (None, *CAUSES)):
         raise TypeError("a field of the call has the wrong type")
     return call
-
-
-def _upgrade_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """A line of format version 1, with the fields that version 2 adds."""
-    cause = None
-    if stored["problem"]:
-        cause = "illegal" if "legal" in stored["problem"] else "unreadable"
-    added = {"prompt_version": 1, "opponent": None, "occurrence": 0, "cause": cause}
-    return stored | added | dict.fromkeys(_REPLY_DETAILS)
 
 
 def _looks_like_log(path: Path) -> bool:

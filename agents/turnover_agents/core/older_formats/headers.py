@@ -1,10 +1,11 @@
-"""Supplies what the headers of older checkpoints lack.
+"""Supplies what the headers of older checkpoints, and the lines of older call logs, lack.
 
-Format 2 added `trained_heads`. Format 3 added `observation_version` to a user's network, and
-`sees_rules` to a value network. The default of `sees_rules` is right for the older files.
+Checkpoint format 2 added `trained_heads`. Format 3 added `observation_version` to a user's
+network, and `sees_rules` to a value network. The default of `sees_rules` is right for the older
+files.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,17 @@ def upgraded_user_network(header: Mapping[str, Any]) -> dict[str, Any]:
     Before format 3, that was always the layout of the release that wrote the file.
     """
     return {"observation_version": header["observation_version"], **header["network"]}
+
+
+def upgraded_call(stored: dict[str, Any], reply_details: Iterable[str]) -> dict[str, Any]:
+    """One line of a call log in the current format. Version 1 had none of the `reply_details`."""
+    if stored["format_version"] != 1:
+        return stored
+    cause = None
+    if stored["problem"]:
+        cause = "illegal" if "legal" in stored["problem"] else "unreadable"
+    added = {"prompt_version": 1, "opponent": None, "occurrence": 0, "cause": cause}
+    return stored | added | dict.fromkeys(reply_details)
 
 
 def _format_1_heads(header: Mapping[str, Any], find_weight: FindWeight) -> list[str]:
