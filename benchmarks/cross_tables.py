@@ -19,6 +19,7 @@ from turnover_agents import evaluate
 from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.core.files import write_atomically
 from turnover_cli.output.tables import with_interval
+from turnover_env import __version__
 from turnover_train.runtime import hardware
 
 SEED = 2026
@@ -64,7 +65,8 @@ def play(pairing: Pairing, out: Path) -> dict[str, Any]:
         result = evaluate(
             pairing.row, pairing.column, episode=pairing.episode, deals=pairing.deals, seed=SEED
         )
-        write_atomically(path, json.dumps(result.to_dict()).encode())
+        stored = {"turnover_version": __version__, **result.to_dict()}
+        write_atomically(path, json.dumps(stored).encode())
     return json.loads(path.read_bytes())
 
 

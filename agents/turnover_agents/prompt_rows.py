@@ -21,7 +21,7 @@ from turnover_agents.evaluation.conditions import Conditions
 from turnover_agents.parallel.workers import Jobs, Report, workers_for
 from turnover_agents.search.guided import SearchAgent
 from turnover_agents.text.prompt import PROMPT_VERSION, first_prompt
-from turnover_env import Record, card_name
+from turnover_env import Record, __version__, card_name
 from turnover_env.engine.dealing import MAX_SEED, derive_seed
 from turnover_env.errors import InputError, count, integer
 from turnover_env.options import GameOptions
@@ -60,6 +60,7 @@ def write_prompts(
     loaded_judge = Judge(judge_record)
     loaded_judge.searcher.check_game(options.setup)
     provenance = {
+        "turnover_version": __version__,
         "labels": "model-labelled",
         "judge": judge_record.lasting_name,
         "judge_checksum": judge_record.short_checksum,

@@ -6,6 +6,7 @@ import pytest
 
 from turnover_agents import card_reward, prompt_rows
 from turnover_agents.analysis.exam import load_exam
+from turnover_env import __version__
 
 WORDS = "data", "--prompts", "--judge", "search,network=quick-2,budget=4,depth=1"
 
@@ -31,6 +32,7 @@ def test_rows_have_the_prompt_and_every_legal_card(run, monkeypatch):
         assert row["values"][row["cards"].index(row["best"])] == max(row["values"])
         assert np.ptp(row["values"]) > 0
         assert (row["labels"], row["prompt_version"]) == ("model-labelled", 2)
+        assert row["turnover_version"] == __version__
 
 
 @pytest.mark.parametrize(
