@@ -221,3 +221,13 @@ def test_each_shipped_algorithm_trains_the_heads(cases):
         assert trainer.network.trained_heads == ()
         trainer.update()
         assert trainer.network.trained_heads == ("margin", "outcome"), name
+
+
+def test_the_outcome_head_example_changes_only_that_head(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    config = load_config(ROOT / "examples/outcome_head.toml")
+    train(config, tmp_path / "run", steps=512, games=8, minibatch=128)
+    before = load_agent("champion-1").network.state_dict()
+    after = load_agent(tmp_path / "run").network.state_dict()
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {"outcome.weight", "outcome.bias"}
