@@ -42,6 +42,9 @@ needs_ranks = pytest.mark.skipif(
     os.name != "posix",
     reason="on Windows, torchrun lacks libuv, and gloo cannot be kept to the loopback by name",
 )
+needs_any_file_name = pytest.mark.skipif(
+    os.name != "posix", reason="Windows has no file names with *, : or control characters"
+)
 needs_size_limit = pytest.mark.skipif(
     os.name != "posix", reason="Windows cannot limit the size of a process's files"
 )

@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch import nn
 
-from helpers import SIX, TINY, positions, settings
+from helpers import SIX, TINY, needs_any_file_name, positions, settings
 from turnover_agents import analyze, evaluate, exploitability, load_agent, mixture, sequential_test
 from turnover_agents.core.agent_record import describe_agent
 from turnover_agents.core.agent_spec import parse
@@ -121,9 +121,7 @@ def test_a_module_with_an_activation_named_act_is_a_module(activation):
         "true",
         "lr=1,gamma=2",
         "a,b",
-        "2*big",
-        "a+0.5*b",
-        "x:y",
+        *(pytest.param(name, marks=needs_any_file_name) for name in ("2*big", "a+0.5*b", "x:y")),
         "Quick",
     ],
 )

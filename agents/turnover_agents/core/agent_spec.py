@@ -171,7 +171,7 @@ def name_text(name: str | os.PathLike[str]) -> str:
     text = os.fspath(name)
     is_reserved = text in kinds.NAMED_KINDS or text in shipped_checkpoints()
     if is_reserved and not isinstance(name, str) and is_existing_path(text):
-        return f"{os.curdir}{os.sep}{text}"
+        return f"./{text}"
     return text
 
 

@@ -85,7 +85,7 @@ def checkpoint_name(file: Path) -> str:
         return file.stem
     name = str(file.parent if file.name == RUN_AGENT else file)
     if name in shipped_checkpoints():  # a user's folder, which must not pass for that network
-        return f"{os.curdir}{os.sep}{name}"
+        return f"./{name}"
     return name
 
 

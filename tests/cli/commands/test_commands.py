@@ -9,7 +9,17 @@ import pytest
 import typer
 
 import turnover_env
-from helpers import QUICK_JUDGE, SIX, TINY, contents, metrics, random_record, settings, shell_words
+from helpers import (
+    QUICK_JUDGE,
+    SIX,
+    TINY,
+    contents,
+    metrics,
+    needs_any_file_name,
+    random_record,
+    settings,
+    shell_words,
+)
 from turnover_agents import evaluate
 from turnover_cli.app import app
 from turnover_cli.output.paths import output_folder
@@ -152,6 +162,7 @@ def test_a_network_in_another_game_than_its_own_gets_one_warning(run):
         assert "warning: six was trained on 6 cards" in done.stderr
 
 
+@needs_any_file_name
 def test_control_characters_in_a_name_are_shown_as_text(run, tiny_run):
     shutil.copytree(tiny_run, name := "a\x1b[2J\x07\x9b\u202eb")
     for words in (

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import tomllib
 from pathlib import Path
@@ -84,7 +85,7 @@ def test_failed_and_stopped_runs_resume_and_the_others_go_on(run, tmp_path, monk
     failed, finished = Path("s/1-a/seed-0"), Path("s/2-b/seed-0")
     assert found.groups == {"b": [finished]} and "a worker process" in found.failures[failed]
     assert json.loads((finished / "run.json").read_text())["launches"][0]["threads"] == 1
-    with pytest.warns(UserWarning, match="left out: s/1-a/seed-0"):
+    with pytest.warns(UserWarning, match=re.escape(f"left out: {failed}")):
         assert compare("s").groups == found.groups
     before, again = contents(finished), ["sweep", "--out", "s", "--resume", "--jobs", 2]
 

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import filelock
@@ -169,7 +170,8 @@ def test_snapshots_enter_and_names_stay_text(run, tmp_path, tiny_run):
     done = run("tournament", "greedy", "--snapshots", "=$^$", "--deals", 2, "--csv")
     names = {row["agent"] for row in csv.DictReader(done.stdout.splitlines())}
     steps = (0, 256, 512)
-    assert names == {"greedy", *(f"'=$^$/checkpoints/step-{s:012d}.safetensors" for s in steps)}
+    files = [Path(f"=$^$/checkpoints/step-{step:012d}.safetensors") for step in steps]
+    assert names == {"greedy", *(f"'{file}" for file in files)}
 
 
 @pytest.mark.parametrize(

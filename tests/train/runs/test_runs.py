@@ -82,7 +82,9 @@ def test_a_run_folder_holds_its_config_code_and_metrics(tmp_path):
     assert load_config(tmp_path / "config.toml") == config
     manifest = json.loads((tmp_path / "run.json").read_text())
     assert manifest["format_version"] == 3
-    assert manifest["launches"][0]["code"]["torch"] == torch.__version__
+    # The wheel for Windows leaves the build, such as "+cpu", out of its version.
+    versions = torch.__version__, torch.__version__.partition("+")[0]
+    assert manifest["launches"][0]["code"]["torch"] in versions
     rows = metrics(tmp_path)
     assert [row["step"] for row in rows] == [128, 256, 384, 512]
     assert [row["step"] for row in rows if "margin/expert" in row] == [384, 512]
@@ -193,7 +195,8 @@ def test_metrics_that_an_editor_saved_keep_every_row(tiny_run, tmp_path, resave)
 
 
 def test_a_preset_name_and_a_home_folder_are_understood(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
     with pytest.raises(KeyboardInterrupt):
         train("smoke", "~/r1", callback=stop_after(1))
     assert load_config(tmp_path / "r1/config.toml") == load_config("smoke")
@@ -248,7 +251,7 @@ def test_a_fault_at_any_write_leaves_a_run_that_resumes(tiny_run, tmp_path, monk
             load_agent(file)
         train(Config(**TINY), run, resume=True)
         assert agent_bytes(run) == agent_bytes(tiny_run) and learned(run) == learned(tiny_run)
-    assert failing > 15
+    assert failing > 12  # the writes of a run, and on POSIX those of its folders too
 
 
 def test_checkpoints_are_bounded_and_milestones_kept(tmp_path):

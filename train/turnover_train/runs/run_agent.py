@@ -1,6 +1,5 @@
 """Names the agent that a run has trained, and says how it plays in the run's measurements."""
 
-import os
 from pathlib import Path
 
 from turnover_agents.core.checkpoint_files import RUN_AGENT
@@ -11,7 +10,7 @@ from turnover_train.config.keys import Config
 def agent_name(run: Path, config: Config) -> str:
     """The name that loads the agent as the run measured it, with any code that it needs."""
     # A folder called `quick` is written as `./quick`, since `quick` means the shipped network.
-    path = str(run) if len(run.parts) > 1 else f".{os.sep}{run}"
+    path = str(run) if len(run.parts) > 1 else f"./{run}"
     parts = [path]
     if config.module:
         parts.append(f"module={config.module}")

@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -61,6 +62,8 @@ def processor() -> str:
 
 
 def _cpu_model() -> str:
+    if sys.platform != "linux":
+        return platform.processor()
     with suppress(OSError):
         cpuinfo = Path("/proc/cpuinfo").read_text("utf-8")
         if model := re.search(r"model name\s*: (.*)", cpuinfo):
