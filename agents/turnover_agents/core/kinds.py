@@ -24,7 +24,8 @@ class Kind:
     text_options: tuple[str, ...] = ()  # other options whose values are never numbers or dates
     runs_code: bool = False  # whether loading it imports a user's code
     calls_server: bool = False  # whether it sends requests to a server as it plays
-    # The paired deals that one process plays at a time. Each piece has its own seeds.
+    # The paired deals that one process plays at a time. Each piece has its own seeds. A smaller
+    # piece lets more cores share a job, but gives a network smaller batches, which cost more.
     piece_deals: int = LARGEST_PIECE
 
 
@@ -38,7 +39,7 @@ EXPERT = _shipped("expert", "heuristics.expert:ExpertAgent")
 ROLLOUT = _shipped("rollout", "search.classic:RolloutAgent", piece_deals=16)
 ISMCTS = _shipped("ismcts", "search.classic:IsmctsAgent", piece_deals=16)
 SEARCH = _shipped(
-    "search", "search.guided:SearchAgent", network_options=("network",), piece_deals=8
+    "search", "search.guided:SearchAgent", network_options=("network",), piece_deals=32
 )
 NASH = _shipped("nash", "exact.nash:NashAgent")
 LLM = Kind(
@@ -54,14 +55,14 @@ VALUE = Kind(
     "value network",
     "search.expectimax:ExpectimaxAgent",
     network_options=("network", "prior"),
-    piece_deals=64,
+    piece_deals=128,
 )
 # A user's agent that plays with a checkpoint's network. The option `agent` names its class.
 OWN_AGENT = Kind(
     "network in a user's agent",
     network_options=("network",),
     text_options=("agent",),
-    piece_deals=32,
+    piece_deals=128,
 )
 FACTORY = Kind("factory", runs_code=True, piece_deals=128)  # a user's `module:factory`
 MIXTURE = Kind("mixture")

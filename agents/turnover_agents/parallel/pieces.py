@@ -12,9 +12,6 @@ from turnover_agents.core.seat import has_memory
 from turnover_agents.text.text_agent import TextAgent
 from turnover_env.options import GameOptions
 
-# An estimate. It is a power of two, so that a batch of games divides into whole pieces.
-_ROUNDS_IN_A_MATCH = 8
-
 
 def can_run_in_worker(player: object, agent: object) -> bool:
     """Whether `player` can be loaded again in another process, and play some of its games there.
@@ -38,12 +35,13 @@ def can_run_in_worker(player: object, agent: object) -> bool:
 
 
 def deals_in_a_piece(players: Iterable[AgentRecord], options: GameOptions) -> int:
-    """The number of deals that the slowest of `players` plays in a few seconds.
+    """The number of deals that the slowest of `players` plays at a time.
 
     Each piece has its own seeds for the agents, so results depend on this number.
     """
     deals = min(leaf.kind.piece_deals for player in players for leaf in player.spec.leaves())
     is_slow = deals < kinds.LARGEST_PIECE
     if options.is_match and is_slow:
-        return max(deals // _ROUNDS_IN_A_MATCH, 1)
+        # A match has about eight rounds, but a piece that small would make the batches too costly.
+        return deals // 2
     return deals
