@@ -39,16 +39,18 @@ def _play_and_measure(agent: str, opponent: str, deals: int) -> float:
 
 def report(repeats: int) -> None:
     with TemporaryDirectory() as folder:
-        games = str(Path(folder, "games"))
-        timed(["eval", "quick", "expert", "--deals", "12", "--save-games", games], cores=2)
         commands = {
-            "eval search champion, 320 deals": ["eval", "search", "champion", "--deals", "320"],
-            "analyze, 24 rounds": ["analyze", games],
+            "eval search champion, 320 deals": ["eval", "search", "champion", "--deals", "320"]
         }
+        # Two lengths show how much the start of the processes weighs.
+        for deals in 12, 24:
+            games = str(Path(folder, f"games-{deals}"))
+            timed(["eval", "quick", "expert", f"--deals={deals}", "--save-games", games], cores=2)
+            commands[f"analyze, {2 * deals} rounds"] = ["analyze", games]
         rows = [_speed_up_row(name, words, repeats) for name, words in commands.items()]
     print_table(["command", "seconds on one core", "on two", "speed-up"], rows)
 
-    pairings = ("search", "champion", 8), ("champion", "expert", 2048), ("expert", "greedy", 2048)
+    pairings = ("search", "champion", 32), ("champion", "expert", 2048), ("expert", "greedy", 2048)
     rows = [
         [f"{agent} {opponent}", f"{worker_megabytes(agent, opponent, deals):,.0f}"]
         for agent, opponent, deals in pairings
