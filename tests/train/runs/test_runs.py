@@ -82,8 +82,10 @@ def test_a_run_folder_holds_its_config_code_and_metrics(tmp_path):
     assert load_config(tmp_path / "config.toml") == config
     manifest = json.loads((tmp_path / "run.json").read_text())
     assert manifest["format_version"] == 3
-    # The wheel for Windows leaves the build, such as "+cpu", out of its version.
-    versions = torch.__version__, torch.__version__.partition("+")[0]
+    versions = [torch.__version__]
+    if os.name == "nt":
+        # The wheel for Windows leaves the build, such as "+cpu", out of its version.
+        versions.append(torch.__version__.partition("+")[0])
     assert manifest["launches"][0]["code"]["torch"] in versions
     rows = metrics(tmp_path)
     assert [row["step"] for row in rows] == [128, 256, 384, 512]
@@ -251,7 +253,8 @@ def test_a_fault_at_any_write_leaves_a_run_that_resumes(tiny_run, tmp_path, monk
             load_agent(file)
         train(Config(**TINY), run, resume=True)
         assert agent_bytes(run) == agent_bytes(tiny_run) and learned(run) == learned(tiny_run)
-    assert failing > 12  # the writes of a run, and on POSIX those of its folders too
+    # POSIX also syncs the folders that a run writes in.
+    assert failing > (15 if os.name == "posix" else 12)
 
 
 def test_checkpoints_are_bounded_and_milestones_kept(tmp_path):
