@@ -22,7 +22,7 @@ from turnover_agents.exact.sequence_form import reach, respond
 from turnover_agents.exact.tree import Rows, Tree, all_rows, build_subgame
 from turnover_cli.output.tables import print_table
 from turnover_env.cards import RANKS, SUITS, members
-from turnover_env.options import CHOICES, Setup
+from turnover_env.options import Setup, every_rule_set
 
 # Each layout is (suits, ranks, piles, hand cards). A game without a pile or without a hand card is
 # left out, since no card is then known to only one player, and a pure strategy is optimal.
@@ -157,9 +157,9 @@ def _renamed(cards: int, new_suits: dict[int, int]) -> int:
 def main(seconds: float = 20) -> None:
     """Measure every game of up to 8 cards, with up to SECONDS for each integer program."""
     table = []
-    games = product(LAYOUTS, CHOICES["follow"], CHOICES["trump"], ("win", "tricks"))
-    for layout, follow, trump, reward in games:
-        setup = Setup(*layout, follow, trump)
+    games = product(LAYOUTS, every_rule_set(), ("win", "tricks"))
+    for layout, rule_set, reward in games:
+        setup = Setup(*layout, **rule_set)
         subgames = distinct_subgames(setup)
         found = [gaps(build_subgame(setup, rows, reward).tree, seconds) for rows in subgames]
         means = np.average(found, axis=0, weights=list(subgames.values()))

@@ -18,7 +18,7 @@ from turnover_agents.core.checkpoint_files import default_network
 from turnover_agents.search.guided import SearchAgent
 from turnover_cli.output.tables import print_table
 from turnover_env import Record
-from turnover_env.options import CHOICES, Setup
+from turnover_env.options import CHOICES, Setup, every_rule_set
 
 HANDS = range(0, 13, 2)
 BINS = 5
@@ -73,8 +73,8 @@ def _grouped(found: list[Forecast]) -> dict[str, list[Forecast]]:
 def main(rounds: int = 80, seed: int = 3200) -> None:
     """Judge one position in each of --rounds deals of each game that the New game form offers."""
     setups = [
-        Setup(piles=13 - hand // 2, hand_cards=hand, follow=follow, trump=trump)
-        for hand, follow, trump in product(HANDS, CHOICES["follow"], CHOICES["trump"])
+        Setup(piles=13 - hand // 2, hand_cards=hand, **rule_set)
+        for hand, rule_set in product(HANDS, every_rule_set())
     ]
     judge = as_searcher("search")
     found = []
