@@ -118,7 +118,7 @@ class GameOptions:
     @cached_property
     def setup(self) -> "Setup":
         """The options that decide how a round is dealt and played."""
-        return Setup(**{option.name: getattr(self, option.name) for option in fields(Setup)})
+        return Setup(**{name: getattr(self, name) for name in SETUP_OPTIONS})
 
     @property
     def is_match(self) -> bool:
@@ -158,8 +158,8 @@ class Setup:
 
     def __post_init__(self) -> None:
         checked = GameOptions(**vars(self))
-        for option in fields(self):
-            object.__setattr__(self, option.name, getattr(checked, option.name))
+        for name in SETUP_OPTIONS:
+            object.__setattr__(self, name, getattr(checked, name))
 
     def __str__(self) -> str:
         cards = f"{len(self.cards)} cards"
@@ -214,6 +214,9 @@ class Setup:
         return suits | (ranks << SUITS)
 
 
+SETUP_OPTIONS = tuple(option.name for option in fields(Setup))
+
+
 def every_rule_set() -> list[dict[str, Any]]:
     """Each combination of the rules of play, as options. The standard one is first."""
     return [dict(zip(CHOICES, values, strict=True)) for values in product(*CHOICES.values())]
@@ -262,10 +265,9 @@ def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
 
 def checked_setup(options: Mapping[str, Any]) -> Setup:
     """The setup that a function's `**setup` arguments give. Raises InputError for other names."""
-    known = asdict(STANDARD_SETUP).keys()
-    unknown = sorted(options.keys() - known)
+    unknown = sorted(options.keys() - SETUP_OPTIONS)
     if unknown:
-        raise InputError(f"unknown argument {unknown[0]!r}{suggestion(unknown[0], known)}")
+        raise InputError(f"unknown argument {unknown[0]!r}{suggestion(unknown[0], SETUP_OPTIONS)}")
     return Setup(**with_whole_layout(options))
 
 

@@ -16,7 +16,14 @@ from turnover_agents.core.name_syntax import parse_value
 from turnover_cli.output.exit_status import exit_statuses
 from turnover_cli.output.writer import note
 from turnover_env.errors import InputError, whole_number
-from turnover_env.options import STANDARD_SETUP, GameOptions, Setup, checked_setup, overridden
+from turnover_env.options import (
+    SETUP_OPTIONS,
+    STANDARD_SETUP,
+    GameOptions,
+    Setup,
+    checked_setup,
+    overridden,
+)
 from turnover_env.text_files import user_path
 
 Command = Callable[..., None]
@@ -110,7 +117,7 @@ def game_flags(**defaults: Any) -> Callable[[Command], Command]:
     Each field of `Setup` gets a flag. So does each field of `GameOptions` that `defaults` names.
     The values of `defaults` only appear in the help: a flag that is left out arrives as None.
     """
-    names = {field.name for field in fields(Setup)} | defaults.keys()
+    names = {*SETUP_OPTIONS, *defaults}
     parameters = [
         _game_flag(field, defaults.get(field.name, field.default))
         for field in fields(GameOptions)

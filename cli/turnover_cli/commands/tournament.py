@@ -20,7 +20,7 @@ from turnover_cli.output.paths import output_folder, require_empty_unless_resumi
 from turnover_cli.output.tables import evaluation_text
 from turnover_cli.output.tournament_tables import print_standings, print_study
 from turnover_env.errors import InputError
-from turnover_env.options import STANDARD_SETUP, overridden
+from turnover_env.options import SETUP_OPTIONS, overridden
 from turnover_env.text_files import user_path
 
 DEFAULT_TIME_LIMIT = 2.0
@@ -191,9 +191,7 @@ def _save_study(
 ) -> dict[str, Any]:
     """Write the results, and return the fields of the JSON."""
     # The setup is left out of the shared terms, since each result names its own game.
-    shared = {
-        key: value for key, value in terms.keywords().items() if key not in asdict(STANDARD_SETUP)
-    }
+    shared = {key: value for key, value in terms.keywords().items() if key not in SETUP_OPTIONS}
     report = {"study": str(study), **shared, "results": results}
     writer.save_json(out / "results.json", report)
     writer.save_csv(out / "results.csv", results)

@@ -5,12 +5,11 @@ A group's method is its name without the settings that a study varies. For examp
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
 from turnover_env.errors import InputError, one_of, suggestion
-from turnover_env.options import STANDARD_SETUP, Setup
+from turnover_env.options import SETUP_OPTIONS, Setup
 from turnover_train.experiments.run_groups import Run, method_label, method_of, value_text
 
 _DEAL_KEYS = ("piles", "hand_cards")  # with a given deck, each of these decides the other
@@ -32,7 +31,7 @@ class Layout:
         self.values = {name: _value_of_key(name, runs, key) for name, runs in groups.items()}
 
         # A bare method mentions neither the game nor the key, so it is the same in every game.
-        varied_keys = list(asdict(STANDARD_SETUP))
+        varied_keys = list(SETUP_OPTIONS)
         if key:
             varied_keys.append(key)
         self._bare_methods = {name: method_label(name, varied_keys) for name in groups}

@@ -18,7 +18,7 @@ import numpy as np
 
 from turnover_agents.core.agent_record import changes
 from turnover_env.errors import InputError, suggestion
-from turnover_env.options import STANDARD_SETUP
+from turnover_env.options import SETUP_OPTIONS
 from turnover_env.text_files import user_path
 from turnover_train.config.files import load_config
 from turnover_train.config.keys import BOOKKEEPING, Config
@@ -341,7 +341,7 @@ def _is_noteworthy(key: str, method: Mapping[str, Any]) -> bool:
         return False
     if key not in Config.model_fields:  # It is an option of the algorithm, or a checksum.
         return True
-    is_game_setting = key in asdict(STANDARD_SETUP)
+    is_game_setting = key in SETUP_OPTIONS
     return is_game_setting or method[key] != Config.model_fields[key].default
 
 
